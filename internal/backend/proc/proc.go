@@ -1,0 +1,192 @@
+// Package proc is the backend that starts the runner as a detached process on this host.
+package proc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/gpu"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// Backend implements backend.Backend.
+type Backend struct {
+	Store dir.Store
+	// Env is what the runner starts with.
+	Env shell.Environ
+	// Stdin, if set, becomes the standard input of a run's only process.
+	Stdin *os.File
+}
+
+func leaderArgs(root string, k backend.Key) []string {
+	return []string{"lead", "--root", root, "--run", k.Run, "--launch", strconv.Itoa(k.Launch)}
+}
+
+// Draft returns the request, which shows the command that starts the runner.
+func Draft(root string, k backend.Key) backend.Request {
+	return backend.Request{Key: k, Text: text.Raw("sortie " + process.RunnerVerb + " " + text.Quote(leaderArgs(root, k)...) + "\n")}
+}
+
+// Prepare implements backend.Backend.
+func (b Backend) Prepare(ctx context.Context, p *plan.Plan, k backend.Key) (backend.Request, problem.List) {
+	var problems problem.List
+	if p.WantsGPUs() {
+		problems = checkGPUs(p, gpu.List(ctx, b.Env))
+	}
+	return Draft(string(b.Store), k), problems
+}
+
+func checkGPUs(p *plan.Plan, present []gpu.GPU) (problems problem.List) {
+	wanted, kind := Demand(p)
+	pool := gpu.OfType(present, kind)
+	const id = "gpu-not-visible"
+	switch {
+	case len(pool) == 0:
+		return problem.List{problem.Warnf(id, "the job asks for %s, and nvidia-smi finds none on %s; it will run without", text.Count(wanted, "GPU"), p.Target.Name).
+			WithFix("to use GPUs, pick another target with --on")}
+	case len(pool) < wanted:
+		problems.Add(problem.Warnf(id, "the job asks for %d GPUs, and %s has %d; its processes will share them", wanted, p.Target.Name, len(pool)).
+			WithFix("ask for fewer, or pick another target with --on"))
+	}
+	if !gpu.IsType(pool[0].Name, kind) {
+		problems.Add(problem.Warnf(id, "%s has no %s; the job will use its %s", p.Target.Name, kind, pool[0].Name).
+			WithFix("leave the type out, or pick another target with --on"))
+	}
+	return problems
+}
+
+// Demand returns how many GPUs all of a run's nodes need, and the first type that a role names.
+func Demand(p *plan.Plan) (count int, kind string) {
+	for _, role := range p.Roles {
+		count += role.Nodes * role.Resources.GPUs
+		if kind == "" {
+			kind = role.Resources.GPUType
+		}
+	}
+	return count, kind
+}
+
+// Submit implements backend.Backend. It returns once the launch has an owner.
+func (b Backend) Submit(ctx context.Context, r backend.Request) (backend.Receipt, error) {
+	argv, err := process.Runner(leaderArgs(string(b.Store), r.Key)...)
+	if err != nil {
+		return backend.Receipt{}, err
+	}
+	logPath := b.Store.Path(run.Folder(r.Key.Run).RunnerLog(r.Key.Launch))
+	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return backend.Receipt{}, err
+	}
+	defer log.Close()
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = string(b.Store), b.Env.List(), log, log
+	if b.Stdin != nil {
+		cmd.Stdin = b.Stdin
+	}
+	child, err := process.Start(cmd)
+	if err != nil {
+		return backend.Receipt{}, err
+	}
+
+	var owner run.Owner
+	died := false
+	backoff.Until(ctx, time.Minute, func() bool {
+		select {
+		case <-child.Done():
+			died = true
+		default:
+		}
+		owner, err = b.owner(ctx, r.Key)
+		return err == nil || died
+	})
+	switch {
+	case err == nil:
+		return backend.Receipt{Native: owner.Native}, nil
+	case died:
+		said, _ := os.ReadFile(logPath)
+		return backend.Receipt{}, fmt.Errorf("the runner %s: %s", child.Wait(), strings.Join(text.LastLines(string(said), 3), "; "))
+	}
+	return backend.Receipt{}, fmt.Errorf("the runner has not reported yet, so %w", backend.ErrUnknownOutcome)
+}
+
+func (b Backend) owner(ctx context.Context, k backend.Key) (owner run.Owner, err error) {
+	if err := store.GetJSON(ctx, b.Store, run.Folder(k.Run).Owner(k.Launch), &owner); err != nil {
+		return owner, err
+	}
+	// Hosts that share a home folder do not share their processes.
+	host, _ := os.Hostname()
+	if self, _ := process.Identify(os.Getpid()); owner.Host != host && owner.Process.Boot != self.Boot {
+		return owner, problem.Errorf("wrong-host", "run %s was started on %s, and this is %s", k.Run, owner.Host, host).
+			WithFix("give the target a host name that always leads to one machine; `sortie rm --force %s` forgets the run", k.Run)
+	}
+	return owner, nil
+}
+
+// Status implements backend.Backend.
+func (b Backend) Status(ctx context.Context, keys []backend.Key) (map[backend.Key]backend.Status, error) {
+	statuses := map[backend.Key]backend.Status{}
+	for _, k := range keys {
+		switch owner, err := b.owner(ctx, k); {
+		case errors.Is(err, fs.ErrNotExist):
+			statuses[k] = backend.Status{Phase: backend.Absent}
+		case problem.Has(err, "wrong-host"):
+			statuses[k] = backend.Status{Phase: backend.Unknown}
+		case err != nil:
+			return nil, err
+		case owner.Process.Alive():
+			statuses[k] = backend.Status{Phase: backend.Running, Native: owner.Native}
+		default:
+			statuses[k] = backend.Status{Phase: backend.Absent, Detail: "the runner was killed, or its host restarted"}
+		}
+	}
+	return statuses, nil
+}
+
+// Release implements backend.Backend.
+func (b Backend) Release(ctx context.Context, k backend.Key) error {
+	owner, err := b.owner(ctx, k)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return owner.Process.Terminate()
+}
+
+// Allocation implements backend.Allocation: one host, for as long as the run likes.
+type Allocation struct{}
+
+// Job implements backend.Allocation.
+func (Allocation) Job() (string, int) { return strconv.Itoa(os.Getpid()), 0 }
+
+// Spread implements backend.Allocation.
+func (Allocation) Spread([]string) ([]*exec.Cmd, error) { return nil, errors.ErrUnsupported }
+
+// Distributed implements backend.Allocation.
+func (Allocation) Distributed() bool { return false }
+
+// End implements backend.Allocation.
+func (Allocation) End(context.Context) (time.Time, error) { return time.Time{}, nil }
+
+// Requeue implements backend.Allocation.
+func (Allocation) Requeue(context.Context) error { return errors.ErrUnsupported }
+
+// Verdict implements backend.Allocation.
+func (Allocation) Verdict() backend.Reason { return "" }

@@ -1,0 +1,112 @@
+package slurm
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/store/dir"
+)
+
+// Allocation implements backend.Allocation inside a batch job.
+type Allocation struct {
+	tools     tools
+	id        string
+	placement string
+	store     dir.Store
+	key       backend.Key
+}
+
+// Enter returns the allocation that this process is the batch script of.
+// placement comes from the script.
+func Enter(ctx context.Context, s dir.Store, k backend.Key, placement string) *Allocation {
+	fmt.Fprintln(os.Stderr, startMark)
+	env := sync.OnceValues(func() (shell.Environ, error) {
+		if _, err := process.LookPath("scontrol", os.Getenv("PATH"), ""); err == nil {
+			return shell.Current(), nil
+		}
+		return shell.LoginEnviron(ctx, shell.Current())
+	})
+	return &Allocation{tools: env, id: os.Getenv("SLURM_JOB_ID"), placement: placement, store: s, key: k}
+}
+
+// Job implements backend.Allocation.
+func (a *Allocation) Job() (string, int) { return a.id, atoi(os.Getenv("SLURM_RESTART_COUNT")) }
+
+// Distributed implements backend.Allocation. A job on one machine uses no srun,
+// which leaves the allocation free for the program's own.
+func (a *Allocation) Distributed() bool { return strings.ContainsAny(a.placement, ",/") }
+
+// Spread implements backend.Allocation.
+func (a *Allocation) Spread(argv []string) ([]*exec.Cmd, error) {
+	var commands []*exec.Cmd
+	components := strings.Split(a.placement, "/")
+	for i, component := range components {
+		cpus, machines, _ := strings.Cut(component, ":")
+		n := strconv.Itoa(strings.Count(machines, ",") + 1)
+		// The leader decides what a failure means, so Slurm must not act on one first.
+		args := []string{"--nodes=" + n, "--ntasks=" + n, "--export=ALL", "--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--input=none"}
+		if cpus != "0" {
+			args = append(args, "--cpus-per-task="+cpus) // 22.05 and 23.02 do not pass sbatch's on
+		}
+		if len(components) > 1 {
+			args = append(args, "--het-group="+strconv.Itoa(i))
+		}
+		cmd, err := a.tools.command("srun", append(append(args, argv...), machines)...)
+		if err != nil {
+			return nil, err
+		}
+		if len(components) > 1 { // these describe the first component, and srun would apply them to each
+			cmd.Env = shell.Parse(cmd.Env).Without("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU",
+				"SLURM_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "CUDA_VISIBLE_DEVICES").List()
+		}
+		commands = append(commands, cmd)
+	}
+	return commands, nil
+}
+
+// OwnNodes picks, from the machines that Spread appended, the nodes of the one that this is.
+func OwnNodes(machines string) (nodes []int, err error) {
+	all := strings.Split(machines, ",")
+	rank, err := strconv.Atoi(os.Getenv("SLURM_PROCID"))
+	if err != nil || rank < 0 || rank >= len(all) {
+		return nil, fmt.Errorf("SLURM_PROCID is %q in a step of %d tasks", os.Getenv("SLURM_PROCID"), len(all))
+	}
+	for number := range strings.SplitSeq(all[rank], "+") {
+		nodes = append(nodes, atoi(number))
+	}
+	return nodes, nil
+}
+
+// End implements backend.Allocation. Slurm says how long is left, so no clocks are compared.
+func (a *Allocation) End(ctx context.Context) (time.Time, error) {
+	asked := time.Now()
+	out, err := a.tools.output(ctx, "squeue", "--noheader", "--jobs="+a.id, "--format=%L")
+	first, _, _ := strings.Cut(strings.TrimSpace(out), "\n")
+	switch {
+	case err != nil:
+		return time.Time{}, err
+	case first == "UNLIMITED":
+		return time.Time{}, nil
+	case first == "":
+		return time.Time{}, fmt.Errorf("squeue does not list job %s", a.id)
+	}
+	return asked.Add(parseTime(first)), nil
+}
+
+// Requeue implements backend.Allocation.
+func (a *Allocation) Requeue(ctx context.Context) error {
+	_, err := a.tools.output(ctx, "scontrol", "requeue", a.id)
+	return err
+}
+
+// Verdict implements backend.Allocation.
+func (a *Allocation) Verdict() backend.Reason { return reasonInLog(logTail(a.store, a.key)) }

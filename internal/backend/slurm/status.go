@@ -1,0 +1,230 @@
+package slurm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// A job is a row of squeue or sacct.
+type job struct {
+	id, state, reason, name string
+	requeues                int
+	mayRequeue              bool
+}
+
+// belongsTo goes by id, so a job may be renamed or moved; and by name, which
+// finds one whose submit timed out. Ids start again when a cluster is rebuilt.
+func (j job) belongsTo(k backend.Key) bool {
+	id, _ := splitNative(k.Native)
+	return j.name == k.Run || j.id == id && !plan.IsID(j.name)
+}
+
+// queue lists this user's jobs on k's cluster, which costs the controller less
+// than a list of ids and does not fail for one that it has forgotten.
+func (b *Backend) queue(ctx context.Context, k backend.Key) ([]job, error) {
+	_, cluster := splitNative(k.Native)
+	out, err := b.tools.output(ctx, "squeue", append(clusterFlag(cluster), "--noheader", "--all", "--states=all",
+		"--user="+strconv.Itoa(os.Getuid()), "--Format=JobID:|,State:|,RestartCnt:|,Requeue:|,Reason:|,Name:")...)
+	if err != nil {
+		return nil, unreachable(err)
+	}
+	var jobs []job
+	for _, row := range rows(out, 6) {
+		jobs = append(jobs, job{id: row[0], state: row[1], requeues: atoi(row[2]), mayRequeue: row[3] == "1", reason: row[4], name: row[5]})
+	}
+	return jobs, nil
+}
+
+// history asks accounting about jobs that squeue has forgotten. Many sites have none.
+func (b *Backend) history(ctx context.Context, keys []backend.Key) (jobs []job) {
+	var ids []string
+	var cluster string
+	for _, k := range keys {
+		var id string
+		if id, cluster = splitNative(k.Native); id != "" {
+			ids = append(ids, id)
+		}
+	}
+	if ids == nil {
+		return nil
+	}
+	out, _ := b.tools.output(ctx, "sacct", append(clusterFlag(cluster), "--noheader", "--parsable2", "--allocations",
+		"--jobs="+strings.Join(ids, ","), "--format=JobIDRaw,State,JobName")...)
+	for _, row := range rows(out, 3) {
+		state, _, _ := strings.Cut(row[1], " ") // "CANCELLED by 1234"
+		jobs = append(jobs, job{id: row[0], state: state, name: row[2]})
+	}
+	return jobs
+}
+
+// Status implements backend.Backend.
+func (b *Backend) Status(ctx context.Context, keys []backend.Key) (map[backend.Key]backend.Status, error) {
+	byCluster := map[string][]backend.Key{}
+	for _, k := range keys {
+		_, cluster := splitNative(k.Native)
+		byCluster[cluster] = append(byCluster[cluster], k)
+	}
+	statuses := map[backend.Key]backend.Status{}
+	for _, keys := range byCluster {
+		jobs, err := b.queue(ctx, keys[0])
+		if err != nil {
+			return nil, err
+		}
+		forgotten := slices.DeleteFunc(slices.Clone(keys), func(k backend.Key) bool { _, ok := statusIn(jobs, k); return ok })
+		past := b.history(ctx, forgotten)
+		for _, k := range keys {
+			status, ok := statusIn(jobs, k)
+			if !ok {
+				if status, _ = statusIn(past, k); status.Phase != backend.Ended {
+					status = backend.Status{Phase: backend.Absent, Detail: "Slurm no longer knows the job, and it left no result"}
+				}
+			}
+			if status.Phase >= backend.Ended && status.Reason == "" {
+				status = withLog(status, logTail(b.store, k))
+			}
+			statuses[k] = status
+		}
+	}
+	return statuses, nil
+}
+
+// statusIn prefers a live job, since a duplicate of a repeated submit ends at once.
+func statusIn(jobs []job, k backend.Key) (status backend.Status, found bool) {
+	id, _ := splitNative(k.Native)
+	for _, j := range jobs {
+		if !j.belongsTo(k) {
+			continue
+		}
+		s := j.status()
+		if j.id == id && s.Phase != backend.Ended {
+			return s, true
+		}
+		if !found || status.Phase == backend.Ended && (s.Phase != backend.Ended || j.id == id) {
+			status, found = s, true
+		}
+	}
+	return status, found
+}
+
+var states = map[string]backend.Status{
+	"PENDING":       {Phase: backend.Queued},
+	"CONFIGURING":   {Phase: backend.Queued, Detail: "its nodes are booting"},
+	"REQUEUED":      {Phase: backend.Queued, Detail: "it is being requeued"},
+	"REQUEUE_FED":   {Phase: backend.Queued, Detail: "it is being requeued"},
+	"REQUEUE_HOLD":  {Phase: backend.Queued, Detail: "it was requeued and is held"},
+	"RESV_DEL_HOLD": {Phase: backend.Queued, Detail: "it is held, since its reservation was deleted"},
+	"SPECIAL_EXIT":  {Phase: backend.Queued, Detail: "it was requeued and is held"},
+	"RUNNING":       {Phase: backend.Running},
+	"COMPLETING":    {Phase: backend.Running},
+	"RESIZING":      {Phase: backend.Running},
+	"SIGNALING":     {Phase: backend.Running},
+	"STAGE_OUT":     {Phase: backend.Running},
+	"STOPPED":       {Phase: backend.Running},
+	"SUSPENDED":     {Phase: backend.Running},
+	"COMPLETED":     {Phase: backend.Ended, Detail: "Slurm says COMPLETED"},
+	"FAILED":        {Phase: backend.Ended, Detail: "Slurm says FAILED"},
+	"CANCELLED":     {Phase: backend.Ended, Reason: backend.Cancelled},
+	"TIMEOUT":       {Phase: backend.Ended, Reason: backend.TimeLimit},
+	"DEADLINE":      {Phase: backend.Ended, Reason: backend.TimeLimit},
+	"OUT_OF_MEMORY": {Phase: backend.Ended, Reason: backend.OutOfMemory},
+	"PREEMPTED":     {Phase: backend.Ended, Reason: backend.Preempted},
+	"NODE_FAIL":     {Phase: backend.Ended, Reason: backend.NodeLost},
+	"BOOT_FAIL":     {Phase: backend.Ended, Reason: backend.NodeLost},
+}
+
+var endings = map[backend.Reason]string{
+	backend.Cancelled:   "cancelled through Slurm",
+	backend.TimeLimit:   "Slurm stopped it at its time limit",
+	backend.OutOfMemory: "Slurm killed it for using more memory than it asked for",
+	backend.Preempted:   "Slurm preempted it",
+	backend.NodeLost:    "Slurm lost one of its nodes",
+}
+
+// waits explains squeue's reasons, by the start of their names; the first that fits is taken.
+var waits = [][2]string{
+	{"Resources", "the nodes that it needs are busy"},
+	{"Priority", "other jobs are ahead of it"},
+	{"BeginTime", "its start time has not come"},
+	{"Dependency", "it depends on another job"},
+	{"JobHeld", "it is held until `scontrol release`"},
+	{"ReqNodeNotAvail", "nodes that it needs are down, drained or reserved"},
+	{"Nodes required", "nodes that it needs are down, drained or reserved"},
+	{"Reservation", "its reservation has not begun"},
+	{"PartitionDown", "its partition is down"},
+	{"PartitionInactive", "its partition is down"},
+	{"Partition", "it is over a limit of its partition, and may never start"},
+	{"QOS", "you are at a limit of its QOS"},
+	{"Assoc", "you are at a limit of its account"},
+}
+
+func (j job) status() backend.Status {
+	s, known := states[j.state]
+	if !known {
+		s = backend.Status{Phase: backend.Queued, Detail: "Slurm says " + j.state}
+	}
+	s.Native, s.Requeues, s.Detail = j.id, j.requeues, cmp.Or(s.Detail, endings[s.Reason])
+	switch {
+	case s.Reason == backend.Preempted && j.mayRequeue:
+		s = backend.Status{Phase: backend.Queued, Native: j.id, Requeues: j.requeues + 1, Detail: "it was preempted, and Slurm may requeue it"}
+	case j.reason == "None" || j.reason == "":
+	case j.state == "PENDING":
+		s.Detail = j.reason
+		if i := slices.IndexFunc(waits, func(w [2]string) bool { return strings.HasPrefix(j.reason, w[0]) }); i >= 0 {
+			s.Detail = fmt.Sprintf("%s (%s)", waits[i][1], j.reason)
+		}
+	case j.state == "FAILED" && j.reason == "JobLaunchFailure":
+		s.Detail += " (JobLaunchFailure); compute nodes must be able to write to the target's root"
+	}
+	return s
+}
+
+// withLog adds what Slurm wrote into the job's log, which outlasts its memory of the job.
+func withLog(status backend.Status, log string) backend.Status {
+	if reason := reasonInLog(log); reason != "" {
+		return backend.Status{Phase: backend.Ended, Native: status.Native, Reason: reason, Detail: endings[reason]}
+	}
+	if last := text.LastLines(log, 1); last != nil && last[0] != startMark {
+		status.Detail += "; its log ends: " + last[0]
+	}
+	return status
+}
+
+// startMark is logged each time the job starts, to set it apart from the time before.
+const startMark = "sortie: the job has started"
+
+var logEndings = []struct {
+	form   *regexp.Regexp
+	reason backend.Reason
+}{
+	{regexp.MustCompile(`(?i)exceeded (job |step )?memory limit|oom[-_]kill event|task \d+: Out Of Memory`), backend.OutOfMemory},
+	{regexp.MustCompile(`\*\*\* .* DUE TO TIME LIMIT`), backend.TimeLimit},
+	{regexp.MustCompile(`\*\*\* .* DUE TO NODE FAILURE`), backend.NodeLost},
+	{regexp.MustCompile(`\*\*\* .* DUE TO (PREEMPTION|JOB REQUEUE)`), backend.Preempted},
+	{regexp.MustCompile(`\*\*\* JOB .* CANCELLED AT`), backend.Cancelled},
+}
+
+func reasonInLog(log string) backend.Reason {
+	log = log[strings.LastIndex(log, startMark)+1:]
+	for _, ending := range logEndings {
+		if ending.form.MatchString(log) {
+			return ending.reason
+		}
+	}
+	return ""
+}
+
+func logTail(s dir.Store, k backend.Key) string {
+	return s.Tail(run.Folder(k.Run).RunnerLog(k.Launch), 64<<10)
+}

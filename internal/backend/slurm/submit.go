@@ -1,0 +1,127 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// RunnerDir is the store's folder of runners, where compute nodes find them.
+const RunnerDir = "bin"
+
+// Backend implements backend.Backend on a login node.
+type Backend struct {
+	store  dir.Store
+	tools  tools
+	jobEnv shell.Environ
+}
+
+// New returns a backend that runs Slurm's commands in the environment that
+// toolEnv returns, and whose jobs log in starting from jobEnv.
+func New(s dir.Store, toolEnv func() (shell.Environ, error), jobEnv shell.Environ) *Backend {
+	return &Backend{store: s, jobEnv: outsideJob(jobEnv), tools: func() (shell.Environ, error) {
+		env, err := toolEnv()
+		return outsideJob(env), err
+	}}
+}
+
+func (b *Backend) sbatch(ctx context.Context, script, dir string, args ...string) (stdout, stderr string, err error) {
+	cmd, err := b.tools.command("sbatch", args...)
+	if err != nil {
+		return "", "", err
+	}
+	cmd.Env = shell.Parse(cmd.Env).Without(overriders(script)...).List()
+	cmd.Dir, cmd.Stdin = dir, strings.NewReader(script)
+	return runTool(ctx, cmd)
+}
+
+// Submit implements backend.Backend.
+func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receipt, error) {
+	folder := b.store.Path(run.Folder(r.Key.Run).Launch(r.Key.Launch))
+	// Unlike --export=NONE, a file gives the job exactly these variables and leaves srun working.
+	exports := filepath.Join(folder, "environment")
+	if err := os.WriteFile(exports, []byte(strings.Join(b.jobEnv.List(), "\x00")+"\x00"), 0o600); err != nil {
+		return backend.Receipt{}, err
+	}
+	defer os.Remove(exports)
+
+	stdout, stderr, err := b.sbatch(ctx, string(r.Text), folder, "--parsable", "--export-file="+exports)
+	native := parseSubmitted(stdout)
+	_, refused := errors.AsType[*process.Failure](err)
+	switch {
+	case native != "" && err == nil:
+		return backend.Receipt{Native: native, Notices: notices(stderr)}, nil
+	case err == nil:
+		return backend.Receipt{}, fmt.Errorf("sbatch printed %q and no job id, so %w", stdout, backend.ErrUnknownOutcome)
+	case native != "" || isUnreachable(err):
+		return backend.Receipt{}, fmt.Errorf("%w; %w", err, backend.ErrUnknownOutcome)
+	case refused:
+		return backend.Receipt{}, problem.Errorf(invalidRequest, "Slurm refused the job: %s", strings.Join(notices(stderr), "; ")).
+			WithFix("`sortie check` prints the batch script, and `sortie ls` what you have queued")
+	}
+	return backend.Receipt{}, err
+}
+
+// A site's wrapper may ignore --parsable, or print more.
+var submittedForm = regexp.MustCompile(`(?m)^(?:(\d+)(?:;(\S+))?|Submitted batch job (\d+)(?: on cluster (\S+))?)\s*$`)
+
+func parseSubmitted(stdout string) string {
+	all := submittedForm.FindAllStringSubmatch(stdout, -1)
+	if all == nil {
+		return ""
+	}
+	m := all[len(all)-1]
+	return strings.TrimSuffix(m[1]+m[3]+";"+m[2]+m[4], ";")
+}
+
+// notices returns sbatch's lines without its prefixes.
+func notices(stderr string) (lines []string) {
+	for _, line := range text.LastLines(stderr, 20) {
+		for _, prefix := range []string{"sbatch: ", "error: ", "Batch job submission failed: ", "allocation failure: "} {
+			line = strings.TrimPrefix(line, prefix)
+		}
+		if line = strings.TrimSpace(line); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+var unreachableForm = regexp.MustCompile(`(?i)timed out|did not answer|unable to contact|zero bytes|connection (refused|reset)|` +
+	`communication (connection|shutdown) failure|message (send|receive) failure|temporarily un|backup controller|exited with 1[3-5]\d`)
+
+// isUnreachable reports whether a tool failed without hearing the controller's answer.
+func isUnreachable(err error) bool { return unreachableForm.MatchString(err.Error()) }
+
+// Release implements backend.Backend.
+func (b *Backend) Release(ctx context.Context, k backend.Key) error {
+	// Asking first finds a job whose id was never learnt, and spares one that has since got this id.
+	jobs, err := b.queue(ctx, k)
+	if err != nil {
+		return err
+	}
+	_, cluster := splitNative(k.Native)
+	var ids []string
+	for _, j := range jobs {
+		if j.belongsTo(k) && j.status().Phase != backend.Ended {
+			ids = append(ids, j.id)
+		}
+	}
+	if ids == nil {
+		return nil
+	}
+	_, err = b.tools.output(ctx, "scancel", append(clusterFlag(cluster), ids...)...)
+	return err
+}

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/units"
+)
+
+func (a *app) collectCommand() *cobra.Command {
+	var to string
+	cmd := &cobra.Command{
+		Use:   "collect [RUN]",
+		Short: "Bring a run's files home",
+		Long: `Bring a run's files home, and print the folder: outputs/ from $SORTIE_OUTPUT, work/ for what the
+job made or changed beside its code, logs/ and run.json. A failed run has them too, and
+one that is still going gives what it has saved so far.
+
+` + runHelp,
+		Example: "  sortie collect\n  sortie collect cartpole --to results/cartpole",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	cmd.Flags().StringVar(&to, "to", "", "the `folder` to fill, instead of sortie-runs/<id>")
+	cobra.CheckErr(cmd.MarkFlagDirname("to"))
+	return a.withRuns(cmd, func(ctx context.Context, entries []index.Entry) error {
+		view, err := a.Status(ctx, entries[0])
+		if err != nil {
+			return err
+		}
+		if !view.State.Final() {
+			a.Say("run %s is still %s; this is what it has saved so far", view.ID, view.State)
+		}
+		return a.collect(ctx, entries[0], view, to, 0, true)
+	})
+}
+
+// collect brings a run's files home. With print, the folder is also the command's result.
+func (a *app) collect(ctx context.Context, entry index.Entry, view run.View, to string, limit int64, print bool) error {
+	done, err := a.Collect(ctx, entry, view, to, limit)
+	switch {
+	case err != nil:
+		return err
+	case done.Dir == "":
+		a.Say("its files come to %s, so they were not collected; `sortie collect %s` brings them", units.Size(done.Bytes), view.ID)
+	case done.Files == 0:
+		a.Say("it wrote no files; its log is in %s", done.Dir)
+	default:
+		a.Say("collected %s, %s, into %s", text.Count(done.Files, "file"), units.Size(done.Bytes), done.Dir)
+	}
+	if print && a.json {
+		return a.printJSON(done)
+	}
+	if print {
+		_, err = fmt.Fprintln(a.stdout, done.Dir)
+	}
+	return err
+}

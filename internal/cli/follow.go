@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/client"
+	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/units"
+)
+
+// autoCollectLimit is the most that comes home without being asked for.
+const autoCollectLimit = units.GB
+
+// follow shows a run that was just submitted, to its end. If it is interactive,
+// the first Ctrl-C cancels it; any other detaches.
+func (a *app) follow(interrupted context.Context, entry index.Entry, interactive, collect bool) error {
+	id := entry.Run.ID
+	ctx, detach := context.WithCancel(context.WithoutCancel(interrupted))
+	defer detach()
+	defer context.AfterFunc(interrupted, func() {
+		if interactive {
+			again, stop := interruptible(ctx)
+			defer stop()
+			a.Say("cancelling; Ctrl-C again stops waiting for it")
+			if err := a.RequestCancel(again, entry); err != nil {
+				a.problems(problem.From(err))
+			}
+			<-again.Done()
+		}
+		detach()
+	})()
+
+	out := a.stdout
+	if a.json {
+		out = a.stderr
+	}
+	view, err := a.stream(ctx, entry, target.LogQuery{}, true, out)
+	if errors.Is(err, context.Canceled) {
+		a.Say("detached from run %s: `sortie logs -f %[1]s` follows it, `sortie cancel %[1]s` stops it, `sortie collect %[1]s` brings its files", id)
+		return exitCode(run.ExitCancelled)
+	}
+	if err != nil {
+		a.Say("stopped following run %s, which goes on: see `sortie status %[1]s`", id)
+		return err
+	}
+
+	a.announceEnd(view, len(view.Roles) != 1 || view.Roles[0].Processes > 1 || view.Started == nil)
+	if collect && view.Started != nil {
+		err = a.collect(ctx, entry, view, "", autoCollectLimit, false)
+	}
+	if a.json {
+		err = errors.Join(err, a.printJSON(view))
+	}
+	if err != nil {
+		a.problems(problem.From(err))
+		a.Say("its files are safe on %s: `sortie collect %s` tries again", view.Target, id)
+		return exitCode(cmp.Or(*view.ExitCode, run.ExitSortie))
+	}
+	return exitCode(*view.ExitCode)
+}
+
+// stream copies a run's logs to out. When following, it also says how the run is getting on.
+func (a *app) stream(ctx context.Context, entry index.Entry, q target.LogQuery, follow bool, out io.Writer) (run.View, error) {
+	printer := &logPrinter{out: a.jobOutput(out), onAttempt: func(n int) { a.Say("attempt %d", n) }}
+	watcher := client.Watcher{Logs: &q, Follow: follow, Chunk: printer.print}
+	if follow {
+		watcher.View = (&narrator{console: a.console}).tell
+	}
+	views, err := a.Watch(ctx, []index.Entry{entry}, watcher)
+	return views[entry.Run.ID], errors.Join(err, printer.flush())
+}
+
+// A narrator says what is new in each view of a run.
+type narrator struct {
+	*console
+	said string
+	// warnings and steps count those already gone through.
+	warnings, steps int
+}
+
+func (n *narrator) tell(v run.View) {
+	for ; n.warnings < len(v.Warnings); n.warnings++ {
+		n.Warn(problem.Warnf("run", "%s", v.Warnings[n.warnings]))
+	}
+	if n.said == "" && v.Attempt > 1 { // what came before this command began is for `status`
+		n.steps = len(v.Timeline)
+	}
+	for ; n.steps < len(v.Timeline); n.steps++ {
+		if step := v.Timeline[n.steps]; step.Name == run.StepEnded {
+			n.Say("attempt %d ended: %s", step.Attempt, step.Detail)
+		}
+	}
+	news := string(v.State)
+	switch hosts := hostsOf(v); {
+	case v.State == run.Queued && v.Message != "":
+		news += ": " + v.Message
+	case v.State == run.Running && hosts != nil && v.Target != plan.Local && slices.ContainsFunc(v.Timeline, func(s run.Step) bool { return s.Attempt == v.Attempt && s.Name == run.StepUnpack }):
+		news += " on " + text.Some(hosts, 4)
+	default:
+		n.said = cmp.Or(n.said, news)
+		return
+	}
+	if news != n.said {
+		n.said = news
+		n.Say("%s", news)
+	}
+}
+
+func hostsOf(v run.View) (hosts []string) {
+	for _, role := range v.Roles {
+		for _, host := range role.Hosts {
+			if !slices.Contains(hosts, host) {
+				hosts = append(hosts, host)
+			}
+		}
+	}
+	return hosts
+}
+
+// announceEnd says how a run ended; with lastLines, also how the log that explains it did.
+func (a *app) announceEnd(v run.View, lastLines bool) {
+	a.Say("run %s %s", v.ID, describeState(v.Summary))
+	if lastLines && len(v.LastLines) > 0 {
+		a.Say("%s:", lastLinesTitle(v))
+		for _, line := range v.LastLines {
+			a.Say("  %s", line)
+		}
+	}
+}
+
+func lastLinesTitle(v run.View) string {
+	if v.Cause != nil && (len(v.Roles) != 1 || v.Roles[0].Processes > 1) {
+		return "last lines of " + v.Cause.String()
+	}
+	return "last lines of output"
+}
+
+// describeState gives, for example, "failed after 7m: exited with 1".
+func describeState(s run.Summary) string {
+	var b strings.Builder
+	b.WriteString(string(s.State))
+	if s.Started != nil && s.Ended != nil {
+		fmt.Fprintf(&b, " after %s", units.Duration(s.Ended.Sub(*s.Started)))
+	}
+	if s.Attempt > 1 {
+		fmt.Fprintf(&b, " (attempt %d)", s.Attempt)
+	}
+	if s.Reason == backend.SetupFailed {
+		b.WriteString(" in setup")
+	}
+	if s.Message != "" && s.Message != string(s.State) {
+		b.WriteString(": " + s.Message)
+	}
+	return b.String()
+}

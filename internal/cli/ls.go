@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/units"
+)
+
+// recentRuns is how many finished runs `ls` shows without --all.
+const recentRuns = 20
+
+type lsOptions struct {
+	all, refresh bool
+	on           string
+	states       []string
+}
+
+func (a *app) lsCommand() *cobra.Command {
+	var o lsOptions
+	states := text.Convert[string](run.States)
+	cmd := &cobra.Command{
+		Use:     "ls",
+		Short:   "List runs, newest first",
+		Long:    fmt.Sprintf("List every unfinished run and the last %d finished ones, newest first.", recentRuns),
+		Example: "  sortie ls\n  sortie ls --all --on cedar --state failed\n  sortie ls --refresh",
+		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error {
+			if i := slices.IndexFunc(o.states, func(s string) bool { return !slices.Contains(states, s) }); i >= 0 {
+				return usage("use "+strings.Join(states, ", "), "there is no state %q", o.states[i])
+			}
+			return nil
+		}),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if o.refresh {
+				configs, err := a.pickTargets(o.on)
+				if err != nil {
+					return err
+				}
+				a.Refresh(cmd.Context(), configs)
+			}
+			runs, err := a.List(cmd.Context(), o.on)
+			if err == nil && len(runs) == 0 && o.on != "" { // a removed target's runs are still listed under its name
+				_, err = a.pickTargets(o.on)
+			}
+			if err != nil {
+				return err
+			}
+			return a.printRuns(runs, o)
+		},
+	}
+	cmd.Flags().BoolVarP(&o.all, "all", "a", false, "list every run")
+	cmd.Flags().BoolVar(&o.refresh, "refresh", false, "first rebuild the list from the targets")
+	cmd.Flags().StringSliceVar(&o.states, "state", nil, "only runs in these `states`")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(states, cobra.ShellCompDirectiveNoFileComp)))
+	a.onFlag(cmd, &o.on, "only runs on this `target`")
+	return cmd
+}
+
+// pickTargets returns the named target, or all of them.
+func (a *app) pickTargets(name string) ([]target.Config, error) {
+	all, err := a.Targets()
+	if err != nil || name == "" {
+		return slices.DeleteFunc(slices.Clone(all.All), func(c target.Config) bool { return c.Host == "" && runtime.GOOS == "windows" }), err
+	}
+	config, err := all.Get(name)
+	return []target.Config{config}, err
+}
+
+func (a *app) printRuns(runs []run.Summary, o lsOptions) error {
+	shown, finished := []run.Summary{}, 0
+	for _, r := range runs {
+		if o.states != nil && !slices.Contains(o.states, string(r.State)) {
+			continue
+		}
+		if r.State.Final() {
+			finished++
+		}
+		if o.all || !r.State.Final() || finished <= recentRuns {
+			shown = append(shown, r)
+		}
+	}
+	if !o.all && finished > recentRuns {
+		defer a.Say("%d older runs are not shown; --all lists them", finished-recentRuns)
+	}
+	if a.json {
+		return a.printJSON(shown)
+	}
+	if len(shown) == 0 {
+		a.Say("no runs; `sortie run` starts one, and `sortie ls --refresh` finds those submitted from elsewhere")
+		return nil
+	}
+	rows, now := [][]string{{"ID", "NAME", "TARGET", "STATE", "CREATED", "TOOK", "DETAIL"}}, time.Now()
+	for _, r := range shown {
+		took, detail := "", ""
+		if r.Started != nil {
+			took = units.Duration(cmp.Or(r.Ended, &now).Sub(*r.Started))
+		}
+		switch {
+		case r.State == run.Failed && r.Reason == backend.Exited:
+			detail = fmt.Sprint("exit ", *r.ExitCode)
+		case r.State == run.Failed:
+			detail = string(r.Reason)
+		case !r.State.Final():
+			detail = r.Message
+		}
+		if r.Attempt > 1 {
+			detail = strings.TrimSuffix(fmt.Sprintf("attempt %d, %s", r.Attempt, detail), ", ")
+		}
+		rows = append(rows, []string{r.ID, r.Name, r.Target, string(r.State), units.Duration(now.Sub(r.Created).Round(time.Second)) + " ago", took, detail})
+	}
+	return a.printTable(rows)
+}

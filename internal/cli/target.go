@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/spec"
+	"github.com/sortie/sortie/internal/targets"
+)
+
+func (a *app) targetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "target",
+		Short:   "Add, list and remove the places where jobs run",
+		Example: "  sortie target add box --kind ssh --host gpu-box\n  sortie target ls",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(a.targetAddCommand(), a.targetLsCommand(), a.targetRmCommand())
+	return cmd
+}
+
+func (a *app) targetAddCommand() *cobra.Command {
+	var e targets.Entry
+	var envs []string
+	var sshArgs string
+	var force, makeDefault bool
+	cmd := &cobra.Command{
+		Use:   "add NAME --kind ssh|slurm [flags]",
+		Short: "Add a target to the targets file",
+		Example: `  sortie target add box --kind ssh --host gpu-box
+  sortie target add cedar --kind slurm --host cedar --setup 'source ~/venv/bin/activate'
+  sortie target add here --kind slurm --root '$SCRATCH/sortie' --account def-lab   # on a login node`,
+		Args: cobra.MatchAll(cobra.ExactArgs(1), func(cmd *cobra.Command, _ []string) error { return cmd.ValidateRequiredFlags() }),
+		RunE: func(_ *cobra.Command, args []string) error {
+			line, err := targets.SplitArgs(sshArgs)
+			if err != nil {
+				return err
+			}
+			e.SSHArgs, e.Envs = append(line, e.SSHArgs...), map[string]string{}
+			for _, pair := range envs {
+				env, err := spec.ParseEnv(pair)
+				if err != nil {
+					return err
+				}
+				e.Envs[env.Name] = string(env.Value)
+			}
+			if err := targets.Add(a.Home, args[0], e, force, makeDefault); err != nil {
+				return err
+			}
+			a.Say("added %s to %s", args[0], a.Home.TargetsFile())
+			a.Say("try it with `sortie check --on %s -- python train.py`", args[0])
+			return a.printTargetsJSON()
+		},
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.StringVar(&e.Kind, "kind", "", "the `kind`: ssh or slurm")
+	f.StringVar(&e.Host, "host", "", "the `host` as ssh knows it; leave it out on a login node")
+	f.StringVar(&sshArgs, "ssh-args", "", "more `arguments` for ssh, as one line")
+	f.StringArrayVar(&e.SSHArgs, "ssh-arg", nil, "one more `argument` for ssh")
+	f.StringVar(&e.Root, "root", "", "the `folder` there in which runs are kept (default ~/.sortie)")
+	f.StringArrayVar(&e.Setup, "setup", nil, "a shell `step` to run before each job's own setup")
+	f.StringSliceVar(&e.Modules, "module", nil, "a `module` to load for each job")
+	f.StringArrayVar(&envs, "env", nil, "set `NAME=value` for each job")
+	f.StringVar(&e.Partition, "partition", "", "the default Slurm `partition`")
+	f.StringVar(&e.Account, "account", "", "the default Slurm `account`")
+	f.StringVar(&e.QOS, "qos", "", "the default Slurm `QOS`")
+	f.StringArrayVar(&e.SbatchOptions, "sbatch-option", nil, "an `option` for sbatch, as in --sbatch-option=--constraint=v100")
+	f.StringVar(&e.Layout, "layout", "", "`packed`, if the site forbids heterogeneous jobs")
+	f.BoolVar(&makeDefault, "default", false, "use it when --on is not given")
+	f.BoolVar(&force, "force", false, "replace a target of this name")
+	cobra.CheckErr(cmd.MarkFlagRequired("kind"))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("kind", cobra.FixedCompletions([]string{plan.SSH, plan.Slurm}, cobra.ShellCompDirectiveNoFileComp)))
+	return cmd
+}
+
+// listedTarget is an item of the JSON of `sortie target ls`, a public format.
+type listedTarget struct {
+	Name    string `json:"name"`
+	Kind    string `json:"kind"`
+	Host    string `json:"host"`
+	Root    string `json:"root"`
+	Default bool   `json:"default"`
+}
+
+func (a *app) listTargets() (listed []listedTarget, err error) {
+	all, err := targets.Load(a.Home)
+	for _, c := range all.All {
+		listed = append(listed, listedTarget{c.Name, c.Kind, c.Host, c.Root, c.Name == all.Default})
+	}
+	return listed, err
+}
+
+func (a *app) printTargetsJSON() error {
+	if !a.json {
+		return nil
+	}
+	listed, err := a.listTargets()
+	if err != nil {
+		return err
+	}
+	return a.printJSON(listed)
+}
+
+func (a *app) targetLsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "ls",
+		Short:   "List the targets",
+		Example: "  sortie target ls",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			listed, err := a.listTargets()
+			if err != nil || a.json {
+				return cmp.Or(err, a.printTargetsJSON())
+			}
+			rows := [][]string{{"NAME", "KIND", "HOST", "ROOT"}}
+			for _, t := range listed {
+				if t.Default {
+					t.Name += " (default)"
+				}
+				rows = append(rows, []string{t.Name, t.Kind, t.Host, t.Root})
+			}
+			return a.printTable(rows)
+		},
+	}
+}
+
+func (a *app) targetRmCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "rm NAME",
+		Short:             "Remove a target from the targets file; its runs stay, and can still be reached",
+		Example:           "  sortie target rm box",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeTargets,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if err := targets.Remove(a.Home, args[0]); err != nil {
+				return err
+			}
+			a.Say("removed %s from %s", args[0], a.Home.TargetsFile())
+			return a.printTargetsJSON()
+		},
+	}
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sortie/sortie/internal/client"
+	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/units"
+)
+
+func (a *app) waitCommand() *cobra.Command {
+	var timeout string
+	cmd := &cobra.Command{
+		Use:   "wait [RUN...]",
+		Short: "Wait for runs to end, and exit with their code",
+		Long: "Wait for runs to end. Exits with the code of the first that did not succeed, as `sortie run`\n" +
+			"would have, or with 124 if --timeout comes first.\n\n" + runHelp,
+		Example: "  sortie wait && sortie collect\n  sortie wait seed1 seed2 --timeout 2h",
+	}
+	cmd.Flags().StringVar(&timeout, "timeout", "", "give up after this `time`, such as 90s or 2h; the runs go on")
+	return a.withRuns(cmd, func(ctx context.Context, entries []index.Entry) error {
+		if timeout != "" {
+			limit, err := units.ParseDuration(timeout)
+			if err != nil {
+				return usageError{fmt.Errorf("--timeout: %w", err)}
+			}
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, max(limit, time.Second))
+			defer cancel()
+		}
+		narrate := (&narrator{console: a.console}).tell
+		views, err := a.Watch(ctx, entries, client.Watcher{Follow: true, View: func(v run.View) {
+			if len(entries) == 1 {
+				narrate(v)
+			}
+			if v.State.Final() {
+				a.announceEnd(v, true)
+			}
+		}})
+		code := 0
+		if errors.Is(err, context.DeadlineExceeded) {
+			a.Warn(problem.Errorf("timeout", "gave up waiting after %s", timeout).WithFix("the runs go on: wait again, or `sortie cancel` them"))
+			code, err = run.ExitTimeLimit, nil
+		}
+		if err == nil {
+			err = a.printViews(entries, views)
+		}
+		for _, e := range entries {
+			if own := views[e.Run.ID].ExitCode; own != nil {
+				code = cmp.Or(code, *own)
+			}
+		}
+		return cmp.Or(err, error(exitCode(code)))
+	})
+}
+
+// printViews prints, for --json, the one run that was named or a list of several.
+func (a *app) printViews(entries []index.Entry, views map[string]run.View) error {
+	if !a.json {
+		return nil
+	}
+	summaries := make([]run.Summary, len(entries))
+	for i, e := range entries {
+		if summaries[i] = e.Run; views[e.Run.ID].ID != "" {
+			summaries[i] = views[e.Run.ID].Summary
+		}
+	}
+	if len(summaries) == 1 {
+		return a.printJSON(summaries[0])
+	}
+	return a.printJSON(summaries)
+}
+
+func (a *app) cancelCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "cancel [RUN...]",
+		Short:   "Stop runs, keeping their files",
+		Long:    "Stop runs: TERM, a short grace, then KILL. Their files are saved, and can be collected.\n\n" + runHelp,
+		Example: "  sortie cancel\n  sortie cancel seed1 seed2",
+	}
+	return a.withRuns(cmd, func(ctx context.Context, entries []index.Entry) error {
+		views, err := a.Cancel(ctx, entries)
+		for _, e := range entries {
+			switch v, ok := views[e.Run.ID]; {
+			case !ok:
+			case !v.State.Final():
+				a.Say("run %s is still stopping; `sortie wait %[1]s` waits for that", v.ID)
+			case v.State == run.Cancelled:
+				a.announceEnd(v, false)
+			default:
+				a.Say("run %s had already ended: %s", v.ID, describeState(v.Summary))
+			}
+		}
+		return errors.Join(err, a.printViews(entries, views))
+	})
+}

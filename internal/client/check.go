@@ -1,0 +1,161 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/preflight"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/scan"
+	"github.com/sortie/sortie/internal/spec"
+	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/units"
+)
+
+// A Checked is a job that has been through every check, and may be submitted if it has no errors.
+type Checked struct {
+	Plan     *plan.Plan
+	Problems problem.List
+	// Notes say what the job will get, such as its Python and the site's defaults.
+	Notes  []string
+	Report target.Report
+
+	config target.Config
+	target target.Target
+	// The code comes from tree, or else from the run earlier.
+	tree    *scan.Tree
+	earlier *index.Entry
+}
+
+// LendStdin gives the job's process this standard input, if the job is to run on this machine.
+func (checked *Checked) LendStdin(stdin *os.File) {
+	if site, ok := checked.target.(*target.Site); ok {
+		site.LendStdin(stdin)
+	}
+}
+
+// Check checks a job for the named target, or for the default one.
+func (c *Client) Check(ctx context.Context, job *spec.Job, on string) *Checked {
+	checked := &Checked{Plan: job.Plan}
+	all, err := c.Targets()
+	if err == nil {
+		checked.config, err = all.Get(on)
+	}
+	if err != nil {
+		checked.Problems = problem.From(err)
+		return checked
+	}
+	var scanning sync.WaitGroup
+	scanning.Go(func() {
+		checked.tree = scan.Scan(ctx, scan.Options{Dir: job.Workdir, Exclude: c.ownFolders(all.All), MaxBytes: job.MaxBytes, MaxFiles: job.MaxFiles})
+	})
+	c.checkTarget(ctx, checked)
+	scanning.Wait()
+
+	checked.Plan.GitCommit, checked.Plan.PythonPath = checked.tree.Commit, checked.tree.PythonPath()
+	checked.Problems.Add(checked.tree.Problems...)
+	checked.review(checked.tree.Bytes)
+	return checked
+}
+
+// ownFolders lists sortie's folders on this machine, the roots of targets here included.
+func (c *Client) ownFolders(configs []target.Config) []string {
+	user, _ := os.UserHomeDir()
+	own := append(c.Home.Own(), filepath.Join(user, strings.TrimPrefix(target.DefaultRoot, "~")))
+	for _, config := range configs {
+		if site, err := target.Open(config.Kind, config.Root); config.Host == "" && err == nil {
+			own = append(own, string(site.Dir()))
+		}
+	}
+	return own
+}
+
+// CheckRerun checks an earlier run's code with flags over its settings. It stays
+// on its target unless on names another. With resume it starts from that run's files.
+func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags spec.Flags, on string, resume bool) (*Checked, error) {
+	source, err := c.reach(c.whereIs(earlier))
+	if err != nil {
+		return nil, err
+	}
+	was, err := fetch(ctx, c, func() (*plan.Plan, error) { return run.ReadPlan(ctx, source.Store(), earlier.Run.ID) })
+	if err != nil {
+		return nil, err
+	}
+	all, err := c.Targets()
+	if err != nil {
+		return nil, err
+	}
+	checked := &Checked{earlier: &earlier}
+	if checked.config, err = all.Get(cmp.Or(on, earlier.Where.Name)); err != nil {
+		return nil, err
+	}
+	if checked.config.Name != was.Target.Name { // one cluster's partition and account mean nothing on another
+		was.Target = plan.Target{}
+	}
+	if checked.Plan, checked.Problems = spec.Revise(was, flags); checked.Problems.Err() != nil {
+		return checked, nil
+	}
+	if checked.Plan.Inherits = resume; resume {
+		view, err := c.Status(ctx, earlier)
+		if err != nil {
+			return nil, err
+		}
+		if !view.State.Final() {
+			checked.Problems.Add(problem.Errorf("run-active", "run %s is still %s, so its files are not final", view.ID, view.State).
+				WithFix("`sortie wait %s` or `sortie cancel %[1]s` first", view.ID))
+		}
+	}
+	c.checkTarget(ctx, checked)
+	checked.review(0)
+	return checked, nil
+}
+
+// checkTarget completes the plan with its id and its target, and has the target check it.
+func (c *Client) checkTarget(ctx context.Context, checked *Checked) {
+	p, flagged := checked.Plan, checked.Plan.Target
+	p.ID, p.Target, p.Runner = plan.NewID(time.Now()), checked.config.Target, ""
+	if p.Target.Kind == plan.Slurm {
+		p.Target.Partition = cmp.Or(flagged.Partition, p.Target.Partition)
+		p.Target.Account = cmp.Or(flagged.Account, p.Target.Account)
+		p.Target.QOS = cmp.Or(flagged.QOS, p.Target.QOS)
+	} else if flagged.Partition+flagged.Account+flagged.QOS != "" {
+		checked.Problems.Add(problem.Warnf("not-slurm", "--partition, --account and --qos mean nothing on %s", p.Target.Name).WithFix("pick a Slurm target with --on"))
+	}
+
+	var err error
+	if checked.target, err = c.reach(checked.config); err == nil {
+		checked.Report, err = fetch(ctx, c, func() (target.Report, error) {
+			return checked.target.Check(ctx, target.Inquiry{Plan: p, Probes: preflight.Probes(p)})
+		})
+	}
+	if err != nil {
+		checked.Report = target.Report{Request: target.Draft(checked.config, p), Problems: problem.From(err)}
+	}
+	checked.Problems.Add(checked.Report.Problems...)
+}
+
+// review adds what follows from the project and the target's report together.
+func (checked *Checked) review(bytes int64) {
+	report := checked.Report
+	problems, notes := preflight.Review(checked.Plan, checked.tree, report.Probed)
+	checked.Problems.Add(problems...)
+	checked.Notes = append(report.Request.Notes, notes...)
+	if report.Packs == nil { // the root is not usable, which has been said
+		return
+	}
+	for _, size := range report.Packs { // at best, all of these are of this project
+		bytes -= size
+	}
+	if needed := max(0, bytes) + units.MB; report.Free < needed {
+		checked.Problems.Add(problem.Errorf("disk-full", "the root %s is out of space: it has %s free, and the run needs %s", report.Root, units.Size(report.Free), units.Size(needed)).
+			WithFix("free some with `sortie rm` and `sortie gc`, or give the target a root on a larger disk"))
+	}
+}

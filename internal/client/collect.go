@@ -1,0 +1,139 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/mirror"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/scan"
+	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// Collected is what a collect brought home. Its JSON is a public format.
+type Collected struct {
+	ID string `json:"id"`
+	// Dir is empty if nothing was collected because there was too much.
+	Dir string `json:"dir"`
+	// Files and Bytes count the outputs and the working files.
+	Files int   `json:"files"`
+	Bytes int64 `json:"bytes"`
+}
+
+// Collect copies a run's files into dir, or else into sortie-runs/<id>, unless
+// they are over a limit that is not 0. It skips what is already there.
+func (c *Client) Collect(ctx context.Context, e index.Entry, view run.View, dir string, limit int64) (Collected, error) {
+	t, err := c.reach(c.whereIs(e))
+	if err != nil {
+		return Collected{}, err
+	}
+	files, err := fetch(ctx, c, func() (target.Files, error) { return t.Files(ctx, e.Run.ID) })
+	if err != nil {
+		return Collected{}, err
+	}
+	for _, warning := range files.Warnings {
+		c.report.Warn(problem.Warnf("incomplete", "%s", warning).WithFix("`sortie collect %s` tries again", e.Run.ID))
+	}
+	done := Collected{ID: e.Run.ID}
+	done.Files, done.Bytes = totals(files.Folders)
+	_, logBytes := files.Logs.Totals()
+	if limit > 0 && done.Bytes+logBytes > limit {
+		done.Bytes += logBytes
+		return done, nil
+	}
+
+	if dir == "" {
+		dir = filepath.Join(scan.CollectDir, e.Run.ID)
+		if err := makeCollectDir(); err != nil {
+			return done, err
+		}
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return done, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return done, err
+	}
+	defer root.Close()
+
+	progress := c.report.Progress("collecting", done.Bytes+logBytes)
+	folder := run.Folder(e.Run.ID)
+	logs, logSource := flattenLogs(files.Logs, mirror.From(ctx, t.Store(), folder.Attempts()))
+	errs := []error{c.pull(ctx, logSource, logs, root, "logs", progress)}
+	for _, name := range []string{run.Outputs, run.Work(0)} { // always there, for scripts to rely on
+		files.Folders[name] = mirror.Listing{Entries: files.Folders[name].Entries}
+	}
+	for name, listing := range files.Folders {
+		if run.IsMirror(name) {
+			errs = append(errs, c.pull(ctx, mirror.From(ctx, t.Store(), folder.Key(name)), c.withoutLeavingLinks(name, listing), root, name, progress))
+		}
+	}
+	summary, err := json.MarshalIndent(view, "", "  ")
+	done.Dir = dir
+	return done, errors.Join(append(errs, err, root.WriteFile("run.json", append(summary, '\n'), 0o666), progress.Close())...)
+}
+
+func makeCollectDir() error {
+	if err := os.MkdirAll(scan.CollectDir, 0o777); err != nil {
+		return err
+	}
+	ignoreFile := filepath.Join(scan.CollectDir, ".gitignore")
+	if _, err := os.Lstat(ignoreFile); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.WriteFile(ignoreFile, []byte("*\n"), 0o666)
+}
+
+func (c *Client) pull(ctx context.Context, source mirror.Source, listing mirror.Listing, root *os.Root, name string, progress io.Writer) error {
+	if err := root.MkdirAll(name, 0o777); err != nil {
+		return err
+	}
+	dir, err := root.OpenRoot(name)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return c.persist(ctx, func() error { return mirror.Pull(source, listing, dir, progress) })
+}
+
+// flattenLogs renames 2/logs/actor.7 to actor.7.attempt2.log.
+func flattenLogs(stored mirror.Listing, source mirror.Source) (mirror.Listing, mirror.Source) {
+	var flat mirror.Listing
+	originals := map[text.Raw]mirror.Entry{}
+	for _, e := range stored.Entries {
+		attempt, _, _ := strings.Cut(string(e.Path), "/")
+		renamed := e
+		renamed.Path = text.Raw(path.Base(string(e.Path)) + ".attempt" + attempt + ".log")
+		flat.Entries, originals[renamed.Path] = append(flat.Entries, renamed), e
+	}
+	return flat, func(e mirror.Entry) (io.ReadCloser, error) { return source(originals[e.Path]) }
+}
+
+// withoutLeavingLinks drops the links that would point at the user's own files here.
+func (c *Client) withoutLeavingLinks(folder string, l mirror.Listing) mirror.Listing {
+	var dropped []string
+	l.Entries = slices.DeleteFunc(l.Entries, func(e mirror.Entry) bool {
+		leaves := e.Link != "" && (path.IsAbs(string(e.Link)) || !filepath.IsLocal(path.Join(path.Dir(string(e.Path)), string(e.Link))))
+		if leaves {
+			dropped = append(dropped, folder+"/"+string(e.Path)+" -> "+string(e.Link))
+		}
+		return leaves
+	})
+	if dropped != nil {
+		c.report.Warn(problem.Warnf("link-leaves-run", "these links lead out of the run's files, and were not collected: %s", text.Some(dropped, 5)).
+			WithFix("have the job copy such files instead"))
+	}
+	return l
+}

@@ -1,0 +1,163 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/target"
+)
+
+// RequestCancel asks a run to stop, and does not wait for it.
+func (c *Client) RequestCancel(ctx context.Context, e index.Entry) error {
+	t, err := c.reach(c.whereIs(e))
+	if err != nil {
+		return err
+	}
+	return c.persist(ctx, func() error {
+		err := t.Cancel(ctx, e.Run.ID)
+		if !problem.Has(err, run.ProblemNotFound) {
+			return err
+		}
+		if e.Run.State != run.Preparing {
+			return nil
+		}
+		// Should its submit still arrive, the runner finds this and does nothing.
+		return t.Store().Put(ctx, run.Folder(e.Run.ID).Cancel(), store.Bytes(nil))
+	})
+}
+
+// cancelPatience covers a grace and a save; a run that takes longer is still stopping.
+const cancelPatience = time.Minute
+
+// Cancel stops runs and waits, for a while, until they have ended.
+func (c *Client) Cancel(ctx context.Context, entries []index.Entry) (map[string]run.View, error) {
+	var errs []error
+	var asked []index.Entry
+	for _, e := range entries {
+		if err := c.RequestCancel(ctx, e); err != nil {
+			errs = append(errs, fmt.Errorf("run %s was not cancelled: %w", e.Run.ID, problem.From(err)[0]))
+			continue
+		}
+		if e.Run.State == run.Preparing { // what stands if the target has never heard of it
+			e.Run.Conclude(run.Result{Outcome: run.Imposed(backend.Cancelled, "cancelled"), Time: time.Now()})
+			c.remember(e)
+		}
+		asked = append(asked, e)
+	}
+	patient, stop := context.WithTimeout(ctx, cancelPatience)
+	defer stop()
+	views, err := c.Watch(patient, asked, Watcher{Follow: true})
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = nil
+	}
+	return views, errors.Join(append(errs, err)...)
+}
+
+// Remove deletes a run from its target and from the index. With force it first
+// cancels one that is live, and forgets one that it cannot get at.
+func (c *Client) Remove(ctx context.Context, e index.Entry, force bool) error {
+	view, err := c.Status(ctx, e)
+	if err == nil && !view.State.Final() && force {
+		var views map[string]run.View
+		views, err = c.Cancel(ctx, []index.Entry{e})
+		view = views[e.Run.ID]
+	}
+	switch {
+	case err == nil && !view.State.Final():
+		return problem.Errorf("run-active", "run %s is still %s", e.Run.ID, view.State).WithFix("`sortie cancel %s` first, or pass --force", e.Run.ID)
+	case err != nil && (!force || ctx.Err() != nil):
+		return err
+	}
+	t, err := c.reach(c.whereIs(e))
+	if err == nil {
+		err = c.persist(ctx, func() error { return t.Store().Delete(ctx, run.Folder(e.Run.ID).Root()) })
+	}
+	if err != nil && (!force || ctx.Err() != nil) {
+		return err
+	}
+	if err != nil {
+		c.report.Warn(problem.Warnf("run-forgotten", "run %s is forgotten here, but is still on %s: %v", e.Run.ID, e.Where.Name, err).
+			WithFix("`sortie ls --refresh` finds it again"))
+	}
+	return c.Index.Remove(e.Run.ID)
+}
+
+// Sweep frees the space on a target that no run needs.
+func (c *Client) Sweep(ctx context.Context, config target.Config, olderThan time.Duration) (target.Swept, error) {
+	t, err := c.reach(config)
+	if err != nil {
+		return target.Swept{}, err
+	}
+	return fetch(ctx, c, func() (target.Swept, error) { return t.Sweep(ctx, olderThan) })
+}
+
+// List returns the runs, newest first, with the unfinished ones brought up to date.
+// on, if set, picks one target. What cannot be reached is shown as it was last seen.
+func (c *Client) List(ctx context.Context, on string) ([]run.Summary, error) {
+	entries, err := c.Index.All()
+	c.warnAll(err, "")
+	entries = slices.DeleteFunc(entries, func(e index.Entry) bool { return on != "" && e.Where.Name != on })
+	live := slices.DeleteFunc(slices.Clone(entries), func(e index.Entry) bool { return e.Run.State.Final() })
+	views, err := c.Watch(ctx, live, Watcher{})
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	c.warnAll(err, "; its runs are shown as they were last seen")
+	summaries := make([]run.Summary, len(entries))
+	for i, e := range entries {
+		if summaries[i] = e.Run; views[e.Run.ID].ID != "" {
+			summaries[i] = views[e.Run.ID].Summary
+		}
+	}
+	return summaries, nil
+}
+
+// Refresh rebuilds the index from the runs that the targets hold.
+func (c *Client) Refresh(ctx context.Context, configs []target.Config) {
+	for _, config := range configs {
+		c.warnAll(c.persist(ctx, func() error { return c.refresh(ctx, config, configs) }), "; its runs are not refreshed")
+	}
+}
+
+func (c *Client) refresh(ctx context.Context, config target.Config, all []target.Config) error {
+	t, err := c.reach(config)
+	if err != nil {
+		return err
+	}
+	for update, err := range t.Watch(ctx, target.Query{All: true}) {
+		switch {
+		case err != nil:
+			return err
+		case update.View == nil:
+			c.warnAll(*update.Problem, "")
+		default:
+			// Several targets may share a root; a run belongs to the one that it names.
+			entry := index.Entry{Run: update.View.Summary, Where: config}
+			if i := slices.IndexFunc(all, func(o target.Config) bool { return o.Name == entry.Run.Target && place(o) == place(config) }); i >= 0 {
+				entry.Where = all[i]
+			}
+			entry.Run.Target = entry.Where.Name
+			c.remember(entry)
+		}
+	}
+	return nil
+}
+
+// warnAll reports the problems in err as warnings, with what follows from a connection's.
+func (c *Client) warnAll(err error, consequence string) {
+	for _, p := range problem.From(err) {
+		if p.Severity = problem.Warning; isTransient(p) {
+			p.Message = strings.TrimRight(p.Message, ".") + consequence
+		}
+		c.report.Warn(p)
+	}
+}

@@ -1,0 +1,141 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/mirror"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/remote"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/scan"
+	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/units"
+)
+
+// Submit sends a checked job's code and queues it.
+func (c *Client) Submit(ctx context.Context, checked *Checked) (index.Entry, error) {
+	entry, err := c.stageAndSubmit(ctx, checked)
+	if problem.Has(err, snapshot.ProblemMissing) && checked.tree != nil { // a gc or a purge came between the check and the submit
+		if checked.Report.Packs, err = snapshot.Packs(ctx, checked.target.Store()); err == nil {
+			return c.stageAndSubmit(ctx, checked)
+		}
+	}
+	return entry, err
+}
+
+func (c *Client) stageAndSubmit(ctx context.Context, checked *Checked) (index.Entry, error) {
+	p := checked.Plan
+	submission := target.Submission{Plan: p, Request: checked.Report.Request}
+	stage := func() error { return c.upload(ctx, checked) }
+	if checked.earlier != nil {
+		stage = func() (err error) {
+			submission.InheritFrom, err = c.carryOver(ctx, checked)
+			return err
+		}
+	}
+	again := false
+	err := c.persist(ctx, func() (err error) {
+		if again { // what arrived before the break need not be sent twice
+			if checked.Report.Packs, err = snapshot.Packs(ctx, checked.target.Store()); err != nil {
+				return err
+			}
+		}
+		again = true
+		return stage()
+	})
+	if err = errors.Join(err, ctx.Err()); err != nil {
+		return index.Entry{}, err
+	}
+
+	// The run is listed before it is queued, so that whatever happens next `ls` shows it.
+	p.Created = time.Now()
+	entry := index.Entry{Run: run.Summarize(p), Where: checked.config}
+	c.remember(entry)
+	inDoubt := false
+	receipt, err := fetch(ctx, c, func() (backend.Receipt, error) {
+		receipt, err := checked.target.Submit(ctx, submission)
+		inDoubt = inDoubt || problem.Has(err, remote.ProblemLost)
+		return receipt, err
+	})
+	switch {
+	case err == nil:
+	case inDoubt || ctx.Err() != nil || errors.Is(err, backend.ErrUnknownOutcome):
+		return entry, problem.Errorf("submit-unconfirmed", "run %s may or may not have been queued: %s", p.ID, problem.From(err)[0].Message).
+			WithFix("`sortie status %s` tells which; do not submit it again before you know", p.ID)
+	default:
+		return index.Entry{}, errors.Join(err, c.Index.Remove(p.ID))
+	}
+	for _, notice := range receipt.Notices {
+		c.report.Warn(problem.Warnf("scheduler-notice", "sbatch: %s", notice))
+	}
+	entry.Run.State = run.Queued
+	entry.Run.SetNative(receipt.Native)
+	c.remember(entry)
+	return entry, nil
+}
+
+func (c *Client) upload(ctx context.Context, checked *Checked) error {
+	tree := checked.tree
+	progress := c.report.Progress("sending", tree.Bytes)
+	uploaded, err := snapshot.Upload{
+		Dir: tree.Dir, Files: tree.Files, Store: checked.target.Store(), Stored: checked.Report.Packs,
+		StoreID: place(checked.config), CacheDir: c.Home.Cache, Progress: progress.Add,
+	}.Run(ctx)
+	if err = errors.Join(err, progress.Close()); err != nil {
+		return err
+	}
+	if uploaded.PrivateKeys != nil {
+		c.report.Warn(scan.SecretsLeftOut(uploaded.PrivateKeys))
+	}
+	s := uploaded.Snapshot
+	checked.Plan.Snapshot = s
+	c.report.Say("snapshot of %s, %s; sent %s", text.Count(s.Files, "file"), units.Size(s.Bytes), units.Size(uploaded.Sent))
+	return nil
+}
+
+// carryOver brings an earlier run's code, and its files if they are wanted, to
+// the new run's store. It returns the key below which those files lie.
+func (c *Client) carryOver(ctx context.Context, checked *Checked) (inheritFrom string, err error) {
+	p, from := checked.Plan, run.Folder(checked.earlier.Run.ID)
+	source, err := c.reach(c.whereIs(*checked.earlier))
+	if err != nil {
+		return "", err
+	}
+	if source != checked.target {
+		c.report.Say("copying the code of run %s from %s", from, checked.earlier.Where.Name)
+		err = snapshot.Copy(ctx, checked.target.Store(), checked.Report.Packs, source.Store(), p.Snapshot)
+	}
+	switch {
+	case err != nil || !p.Inherits:
+		return "", err
+	case source == checked.target:
+		return from.Root(), nil
+	}
+	files, err := source.Files(ctx, string(from))
+	if err != nil {
+		return "", err
+	}
+	count, bytes := totals(files.Folders)
+	c.report.Say("copying its %s, %s", text.Count(count, "file"), units.Size(bytes))
+	inheritFrom = run.Folder(p.ID).Inherited()
+	for name, listing := range files.Folders {
+		if err := mirror.Copy(ctx, checked.target.Store(), inheritFrom+"/"+name, source.Store(), from.Key(name), listing); err != nil {
+			return "", err
+		}
+	}
+	return inheritFrom, nil
+}
+
+func totals(folders map[string]mirror.Listing) (files int, bytes int64) {
+	for _, listing := range folders {
+		n, size := listing.Totals()
+		files, bytes = files+n, bytes+size
+	}
+	return files, bytes
+}

@@ -1,0 +1,110 @@
+// Package index remembers, on the user's machine, which runs there are and where.
+//
+// It is a cache, which `sortie ls --refresh` rebuilds from the targets. It is one
+// small file for each run and not a database, because homes are often on NFS.
+package index
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/spec"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// An Entry is a run as it was last seen.
+type Entry struct {
+	Run run.Summary `json:"run"`
+	// Where reaches the run even if its target has since been changed or removed.
+	Where target.Config `json:"where"`
+}
+
+// An Index is a folder of entries.
+type Index string
+
+// The index's few small files need no cancelling, and must be written after an interrupt.
+var always = context.Background()
+
+// Put adds or replaces an entry.
+func (x Index) Put(e Entry) error {
+	e.Where.Target = plan.Target{Name: e.Where.Name, Kind: e.Where.Kind}
+	return store.PutJSON(always, dir.Store(x), e.Run.ID+".json", e)
+}
+
+// Remove forgets a run.
+func (x Index) Remove(id string) error { return dir.Store(x).Delete(always, id+".json") }
+
+// Get returns a run's entry.
+func (x Index) Get(id string) (e Entry, err error) {
+	err = store.GetJSON(always, dir.Store(x), id+".json", &e)
+	if problem.Has(err, "damaged-file") || err == nil && e.Run.ID != id {
+		err = problem.Errorf("damaged-file", "the local index entry of run %s is damaged", id).WithFix("`sortie ls --refresh` rebuilds it")
+	}
+	return e, err
+}
+
+// ids lists the runs, newest first.
+func (x Index) ids() ([]string, error) {
+	files, err := os.ReadDir(string(x))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var ids []string
+	for _, file := range slices.Backward(files) {
+		if id, ok := strings.CutSuffix(file.Name(), ".json"); ok && plan.IsID(id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids, err
+}
+
+// All returns every entry that can be read, newest first, and the errors of the others.
+func (x Index) All() ([]Entry, error) {
+	ids, err := x.ids()
+	entries, errs := make([]Entry, 0, len(ids)), []error{err}
+	for _, id := range ids {
+		if e, err := x.Get(id); err == nil {
+			entries = append(entries, e)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
+		}
+	}
+	return entries, errors.Join(errs...)
+}
+
+// Find returns the run that ref stands for: an id, "latest", a name, or a unique prefix of an id.
+func (x Index) Find(ref string) (Entry, error) {
+	ids, err := x.ids()
+	switch {
+	case err != nil:
+		return Entry{}, err
+	case len(ids) == 0 && ref == spec.Latest:
+		return Entry{}, problem.Errorf("unknown-run", "there are no runs yet").WithFix("start one with `sortie run`; `sortie ls --refresh` finds those submitted from elsewhere")
+	case ref == spec.Latest:
+		return x.Get(ids[0])
+	case slices.Contains(ids, ref):
+		return x.Get(ref)
+	}
+	for _, id := range ids {
+		if e, err := x.Get(id); err == nil && e.Run.Name == ref {
+			return e, nil
+		}
+	}
+	switch ids = slices.DeleteFunc(ids, func(id string) bool { return ref == "" || !strings.HasPrefix(id, strings.ToLower(ref)) }); len(ids) {
+	case 0:
+		return Entry{}, problem.Errorf("unknown-run", "there is no run %q", ref).WithFix("`sortie ls` lists them, and `sortie ls --refresh` finds those submitted from elsewhere")
+	case 1:
+		return x.Get(ids[0])
+	}
+	return Entry{}, problem.Errorf("unknown-run", "%q could be any of %s", ref, text.Some(ids, 5)).WithFix("give more of the id")
+}

@@ -1,0 +1,133 @@
+// Package journal stores one writer's bytes so that others can follow them by offset.
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/sortie/sortie/internal/store"
+)
+
+const (
+	// pace batches a chatty writer's bytes, to spare a shared filesystem.
+	pace      = 100 * time.Millisecond
+	batchSize = 1 << 20
+)
+
+// A Writer appends to a journal. Bytes go to a local spool first, so a slow or
+// failing store never blocks the program that writes them.
+type Writer struct {
+	store store.Appender
+	key   string
+	wake  chan struct{}
+	stop  chan struct{}
+
+	shipping sync.Mutex // held while the store is written
+	shipped  int64      // the journal's length in the store
+
+	mu         sync.Mutex
+	spool      *os.File
+	start, end int64 // the spool's unshipped part
+}
+
+// NewWriter starts the journal key, spooling in spoolDir.
+func NewWriter(s store.Appender, key, spoolDir string) (*Writer, error) {
+	spool, err := os.CreateTemp(spoolDir, "sortie-spool-")
+	if err != nil {
+		return nil, err
+	}
+	_ = os.Remove(spool.Name()) // so that a killed runner leaves nothing
+	w := &Writer{store: s, key: key, spool: spool, wake: make(chan struct{}, 1), stop: make(chan struct{})}
+	go w.shipInBackground()
+	return w, nil
+}
+
+// Write fails only if neither the spool nor the store takes p.
+func (w *Writer) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	_, err := w.spool.WriteAt(p, w.end)
+	if err == nil {
+		w.end += int64(len(p))
+	}
+	w.mu.Unlock()
+	if err != nil {
+		// The node's disk is full, and the log is where that will be explained.
+		if err := w.ship(p); err != nil {
+			return 0, err
+		}
+	}
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+	return len(p), nil
+}
+
+// Flush returns once all that was written is in the store.
+func (w *Writer) Flush() error { return w.ship(nil) }
+
+// Close flushes and releases the journal.
+func (w *Writer) Close() error {
+	close(w.stop)
+	return errors.Join(w.Flush(), w.spool.Close())
+}
+
+func (w *Writer) shipInBackground() {
+	var retry <-chan time.Time
+	for {
+		select {
+		case <-w.stop:
+			return
+		case <-w.wake:
+		case <-retry:
+		}
+		if retry = nil; w.Flush() != nil {
+			retry = time.After(time.Second)
+		}
+		time.Sleep(pace)
+	}
+}
+
+// ship sends the spool, and then extra, to the store.
+func (w *Writer) ship(extra []byte) error {
+	w.shipping.Lock()
+	defer w.shipping.Unlock()
+	w.mu.Lock()
+	end := w.end
+	w.mu.Unlock()
+
+	batch := make([]byte, min(end-w.start, batchSize))
+	for w.start < end {
+		n, err := w.spool.ReadAt(batch[:min(end-w.start, batchSize)], w.start)
+		if err == nil {
+			err = w.append(batch[:n])
+		}
+		if err != nil {
+			return err
+		}
+		w.start += int64(n)
+	}
+
+	w.mu.Lock()
+	if w.start == w.end && w.end >= batchSize && w.spool.Truncate(0) == nil {
+		w.start, w.end = 0, 0
+	}
+	w.mu.Unlock()
+	return w.append(extra)
+}
+
+func (w *Writer) append(data []byte) error {
+	if len(data) == 0 {
+		return nil
+	}
+	// No caller's context: the last flush comes after everything is cancelled.
+	if err := w.store.Append(context.Background(), w.key, w.shipped, data); err != nil {
+		return fmt.Errorf("storing %s: %w", w.key, err)
+	}
+	w.shipped += int64(len(data))
+	return nil
+}

@@ -1,0 +1,32 @@
+package plan
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/sortie/sortie/internal/text"
+)
+
+var reference = regexp.MustCompile(`\$\$|\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
+
+// Literal makes a variable whose value does not expand.
+func Literal(name, value string) Env {
+	return Env{name, text.Raw(strings.ReplaceAll(value, "$", "$$"))}
+}
+
+// Expand rewrites the value piece by piece: its plain text through literal, and
+// the name in each ${NAME} through variable.
+func (e Env) Expand(literal, variable func(string) string) string {
+	var b strings.Builder
+	value, done := string(e.Value), 0
+	for _, at := range reference.FindAllStringIndex(value, -1) {
+		b.WriteString(literal(value[done:at[0]]))
+		if match := value[at[0]:at[1]]; match == "$$" {
+			b.WriteString(literal("$"))
+		} else {
+			b.WriteString(variable(match[2 : len(match)-1]))
+		}
+		done = at[1]
+	}
+	return b.String() + literal(value[done:])
+}

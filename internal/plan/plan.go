@@ -1,0 +1,193 @@
+// Package plan is the plain data that says what a run does. The client makes a
+// plan; everything after that only reads it.
+package plan
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/text"
+)
+
+// A Plan is stored as runs/<id>/plan.json.
+type Plan struct {
+	ID      string    `json:"id"`
+	Name    string    `json:"name"`
+	Created time.Time `json:"created"`
+	Target  Target    `json:"target"`
+	// Runner is the file name, holding its hash, of the runner that executes the plan.
+	Runner    string   `json:"runner,omitempty"`
+	Snapshot  Snapshot `json:"snapshot"`
+	GitCommit string   `json:"git_commit,omitempty"`
+	// PythonPath is the folder of the snapshot that holds the project's own package.
+	PythonPath string `json:"python_path,omitempty"`
+	// Roles has the primary first, if there is one.
+	Roles []Role `json:"roles"`
+	// Time bounds one attempt. Zero leaves that to the target.
+	Time    time.Duration `json:"time_ns,omitempty"`
+	Resume  *Resume       `json:"resume,omitempty"`
+	Retries int           `json:"retries,omitempty"`
+	// Packed asks for a plain Slurm job even if the roles' shapes differ.
+	Packed bool   `json:"packed,omitempty"`
+	Limits Limits `json:"limits"`
+	// RerunOf is the run that the code came from; with Inherits, so did the files.
+	RerunOf  string `json:"rerun_of,omitempty"`
+	Inherits bool   `json:"inherits,omitempty"`
+}
+
+// The kinds of target.
+const (
+	Local = "local"
+	SSH   = "ssh"
+	Slurm = "slurm"
+)
+
+// Target is what the target contributes to a run.
+type Target struct {
+	Name          string   `json:"name"`
+	Kind          string   `json:"kind"`
+	Setup         Setup    `json:"setup,omitzero"`
+	Partition     string   `json:"partition,omitempty"`
+	Account       string   `json:"account,omitempty"`
+	QOS           string   `json:"qos,omitempty"`
+	SbatchOptions []string `json:"sbatch_options,omitempty"`
+	Packed        bool     `json:"packed,omitempty"`
+}
+
+// Setup prepares a node's environment: modules, then variables, then steps.
+type Setup struct {
+	Modules []string   `json:"modules,omitempty"`
+	Envs    []Env      `json:"envs,omitempty"`
+	Steps   []text.Raw `json:"steps,omitempty"`
+}
+
+// An Env is a variable. In its value ${NAME} expands on the node and $$ is a dollar.
+type Env struct {
+	Name  string   `json:"name"`
+	Value text.Raw `json:"value"`
+}
+
+// A Role is a set of processes that run one command.
+type Role struct {
+	Name         string    `json:"name"`
+	Primary      bool      `json:"primary,omitempty"`
+	Nodes        int       `json:"num_nodes"`
+	ProcsPerNode int       `json:"procs_per_node"`
+	Resources    Resources `json:"resources,omitzero"`
+	Setup        Setup     `json:"setup,omitzero"`
+	Command      Command   `json:"command,omitzero"`
+	Framework    string    `json:"framework,omitempty"`
+	TaskType     string    `json:"task_type,omitempty"`
+	// Restarts is how often a process may fail before its failure ends the attempt.
+	Restarts int `json:"restarts,omitempty"`
+	// Services run beside the role's first process.
+	Services []Service `json:"services,omitempty"`
+}
+
+// The frameworks whose rendezvous sortie sets up.
+const (
+	Torch      = "torch"
+	TensorFlow = "tensorflow"
+	JAX        = "jax"
+	Ray        = "ray"
+)
+
+// A Command is a script for the shell, or else words that are run without one.
+type Command struct {
+	Script text.Raw   `json:"script,omitempty"`
+	Words  []text.Raw `json:"words,omitempty"`
+}
+
+// IsZero reports whether there is nothing to run.
+func (c Command) IsZero() bool { return c.Script == "" && len(c.Words) == 0 }
+
+// String returns the command as it could be typed.
+func (c Command) String() string {
+	if c.Script != "" {
+		return strings.TrimSpace(string(c.Script))
+	}
+	return text.Quote(text.Convert[string](c.Words)...)
+}
+
+// Resources is what one node of a role needs. Zero leaves a value to the target.
+type Resources struct {
+	CPUs      int    `json:"cpus,omitempty"`
+	Memory    int64  `json:"memory_bytes,omitempty"`
+	GPUs      int    `json:"gpus,omitempty"`
+	GPUType   string `json:"gpu_type,omitempty"`
+	Partition string `json:"partition,omitempty"`
+}
+
+// A Service is a side process, whose end does not end the run.
+type Service struct {
+	Name    string  `json:"name"`
+	Command Command `json:"command"`
+	Port    int     `json:"port,omitempty"`
+}
+
+// Resume lets a run go on after a time limit, a preemption or a lost node.
+type Resume struct {
+	// Signal, such as USR1, is sent Grace before the limit. If empty, none is.
+	Signal      string        `json:"signal,omitempty"`
+	Grace       time.Duration `json:"grace_ns,omitempty"`
+	MaxAttempts int           `json:"max_attempts"`
+}
+
+// DefaultMaxAttempts bounds a run that does not say.
+const DefaultMaxAttempts = 10
+
+// Limits are the runner's adjustable bounds.
+type Limits struct {
+	MirrorBytes    int64         `json:"mirror_bytes"`
+	MirrorFiles    int           `json:"mirror_files"`
+	MirrorInterval time.Duration `json:"mirror_interval_ns"`
+	// Arrival is how long the leader waits for every node to appear.
+	Arrival time.Duration `json:"arrival_ns"`
+	// Silence is how long a link may carry nothing before it counts as lost.
+	Silence time.Duration `json:"silence_ns"`
+}
+
+// DefaultLimits holds the bounds of a job that sets none.
+var DefaultLimits = Limits{
+	MirrorBytes: 10 << 30, MirrorFiles: 10_000, MirrorInterval: time.Minute,
+	Arrival: 5 * time.Minute, Silence: 45 * time.Second,
+}
+
+// A Snapshot names the frozen code of a run.
+type Snapshot struct {
+	// ID hashes paths, modes and contents, and nothing about where they are stored.
+	ID       string `json:"id"`
+	Manifest Blob   `json:"manifest"`
+	// Packs lists every pack that the snapshot needs, which pins them against gc.
+	Packs []string `json:"packs"`
+	Files int      `json:"files"`
+	Bytes int64    `json:"bytes"`
+}
+
+// A Blob is a run of bytes in a pack's decompressed stream.
+type Blob struct {
+	Hash   string `json:"hash"`
+	Pack   string `json:"pack"`
+	Offset int64  `json:"offset"`
+	Size   int64  `json:"size"`
+}
+
+// MayRepeat reports whether the run can have a second attempt.
+func (p *Plan) MayRepeat() bool { return p.Resume != nil || p.Retries > 0 }
+
+// WantsGPUs reports whether any role asks for one.
+func (p *Plan) WantsGPUs() bool {
+	return slices.ContainsFunc(p.Roles, func(r Role) bool { return r.Resources.GPUs > 0 })
+}
+
+// Decides reports whether the run waits for this role to finish.
+func (p *Plan) Decides(r *Role) bool { return r.Primary || !p.Roles[0].Primary }
+
+// MaxAttempts is how many attempts may begin because the platform cut one short.
+func (p *Plan) MaxAttempts() int {
+	if p.Resume != nil {
+		return p.Resume.MaxAttempts
+	}
+	return DefaultMaxAttempts
+}

@@ -1,0 +1,85 @@
+package preflight
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/runner/link"
+	"github.com/sortie/sortie/internal/runner/rendezvous"
+	"github.com/sortie/sortie/internal/target"
+)
+
+// ambient matches what a shell or a scheduler sets, and a check cannot see.
+var ambient = regexp.MustCompile(`^(SLURMD?_\w+|BASH\w*|CUDA_VISIBLE_DEVICES|TMPDIR|HOSTNAME|RANDOM|SECONDS|LINENO|P?PID|E?UID|IFS|PIPESTATUS|` +
+	`REPLY|OPTARG|OPTIND|OSTYPE|SHLVL|EPOCH\w+|(OLD)?PWD|_|HOME|USER|PATH|SHELL|LD_LIBRARY_PATH|PYTHONPATH|SORTIE_OUTPUT|SORTIE_GIT_COMMIT)$`)
+
+var (
+	bareReference = regexp.MustCompile(`\$\{?([A-Za-z_]\w*)\}?$`)
+	flagWithValue = regexp.MustCompile(`^--?[\w.-]+=$`)
+)
+
+// reviewVariables warns of a $NAME that will be empty, and of a --flag= that will be.
+func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems problem.List) {
+	known := r.knownVariables(p, found)
+	undefined := func(name string) bool { _, ok := known[name]; return !ok && !ambient.MatchString(name) }
+	scripts := append(slices.Clone(r.steps), r.run)
+
+	var reads []string
+	for _, s := range scripts {
+		reads = append(reads, s.reads...)
+	}
+	for _, env := range r.Setup.Envs {
+		env.Expand(strings.Clone, func(name string) string { reads = append(reads, name); return "" })
+	}
+	for _, name := range reads {
+		if undefined(name) {
+			problems.Add(problem.Warnf("undefined-variable", "$%s is used, and the job never defines it", name).WithFix("add it under `envs`, or pass --env %s=VALUE", name))
+		}
+	}
+
+	for _, c := range r.run.calls {
+		for _, w := range c.words {
+			hasValue := slices.ContainsFunc(w.variables, func(name string) bool { return known[name] || ambient.MatchString(name) || name[0] < 'A' })
+			if flagWithValue.MatchString(w.text) && !hasValue {
+				problems.Add(problem.Warnf("empty-flag", "%s gets an empty value", w.text).WithFix("give it one; a variable that is not set leaves it empty"))
+			}
+			if m := bareReference.FindString(w.text); r.Command.Script == "" && m != "" && (m == w.text || flagWithValue.MatchString(strings.TrimSuffix(w.text, m))) {
+				problems.Add(problem.Warnf("undefined-variable", "%s reaches the program as it is, since a list of words is run with no shell", m).
+					WithFix("to expand it, give the whole command as one quoted word, or as a line after `run:`"))
+			}
+		}
+	}
+	return problems
+}
+
+// knownVariables tells, for each variable that the role's command will have, whether it has a value.
+func (r role) knownVariables(p *plan.Plan, found target.Probed) map[string]bool {
+	known := map[string]bool{}
+	for _, env := range slices.Concat(p.Target.Setup.Envs, r.Setup.Envs) {
+		known[env.Name] = env.Value != ""
+	}
+	for name, hasValue := range found.Variables {
+		known[name] = hasValue
+	}
+	for _, s := range append(slices.Clone(r.steps), r.run) {
+		for _, name := range s.sets {
+			known[name] = true
+		}
+	}
+
+	// A made-up roster gives the names of sortie's and the framework's variables.
+	seat := rendezvous.Seat{Plan: p, GPUs: 1}
+	for _, n := range p.Nodes() {
+		seat.Members = append(seat.Members, link.Member{FrameworkPorts: make([]int, rendezvous.Ports(n))})
+		if n.Role == r.Role && n.Rank == 0 {
+			seat.Node = n
+		}
+	}
+	for name := range seat.NodeVariables().With(seat.Defaults()).With(seat.ProcessVariables(0)) {
+		known[name] = true
+	}
+	return known
+}

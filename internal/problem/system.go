@@ -1,0 +1,19 @@
+package problem
+
+import (
+	"errors"
+	"io/fs"
+	"syscall"
+)
+
+func fromSystem(err error) Problem {
+	switch {
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return Errorf("disk-full", "%v", err).WithFix("free some space there; `sortie rm` and `sortie gc` free what old runs hold")
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+		return Errorf("permission-denied", "%v", err).WithFix("correct the permissions of that path, or use another")
+	case errors.Is(err, fs.ErrNotExist):
+		return Errorf("file-not-found", "%v", err).WithFix("check the path")
+	}
+	return Errorf("unknown", "%v", err).WithFix("try again; if it happens again, report it with the output of `sortie version`")
+}

@@ -1,0 +1,20 @@
+//go:build !linux
+
+package process
+
+import "os"
+
+const canAdopt = false
+
+// Adopt does nothing: only Linux lets a process inherit orphans.
+func Adopt() error { return nil }
+
+// Self returns a path to this program.
+func Self() (string, error) { return os.Executable() }
+
+// OOMKills is 0: only Linux counts them.
+func OOMKills() int { return 0 }
+
+func childless() bool           { return false }
+func bootID() string            { return "" } // start times are absolute here
+func interpreter(p info) string { return p.name }

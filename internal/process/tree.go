@@ -1,0 +1,144 @@
+package process
+
+import (
+	"context"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/sortie/sortie/internal/backoff"
+)
+
+// info is a row of the system's process table.
+type info struct {
+	pid, parent, group int
+	name               string
+	started            uint64 // in the system's own unit; tells a process from a later one with its pid
+	zombie             bool
+	caught             uint64 // bit n-1 is set if signal n has a handler
+}
+
+func childrenByParent() map[int][]info {
+	children := map[int][]info{}
+	for _, p := range table() {
+		children[p.parent] = append(children[p.parent], p)
+	}
+	return children
+}
+
+// descendants lists the live processes below this one, and those in the groups
+// that the given children lead, which is how orphans are found without Adopt.
+func descendants(groups []*Child) []int {
+	children := childrenByParent()
+	seen := map[int]bool{}
+	var found []int
+	var visit func(p info)
+	visit = func(p info) {
+		if seen[p.pid] {
+			return
+		}
+		seen[p.pid] = true
+		if !p.zombie {
+			found = append(found, p.pid)
+		}
+		for _, child := range children[p.pid] {
+			visit(child)
+		}
+	}
+	for _, p := range children[os.Getpid()] {
+		visit(p)
+	}
+	if !canAdopt {
+		for _, p := range children[1] {
+			if slices.ContainsFunc(groups, func(c *Child) bool { return c.PID == p.group }) {
+				visit(p)
+			}
+		}
+	}
+	return found
+}
+
+// StopAll ends every descendant of this process: TERM, then KILL for those that
+// outlast the grace. started lists the children that this process has had.
+func StopAll(grace time.Duration, started ...*Child) {
+	if childless() {
+		return
+	}
+	signalAll := func(sig syscall.Signal) bool {
+		pids := descendants(started)
+		for _, pid := range pids {
+			_ = kill(pid, sig) // it may just have ended
+		}
+		return len(pids) == 0
+	}
+	ctx := context.Background()
+	if grace > 0 && !signalAll(syscall.SIGTERM) {
+		backoff.Until(ctx, grace, func() bool { return childless() || signalAll(0) })
+	}
+	// Repeated, since one may fork meanwhile; bounded, since one may be stuck in the kernel.
+	backoff.Until(ctx, 5*time.Second, func() bool { return signalAll(syscall.SIGKILL) })
+}
+
+var shells = []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "csh", "tcsh", "fish"}
+
+// Notify sends sig to the topmost processes, at or below each root, that catch
+// it and are not shells, and returns how many there were. A shell would die of
+// it and take `python t.py | tee log` along; a data loader below would die too.
+func Notify(sig syscall.Signal, roots []*Child) int {
+	children := childrenByParent()
+	var visit func(p info) int
+	visit = func(p info) (sent int) {
+		if p.caught&(1<<(sig-1)) != 0 && !slices.Contains(shells, interpreter(p)) && kill(p.pid, sig) == nil {
+			return 1
+		}
+		for _, child := range children[p.pid] {
+			sent += visit(child)
+		}
+		return sent
+	}
+	sent := 0
+	for _, root := range roots {
+		p, ok := lookup(root.PID)
+		if !ok || p.parent != os.Getpid() {
+			continue
+		}
+		n := visit(p)
+		// With no such process, a script that traps the signal is the program.
+		if n == 0 && p.caught&(1<<(sig-1)) != 0 && kill(p.pid, sig) == nil {
+			n = 1
+		}
+		sent += n
+	}
+	return sent
+}
+
+// An Identity names one process for good, though its pid will be reused.
+type Identity struct {
+	PID     int    `json:"pid"`
+	Started uint64 `json:"started"`
+	Boot    string `json:"boot,omitempty"`
+}
+
+// Identify returns the identity of a process, and whether it is alive.
+func Identify(pid int) (Identity, bool) {
+	p, ok := lookup(pid)
+	return Identity{pid, p.started, bootID()}, ok && !p.zombie
+}
+
+// Alive reports whether that very process still runs.
+func (id Identity) Alive() bool {
+	now, alive := Identify(id.PID)
+	return alive && now == id
+}
+
+// Terminate sends TERM to that very process, if it still runs.
+func (id Identity) Terminate() error {
+	if !id.Alive() {
+		return nil
+	}
+	if err := kill(id.PID, syscall.SIGTERM); err != nil && id.Alive() {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,60 @@
+package remote
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/sortie/sortie/internal/process"
+)
+
+// arguments returns the user's ssh arguments and then sortie's.
+func (s SSH) arguments(ctx context.Context, program string) []string {
+	// If this fails, so will the login, with a better message.
+	resolved, _ := exec.CommandContext(ctx, program, slices.Concat(s.Config.SSHArgs, []string{"-G", "--", s.Config.Host})...).Output()
+	return slices.Concat(s.Config.SSHArgs, options(string(resolved), s.Scope, socketDir(runtime.GOOS)))
+}
+
+// options adds to the configuration that `ssh -G` printed, and overrides only
+// what would break a pipe. Host-key checks are never touched.
+func options(resolved, scope, socketDir string) []string {
+	settings := map[string]string{}
+	for line := range strings.Lines(resolved) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		settings[name] = value
+	}
+	args := []string{"-T", "-x", "-o", "ClearAllForwardings=yes", "-o", "PermitLocalCommand=no"}
+	unset := func(name string) bool { return slices.Contains([]string{"", "none", "0"}, settings[name]) }
+	if !unset("remotecommand") {
+		args = append(args, "-o", "RemoteCommand=none")
+	}
+	if unset("connecttimeout") {
+		args = append(args, "-o", "ConnectTimeout=30")
+	}
+	if unset("serveraliveinterval") { // notices a link that died while the laptop slept
+		args = append(args, "-o", "ServerAliveInterval=15")
+	}
+	if unset("controlpath") && socketDir != "" {
+		// A socket's path holds 103 bytes on macOS, and ssh adds 17 while it binds.
+		sum := sha256.Sum256([]byte(scope + resolved))
+		args = append(args, "-o", "ControlMaster=auto", "-o", "ControlPersist=10m", "-o", fmt.Sprintf("ControlPath=%s/%x", socketDir, sum[:10]))
+	}
+	return args
+}
+
+// socketDir returns a short, private folder for shared connections, or "" if there can be none.
+func socketDir(goos string) string {
+	if goos == "windows" { // its ssh cannot share a connection
+		return ""
+	}
+	dir := fmt.Sprintf("/tmp/sortie-%d", os.Getuid())
+	if _ = os.Mkdir(dir, 0o700); !process.IsPrivateDir(dir) {
+		return ""
+	}
+	return dir
+}

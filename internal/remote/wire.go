@@ -1,0 +1,110 @@
+// Package remote carries a target over the system's ssh: HTTP/2 on the standard
+// input and output of a runner, which gives streams, cancellation and flow control.
+//
+// Both ends are always the same build, so the protocol has no versions.
+package remote
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/target"
+)
+
+// The defaults would stall a far link long before ssh's own window does.
+var tuning = &http.HTTP2Config{
+	MaxConcurrentStreams: 1000, MaxReadFrameSize: 256 << 10,
+	MaxReceiveBufferPerConnection: 4<<20 - 1, MaxReceiveBufferPerStream: 4<<20 - 1,
+}
+
+func protocols() *http.Protocols {
+	var p http.Protocols
+	p.SetUnencryptedHTTP2(true)
+	return &p
+}
+
+// sentinels are the errors that callers test for, and that must survive the trip.
+var sentinels = []error{fs.ErrNotExist, fs.ErrExist, fs.ErrInvalid, backend.ErrUnknownOutcome}
+
+// A wireError is an error from the other end.
+type wireError struct {
+	Problems  problem.List `json:"problems"`
+	Sentinels []int        `json:"sentinels"`
+}
+
+func toWire(err error) *wireError {
+	e := &wireError{Problems: problem.From(err)}
+	for i, sentinel := range sentinels {
+		if errors.Is(err, sentinel) {
+			e.Sentinels = append(e.Sentinels, i)
+		}
+	}
+	return e
+}
+
+func (e *wireError) Error() string { return e.Problems.Error() }
+func (e *wireError) Unwrap() error { return e.Problems }
+
+func (e *wireError) Is(other error) bool {
+	return slices.ContainsFunc(e.Sentinels, func(i int) bool { return errors.Is(sentinels[i], other) })
+}
+
+// A frame is one item of a watch. A chunk's data follows it as raw bytes.
+type frame struct {
+	Update target.Update `json:"update"`
+	Error  *wireError    `json:"error,omitempty"`
+}
+
+func writeFrame(w io.Writer, f frame) error {
+	head, err := json.Marshal(f)
+	if err != nil {
+		return err
+	}
+	var data []byte
+	if f.Update.Chunk != nil {
+		data = f.Update.Chunk.Data
+	}
+	sizes := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(len(head))), uint32(len(data)))
+	_, err = (&net.Buffers{sizes, head, data}).WriteTo(w)
+	return err
+}
+
+func readFrame(r io.Reader) (f frame, err error) {
+	var sizes [8]byte
+	if _, err := io.ReadFull(r, sizes[:]); err != nil {
+		return f, err
+	}
+	headSize := binary.BigEndian.Uint32(sizes[:])
+	body := make([]byte, int(headSize)+int(binary.BigEndian.Uint32(sizes[4:])))
+	if _, err := io.ReadFull(r, body); err != nil {
+		return f, fmt.Errorf("reading a frame: %w", err)
+	}
+	if err = json.Unmarshal(body[:headSize], &f); f.Update.Chunk != nil {
+		f.Update.Chunk.Data = body[headSize:]
+	}
+	return f, err
+}
+
+// A pipeConn is a pair of pipes that passes for a network connection.
+type pipeConn struct {
+	io.Reader
+	io.Writer
+	close func()
+}
+
+func (c pipeConn) Close() error                   { c.close(); return nil }
+func (pipeConn) LocalAddr() net.Addr              { return &net.UnixAddr{Name: "ssh"} }
+func (pipeConn) RemoteAddr() net.Addr             { return &net.UnixAddr{Name: "ssh"} }
+func (pipeConn) SetDeadline(time.Time) error      { return nil }
+func (pipeConn) SetReadDeadline(time.Time) error  { return nil }
+func (pipeConn) SetWriteDeadline(time.Time) error { return nil }

@@ -1,0 +1,89 @@
+package run
+
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+
+	"github.com/sortie/sortie/internal/plan"
+)
+
+// EventKind says which fields of an Event matter. Readers skip kinds that they do not know.
+type EventKind string
+
+// The kinds of event.
+const (
+	// Waiting: the leader waits for what Text names.
+	Waiting EventKind = "waiting"
+	// Started: the attempt began, after Requeues requeues.
+	Started EventKind = "started"
+	// Arrived: Node met the leader from the host named by Text.
+	Arrived EventKind = "arrived"
+	// Stepped: Node began the step named by Text, which ends its previous one.
+	Stepped EventKind = "step"
+	// Restarted: Process exited with Code and will be started again.
+	Restarted EventKind = "restarted"
+	// Exited: Process exited with Code, of its own accord.
+	Exited EventKind = "exited"
+	// Stopped: Process exited with Code after the attempt's outcome was settled.
+	Stopped EventKind = "stopped"
+	// Noted: Text is a warning for the user.
+	Noted EventKind = "note"
+	// Ended: the attempt is over and its files are stored.
+	Ended EventKind = "ended"
+)
+
+// The steps that every node takes. Setup steps lie between the first two.
+const (
+	StepUnpack = "unpack"
+	StepRun    = "run"
+	StepSave   = "save"
+)
+
+// An Event is a line of an attempt's events journal. Its place there gives its
+// order; its time is only for display.
+type Event struct {
+	Kind     EventKind     `json:"kind"`
+	Time     time.Time     `json:"time"`
+	Node     int           `json:"node,omitempty"`
+	Process  *plan.Process `json:"process,omitempty"`
+	Code     int           `json:"code,omitempty"`
+	Text     string        `json:"text,omitempty"`
+	Requeues int           `json:"requeues,omitempty"`
+	Outcome  *Outcome      `json:"outcome,omitempty"`
+	// Final is set on the Ended event that also ends the run.
+	Final bool `json:"final,omitempty"`
+}
+
+// parseEvents returns the events in the whole lines of data, and the length of those lines.
+func parseEvents(data []byte) (events []Event, used int) {
+	used = bytes.LastIndexByte(data, '\n') + 1
+	for line := range bytes.Lines(data[:used]) {
+		var e Event
+		if json.Unmarshal(line, &e) == nil { // a crash can leave a torn line
+			events = append(events, e)
+		}
+	}
+	return events, used
+}
+
+// An Attempt is the events of one attempt.
+type Attempt []Event
+
+// Last returns the attempt's last event of a kind, or nil.
+func (a Attempt) Last(kind EventKind) *Event {
+	for i := len(a) - 1; i >= 0; i-- {
+		if a[i].Kind == kind {
+			return &a[i]
+		}
+	}
+	return nil
+}
+
+// Outcome returns how the attempt ended, or nil if it has not said.
+func (a Attempt) Outcome() *Outcome {
+	if end := a.Last(Ended); end != nil {
+		return end.Outcome
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package run
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+)
+
+// SubmitPatience is how long a submit may be in flight before its absence from
+// the scheduler means that it never arrived.
+const SubmitPatience = 5 * time.Minute
+
+// Fold says where a run stands. It is pure. status must have been asked for
+// before the record was read, or the end of a run could pass for its loss.
+//
+// If the platform has ended a run that has no result, Fold also returns the
+// result to record, since schedulers forget.
+func Fold(r *Record, status backend.Status, now time.Time) (View, *Result) {
+	v := View{
+		Summary: Summarize(r.Plan), Command: r.Plan.Roles[0].Command.String(),
+		GitCommit: r.Plan.GitCommit, RerunOf: r.Plan.RerunOf,
+	}
+	v.Attempt = max(1, len(r.Attempts))
+	v.SetNative(cmp.Or(r.Key().Native, status.Native))
+	for _, attempt := range r.Attempts {
+		for _, e := range attempt {
+			if e.Kind == Started && v.Started == nil {
+				v.Started = &e.Time
+			} else if e.Kind == Noted {
+				v.Warnings = append(v.Warnings, e.Text)
+			}
+		}
+	}
+
+	result, unrecorded := r.Result, (*Result)(nil)
+	if result == nil && isOver(r, status, now) {
+		result = verdict(r, status, now)
+		unrecorded = result
+	}
+	if result != nil {
+		v.Conclude(*result)
+		v.Cause = result.Cause
+	} else {
+		v.State, v.Message = liveState(r, status)
+	}
+	v.Timeline, v.Roles = timeline(r, v.Summary), roles(r, v.State)
+	return v, unrecorded
+}
+
+func isOver(r *Record, status backend.Status, now time.Time) bool {
+	if status.Phase == backend.Absent && r.Key().Native == "" && !r.Cancelled {
+		since := r.Plan.Created
+		if r.Intent != nil {
+			since = r.Intent.Time
+		}
+		return now.Sub(since) > SubmitPatience
+	}
+	return status.Phase == backend.Ended || status.Phase == backend.Absent
+}
+
+func liveState(r *Record, status backend.Status) (State, string) {
+	attempt := r.Current()
+	started, ended := attempt.Last(Started), attempt.Last(Ended)
+	// A status from before the attempt began has not counted more requeues than it.
+	requeued := started != nil && status.Phase == backend.Queued && status.Requeues > started.Requeues
+	switch {
+	case started != nil && !requeued && (ended == nil || ended.Final || !r.Plan.MayRepeat()):
+		return Running, ""
+	case started == nil && attempt.Last(Waiting) != nil:
+		return Queued, attempt.Last(Waiting).Text
+	case status.Phase == backend.Queued && (started == nil || requeued):
+		return Queued, status.Detail
+	case started != nil, r.Key().Native != "", status.Phase == backend.Running:
+		return Queued, ""
+	}
+	return Preparing, ""
+}
+
+// verdict explains a run whose job is gone and whose runner left no result.
+func verdict(r *Record, status backend.Status, now time.Time) *Result {
+	attempt := r.Current()
+	ended := attempt.Last(Ended)
+	if ended != nil {
+		now = ended.Time
+	}
+	var outcome Outcome
+	switch said := attempt.Outcome(); {
+	case said != nil && ended.Final:
+		outcome = *said
+	case r.Cancelled:
+		outcome = Imposed(backend.Cancelled, "cancelled")
+	case status.Reason != "":
+		outcome = Imposed(status.Reason, "%s", status.Detail)
+	case said != nil:
+		outcome = *said
+	case r.Key().Native == "" && status.Phase == backend.Absent:
+		outcome = Imposed("", "the submit was interrupted, and the job was never queued")
+	case status.Phase == backend.Absent:
+		outcome = Imposed("", "%s", cmp.Or(status.Detail, "the job is gone and left no result"))
+	case len(r.Attempts) == 0:
+		outcome = Imposed(backend.SetupFailed, "the runner never started: %s", status.Detail)
+	default:
+		outcome = Imposed(backend.NodeLost, "the runner died: %s", status.Detail)
+	}
+	return &Result{outcome, now}
+}

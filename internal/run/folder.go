@@ -1,0 +1,164 @@
+// Package run defines the run folder, which is the truth about a run, and how a
+// state follows from it.
+package run
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/process"
+)
+
+// Dir is the store's folder of runs.
+const Dir = "runs"
+
+// Folder is a run's id, and names every key of the run.
+type Folder string
+
+// Key returns the key of something in the folder.
+func (f Folder) Key(name string) string { return f.Root() + "/" + name }
+
+// Root holds all the rest.
+func (f Folder) Root() string { return Dir + "/" + string(f) }
+
+// Plan holds the plan.Plan.
+func (f Folder) Plan() string { return f.Key("plan.json") }
+
+// Cancel exists once the user has cancelled the run.
+func (f Folder) Cancel() string { return f.Key("cancel") }
+
+// Result holds the Result. Whoever creates it decides how the run ended.
+func (f Folder) Result() string { return f.Key("result.json") }
+
+// Launch holds what belongs to one native job.
+func (f Folder) Launch(n int) string { return f.Key("launches/" + strconv.Itoa(n)) }
+
+// Intent is claimed just before a submit.
+func (f Folder) Intent(n int) string { return f.Launch(n) + "/intent" }
+
+// Receipt holds the backend.Receipt of a submit.
+func (f Folder) Receipt(n int) string { return f.Launch(n) + "/receipt" }
+
+// Owner is claimed by the one job that may execute the launch.
+func (f Folder) Owner(n int) string { return f.Launch(n) + "/owner" }
+
+// Waited holds the last reason that the scheduler gave for waiting.
+func (f Folder) Waited(n int) string { return f.Launch(n) + "/waited" }
+
+// RunnerLogName is the file in a launch's folder that takes the runner's and the scheduler's own messages.
+const RunnerLogName = "runner.log"
+
+// RunnerLog is the key of RunnerLogName.
+func (f Folder) RunnerLog(n int) string { return f.Launch(n) + "/" + RunnerLogName }
+
+// Attempts holds a folder for each attempt.
+func (f Folder) Attempts() string { return f.Key("attempts") }
+
+// Attempt is claimed by the leader that runs attempt n.
+func (f Folder) Attempt(n int) string { return fmt.Sprintf("%s/%d/claim", f.Attempts(), n) }
+
+// Events is the journal of an attempt's events. The leader writes for all nodes.
+func (f Folder) Events(n int) string { return fmt.Sprintf("%s/%d/events/lead", f.Attempts(), n) }
+
+// Logs holds an attempt's logs.
+func (f Folder) Logs(n int) string { return fmt.Sprintf("%s/%d/logs", f.Attempts(), n) }
+
+// Log is the journal of one process's output.
+func (f Folder) Log(n int, p plan.Process) string { return f.Logs(n) + "/" + LogName(p) }
+
+// LogName is a log's name in Logs.
+func LogName(p plan.Process) string { return fmt.Sprintf("%s.%d", p.Role, p.Index) }
+
+// Outputs is the name of the mirror of $SORTIE_OUTPUT.
+const Outputs = "outputs"
+
+// Work returns the name of the mirror of a node's working folder.
+func Work(node int) string {
+	if node == 0 {
+		return "work"
+	}
+	return "work." + strconv.Itoa(node)
+}
+
+// IsMirror reports whether name is Outputs, or one that Work returns.
+func IsMirror(name string) bool {
+	node, _ := strconv.Atoi(strings.TrimPrefix(name, "work."))
+	return name == Outputs || name == Work(node)
+}
+
+// Inherited holds the mirrors of a run from another target, until the submit has taken them over.
+func (f Folder) Inherited() string { return f.Key("inherited") }
+
+// FirstLaunch is the launch that a submit makes.
+const FirstLaunch = 1
+
+// Intent records that a submit was about to be sent.
+type Intent struct {
+	Time time.Time `json:"time"`
+}
+
+// Owner is the job that executes a launch.
+type Owner struct {
+	Native  string           `json:"native"`
+	Host    string           `json:"host"`
+	Process process.Identity `json:"process"`
+}
+
+// State is where a run stands. The list is closed, and public.
+type State string
+
+// The states.
+const (
+	Preparing State = "preparing"
+	Queued    State = "queued"
+	Running   State = "running"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	Cancelled State = "cancelled"
+	Lost      State = "lost"
+)
+
+// States lists them in order.
+var States = []State{Preparing, Queued, Running, Succeeded, Failed, Cancelled, Lost}
+
+// Final reports whether a run in this state has ended.
+func (s State) Final() bool { return s == Succeeded || s == Failed || s == Cancelled || s == Lost }
+
+// The exit codes of endings that are not the job's own.
+const (
+	ExitTimeLimit = 124
+	ExitSortie    = 125
+	ExitCancelled = 130
+	ExitKilled    = 137
+)
+
+// An Outcome is how an attempt, or a run, ended.
+type Outcome struct {
+	// Reason is empty if the runner vanished and nobody knows why.
+	Reason   backend.Reason `json:"reason"`
+	ExitCode int            `json:"exit_code"`
+	Message  string         `json:"message,omitempty"`
+	// Cause is the process that failed first, whose log explains the outcome.
+	Cause *plan.Process `json:"cause,omitempty"`
+}
+
+// Imposed returns the outcome of an ending that came from outside the job.
+func Imposed(reason backend.Reason, format string, args ...any) Outcome {
+	code, ok := map[backend.Reason]int{
+		backend.TimeLimit: ExitTimeLimit, backend.Cancelled: ExitCancelled, backend.OutOfMemory: ExitKilled,
+	}[reason]
+	if !ok {
+		code = ExitSortie
+	}
+	return Outcome{Reason: reason, ExitCode: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// A Result is the end of a run.
+type Result struct {
+	Outcome
+	Time time.Time `json:"time"`
+}

@@ -1,0 +1,95 @@
+package run
+
+import (
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/plan"
+)
+
+// A Summary is a run as `ls` shows it. Its JSON is a public format.
+type Summary struct {
+	ID       string         `json:"id"`
+	Name     string         `json:"name"`
+	Target   string         `json:"target"`
+	State    State          `json:"state"`
+	Reason   backend.Reason `json:"reason"`
+	ExitCode *int           `json:"exit_code"`
+	Attempt  int            `json:"attempt"`
+	Snapshot string         `json:"snapshot"`
+	NativeID string         `json:"native_id"`
+	Created  time.Time      `json:"created"`
+	Started  *time.Time     `json:"started"`
+	Ended    *time.Time     `json:"ended"`
+	// Message says why the run waits, or how it ended.
+	Message string `json:"message"`
+}
+
+// A View is a run as `status` shows it. Its JSON is a public format.
+type View struct {
+	Summary
+	Command   string        `json:"command"`
+	GitCommit string        `json:"git_commit,omitempty"`
+	RerunOf   string        `json:"rerun_of,omitempty"`
+	Cause     *plan.Process `json:"cause,omitempty"`
+	Timeline  []Step        `json:"timeline"`
+	Roles     []RoleView    `json:"roles"`
+	Warnings  []string      `json:"warnings,omitempty"`
+	// LastLines ends the log that explains a failed run.
+	LastLines []string `json:"last_lines,omitempty"`
+}
+
+// A Step is a row of the timeline.
+type Step struct {
+	Attempt int        `json:"attempt"`
+	Name    string     `json:"name"`
+	Detail  string     `json:"detail,omitempty"`
+	Started time.Time  `json:"started"`
+	Ended   *time.Time `json:"ended"`
+}
+
+// The timeline's rows that are not steps of a node.
+const (
+	StepSubmitted = "submitted"
+	StepQueued    = "queued"
+	StepEnded     = "ended"
+)
+
+// A RoleView counts a role's processes in the latest attempt.
+type RoleView struct {
+	Name      string `json:"name"`
+	Primary   bool   `json:"primary"`
+	Nodes     int    `json:"num_nodes"`
+	Processes int    `json:"processes"`
+	Running   int    `json:"running"`
+	Succeeded int    `json:"succeeded"`
+	Failed    int    `json:"failed"`
+	// Stopped counts those that ended as a consequence of the attempt's end.
+	Stopped  int      `json:"stopped"`
+	Restarts int      `json:"restarts"`
+	Hosts    []string `json:"hosts"`
+}
+
+// Summarize returns the summary of a run that is yet to be submitted.
+func Summarize(p *plan.Plan) Summary {
+	return Summary{ID: p.ID, Name: p.Name, Target: p.Target.Name, State: Preparing, Attempt: 1, Snapshot: p.Snapshot.ID, Created: p.Created}
+}
+
+// SetNative takes a backend's id for the job, less the cluster's name that may follow it.
+func (s *Summary) SetNative(native string) { s.NativeID, _, _ = strings.Cut(native, ";") }
+
+// Conclude sets the fields of a run that has ended.
+func (s *Summary) Conclude(r Result) {
+	s.Reason, s.ExitCode, s.Message, s.Ended = r.Reason, &r.ExitCode, r.Message, &r.Time
+	switch {
+	case r.Reason == "":
+		s.State, s.Reason = Lost, backend.NodeLost
+	case r.Reason == backend.Cancelled:
+		s.State = Cancelled
+	case r.Reason == backend.Exited && r.ExitCode == 0:
+		s.State = Succeeded
+	default:
+		s.State = Failed
+	}
+}

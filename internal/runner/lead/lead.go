@@ -1,0 +1,122 @@
+// Package lead is the runner's part that a backend starts. It starts the nodes,
+// decides how each attempt ends and whether another follows, and writes the result.
+package lead
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/dir"
+)
+
+// Config is what the leader is told when it is started.
+type Config struct {
+	Store      dir.Store
+	Plan       *plan.Plan
+	Launch     int
+	Allocation backend.Allocation
+	// EvictionGrace is how long processes may take once the platform has sent TERM.
+	EvictionGrace time.Duration
+}
+
+type leader struct {
+	Config
+	folder run.Folder
+	// evicted ends when the leader is sent TERM; ctx never does, so that saving goes on.
+	evicted, ctx context.Context
+}
+
+// Run leads a run for as long as this job lasts, and returns the job's exit code.
+func Run(evicted context.Context, c Config) (int, error) {
+	l := &leader{Config: c, folder: run.Folder(c.Plan.ID), evicted: evicted, ctx: context.WithoutCancel(evicted)}
+	if owns, err := l.claimLaunch(); !owns {
+		return 0, err
+	}
+	record, err := run.Read(l.ctx, c.Store, c.Plan.ID)
+	if err != nil || record.Result != nil {
+		return 0, err
+	}
+	var past []*run.Outcome
+	for _, attempt := range record.Attempts {
+		past = append(past, attempt.Outcome())
+	}
+	if outcome := refusal(c.Plan, past); outcome != nil {
+		return l.conclude(*outcome)
+	}
+
+	for {
+		if l.cancelled() {
+			return l.conclude(run.Imposed(backend.Cancelled, "cancelled"))
+		}
+		if err := c.Store.Create(l.ctx, l.folder.Attempt(len(past)+1), nil); err != nil {
+			return 0, err
+		}
+		end, err := l.attempt(past)
+		if end.Final {
+			code, concludeErr := l.conclude(*end.Outcome)
+			return code, errors.Join(err, concludeErr)
+		}
+		if err != nil || evicted.Err() != nil {
+			// Whether this was scancel or a preemption is the platform's to say, and to act on.
+			return end.Outcome.ExitCode, err
+		}
+		switch err := l.requeue(); {
+		case err == nil:
+			return 0, nil
+		case !errors.Is(err, errors.ErrUnsupported) && end.Outcome.Reason == backend.TimeLimit:
+			end.Outcome.Message += fmt.Sprintf(", and could not be requeued (%v); `sortie rerun --resume` goes on from here", err)
+			return l.conclude(*end.Outcome)
+		}
+		past = append(past, end.Outcome)
+	}
+}
+
+// claimLaunch makes sure that a submit that was sent twice runs once.
+func (l *leader) claimLaunch() (owns bool, err error) {
+	var self, owner run.Owner
+	self.Native, _ = l.Allocation.Job()
+	self.Host, _ = os.Hostname()
+	self.Process, _ = process.Identify(os.Getpid())
+	key := l.folder.Owner(l.Launch)
+	if err := store.CreateJSON(l.ctx, l.Store, key, self); !errors.Is(err, fs.ErrExist) {
+		return err == nil, err
+	}
+	err = store.GetJSON(l.ctx, l.Store, key, &owner)
+	return err == nil && owner.Native == self.Native, err // a requeued job keeps its id
+}
+
+func (l *leader) cancelled() bool {
+	cancelled, _ := run.IsCancelled(l.ctx, l.Store, l.folder) // a cancel also sends TERM
+	return cancelled
+}
+
+func (l *leader) requeue() (err error) {
+	pause := backoff.Backoff{Min: time.Second, Max: 4 * time.Second}
+	for range 3 {
+		if err = l.Allocation.Requeue(l.ctx); err == nil || errors.Is(err, errors.ErrUnsupported) {
+			break
+		}
+		if pause.Wait(l.evicted) != nil {
+			return nil // the platform has taken the job back after all
+		}
+	}
+	return err
+}
+
+func (l *leader) conclude(o run.Outcome) (int, error) {
+	err := store.CreateJSON(l.ctx, l.Store, l.folder.Result(), run.Result{Outcome: o, Time: time.Now()})
+	if errors.Is(err, fs.ErrExist) {
+		err = nil
+	}
+	return o.ExitCode, err
+}

@@ -1,0 +1,101 @@
+package lead
+
+import (
+	"context"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/runner/link"
+	"github.com/sortie/sortie/internal/runner/node"
+	"github.com/sortie/sortie/internal/shell"
+)
+
+// A crew is the processes that start the nodes: the nodes themselves, or the platform's launchers.
+type crew struct {
+	listener net.Listener
+	children []*process.Child
+	// beside is set if the nodes run on the leader's machine.
+	beside []int
+}
+
+// startNodes opens the leader's port and starts every node.
+func (m *meeting) startNodes(env shell.Environ, hold []*os.File) (c *crew, err error) {
+	c = &crew{}
+	listenOn, names := "127.0.0.1:0", []string{"127.0.0.1"}
+	if m.Allocation.Distributed() {
+		listenOn, names = ":0", ownNames()
+	}
+	if c.listener, err = net.Listen("tcp", listenOn); err != nil {
+		return c, err
+	}
+	key := link.NewKey()
+	if err := key.Serve(c.listener, m.Plan.Limits.Silence, m.relay); err != nil {
+		return c, err
+	}
+	for i, name := range names {
+		names[i] = net.JoinHostPort(name, strconv.Itoa(c.listener.Addr().(*net.TCPAddr).Port))
+	}
+	args := []string{
+		"--root", string(m.Store), "--run", m.Plan.ID, "--attempt", strconv.Itoa(m.number),
+		"--leader", strings.Join(names, ","), "--eviction-grace", m.EvictionGrace.String(),
+	}
+	secret := shell.Environ{link.KeyVariable: string(key)}
+
+	if !m.Allocation.Distributed() {
+		for number := range m.nodes {
+			c.beside = append(c.beside, number)
+		}
+		c.children, err = node.Launcher{Plan: m.Plan, Args: args, Env: env.With(secret), Hold: hold}.Start(c.beside)
+		return c, err
+	}
+	argv, err := process.Runner(append([]string{"machine"}, args...)...)
+	if err != nil {
+		return c, err
+	}
+	commands, err := m.Allocation.Spread(argv)
+	for i := 0; err == nil && i < len(commands); i++ {
+		cmd := commands[i]
+		cmd.Env, cmd.Stdout, cmd.Stderr = shell.Parse(cmd.Env).With(secret).List(), os.Stdout, os.Stderr
+		var child *process.Child
+		if child, err = process.Start(cmd); err == nil {
+			c.children = append(c.children, child)
+		}
+	}
+	return c, err
+}
+
+// ownNames lists the ways to reach this host, best first: a name gives the
+// network that the site means, but not every site's names resolve.
+func ownNames() []string {
+	host, _ := os.Hostname()
+	names := []string{host}
+	addresses, _ := net.InterfaceAddrs()
+	for _, address := range addresses {
+		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
+			names = append(names, network.IP.String())
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
+
+// dismiss waits for the crew to leave, and ends whatever does not.
+func (m *meeting) dismiss(c *crew) {
+	if c.listener != nil {
+		_ = c.listener.Close() // turns away a node that comes late
+	}
+	// Only a node that the leader has lost can still be busy, stopping and saving by itself.
+	ctx, cancel := context.WithTimeout(m.ctx, link.StopGrace+5*time.Second)
+	defer cancel()
+	for _, child := range c.children {
+		child.WaitOrKill(ctx)
+	}
+	process.StopAll(0, c.children...)
+	for _, number := range c.beside {
+		node.RemoveWorkspace(m.Plan, number)
+	}
+}

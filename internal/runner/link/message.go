@@ -1,0 +1,69 @@
+// Package link is the connection between a run's leader and each of its nodes.
+package link
+
+import (
+	"time"
+
+	"github.com/sortie/sortie/internal/run"
+)
+
+// Kind says what a message means. An attempt goes:
+//
+//	node:    Hello          Ready         Booted          ...         Done
+//	leader:        Roster          Boot          Start    Warn  Stop
+type Kind int
+
+// The kinds of message.
+const (
+	ping Kind = iota
+	// Hello: Node has arrived, as Member.
+	Hello
+	// Roster: all have arrived, and are listed in Members.
+	Roster
+	// Ready: the node has unpacked and run its setup.
+	Ready
+	// Boot: start the services, and whatever the framework needs.
+	Boot
+	// Booted: those are up.
+	Booted
+	// Start: start the processes.
+	Start
+	// Happened: Event is for the journal.
+	Happened
+	// Failed: the node cannot go on, because of Outcome.
+	Failed
+	// Warn: the time limit is near; send the resume signal.
+	Warn
+	// Warned: Count processes were sent it.
+	Warned
+	// Stop: end the processes within Grace, then save. With Checkpoint, send the resume signal first.
+	Stop
+	// Done: Count files were saved; Text says what could not be.
+	Done
+)
+
+// A Message passes between the leader and a node.
+type Message struct {
+	Kind       Kind          `json:"kind"`
+	Node       int           `json:"node,omitempty"`
+	Member     Member        `json:"member,omitzero"`
+	Members    []Member      `json:"members,omitempty"`
+	Event      run.Event     `json:"event,omitzero"`
+	Outcome    run.Outcome   `json:"outcome,omitzero"`
+	Grace      time.Duration `json:"grace,omitempty"`
+	Checkpoint bool          `json:"checkpoint,omitempty"`
+	Count      int           `json:"count,omitempty"`
+	Text       string        `json:"text,omitempty"`
+}
+
+// A Member is where a node can be reached.
+type Member struct {
+	Host string `json:"host"`
+	IP   string `json:"ip,omitempty"`
+	// Port is for SORTIE_<ROLE>_ADDR, and FrameworkPorts for the framework.
+	Port           int   `json:"port"`
+	FrameworkPorts []int `json:"framework_ports,omitempty"`
+}
+
+// StopGrace is how long processes have between TERM and KILL, when nothing presses.
+const StopGrace = 10 * time.Second

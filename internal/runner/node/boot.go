@@ -1,0 +1,119 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"runtime"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/runner/rendezvous"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// servicePatience is how long the processes wait for a service to open its port.
+const servicePatience = time.Minute
+
+// boot starts what must be up before the role's processes: Ray, and the services.
+func (n *node) boot(ctx context.Context) error {
+	if n.self.Role.Framework == plan.Ray {
+		n.step("start Ray")
+		if err := n.startRay(ctx); err != nil {
+			return err
+		}
+	}
+	if n.self.Rank > 0 {
+		return nil
+	}
+	for _, service := range n.self.Role.Services {
+		n.step("start " + service.Name)
+		if err := n.startService(ctx, service); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// startService never fails the run over the service itself: training outranks a viewer.
+func (n *node) startService(ctx context.Context, s plan.Service) error {
+	log, err := n.logs.open(plan.Process{Role: s.Name}, nil)
+	if err != nil {
+		return err
+	}
+	alive, ended := context.WithCancel(ctx)
+	_, wait := n.start(ctx, program{command: s.Command, env: n.env, log: log})
+	n.tasks.Go(func() {
+		defer ended()
+		if exit := wait(); exit.Code != 0 && ctx.Err() == nil {
+			n.note("the service %s %s; the run goes on without it", s.Name, exit)
+		}
+	})
+	listening := func() bool {
+		for _, host := range []string{"localhost", n.seat.Members[n.Number].IP} {
+			if conn, err := net.DialTimeout("tcp", net.JoinHostPort(host, strconv.Itoa(s.Port)), time.Second); err == nil {
+				return conn.Close() == nil
+			}
+		}
+		return false
+	}
+	if s.Port != 0 && !backoff.Until(alive, servicePatience, listening) && alive.Err() == nil {
+		n.note("the service %s has not opened port %d; the run starts without waiting longer", s.Name, s.Port)
+	}
+	return nil
+}
+
+// openRayLog opens the log of this node's Ray daemon, and watches it for the line that says it is up.
+func (n *node) openRayLog() (*os.File, error) {
+	if n.rayUp == nil {
+		n.rayUp = make(chan struct{})
+	}
+	up := sync.OnceFunc(func() { close(n.rayUp) })
+	var recent []byte
+	return n.logs.open(plan.Process{Role: plan.Ray, Index: n.Number}, func(data []byte) {
+		recent = append(recent[max(0, len(recent)-len(rendezvous.RayReady)):], data...)
+		if bytes.Contains(recent, []byte(rendezvous.RayReady)) {
+			up()
+		}
+	})
+}
+
+func (n *node) startRay(ctx context.Context) error {
+	log, err := n.openRayLog()
+	if err != nil {
+		return err
+	}
+	command := plan.Command{Words: text.Convert[text.Raw](n.seat.RayCommand(runtime.NumCPU()))}
+	env := n.env.With(n.seat.RayVariables()).Without("RAY_ADDRESS")
+	env["PYTHONUNBUFFERED"] = "1"
+	_, wait := n.start(ctx, program{command: command, env: env, log: log})
+	n.tasks.Go(func() {
+		exit := wait()
+		if ctx.Err() != nil {
+			return
+		}
+		outcome := run.Imposed(backend.SetupFailed, "`ray start` on %s %s", n.self, exit)
+		select {
+		case <-n.rayUp:
+			outcome.Reason = backend.NodeLost
+		default:
+		}
+		outcome.Cause = &plan.Process{Role: plan.Ray, Index: n.Number}
+		n.fail(outcome)
+	})
+	select {
+	case <-n.rayUp:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(n.Plan.Limits.Arrival):
+		return fmt.Errorf("the node did not join the Ray cluster within %s", n.Plan.Limits.Arrival)
+	}
+}

@@ -1,0 +1,68 @@
+package node
+
+import (
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+
+	"github.com/sortie/sortie/internal/gpu"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/shell"
+)
+
+// A Launcher starts the nodes that share one machine, each as a process of its own.
+type Launcher struct {
+	Plan *plan.Plan
+	// Args are the flags that every node of the attempt takes.
+	Args []string
+	// Env is what nodes start with. The GPUs that it makes visible are dealt out among them.
+	Env shell.Environ
+	// Hold lists files to keep open for as long as any node lives.
+	Hold []*os.File
+}
+
+// Start starts the numbered nodes, and returns those that it did start.
+func (l Launcher) Start(numbers []int) ([]*process.Child, error) {
+	var children []*process.Child
+	envs := l.dealGPUs(numbers)
+	for i, number := range numbers {
+		argv, err := process.Runner(append([]string{"node", "--node", strconv.Itoa(number)}, l.Args...)...)
+		if err != nil {
+			return children, err
+		}
+		cmd := exec.Command(argv[0], argv[1:]...)
+		cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = envs[i].List(), os.Stdin, os.Stdout, os.Stderr, l.Hold
+		child, err := process.Start(cmd)
+		if err != nil {
+			return children, err
+		}
+		children = append(children, child)
+	}
+	return children, nil
+}
+
+// dealGPUs gives each node its own GPUs, going round again if there are too few.
+func (l Launcher) dealGPUs(numbers []int) []shell.Environ {
+	visible, limited := l.Env[gpu.Visible]
+	pool, next := gpu.Split(visible), 0
+	nodes, envs := l.Plan.Nodes(), make([]shell.Environ, len(numbers))
+	for i, number := range numbers {
+		wanted := nodes[number].Role.Resources.GPUs
+		switch {
+		case wanted > 0 && len(pool) > 0:
+			var own []string
+			for range min(wanted, len(pool)) {
+				own, next = append(own, pool[next%len(pool)]), next+1
+			}
+			envs[i] = l.Env.With(shell.Environ{gpu.Visible: strings.Join(own, ",")})
+		// On a cluster that does not fence GPUs off, those in sight are other people's.
+		case wanted == 0 && (l.Plan.WantsGPUs() || l.Plan.Target.Kind == plan.Slurm && !limited):
+			envs[i] = l.Env.With(shell.Environ{gpu.Visible: ""})
+		default:
+			envs[i] = l.Env
+		}
+	}
+	return envs
+}

@@ -1,0 +1,123 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// A program is a command that the node runs in the job's folder.
+type program struct {
+	command plan.Command
+	env     shell.Environ
+	log     *os.File
+	// ofRole marks the role's own processes, which get the resume signal and any stdin.
+	ofRole bool
+}
+
+// start starts p, unless the node is stopping. A command that cannot start
+// has no child, and fails as it would in a shell: with a line in its log, and 127 or 126.
+func (n *node) start(ctx context.Context, p program) (child *process.Child, wait func() process.Exit) {
+	argv := text.Convert[string](p.command.Words)
+	if p.command.Script != "" {
+		argv = shell.ScriptCommand(p.env, string(p.command.Script))
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if ctx.Err() != nil {
+		return nil, func() process.Exit { return process.Exit{Code: 128 + int(syscall.SIGTERM)} }
+	}
+	child, err := n.exec(argv, p)
+	if errors.Is(err, syscall.ENOEXEC) { // a script with no #! line
+		child, err = n.exec(shell.ScriptCommand(p.env, text.Quote(argv...)), p)
+	}
+	if err != nil {
+		code, why := 126, errors.Unwrap(err)
+		if errors.Is(err, exec.ErrNotFound) {
+			code, why = 127, errors.New("command not found")
+		} else if errors.Is(err, fs.ErrNotExist) {
+			code, why = 127, errors.New("no such file, or no such interpreter as its #! line names")
+		}
+		fmt.Fprintf(p.log, "sortie: %s: %v\n", argv[0], why)
+		return nil, func() process.Exit { return process.Exit{Code: code} }
+	}
+	n.started = append(n.started, child)
+	if p.ofRole {
+		n.programs = append(n.programs, child)
+	}
+	return child, child.Wait
+}
+
+func (n *node) exec(argv []string, p program) (*process.Child, error) {
+	path, err := process.LookPath(argv[0], p.env["PATH"], n.space.dir)
+	if err != nil {
+		return nil, err
+	}
+	cmd := &exec.Cmd{Path: path, Args: argv, Dir: n.space.dir, Env: p.env.List(), Stdout: p.log, Stderr: p.log}
+	if p.ofRole {
+		cmd.Stdin = os.Stdin // empty, unless the client lent its own to a run's only process
+	}
+	return process.Start(cmd)
+}
+
+func (n *node) startPrograms(ctx context.Context) error {
+	for local := range n.self.Procs() {
+		id := plan.Process{Role: n.self.Role.Name, Index: n.self.FirstIndex() + local}
+		log, err := n.logs.open(id, nil)
+		if err != nil {
+			return err
+		}
+		p := program{command: n.self.Role.Command, env: n.env.With(n.seat.ProcessVariables(local)), log: log, ofRole: true}
+		n.tasks.Go(func() { n.supervise(ctx, id, p) })
+	}
+	return nil
+}
+
+// supervise runs one process of the role, again after a failure while its role allows.
+func (n *node) supervise(ctx context.Context, id plan.Process, p program) {
+	oomKills := process.OOMKills()
+	pause := backoff.Backoff{Min: time.Second, Max: 30 * time.Second}
+	for restarts := 0; ; restarts++ {
+		child, wait := n.start(ctx, p)
+		exit := wait()
+		event := run.Event{Kind: run.Exited, Process: &id, Code: exit.Code}
+		if exit.Code != 0 && restarts < n.self.Role.Restarts && n.mayRestart(ctx) {
+			if child != nil {
+				child.KillGroup() // its data loaders would hold on to memory and ports
+			}
+			n.report(run.Event{Kind: run.Restarted, Process: &id, Code: exit.Code})
+			if pause.Wait(ctx) == nil && n.mayRestart(ctx) {
+				continue
+			}
+		}
+		outcome := run.Outcome{Reason: backend.Exited, ExitCode: exit.Code, Message: exit.String(), Cause: &id}
+		if restarts > 0 {
+			outcome.Message += " after " + text.Count(restarts, "restart")
+		}
+		if exit.Signal() == syscall.SIGKILL && process.OOMKills() > oomKills {
+			outcome.Reason, outcome.Message = backend.OutOfMemory, "ran out of memory and was killed"
+		}
+		event.Outcome = &outcome
+		n.report(event)
+		return
+	}
+}
+
+func (n *node) mayRestart(ctx context.Context) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return ctx.Err() == nil && !n.warned
+}

@@ -1,0 +1,145 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/mirror"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/units"
+)
+
+// A workspace is a node's private, writable copy of the project.
+type workspace struct {
+	private string // holds dir, and only the run's user can enter it
+	dir     string
+	pusher  *mirror.Pusher
+}
+
+// privateDir has the same name in every attempt, since checkpoints record absolute paths.
+func privateDir(p *plan.Plan, node int) string {
+	// Outside a cluster /tmp is often memory, which is no place for checkpoints.
+	base := cmp.Or(os.Getenv("TMPDIR"), "/var/tmp")
+	if p.Target.Kind == plan.Slurm {
+		base = cmp.Or(os.Getenv("SLURM_TMPDIR"), os.TempDir())
+	}
+	if resolved, err := filepath.EvalSymlinks(base); err == nil {
+		base = resolved
+	}
+	return filepath.Join(base, fmt.Sprintf("sortie-%s-%d", p.ID, node))
+}
+
+// RemoveWorkspace clears up after a node that was killed.
+func RemoveWorkspace(p *plan.Plan, node int) {
+	if private := privateDir(p, node); process.IsPrivateDir(private) {
+		_ = dir.RemoveAll(private) // what stays only takes space
+	}
+}
+
+// openWorkspace unpacks the snapshot, then restores node 0's working files, then this node's own.
+func openWorkspace(ctx context.Context, s store.Store, p *plan.Plan, node int) (w *workspace, err error) {
+	RemoveWorkspace(p, node)
+	private := privateDir(p, node)
+	if os.Mkdir(private, 0o700) != nil {
+		if private, err = os.MkdirTemp("", filepath.Base(private)+"-"); err != nil {
+			return nil, err
+		}
+	}
+	w = &workspace{private: private, dir: filepath.Join(private, "work")}
+	if err := w.fill(ctx, s, p, node); err != nil {
+		// A folder that was only partly restored must never be mirrored.
+		return nil, errors.Join(fmt.Errorf("unpacking: %w", err), dir.RemoveAll(private))
+	}
+	return w, nil
+}
+
+func (w *workspace) fill(ctx context.Context, s store.Store, p *plan.Plan, node int) error {
+	if err := os.Mkdir(w.dir, 0o777); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(w.dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	entries, err := snapshot.Manifest(ctx, s, p.Snapshot)
+	if err != nil {
+		return err
+	}
+	// Far enough back that any write by the job shows, however coarse the filesystem's times.
+	unpacked := time.Now().Add(-4 * time.Second).Truncate(2 * time.Second)
+	if err := snapshot.Unpack(ctx, s, entries, root, unpacked); err != nil {
+		return err
+	}
+	var baseline mirror.Listing
+	for _, e := range entries {
+		entry := mirror.Entry{Path: e.Path, Link: e.Link, IsDir: e.Kind == snapshot.Folder}
+		if entry.IsFile() {
+			entry.Size, entry.Modified, entry.Executable = e.Size(), unpacked, e.Kind == snapshot.Executable
+		}
+		baseline.Entries = append(baseline.Entries, entry)
+	}
+
+	restore := func(node int) (string, mirror.Listing, error) {
+		prefix := run.Folder(p.ID).Key(run.Work(node))
+		listing, err := mirror.ReadListing(ctx, s, prefix)
+		if err == nil {
+			err = mirror.Pull(mirror.From(ctx, s, prefix), listing, root, io.Discard)
+		}
+		return prefix, listing, err
+	}
+	if node > 0 {
+		_, shared, err := restore(0)
+		if err != nil {
+			return err
+		}
+		baseline.Entries = append(baseline.Entries, shared.Entries...)
+	}
+	prefix, own, err := restore(node)
+	w.pusher = mirror.NewPusher(s, w.dir, prefix, baseline, own)
+	return err
+}
+
+func (w *workspace) mirrorPeriodically(ctx context.Context, limits plan.Limits, note func(string, ...any)) {
+	var toldOfCap, toldOfError bool
+	for backoff.Sleep(ctx, limits.MirrorInterval) == nil {
+		switch err := w.pusher.Periodic(ctx, limits.MirrorBytes, limits.MirrorFiles); {
+		case err == nil || ctx.Err() != nil:
+		case errors.Is(err, mirror.ErrOverCap):
+			if !toldOfCap {
+				note("the job has written over %s or %d files beside its code; the rest is saved only at its end (see limits.mirror_size and limits.mirror_files)",
+					units.Size(limits.MirrorBytes), limits.MirrorFiles)
+			}
+			toldOfCap = true
+		case !toldOfError:
+			note("%v; sortie will try again", err)
+			toldOfError = true
+		}
+	}
+}
+
+// saveAndRemove saves everything. If it cannot, the folder stays for the user to rescue.
+func (w *workspace) saveAndRemove(ctx context.Context) (changes int, err error) {
+	if err := w.pusher.Final(ctx); err != nil {
+		host, _ := os.Hostname()
+		kept := w.private + ".unsaved"
+		if os.Rename(w.private, kept) != nil {
+			kept = w.private
+		}
+		return w.pusher.Changes, fmt.Errorf("%w (the files are left in %s on %s)", err, kept, host)
+	}
+	_ = dir.RemoveAll(w.private) // what stays only takes space
+	return w.pusher.Changes, nil
+}

@@ -1,0 +1,91 @@
+package rendezvous
+
+import (
+	"encoding/json"
+	"slices"
+	"strconv"
+
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/shell"
+)
+
+// torch sets what torchrun would, and the PET_* defaults that torchrun itself reads.
+func (s Seat) torch(local int) shell.Environ {
+	w, master, itoa := s.world(), s.coordinator(), strconv.Itoa
+	port := itoa(master.FrameworkPorts[0])
+	return shell.Environ{
+		"MASTER_ADDR": master.IP, "MASTER_PORT": port,
+		"RANK": itoa(w.firstRank + local), "WORLD_SIZE": itoa(w.size),
+		"LOCAL_RANK": itoa(local), "LOCAL_WORLD_SIZE": itoa(s.Node.Procs()),
+		"GROUP_RANK": itoa(w.nodeRank), "GROUP_WORLD_SIZE": itoa(len(w.nodes)), "NODE_RANK": itoa(w.nodeRank),
+		"ROLE_NAME": s.Node.Role.Name, "ROLE_RANK": itoa(s.Node.FirstIndex() + local), "ROLE_WORLD_SIZE": itoa(s.Node.Role.Count()),
+		"TORCHELASTIC_RUN_ID": s.Plan.ID, "TORCHELASTIC_RESTART_COUNT": "0", "TORCHELASTIC_MAX_RESTARTS": "0",
+
+		"PET_MASTER_ADDR": master.IP, "PET_MASTER_PORT": port,
+		"PET_NNODES": itoa(len(w.nodes)), "PET_NODE_RANK": itoa(w.nodeRank),
+	}
+}
+
+// TaskTypes are the ones that TensorFlow knows.
+var TaskTypes = []string{"chief", "master", "worker", "ps", "evaluator"}
+
+// taskType names a role's index-th process. There is one chief, so its siblings are workers.
+func taskType(role *plan.Role, index int) string {
+	name := "worker"
+	switch {
+	case role.TaskType != "":
+		name = role.TaskType
+	case slices.Contains(TaskTypes, role.Name):
+		name = role.Name
+	case role.Primary:
+		name = "chief"
+	}
+	if index > 0 && (name == "chief" || name == "master") {
+		return "worker"
+	}
+	return name
+}
+
+func (s Seat) tensorFlow(local int) shell.Environ {
+	type task struct {
+		Type  string `json:"type"`
+		Index int    `json:"index"`
+	}
+	config := struct {
+		Cluster map[string][]string `json:"cluster"`
+		Task    task                `json:"task"`
+	}{Cluster: map[string][]string{}}
+	for _, n := range s.world().nodes {
+		member := s.Members[n.Number]
+		for i, port := range member.FrameworkPorts {
+			name := taskType(n.Role, n.FirstIndex()+i)
+			if n.Number == s.Node.Number && i == local {
+				config.Task = task{name, len(config.Cluster[name])}
+			}
+			config.Cluster[name] = append(config.Cluster[name], address(member, port))
+		}
+	}
+	data, _ := json.Marshal(config) // strings and numbers cannot fail
+	return shell.Environ{"TF_CONFIG": string(data)}
+}
+
+// jax speaks as Slurm would, on every target: JAX has no variables of its own for
+// a process's number, and a bare jax.distributed.initialize() reads Slurm's.
+func (s Seat) jax(local int) shell.Environ {
+	w, coordinator := s.world(), s.coordinator()
+	env := shell.Environ{
+		"JAX_COORDINATOR_ADDRESS": address(coordinator, coordinator.FrameworkPorts[0]),
+		"SLURM_STEP_NODELIST":     coordinator.Host,
+		"SLURM_NTASKS":            strconv.Itoa(w.size),
+		"SLURM_PROCID":            strconv.Itoa(w.firstRank + local),
+		"SLURM_LOCALID":           strconv.Itoa(local),
+	}
+	if s.Plan.Target.Kind != plan.Slurm {
+		env["SLURM_JOB_ID"] = "0"
+	}
+	if procs := s.Node.Procs(); procs > 1 && s.GPUs > 0 {
+		share := max(1, s.GPUs/procs)
+		env["JAX_LOCAL_DEVICE_IDS"] = span(local*share%s.GPUs, share)
+	}
+	return env
+}

@@ -1,0 +1,60 @@
+package rendezvous
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+
+	"github.com/sortie/sortie/internal/shell"
+)
+
+// Ray's default ports are fixed, so two runs on one host would collide.
+const (
+	rayGCS = iota
+	rayDashboard
+	rayClient
+	rayAgent
+	rayDashboardMetrics
+	rayAutoscalerMetrics
+	rayPorts
+)
+
+// RayReady is what `ray start` prints once its node is part of the cluster.
+const RayReady = "Ray runtime started"
+
+// RayVariables lead Ray's daemons and drivers to the run's own cluster. Its
+// ports listen on every interface, hence the token.
+func (s Seat) RayVariables() shell.Environ {
+	head, own := s.coordinator(), s.Members[s.Node.Number].FrameworkPorts
+	return shell.Environ{
+		"RAY_ADDRESS":            address(head, head.FrameworkPorts[rayGCS]),
+		"RAY_AUTH_MODE":          "token",
+		"RAY_AUTH_TOKEN":         s.Token,
+		"DASHBOARD_METRIC_PORT":  strconv.Itoa(own[rayDashboardMetrics]),
+		"AUTOSCALER_METRIC_PORT": strconv.Itoa(own[rayAutoscalerMetrics]),
+	}
+}
+
+// RayTempDir is short, since Ray adds up to 66 bytes to it and a socket's path holds 107.
+func RayTempDir(runID string) string { return "/tmp/sortie-ray-" + runID }
+
+// RayCommand starts this node's part of the cluster. cpus is what the node has if its role does not say.
+func (s Seat) RayCommand(cpus int) []string {
+	self, resources := s.Members[s.Node.Number], s.Node.Role.Resources
+	flag := func(name string, value any) string { return fmt.Sprintf("--%s=%v", name, value) }
+	argv := []string{
+		"ray", "start", "--block", flag("node-ip-address", self.IP),
+		flag("num-cpus", cmp.Or(resources.CPUs, cpus)), flag("num-gpus", s.GPUs),
+		flag("dashboard-agent-listen-port", self.FrameworkPorts[rayAgent]),
+		flag("min-worker-port", 0), flag("max-worker-port", 0), // any free ones
+	}
+	if resources.Memory > 0 { // Ray would size its store by the host's memory, not the job's
+		argv = append(argv, flag("object-store-memory", max(resources.Memory*3/10, 80<<20)))
+	}
+	if s.world().nodeRank > 0 {
+		return append(argv, flag("address", s.RayVariables()["RAY_ADDRESS"]))
+	}
+	return append(argv, "--head", flag("port", self.FrameworkPorts[rayGCS]), flag("temp-dir", RayTempDir(s.Plan.ID)),
+		flag("dashboard-host", "127.0.0.1"), flag("dashboard-port", self.FrameworkPorts[rayDashboard]),
+		flag("ray-client-server-port", self.FrameworkPorts[rayClient]))
+}

@@ -1,0 +1,133 @@
+// Package runner is the command line of the program that runs beside a job.
+// Only sortie itself calls it, so it is no part of the public interface.
+package runner
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backend/proc"
+	"github.com/sortie/sortie/internal/backend/slurm"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/remote"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/runner/lead"
+	"github.com/sortie/sortie/internal/runner/link"
+	"github.com/sortie/sortie/internal/runner/node"
+	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/target"
+)
+
+type arguments struct {
+	verb                               string
+	root, run, kind, placement, leader string
+	launch, attempt, node              int
+	evictionGrace                      time.Duration
+	flags, rest                        []string
+}
+
+// Main runs the verb in args and returns the exit code.
+func Main(args []string) int {
+	a, err := parse(args)
+	code := 0
+	if err == nil {
+		code, err = dispatch(a)
+	}
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "sortie runner %s: %v\n", a.verb, err)
+		return run.ExitSortie
+	}
+	return code
+}
+
+func parse(args []string) (a arguments, err error) {
+	if len(args) == 0 {
+		return a, errors.New("this command is for sortie's own use")
+	}
+	a.verb = args[0]
+	flags := flag.NewFlagSet(a.verb, flag.ContinueOnError)
+	flags.StringVar(&a.root, "root", "", "the store")
+	flags.StringVar(&a.kind, "kind", "", "the kind of target")
+	flags.StringVar(&a.run, "run", "", "the run's id")
+	flags.StringVar(&a.placement, "slurm", "", "where the nodes go in this Slurm allocation")
+	flags.StringVar(&a.leader, "leader", "", "the leader's addresses")
+	flags.IntVar(&a.launch, "launch", 0, "the launch's number")
+	flags.IntVar(&a.attempt, "attempt", 0, "the attempt's number")
+	flags.IntVar(&a.node, "node", 0, "the node's number")
+	flags.DurationVar(&a.evictionGrace, "eviction-grace", link.StopGrace, "how long the job has after TERM")
+	err = flags.Parse(args[1:])
+	a.flags, a.rest = args[1:len(args)-flags.NArg()], flags.Args()
+	return a, err
+}
+
+func dispatch(a arguments) (int, error) {
+	switch {
+	case a.verb == "probe": // shows that this file runs here
+		return 0, nil
+	case a.verb == "env" && len(a.rest) == 1:
+		return 0, shell.Dump(a.rest[0])
+	}
+
+	// A dropped connection must not end the runner. These are caught, not ignored,
+	// since children would inherit an ignored signal.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
+	if a.verb == "serve" {
+		remote.Serve(os.Stdin, os.Stdout, func() (*target.Site, error) { return target.OpenOverSSH(a.kind, a.root) })
+		return 0, nil
+	}
+	evicted, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	s := dir.Store(a.root)
+	p, err := run.ReadPlan(context.WithoutCancel(evicted), s, a.run)
+	if err := errors.Join(err, process.Adopt()); err != nil {
+		return 0, err
+	}
+	switch {
+	case a.verb == "lead":
+		var allocation backend.Allocation = proc.Allocation{}
+		if a.placement != "" {
+			allocation = slurm.Enter(context.WithoutCancel(evicted), s, backend.Key{Run: a.run, Launch: a.launch}, a.placement)
+		}
+		return lead.Run(evicted, lead.Config{Store: s, Plan: p, Launch: a.launch, Allocation: allocation, EvictionGrace: a.evictionGrace})
+	case a.verb == "machine" && len(a.rest) == 1:
+		return runMachine(evicted, p, a)
+	case a.verb == "node":
+		return 0, node.Run(evicted, node.Config{
+			Store: s, Plan: p, Attempt: a.attempt, Number: a.node, Leader: strings.Split(a.leader, ","),
+			Key: link.Key(os.Getenv(link.KeyVariable)), EvictionGrace: a.evictionGrace,
+		})
+	}
+	return 0, errors.New("unknown verb")
+}
+
+// runMachine is what Slurm starts on each machine. It runs that machine's nodes,
+// and clears up after one that is killed.
+func runMachine(evicted context.Context, p *plan.Plan, a arguments) (code int, err error) {
+	numbers, err := slurm.OwnNodes(a.rest[0])
+	if err != nil {
+		return 0, err
+	}
+	children, err := node.Launcher{Plan: p, Args: a.flags, Env: shell.Current()}.Start(numbers)
+	for _, child := range children {
+		identity, _ := process.Identify(child.PID)
+		defer context.AfterFunc(evicted, func() { _ = identity.Terminate() })() // Slurm may have signalled only this process
+	}
+	for _, child := range children {
+		code = max(code, child.Wait().Code)
+	}
+	process.StopAll(0)
+	for _, number := range numbers {
+		node.RemoveWorkspace(p, number)
+	}
+	return code, err
+}

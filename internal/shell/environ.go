@@ -1,0 +1,82 @@
+// Package shell gives a job the environment that its user means: the login
+// shell's, changed by modules, variables and setup steps.
+package shell
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"strings"
+)
+
+// Environ is a set of environment variables.
+type Environ map[string]string
+
+// Parse reads NAME=value pairs.
+func Parse(pairs []string) Environ {
+	env := Environ{}
+	for _, pair := range pairs {
+		if name, value, ok := strings.Cut(pair, "="); ok && name != "" {
+			env[name] = value
+		}
+	}
+	return env
+}
+
+// Current returns this process's environment.
+func Current() Environ { return Parse(os.Environ()) }
+
+// List returns sorted NAME=value pairs. It is never nil, which exec would take for "inherit".
+func (e Environ) List() []string {
+	pairs := make([]string, 0, len(e))
+	for _, name := range slices.Sorted(maps.Keys(e)) {
+		pairs = append(pairs, name+"="+e[name])
+	}
+	return pairs
+}
+
+// With returns a copy of e with other's variables on top.
+func (e Environ) With(other Environ) Environ {
+	merged := Environ{}
+	maps.Copy(merged, e)
+	maps.Copy(merged, other)
+	return merged
+}
+
+// Without returns a copy of e less the named variables. A name may end in *.
+func (e Environ) Without(names ...string) Environ {
+	kept := e.With(nil)
+	maps.DeleteFunc(kept, func(name, _ string) bool { return matches(name, names) })
+	return kept
+}
+
+// Only returns a copy of e with just the named variables. A name may end in *.
+func (e Environ) Only(names ...string) Environ {
+	kept := e.With(nil)
+	maps.DeleteFunc(kept, func(name, _ string) bool { return !matches(name, names) })
+	return kept
+}
+
+func matches(name string, patterns []string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		prefix, open := strings.CutSuffix(pattern, "*")
+		return name == pattern || open && strings.HasPrefix(name, prefix)
+	})
+}
+
+// BeforeLogin returns the part of e that a fresh login would start from.
+func (e Environ) BeforeLogin() Environ {
+	return e.Only("HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_*", "TZ", "KRB5CCNAME", "SLURM_CONF").
+		With(Environ{"PATH": "/usr/local/bin:/usr/bin:/bin"})
+}
+
+// Detached returns e less what dies with an ssh connection, or leads back to the laptop.
+func (e Environ) Detached() Environ {
+	return e.Without("SSH_*", "DISPLAY", "XAUTHORITY", "XDG_SESSION_*", "DBUS_SESSION_BUS_ADDRESS")
+}
+
+// Dump writes this process's environment to a file. A Session has the runner do
+// so, since not every system's env can keep values with newlines apart.
+func Dump(path string) error {
+	return os.WriteFile(path, []byte(strings.Join(os.Environ(), "\x00")), 0o600)
+}

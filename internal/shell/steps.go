@@ -1,0 +1,73 @@
+package shell
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// A Step is a named piece of shell.
+type Step struct {
+	// Name is what the timeline shows. Steps that only set variables have none.
+	Name   string
+	Script string
+}
+
+// Steps turns a setup into steps, whose names start with label.
+func Steps(label string, setup plan.Setup) []Step {
+	var steps []Step
+	for _, module := range setup.Modules {
+		steps = append(steps, Step{ModuleStep + module, text.Quote("module", "load", module)})
+	}
+	if len(setup.Envs) > 0 {
+		steps = append(steps, exports(setup.Envs))
+	}
+	for _, script := range setup.Steps {
+		steps = append(steps, Step{label + ": " + headline(string(script)), string(script)})
+	}
+	return steps
+}
+
+// ModuleStep starts the name of a step that loads a module.
+const ModuleStep = "module load "
+
+// Export returns the step that sets env, whatever a login has done to those names.
+func Export(env Environ) Step {
+	var envs []plan.Env
+	for name, value := range env {
+		envs = append(envs, plan.Literal(name, value))
+	}
+	return exports(envs)
+}
+
+func exports(envs []plan.Env) Step {
+	var script strings.Builder
+	for _, env := range envs {
+		value := env.Expand(
+			func(literal string) string { return text.Quote(literal) },
+			func(name string) string { return `"${` + name + `-}"` })
+		fmt.Fprintf(&script, "export %s=%s\n", env.Name, value)
+	}
+	return Step{Script: script.String()}
+}
+
+// headline shortens a script to its first command.
+func headline(script string) string {
+	const longest = 60
+	var commands []string
+	for line := range strings.Lines(script) {
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+			commands = append(commands, line)
+		}
+	}
+	if len(commands) == 0 {
+		return "(empty)"
+	}
+	first := []rune(commands[0])
+	if len(first) > longest || len(commands) > 1 {
+		return string(first[:min(len(first), longest)]) + " ..."
+	}
+	return commands[0]
+}

@@ -1,0 +1,100 @@
+// Package snapshot freezes a set of files into content-addressed packs, and unpacks them.
+//
+// Everything is a blob in a pack: the chunks of files, the manifest's pages, and
+// the root that lists the pages. docs/formats.md gives the layout.
+package snapshot
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"hash/fnv"
+
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// PackDir is the store's folder of packs.
+const PackDir = "packs"
+
+const (
+	chunkSize = 8 << 20
+	packSize  = 16 << 20
+	// An edit sends one page, so this bounds what an edit costs beyond its own bytes.
+	pageEntries = 256
+)
+
+// Kind is what an entry is. It is all that a snapshot keeps of a file's mode.
+type Kind string
+
+// The kinds of entry. Only empty folders are listed.
+const (
+	Regular    Kind = "file"
+	Executable Kind = "exec"
+	Link       Kind = "link"
+	Folder     Kind = "dir"
+)
+
+// An Entry is a row of the manifest.
+type Entry struct {
+	Path   text.Raw    `json:"path"`
+	Kind   Kind        `json:"kind"`
+	Link   text.Raw    `json:"link,omitempty"`
+	Chunks []plan.Blob `json:"chunks,omitempty"`
+}
+
+// Size is the length of a file's content.
+func (e Entry) Size() (size int64) {
+	for _, chunk := range e.Chunks {
+		size += chunk.Size
+	}
+	return size
+}
+
+type root struct {
+	Pages []plan.Blob `json:"pages"`
+}
+
+type page struct {
+	Entries []Entry `json:"entries"`
+}
+
+func packKey(name string) string { return PackDir + "/" + name }
+
+// hashOf is SHA-256 cut to 160 bits, which keeps manifests small.
+func hashOf(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:20])
+}
+
+// identify hashes entries that are sorted by path.
+func identify(entries []Entry) string {
+	var b []byte
+	for _, e := range entries {
+		b = fmt.Appendf(b, "%s\x00%s\x00%s\x00", e.Path, e.Kind, e.Link)
+		for _, chunk := range e.Chunks {
+			b = append(b, chunk.Hash...)
+		}
+		b = append(b, 0)
+	}
+	return hashOf(b)
+}
+
+// paginate deals entries into pages by the hash of their path, so that an edit,
+// a new file or a deleted one changes a single page.
+func paginate(entries []Entry) []page {
+	n := 1
+	for n*pageEntries < len(entries) {
+		n *= 2
+	}
+	pages := make([]page, n)
+	for _, e := range entries {
+		h := fnv.New32a()
+		h.Write([]byte(e.Path))
+		sum := h.Sum(nil)
+		i := int(binary.BigEndian.Uint16(sum)^binary.BigEndian.Uint16(sum[2:])) % n
+		pages[i].Entries = append(pages[i].Entries, e)
+	}
+	return pages
+}

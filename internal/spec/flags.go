@@ -1,0 +1,131 @@
+package spec
+
+import (
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/units"
+)
+
+// Flags are the settings that beat the job file, as typed. An empty one is not set.
+type Flags struct {
+	Name, CPUs, Memory, GPUs, Time, Nodes string
+	Partition, Account, QOS               string
+	Envs, EnvFiles                        []string
+	Command                               []string
+}
+
+// apply changes p, and returns the names of the variables that it set. With
+// roles, what describes a process goes to the primary, or to all if there is none.
+func (f Flags) apply(p *plan.Plan) (given map[string]bool, problems problem.List) {
+	forRoles := func(change func(*plan.Role)) {
+		for i := range p.Roles {
+			if p.Decides(&p.Roles[i]) {
+				change(&p.Roles[i])
+			}
+		}
+	}
+	set(&problems, "--name", f.Name, parseName, func(v string) { p.Name = v })
+	set(&problems, "--time", f.Time, parseLimit, func(v time.Duration) { p.Time = v })
+	set(&problems, "--cpus", f.CPUs, parseCPUs, func(v int) { forRoles(func(r *plan.Role) { r.Resources.CPUs = v }) })
+	set(&problems, "--mem", f.Memory, units.ParseSize, func(v int64) { forRoles(func(r *plan.Role) { r.Resources.Memory = v }) })
+	set(&problems, "--gpus", f.GPUs, parseAccelerators, func(v accelerators) { forRoles(func(r *plan.Role) { v.applyTo(&r.Resources) }) })
+	set(&problems, "--num-nodes", f.Nodes, parseNodes, func(v int) { forRoles(func(r *plan.Role) { r.Nodes = v }) })
+	set(&problems, "--account", f.Account, ParseWord, func(v string) { p.Target.Account = v })
+	set(&problems, "--qos", f.QOS, ParseWord, func(v string) { p.Target.QOS = v })
+	set(&problems, "--partition", f.Partition, ParseWord, func(v string) {
+		p.Target.Partition = v
+		for i := range p.Roles {
+			p.Roles[i].Resources.Partition = ""
+		}
+	})
+	if len(f.Command) > 0 {
+		forRoles(func(r *plan.Role) { r.Command = commandOf(f.Command) })
+	}
+
+	var envs []plan.Env
+	for _, path := range f.EnvFiles {
+		fromFile, err := readEnvFile(path)
+		envs, problems = append(envs, fromFile...), append(problems, problem.From(err)...)
+	}
+	for _, pair := range f.Envs {
+		set(&problems, "--env", pair, ParseEnv, func(v plan.Env) { envs = append(envs, v) })
+	}
+	given = map[string]bool{}
+	for _, env := range envs {
+		given[env.Name] = true
+		for i := range p.Roles {
+			p.Roles[i].Setup.Envs = SetEnv(p.Roles[i].Setup.Envs, env)
+		}
+	}
+	return given, problems
+}
+
+// set parses a value, if one was given, and uses it or records where it came from and what is wrong.
+func set[T any](problems *problem.List, where, value string, parse func(string) (T, error), use func(T)) {
+	if value == "" {
+		return
+	}
+	v, err := parse(value)
+	if err == nil {
+		use(v)
+	}
+	for _, p := range problem.From(err) {
+		p.Message = where + ": " + p.Message
+		problems.Add(p)
+	}
+}
+
+// ParseEnv reads NAME=value, whose value is literal, or a bare NAME for its value here.
+func ParseEnv(pair string) (plan.Env, error) {
+	name, value, ok := strings.Cut(pair, "=")
+	if err := checkEnvName(name); err != nil {
+		return plan.Env{}, err
+	}
+	if !ok {
+		if value, ok = os.LookupEnv(name); !ok {
+			return plan.Env{}, badValue("write "+name+"=VALUE", "%s has no value, and is not set here", name)
+		}
+	}
+	return plan.Literal(name, value), nil
+}
+
+// readEnvFile reads NAME=value lines. Quotes around a value are dropped, and nothing expands.
+func readEnvFile(path string) ([]plan.Env, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var envs []plan.Env
+	var problems problem.List
+	for i, line := range strings.Split(text.Decode(data), "\n") {
+		if line = strings.TrimSpace(line); !strings.HasPrefix(line, "#") {
+			set(&problems, path+":"+strconv.Itoa(i+1), line, parseEnvLine, func(v plan.Env) { envs = append(envs, v) })
+		}
+	}
+	return envs, problems.Err()
+}
+
+var (
+	envLine     = regexp.MustCompile(`^(?:export\s+)?([^=\s]+)\s*=\s*(.*)$`)
+	envValue    = regexp.MustCompile(`^(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^"'].*?|))(?:\s+#.*)?$`)
+	quotedQuote = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
+)
+
+func parseEnvLine(line string) (plan.Env, error) {
+	pair := envLine.FindStringSubmatch(line)
+	if pair == nil {
+		return plan.Env{}, badValue("write NAME=value", "this line sets nothing")
+	}
+	value := envValue.FindStringSubmatch(pair[2])
+	if value == nil {
+		return plan.Env{}, badValue("close the quote at the end of the same line", "the value of %s is only partly in quotes", pair[1])
+	}
+	return ParseEnv(pair[1] + "=" + quotedQuote.Replace(value[1]) + value[2] + value[3])
+}

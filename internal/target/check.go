@@ -1,0 +1,187 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sortie/sortie/internal/atomicfile"
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/text"
+)
+
+const probePatience = 2 * time.Minute
+
+// Check implements Target.
+func (s *Site) Check(ctx context.Context, q Inquiry) (Report, error) {
+	if err := s.pinRunner(q.Plan); err != nil {
+		return Report{}, err
+	}
+	r := Report{Root: string(s.store), Probed: make([]Probed, len(q.Probes))}
+	found := make([]problem.List, 2+len(q.Probes))
+	var checks sync.WaitGroup
+	checks.Go(func() { found[0] = s.checkRoot(ctx, &r) })
+	checks.Go(func() {
+		r.Request, found[1] = s.backend.Prepare(ctx, q.Plan, backend.Key{Run: q.Plan.ID, Launch: run.FirstLaunch})
+	})
+	checks.Go(func() { // in turn: a setup need not be safe to run beside itself
+		for i, probe := range q.Probes {
+			r.Probed[i], found[2+i] = s.probe(ctx, q.Plan.Target, probe)
+		}
+	})
+	checks.Wait()
+	r.Problems.Add(slices.Concat(found...)...)
+	return r, ctx.Err()
+}
+
+// checkRoot really writes, since neither permissions nor free space show a full quota.
+func (s *Site) checkRoot(ctx context.Context, r *Report) problem.List {
+	trial := atomicfile.TempName(s.store.Path(run.Dir + "/trial"))
+	err := atomicfile.Write(trial, strings.NewReader(strings.Repeat("\n", 8<<10)), 0o600)
+	if err == nil {
+		err = os.Remove(trial)
+	}
+	if err == nil {
+		r.Free, err = s.store.Free()
+	}
+	if err == nil {
+		r.Packs, err = snapshot.Packs(ctx, s.store)
+	}
+	if err == nil {
+		return nil
+	}
+	p := problem.From(err)[0]
+	if cause := errors.Unwrap(err); cause != nil {
+		err = cause
+	}
+	p.Message = fmt.Sprintf("cannot write to the root %s: %v", s.store, err)
+	if p.ID != "disk-full" {
+		p.ID, p.Fix = "permission-denied", "set the target's root to a folder that you can write; quote a ~ or $, or this machine's shell expands it"
+	}
+	return problem.List{p}
+}
+
+// probe runs the target's setup and the harmless part of the job's. It goes on
+// past an unknown module, so that all of them are reported.
+func (s *Site) probe(ctx context.Context, t plan.Target, probe Probe) (Probed, problem.List) {
+	var problems problem.List
+	steps := slices.Concat(shell.Steps(targetSetup, t.Setup), shell.Steps("setup", probe.Setup))
+	for {
+		env, output, err := s.trySteps(ctx, steps)
+		failed, isStep := errors.AsType[*shell.StepError](err)
+		switch {
+		case err == nil && problems == nil:
+			return describe(env, probe.Programs), nil
+		case err == nil:
+			return Probed{}, problems
+		case !isStep:
+			return Probed{}, append(problems, problem.Warnf("setup-failed", "could not try the setup on %s: %v", t.Name, err).WithFix("make sure that it ends without asking anything"))
+		}
+		module, isModule := strings.CutPrefix(failed.Name, shell.ModuleStep)
+		if !isModule {
+			if problems == nil { // otherwise it may only be missing a module
+				problems.Add(setupProblem(t, failed, output))
+			}
+			return Probed{}, problems
+		}
+		if failed.Exit.Code == 127 {
+			return Probed{}, problem.List{problem.Errorf("unknown-module", "cannot load %s: %s has no `module` command", module, t.Name).
+				WithFix("move the modules from the job to the target that has them")}
+		}
+		at := slices.IndexFunc(steps, func(step shell.Step) bool { return step.Name == failed.Name })
+		problems.Add(s.moduleProblem(ctx, t, module, output, steps[:at]))
+		steps = slices.Delete(steps, at, at+1)
+	}
+}
+
+const targetSetup = "target setup"
+
+func (s *Site) trySteps(ctx context.Context, steps []shell.Step) (env shell.Environ, output string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, probePatience)
+	defer cancel()
+	// An empty folder stands in for the job's, so that a setup that writes leaves nothing.
+	scratch, err := os.MkdirTemp("", "sortie-check-")
+	if err != nil {
+		return nil, "", err
+	}
+	defer os.RemoveAll(scratch)
+	log, err := os.CreateTemp(scratch, ".log-")
+	if err != nil {
+		return nil, "", err
+	}
+	defer log.Close()
+	var shells []*process.Child
+	env, err = shell.Session{
+		Login: s.kind != plan.Local, Env: s.jobEnv.With(shell.Environ{"SORTIE_OUTPUT": scratch}), Dir: scratch, Steps: steps, Output: log,
+		OnStart: func(child *process.Child) { shells = append(shells, child) },
+	}.Run(ctx)
+	for _, child := range shells {
+		child.KillGroup()
+	}
+	printed, _ := os.ReadFile(log.Name())
+	return env, string(printed), err
+}
+
+func describe(env shell.Environ, programs []string) Probed {
+	p := Probed{Paths: map[string]string{}, Variables: map[string]bool{}}
+	for name, value := range env {
+		p.Variables[name] = value != ""
+	}
+	for _, name := range programs {
+		p.Paths[name], _ = process.LookPath(name, env["PATH"], "")
+	}
+	return p
+}
+
+func setupProblem(t plan.Target, failed *shell.StepError, output string) problem.Problem {
+	message := fmt.Sprintf("on %s, %v", t.Name, failed)
+	if last := text.LastLines(output, 2); last != nil {
+		message += ": " + strings.Join(last, "; ")
+	}
+	switch {
+	case failed.Noise != "":
+		return problem.Errorf("setup-failed", "%s", message).WithFix("correct the login scripts in your home folder there")
+	case strings.HasPrefix(failed.Name, targetSetup):
+		return problem.Errorf("setup-failed", "%s", message).
+			WithFix("correct the target's setup; a step that works only inside a job belongs in the job's `setup`")
+	}
+	return problem.Warnf("setup-failed", "%s", message).WithFix("correct the job's setup, unless this step works only inside the job")
+}
+
+func (s *Site) moduleProblem(ctx context.Context, t plan.Target, module, output string, before []shell.Step) problem.Problem {
+	_, listing, _ := s.trySteps(ctx, append(slices.Clone(before), shell.Step{Script: "echo; echo =sortie=; module -t avail 2>&1"}))
+	_, listing, _ = strings.Cut(listing, "=sortie=")
+	family, _, _ := strings.Cut(strings.ToLower(module), "/")
+	var all, alike []string
+	for _, name := range strings.Fields(listing) {
+		if strings.HasSuffix(name, ":") || strings.HasSuffix(name, "/") {
+			continue
+		}
+		if all = append(all, name); strings.Contains(strings.ToLower(name), family) {
+			alike = append(alike, name)
+		}
+	}
+	if alike == nil {
+		alike = all
+	}
+	fix := fmt.Sprintf("`module spider %s` there lists its versions and what they need first", family)
+	if alike != nil {
+		fix = "it offers " + text.Some(alike, 12) + "; " + fix
+	}
+	why := ""
+	if said := strings.Fields(output); !strings.Contains(output, "unknown") && said != nil {
+		why = ": " + text.Printable(strings.Join(said[:min(len(said), 30)], " "))
+	}
+	return problem.Errorf("unknown-module", "%s cannot load the module %s%s", t.Name, module, why).WithFix("%s", fix)
+}

@@ -1,0 +1,118 @@
+// Package target is a place where runs go: a store, and a backend beside it.
+//
+// A Site does the work, next to the data. Package remote carries the same
+// interface over ssh, so that each operation costs one round trip.
+package target
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backend/proc"
+	"github.com/sortie/sortie/internal/backend/slurm"
+	"github.com/sortie/sortie/internal/mirror"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store"
+)
+
+// A Target takes runs and answers for them. Every method may be repeated.
+type Target interface {
+	Store() store.Store
+	// Check finds all that it can against a plan, and queues nothing.
+	Check(ctx context.Context, q Inquiry) (Report, error)
+	// Submit stores a plan and queues it. After an error other than
+	// backend.ErrUnknownOutcome or a lost connection, nothing of the run is left.
+	Submit(ctx context.Context, s Submission) (backend.Receipt, error)
+	// Watch reports on runs, with one query to the scheduler for all of them.
+	Watch(ctx context.Context, q Query) iter.Seq2[Update, error]
+	// Cancel asks a run to stop, and does not wait for it.
+	Cancel(ctx context.Context, id string) error
+	// Files lists what a run has produced.
+	Files(ctx context.Context, id string) (Files, error)
+	// Sweep frees what no run needs, if it is at least this old.
+	Sweep(ctx context.Context, olderThan time.Duration) (Swept, error)
+	Close() error
+}
+
+// Config is an entry of the targets file.
+type Config struct {
+	plan.Target
+	Host    string   `json:"host,omitempty"`
+	SSHArgs []string `json:"ssh_args,omitempty"`
+	Root    string   `json:"root"`
+}
+
+// DefaultRoot is where a target keeps runs unless it says otherwise.
+const DefaultRoot = "~/.sortie"
+
+// An Inquiry is a plan to check, without its snapshot.
+type Inquiry struct {
+	Plan *plan.Plan `json:"plan"`
+	// Probes has one entry for each role.
+	Probes []Probe `json:"probes"`
+}
+
+// A Probe asks what a role's environment will be.
+type Probe struct {
+	// Setup is the part of the role's setup that is safe to run ahead of the job.
+	Setup plan.Setup `json:"setup"`
+	// Programs are to be looked up on the PATH that results.
+	Programs []string `json:"programs"`
+}
+
+// Probed answers a Probe. It is empty if the setup failed.
+type Probed struct {
+	Paths map[string]string `json:"paths"`
+	// Variables tells, for each that is set, whether it has a value. The values stay where they are.
+	Variables map[string]bool `json:"variables"`
+}
+
+// A Report answers an Inquiry.
+type Report struct {
+	Request  backend.Request `json:"request"`
+	Problems problem.List    `json:"problems"`
+	Probed   []Probed        `json:"probed"`
+	Root     string          `json:"root"`
+	// Free is the space left under Root, and Packs the sizes of the packs there.
+	Free  int64            `json:"free"`
+	Packs map[string]int64 `json:"packs"`
+}
+
+// A Submission is a checked plan whose snapshot is in the store.
+type Submission struct {
+	Plan    *plan.Plan      `json:"plan"`
+	Request backend.Request `json:"request"`
+	// InheritFrom, if set, is the key below which lie the mirrors that the run starts with.
+	InheritFrom string `json:"inherit_from,omitempty"`
+}
+
+// Files is what a run has produced, by the name of each folder's mirror.
+type Files struct {
+	Folders map[string]mirror.Listing `json:"folders"`
+	// Logs lists the logs of every attempt, by their keys below run.Folder.Attempts.
+	Logs     mirror.Listing `json:"logs"`
+	Warnings []string       `json:"warnings,omitempty"`
+}
+
+// Swept is what a Sweep did.
+type Swept struct {
+	Files int   `json:"files"`
+	Bytes int64 `json:"bytes"`
+	// TooNew counts the unused bytes that were not old enough.
+	TooNew int64 `json:"too_new_bytes"`
+}
+
+// Draft returns a plan's request as far as it can be made without reaching the target.
+func Draft(c Config, p *plan.Plan) backend.Request {
+	k := backend.Key{Run: p.ID, Launch: run.FirstLaunch}
+	if c.Kind == plan.Slurm {
+		draft := *p
+		draft.Runner = "runner"
+		return slurm.Draft(c.Root, &draft, k)
+	}
+	return proc.Draft(c.Root, k)
+}

@@ -1,0 +1,166 @@
+package targets
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/sortie/sortie/internal/atomicfile"
+	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/home"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/yamlfile"
+)
+
+// An Entry is a target as the file holds it.
+type Entry struct {
+	Kind          string            `yaml:"kind,omitempty"`
+	Host          string            `yaml:"host,omitempty"`
+	SSHArgs       []string          `yaml:"ssh_args,omitempty,flow"`
+	Root          string            `yaml:"root,omitempty"`
+	Modules       []string          `yaml:"modules,omitempty,flow"`
+	Envs          map[string]string `yaml:"envs,omitempty"`
+	Setup         []string          `yaml:"setup,omitempty"`
+	Partition     string            `yaml:"partition,omitempty"`
+	Account       string            `yaml:"account,omitempty"`
+	QOS           string            `yaml:"qos,omitempty"`
+	SbatchOptions []string          `yaml:"sbatch_options,omitempty"`
+	Layout        string            `yaml:"layout,omitempty"`
+}
+
+// Add adds a target, unless the file would then be wrong. With replace, one of that name may exist.
+func Add(h home.Home, name string, e Entry, replace, makeDefault bool) error {
+	var value yaml.Node
+	if err := value.Encode(e); err != nil {
+		return err
+	}
+	return edit(h, true, func(root *yaml.Node) error {
+		all := lookup(root, "targets")
+		if all == nil || all.Kind != yaml.MappingNode {
+			all = &yaml.Node{Kind: yaml.MappingNode}
+			put(root, "targets", all)
+		}
+		if lookup(all, name) != nil && !replace {
+			return problem.Errorf("target-exists", "there is already a target %s", name).WithFix("pass --force to replace it, or edit %s", h.TargetsFile())
+		}
+		if len(all.Content) == 0 {
+			all.Style = 0 // no longer {}
+		}
+		put(all, name, &value)
+		if makeDefault {
+			put(root, "default", scalar(name))
+		}
+		return nil
+	})
+}
+
+// Remove removes a target, even from a file that has other faults.
+func Remove(h home.Home, name string) error {
+	return edit(h, false, func(root *yaml.Node) error {
+		if all := lookup(root, "targets"); all == nil || !remove(all, name) {
+			return problem.Errorf("unknown-target", "%s has no target %q", h.TargetsFile(), name).WithFix("`sortie target ls` lists them; local is built in")
+		}
+		if chosen := lookup(root, "default"); chosen != nil && chosen.Value == name {
+			remove(root, "default")
+		}
+		return nil
+	})
+}
+
+// edit changes the file in place, keeping its comments.
+func edit(h home.Home, mustBeValid bool, change func(root *yaml.Node) error) error {
+	path := h.TargetsFile()
+	if linked, err := filepath.EvalSymlinks(path); err == nil { // into a repository of dotfiles, perhaps
+		path = linked
+	}
+	unlock, err := lock(path + ".lock")
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	file, err := open(h)
+	if err != nil {
+		return err
+	}
+	if _, err := read(h, file); err != nil && (mustBeValid || !file.Root().IsMapping()) {
+		return err
+	}
+	if err := change(file.Document().Content[0]); err != nil {
+		return err
+	}
+
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	if err := cmp.Or(encoder.Encode(file.Document()), encoder.Close()); err != nil {
+		return err
+	}
+	if file, err = yamlfile.Parse("", out.Bytes()); err == nil && mustBeValid {
+		_, err = read(h, file)
+	}
+	if problems := problem.From(err); problems != nil {
+		for i := range problems { // the lines are those of a file that is not going to be written
+			problems[i].Message = unwrittenLine.ReplaceAllString(problems[i].Message, "")
+		}
+		return problems
+	}
+	return atomicfile.Write(path, &out, 0o600)
+}
+
+var unwrittenLine = regexp.MustCompile(`^:\d+: (targets\.)?`)
+
+// lock keeps two edits from losing one of them. An edit takes milliseconds, so
+// a lock that stays was left by one that was killed.
+func lock(path string) (unlock func(), err error) {
+	backoff.Until(context.Background(), 5*time.Second, func() bool {
+		err = atomicfile.Create(path, bytes.NewReader(nil), 0o600)
+		return !errors.Is(err, fs.ErrExist)
+	})
+	if errors.Is(err, fs.ErrExist) {
+		err = nil
+	}
+	return func() { _ = os.Remove(path) }, err
+}
+
+func scalar(s string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: s} }
+
+func keyIndex(mapping *yaml.Node, key string) int {
+	for i := 0; mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
+		if mapping.Content[i].Value == key {
+			return i
+		}
+	}
+	return -1
+}
+
+func lookup(mapping *yaml.Node, key string) *yaml.Node {
+	if i := keyIndex(mapping, key); i >= 0 {
+		return mapping.Content[i+1]
+	}
+	return nil
+}
+
+func put(mapping *yaml.Node, key string, value *yaml.Node) {
+	if i := keyIndex(mapping, key); i >= 0 {
+		mapping.Content[i+1] = value
+	} else {
+		mapping.Content = append(mapping.Content, scalar(key), value)
+	}
+}
+
+func remove(mapping *yaml.Node, key string) bool {
+	i := keyIndex(mapping, key)
+	if i >= 0 {
+		mapping.Content = slices.Delete(mapping.Content, i, i+2)
+	}
+	return i >= 0
+}

@@ -1,0 +1,162 @@
+// Package yamlfile reads YAML that people write. Scalars keep their text as
+// typed, and every fault is reported with its line and its fix.
+package yamlfile
+
+import (
+	"errors"
+	"io"
+	"os"
+	"regexp"
+	"sort"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/charmap"
+
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/text"
+)
+
+const (
+	maxBytes = 1 << 20
+	maxDepth = 32
+	// maxNodes bounds a file with its aliases expanded.
+	maxNodes = 200_000
+)
+
+// A File is a parsed file, and the problems that reading its nodes has found so far.
+type File struct {
+	name     string
+	document *yaml.Node
+	Problems problem.List
+}
+
+// Read parses the file at path.
+func Read(path string) (*File, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data)
+}
+
+// pastedIndent matches the non-breaking spaces that a copy from a web page brings.
+var pastedIndent = regexp.MustCompile(`(?m)^[ \x{a0}]*(- |-\x{a0})?([\w.-]+:\x{a0})?`)
+
+// Parse parses data, which messages call name.
+func Parse(name string, data []byte) (*File, error) {
+	if len(data) > maxBytes {
+		return nil, problem.Errorf("file-too-large", "%s is over the limit of 1 MiB", name).WithFix("move long scripts and data into files of their own")
+	}
+	f := &File{name: name}
+	source := strings.TrimRight(text.Decode(data), "\x00\x1a")
+	if !utf8.ValidString(source) {
+		source, _ = charmap.Windows1252.NewDecoder().String(source) // every byte has a meaning there
+		f.Problems.Add(problem.Warnf("encoding", "%s is not UTF-8, and was read as Windows-1252", name).WithFix("save it as UTF-8"))
+	}
+	source = pastedIndent.ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "\u00a0", " ") })
+	if !strings.HasSuffix(source, "\n") { // or a script on the last line would differ
+		source += "\n"
+	}
+
+	documents, err := parseAll(source)
+	switch {
+	case err != nil:
+		return nil, syntaxProblem(name, source, err)
+	case len(documents) > 1:
+		return nil, problem.Errorf("bad-yaml", "%s:%d: a second document begins here", name, documents[1].Line).WithFix("remove the --- line, or put each in a file of its own")
+	case len(documents) == 0:
+		f.document = &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode, Line: 1}}, HeadComment: commentsOf(source)}
+	default:
+		f.document = documents[0]
+	}
+	if budget := maxNodes; !withinReason(f.document, 0, &budget) {
+		return nil, problem.Errorf("file-too-large", "%s is nested or aliased beyond reason", name).
+			WithFix("keep it under %d levels, and under %d values with its aliases expanded", maxDepth, maxNodes)
+	}
+	return f, nil
+}
+
+func commentsOf(source string) string {
+	return strings.Join(regexp.MustCompile(`(?m)^#.*`).FindAllString(source, -1), "\n")
+}
+
+// parseAll returns the documents that are not empty.
+func parseAll(source string) (documents []*yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(strings.NewReader(source)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if len(document.Content) > 0 && document.Content[0].ShortTag() != "!!null" {
+			documents = append(documents, &document)
+		}
+	}
+}
+
+func withinReason(n *yaml.Node, depth int, budget *int) bool {
+	if *budget--; *budget < 0 || depth > maxDepth {
+		return false
+	}
+	if n.Alias != nil {
+		return withinReason(n.Alias, depth+1, budget)
+	}
+	for _, child := range n.Content {
+		if !withinReason(child, depth+1, budget) {
+			return false
+		}
+	}
+	return true
+}
+
+var (
+	errorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	// syntaxFixes goes by the parser's message; the first that fits is taken.
+	syntaxFixes = [][2]string{
+		{"mapping values are not allowed", "check this line's indentation; a value that holds ': ' needs quotes, or a line of its own after |"},
+		{"unexpected end of stream", "close the quote"},
+		{"escape", "inside double quotes a backslash must be doubled; use single quotes"},
+		{"hexdecimal", "inside double quotes a backslash must be doubled; use single quotes"},
+		{"expected ','", "close the bracket; inside [ ] or { }, a value such as ${HOME} needs quotes"},
+		{"could not find expected ':'", "write `key: value`, with a space after the colon"},
+		{"max depth", "nest it less deeply"},
+		{"cannot start any token", "put quotes around a value that starts with @, % or `"},
+		{"anchor", "put quotes around a value that starts with * or &"},
+		{"", "check this line's indentation, and put quotes around the whole of a value that starts with a quote or a bracket"},
+	}
+)
+
+// syntaxProblem finds the line by itself, as the shortest part of the file that
+// fails in the same way: the parser often names the start of the enclosing block.
+func syntaxProblem(name, source string, err error) problem.Problem {
+	lines := strings.SplitAfter(source, "\n")
+	at := sort.Search(len(lines)-1, func(i int) bool {
+		_, partErr := parseAll(strings.Join(lines[:i+1], ""))
+		return partErr != nil && errorPrefix.ReplaceAllString(partErr.Error(), "") == errorPrefix.ReplaceAllString(err.Error(), "")
+	})
+	cause, line := errorPrefix.ReplaceAllString(err.Error(), ""), []rune(strings.TrimSpace(lines[at]))
+	if indent := lines[at][:len(lines[at])-len(strings.TrimLeft(lines[at], " \t"))]; strings.Contains(indent, "\t") {
+		return problem.Errorf("bad-yaml", "%s:%d: this line is indented with a tab", name, at+1).WithFix("indent with spaces")
+	}
+	p := problem.Errorf("bad-yaml", "%s:%d: %s, in `%s`", name, at+1, cause, string(line[:min(len(line), 80)]))
+	for i := 0; p.Fix == ""; i++ {
+		if strings.Contains(cause, syntaxFixes[i][0]) {
+			p.Fix = syntaxFixes[i][1]
+		}
+	}
+	return p
+}
+
+// Root returns the file's top node.
+func (f *File) Root() Node { return Node{f, f.document.Content[0], "", f.document.Content[0].Line} }
+
+// Document returns the tree itself, comments included, for editing.
+func (f *File) Document() *yaml.Node { return f.document }
