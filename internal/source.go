@@ -1,6 +1,6 @@
 // Package internal holds the runner's source, so that a client built by a plain
 // `go install` can compile a runner for any remote host. It lies here because
-// go:embed cannot reach above its own folder.
+// a package cannot embed what is above its own folder.
 package internal
 
 import "embed"

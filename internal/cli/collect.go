@@ -39,8 +39,8 @@ one that is still going gives what it has saved so far.
 	})
 }
 
-// collect brings a run's files home. With print, the folder is also the command's result.
-func (a *app) collect(ctx context.Context, entry index.Entry, view run.View, to string, limit int64, print bool) error {
+// collect brings a run's files home. With asResult, the folder is also the command's result.
+func (a *app) collect(ctx context.Context, entry index.Entry, view run.View, to string, limit int64, asResult bool) error {
 	done, err := a.Collect(ctx, entry, view, to, limit)
 	switch {
 	case err != nil:
@@ -52,10 +52,10 @@ func (a *app) collect(ctx context.Context, entry index.Entry, view run.View, to 
 	default:
 		a.Say("collected %s, %s, into %s", text.Count(done.Files, "file"), units.Size(done.Bytes), done.Dir)
 	}
-	if print && a.json {
+	if asResult && a.json {
 		return a.printJSON(done)
 	}
-	if print {
+	if asResult {
 		_, err = fmt.Fprintln(a.stdout, done.Dir)
 	}
 	return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -101,7 +102,7 @@ func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags spec
 		was.Target = plan.Target{}
 	}
 	if checked.Plan, checked.Problems = spec.Revise(was, flags); checked.Problems.Err() != nil {
-		return checked, nil
+		return nil, checked.Problems
 	}
 	if checked.Plan.Inherits = resume; resume {
 		view, err := c.Status(ctx, earlier)
@@ -147,7 +148,7 @@ func (checked *Checked) review(bytes int64) {
 	report := checked.Report
 	problems, notes := preflight.Review(checked.Plan, checked.tree, report.Probed)
 	checked.Problems.Add(problems...)
-	checked.Notes = append(report.Request.Notes, notes...)
+	checked.Notes = slices.Concat(report.Request.Notes, notes)
 	if report.Packs == nil { // the root is not usable, which has been said
 		return
 	}

@@ -28,7 +28,7 @@ func scriptOf(c call) (name string, direct bool) {
 	if strings.Contains(program, "/") && !path.IsAbs(program) {
 		return program, true
 	}
-	if !interpreter.MatchString(path.Base(program)) {
+	if program == "" || !interpreter.MatchString(path.Base(program)) {
 		return "", false
 	}
 	for i, w := range c.words[1:] {

@@ -95,7 +95,7 @@ func (c *Client) send(ctx context.Context, path string, body io.Reader, size int
 		return nil, err
 	}
 	request.ContentLength = size
-	response, err := conn.RoundTrip(request)
+	response, err := conn.RoundTrip(request) //nolint:bodyclose // it is returned
 	if err != nil {
 		return nil, c.lost(ctx, err)
 	}

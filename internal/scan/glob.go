@@ -5,16 +5,35 @@ import (
 	"unicode"
 )
 
+// splitPattern cuts a pattern at its slashes, other than those inside [...].
+func splitPattern(pattern string) (segments []string) {
+	start := 0
+	for i := 0; i < len(pattern); i++ {
+		switch pattern[i] {
+		case '[':
+			width, _ := matchClass(pattern[i:], 0)
+			i += max(0, width-1)
+		case '/':
+			segments, start = append(segments, pattern[start:i]), i+1
+		case '\\':
+			if i++; i < len(pattern) && pattern[i] == '/' {
+				segments, start = append(segments, pattern[start:i-1]), i+1
+			}
+		}
+	}
+	return append(segments, pattern[start:])
+}
+
 // matchName matches one path segment against a git wildcard pattern, byte by byte as git does.
 func matchName(pattern, name string) bool {
 	return matchSequence(len(pattern), len(name),
 		func(p int) bool { return pattern[p] == '*' },
 		func(p, n int) (int, bool) {
-			switch c := pattern[p]; {
-			case c == '[':
+			switch c := pattern[p]; c {
+			case '[':
 				width, ok := matchClass(pattern[p:], name[n])
 				return p + width, ok
-			case c == '\\':
+			case '\\':
 				return p + 2, p+1 < len(pattern) && pattern[p+1] == name[n]
 			default:
 				return p + 1, c == '?' || c == name[n]

@@ -57,7 +57,7 @@ func parseRule(line string, foldCase bool) (r rule, ok bool) {
 	trimmed, r.negated = strings.CutPrefix(trimmed, "!")
 	trimmed, r.dirOnly = strings.CutSuffix(trimmed, "/")
 	r.anyDepth = !strings.Contains(trimmed, "/")
-	r.segments = strings.Split(strings.TrimPrefix(trimmed, "/"), "/")
+	r.segments = splitPattern(strings.TrimPrefix(trimmed, "/"))
 	for i, segment := range r.segments {
 		if len(segment) > 1 && strings.Trim(segment, "*") == "" {
 			r.segments[i] = "**"

@@ -203,7 +203,7 @@ func (s *scanner) visit(sc scope, entry fs.DirEntry) (whyNot string) {
 	mode := sc.repo.mode(sc.path)
 	tracked := mode != filemode.Empty && isDir == (mode == filemode.Dir || mode == filemode.Submodule)
 	switch {
-	case sc.ignoredBy != "" && !tracked && !(isDir && sc.own.reachInto(sc.path)):
+	case sc.ignoredBy != "" && !tracked && (!isDir || !sc.own.reachInto(sc.path)):
 		return sc.ignoredBy + " matches it"
 	case isDir && !named && mirror.IsVirtualEnv(sc.dir):
 		return "it is in a virtual environment"

@@ -111,7 +111,8 @@ func (s Session) runShell(ctx context.Context, scratch string) (env Environ, beg
 	}
 	defer progress.Close()
 
-	argv := s.shellCommand(". " + text.Quote(script))
+	// In a subshell, a step's `exit` does not run the user's logout script.
+	argv := s.shellCommand("( . " + text.Quote(script) + " )")
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = s.Env.List(), s.Dir, noise, noise
 	cmd.ExtraFiles = []*os.File{s.Output, progressWriter}

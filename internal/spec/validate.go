@@ -43,7 +43,7 @@ func validateRole(p *plan.Plan, r *plan.Role) (problems problem.List) {
 	case r.Primary && r != first:
 		problems.Add(problem.Errorf(problemBadRoles, "both %s and %s are primary", first.Name, r.Name).
 			WithFix("keep `primary: true` on the one role whose end ends the run"))
-	case r.Framework == plan.Ray && !(first.Primary && first.Framework == plan.Ray):
+	case r.Framework == plan.Ray && (!first.Primary || first.Framework != plan.Ray):
 		problems.Add(problem.Errorf(problemBadRoles, "the Ray cluster has no head").WithFix("set `primary: true` on the Ray role that runs the driver"))
 	case !r.Command.IsZero() || r.Framework == plan.Ray && !r.Primary:
 	case r.Name == DefaultRole && len(p.Roles) == 1:

@@ -19,8 +19,8 @@ import (
 
 const invalidRequest = "slurm-request-invalid"
 
-// Prepare implements backend.Backend. Slurm itself judges the request; what the
-// cluster says of itself only explains a refusal, so it can never cause one.
+// Prepare implements backend.Backend. Slurm itself judges the request, and what
+// the cluster says of itself explains a refusal.
 func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k backend.Key) (backend.Request, problem.List) {
 	c, describeErr := b.tools.describe(ctx)
 	components := c.layOut(p)
@@ -40,6 +40,7 @@ func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k backend.Key) (bac
 	refusal, refused := errors.AsType[*process.Failure](err)
 	switch {
 	case err == nil:
+		problems.Add(c.crowding(components)...)
 	case isUnreachable(err):
 		problems.Add(unreachable(err))
 	case !refused:
@@ -154,6 +155,21 @@ func (b *Backend) accountAdvice(ctx context.Context) string {
 		return advice
 	}
 	return advice + "; your accounts are " + text.Some(slices.Compact(offers), 10)
+}
+
+// crowding finds a heterogeneous job that Slurm would accept and never start: it
+// judges each component alone, and then wants separate nodes for them.
+func (c cluster) crowding(components []component) problem.List {
+	needed := map[string]int{}
+	for _, comp := range components {
+		partition, known := c.partition(comp.shape.Partition)
+		needed[partition.name] += len(comp.machines)
+		if has := partition.capacity(plan.Resources{}); known && has > 0 && needed[partition.name] > has && !strings.Contains(comp.shape.Partition, ",") {
+			return problem.List{problem.Errorf(invalidRequest, "the job needs %d nodes in partition %s, which has %d", needed[partition.name], partition.name, has).
+				WithFix("ask for fewer, or let roles share nodes with `layout: packed`")}
+		}
+	}
+	return nil
 }
 
 // faults lists the ways in which the cluster cannot give a component, each with what it does offer.

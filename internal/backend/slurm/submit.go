@@ -57,7 +57,11 @@ func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receip
 	}
 	defer os.Remove(exports)
 
-	stdout, stderr, err := b.sbatch(ctx, string(r.Text), folder, "--parsable", "--export-file="+exports)
+	args := []string{"--parsable", "--export-file=" + exports}
+	if strings.Contains(folder, "%") { // Slurm would expand it, even as part of the working folder
+		args = append(args, "--output="+strings.ReplaceAll(filepath.Join(folder, run.RunnerLogName), "%", "%%"))
+	}
+	stdout, stderr, err := b.sbatch(ctx, string(r.Text), folder, args...)
 	native := parseSubmitted(stdout)
 	_, refused := errors.AsType[*process.Failure](err)
 	switch {

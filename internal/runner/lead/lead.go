@@ -106,8 +106,10 @@ func (l *leader) requeue() (err error) {
 		if err = l.Allocation.Requeue(l.ctx); err == nil || errors.Is(err, errors.ErrUnsupported) {
 			break
 		}
-		if pause.Wait(l.evicted) != nil {
+		select {
+		case <-l.evicted.Done():
 			return nil // the platform has taken the job back after all
+		case <-time.After(pause.Next()):
 		}
 	}
 	return err

@@ -181,7 +181,7 @@ func (m *meeting) missArrivals(detail string) {
 	var missing []string
 	for _, a := range m.nodes {
 		if a.conn == nil {
-			missing = append(missing, a.Node.String())
+			missing = append(missing, a.String())
 		}
 	}
 	if missing != nil {

@@ -1,0 +1,74 @@
+// Package backendtest is the conformance suite that every backend.Backend passes.
+package backendtest
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/runner"
+	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/testenv"
+)
+
+// Run takes a job through b, whose store is s. base gives the plan's target and runner.
+func Run(t *testing.T, b backend.Backend, s dir.Store, base plan.Plan) {
+	ctx, p := t.Context(), &base
+	p.ID, p.Limits = plan.NewID(time.Now()), plan.DefaultLimits
+	p.Roles = []plan.Role{{Name: "main", Nodes: 1, ProcsPerNode: 1, Command: plan.Command{Script: `echo ran >> "$SORTIE_OUTPUT/count"; sleep 600`}}}
+	key, folder := backend.Key{Run: p.ID, Launch: run.FirstLaunch}, run.Folder(p.ID)
+	phase := func() backend.Phase {
+		statuses, err := b.Status(ctx, []backend.Key{key, {Run: plan.NewID(time.Now()), Launch: run.FirstLaunch}})
+		if testenv.Must(t, err); len(statuses) != 2 {
+			t.Fatalf("two keys get %v", statuses)
+		}
+		return statuses[key].Phase
+	}
+	await := func(what string, done func() bool) {
+		if !backoff.Until(ctx, time.Minute, done) {
+			t.Fatalf("gave up waiting until %s: %s", what, s.Tail(folder.RunnerLog(key.Launch), 4096))
+		}
+	}
+
+	request, problems := b.Prepare(ctx, p, key)
+	testenv.Must(t, problems.Err())
+	if _, err := os.Stat(s.Path(folder.Root())); request.Text == "" || err == nil || phase() != backend.Absent {
+		t.Fatal("Prepare must give a request, and change nothing")
+	}
+	testenv.Must(t, b.Release(ctx, key))
+
+	uploaded, err := snapshot.Upload{Store: s, CacheDir: t.TempDir()}.Run(ctx)
+	testenv.Must(t, err)
+	p.Snapshot = uploaded.Snapshot
+	testenv.Must(t, store.CreateJSON(ctx, s, folder.Plan(), p))
+	testenv.Must(t, store.CreateJSON(ctx, s, folder.Intent(key.Launch), run.Intent{}))
+	for range 2 {
+		if receipt, err := b.Submit(ctx, request); err != nil || receipt.Native == "" {
+			t.Fatalf("Submit gives %v, %v", receipt, err)
+		}
+	}
+	// The key has no native id, as after a submit whose answer was lost.
+	count := func() string { return s.Tail(folder.Key(run.Outputs+"/count"), 100) }
+	await("it runs", func() bool { return count() != "" && phase() == backend.Running })
+	for range 2 {
+		testenv.Must(t, b.Release(ctx, key))
+	}
+	if await("it has ended", func() bool { return phase() >= backend.Ended }); count() != "ran\n" {
+		t.Errorf("two submits ran %q", count())
+	}
+}
+
+// Main lets a test binary stand in for the runner that a backend starts.
+func Main(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == process.RunnerVerb {
+		os.Exit(runner.Main(os.Args[2:]))
+	}
+	os.Exit(m.Run())
+}

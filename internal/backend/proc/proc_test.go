@@ -1,0 +1,20 @@
+//go:build unix
+
+package proc_test
+
+import (
+	"testing"
+
+	"github.com/sortie/sortie/internal/backend/backendtest"
+	"github.com/sortie/sortie/internal/backend/proc"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/store/dir"
+)
+
+func TestMain(m *testing.M) { backendtest.Main(m) }
+
+func TestConformance(t *testing.T) {
+	s := dir.Store(t.TempDir())
+	backendtest.Run(t, proc.Backend{Store: s, Env: shell.Current()}, s, plan.Plan{Target: plan.Target{Kind: plan.Local}})
+}

@@ -1,0 +1,89 @@
+//go:build unix
+
+package e2e
+
+import (
+	"io"
+	"net"
+	"os"
+	"regexp"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/sortie/sortie/internal/rig"
+	"github.com/sortie/sortie/internal/testenv"
+)
+
+// A link lies between one user's laptop and the rig's sshd. It counts, and it can be cut.
+type link struct {
+	port   string
+	sent   atomic.Int64
+	logins atomic.Int64
+	// cutAfter, if positive, cuts the link once this many more bytes have gone either way.
+	cutAfter atomic.Int64
+	down     atomic.Bool
+
+	mu    sync.Mutex
+	conns []net.Conn
+}
+
+func newLink(t testing.TB, r *rig.Rig) *link {
+	config, err := os.ReadFile(r.SSHConfig())
+	testenv.Must(t, err)
+	sshd := "127.0.0.1:" + string(regexp.MustCompile(`Port (\d+)`).FindSubmatch(config)[1])
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	testenv.Must(t, err)
+	l := &link{port: strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)}
+	t.Cleanup(func() {
+		_ = listener.Close()
+		l.cut() // which also ends ssh's shared connection
+	})
+	go func() {
+		for {
+			near, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			far, err := net.Dial("tcp", sshd)
+			if err != nil {
+				_ = near.Close()
+				continue
+			}
+			l.logins.Add(1)
+			l.mu.Lock()
+			l.conns = append(l.conns, near, far)
+			l.mu.Unlock()
+			if l.down.Load() {
+				l.cut()
+			}
+			go l.carry(far, near, &l.sent)
+			go l.carry(near, far, new(atomic.Int64))
+		}
+	}()
+	return l
+}
+
+func (l *link) carry(to io.WriteCloser, from io.Reader, count *atomic.Int64) {
+	defer to.Close()
+	for chunk := make([]byte, 64<<10); ; {
+		n, err := from.Read(chunk)
+		count.Add(int64(n))
+		if l.cutAfter.Load() > 0 && l.cutAfter.Add(int64(-n)) <= 0 {
+			l.cut()
+		}
+		if _, writeErr := to.Write(chunk[:n]); err != nil || writeErr != nil {
+			return
+		}
+	}
+}
+
+func (l *link) cut() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, conn := range l.conns {
+		_ = conn.Close()
+	}
+	l.conns = nil
+}

@@ -1,0 +1,129 @@
+//go:build unix
+
+package e2e
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/sortie/sortie/internal/rig"
+	"github.com/sortie/sortie/internal/testenv"
+)
+
+// scratch holds the program under test, where every node of a rig can see it too.
+var scratch string
+
+func binary() string { return filepath.Join(scratch, "sortie") }
+
+func TestMain(m *testing.M) {
+	// These tests mostly wait, so more of them than there are cores can overlap.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+	flag.Parse()
+	code, err := runAll(m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func runAll(m *testing.M) (code int, err error) {
+	if scratch, err = os.MkdirTemp("", "sortie-e2e-"); err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(scratch)
+	build := []string{"build", "-o", binary()}
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		build = append(build, "-race")
+	}
+	if output, err := exec.Command("go", append(build, "../../cmd/sortie")...).CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("%w: %s", err, output)
+	}
+
+	code = m.Run()
+	races, _ := filepath.Glob(filepath.Join(scratch, "race.*"))
+	for _, file := range races { // a detached runner has nobody else to tell
+		report, _ := os.ReadFile(file)
+		err = errors.Join(err, errors.New(string(report)))
+	}
+	if sharedRig != nil {
+		err = errors.Join(err, sharedRig.Down())
+	}
+	return code, err
+}
+
+var sharedRig *rig.Rig
+
+var startSharedRig = sync.OnceValue(func() (err error) {
+	sharedRig, err = startRig()
+	return err
+})
+
+// theRig returns the cluster that most tests share.
+func theRig(t testing.TB) *rig.Rig {
+	t.Helper()
+	requireRig(t, startSharedRig())
+	return sharedRig
+}
+
+// ownRig starts a cluster for a test that breaks things, or needs other settings.
+func ownRig(t testing.TB, settings ...string) *rig.Rig {
+	t.Helper()
+	r, err := startRig(settings...)
+	requireRig(t, err)
+	t.Cleanup(func() { testenv.Must(t, r.Down()) })
+	return r
+}
+
+func requireRig(t testing.TB, err error) {
+	t.Helper()
+	if errors.Is(err, rig.ErrUnavailable) {
+		testenv.Lacks(t, err.Error())
+	}
+	testenv.Must(t, err)
+}
+
+// fakeGPUs stands in for nvidia-smi. Tests that must not share its GPUs set GPU_SET.
+const fakeGPUs = `#!/bin/sh
+echo "0, GPU-${GPU_SET:-rig}-a, NVIDIA A100-SXM4-80GB"
+echo "1, GPU-${GPU_SET:-rig}-b, NVIDIA A100-SXM4-80GB"
+`
+
+// furnish makes every login noisy, as on a real site, and keeps Ray from asking clouds who it is.
+const furnish = `
+cd /home/alice
+printf 'echo "Welcome to the cluster"; echo "quota: 97%%" >&2; printf "no newline"\nPATH=/opt/gpus:$PATH\n' >.bashrc
+printf '. ~/.bashrc\necho "Broken conda" >&2\nexport FROM_PROFILE=yes SCRATCH=/home/alice/scratch\n' >.profile
+echo '{}' >ray_bootstrap_config.yaml
+chown alice: .bashrc .profile
+mkdir /opt/gpus /opt/bin
+cat >/opt/gpus/nvidia-smi
+chmod 755 /opt/gpus/nvidia-smi
+`
+
+func startRig(settings ...string) (*rig.Rig, error) {
+	r, err := rig.Up(settings...)
+	if err != nil {
+		return nil, err
+	}
+	cmd := r.Command("login", furnish)
+	cmd.Stdin = strings.NewReader(fakeGPUs)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return nil, errors.Join(fmt.Errorf("%w: %s", err, output), r.Down())
+	}
+	if err := exec.Command("install", "-m", "755", binary(), r.HostPath("/opt/bin")).Run(); err != nil {
+		return nil, errors.Join(err, r.Down())
+	}
+	return r, nil
+}

@@ -1,0 +1,31 @@
+package runnerbin
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sortie/sortie/internal/testenv"
+)
+
+func TestEmbeddedSourceIsAllThatTheRunnerNeeds(t *testing.T) {
+	const format = `{{if .Module}}{{.Module.Path}} {{.ImportPath}} {{join .GoFiles " "}} {{join .EmbedFiles " "}}{{"\n"}}{{end}}`
+	list := exec.Command("go", "list", "-deps", "-f", format, mainPackage)
+	list.Dir, list.Env = "../..", append(list.Environ(), "GOOS=linux", "CGO_ENABLED=0")
+	output, err := list.Output()
+	testenv.Must(t, err)
+	for line := range strings.Lines(string(output)) {
+		switch fields := strings.Fields(line); {
+		case len(fields) == 0:
+		case fields[0] == module:
+			for _, file := range fields[2:] {
+				if name := strings.TrimPrefix(fields[1], module+"/") + "/" + file; files()[name] == nil {
+					t.Errorf("%s is missing from the embed lines of internal/source.go", name)
+				}
+			}
+		case !slices.Contains(dependencies, fields[0]):
+			t.Errorf("the runner imports %s, which is not among its dependencies", fields[1])
+		}
+	}
+}

@@ -1,0 +1,72 @@
+package targets
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/sortie/sortie/internal/home"
+	"github.com/sortie/sortie/internal/testenv"
+)
+
+func homeWith(t *testing.T, file string) home.Home {
+	dir := testenv.Dir(t, map[string]string{"targets.yaml": file})
+	return home.Home{Config: dir, State: dir}
+}
+
+func TestEditsKeepCommentsAndValues(t *testing.T) {
+	h := homeWith(t, "# my clusters\r\ntargets:\r\n  old: {kind: ssh, host: a} # the lab's\r\n")
+	entry := Entry{Kind: "slurm", Host: "no", Account: "010", Setup: []string{"echo a: b # c\n'x'"}, Envs: map[string]string{"A": "null"}}
+	testenv.Must(t, Add(h, "123", entry, false, true))
+	all, err := Load(h)
+	testenv.Must(t, err)
+	c, _ := all.Get("")
+	if got := fmt.Sprintln(c.Name, c.Host, c.Account, c.Setup, c.Root); got != "123 no 010 {[] [{A null}] [echo a: b # c\n'x']} ~/.sortie\n" {
+		t.Error(got)
+	}
+	testenv.Must(t, Remove(h, "123"))
+	if data, _ := os.ReadFile(h.TargetsFile()); string(data) != "# my clusters\ntargets:\n  old: {kind: ssh, host: a} # the lab's\n" {
+		t.Errorf("%s", data)
+	}
+}
+
+func TestRefusedAddLeavesTheFileAlone(t *testing.T) {
+	const file = "targets:\n    box:   {kind: ssh, host: a}\n"
+	h := homeWith(t, file)
+	for _, c := range []struct {
+		name  string
+		entry Entry
+		want  string
+	}{
+		{"box", Entry{Kind: "ssh", Host: "b"}, "already a target box"},
+		{"x", Entry{Kind: "ssh"}, "x: an ssh target needs a host"},
+		{"x", Entry{Kind: "pbs"}, "not a choice"},
+		{"x", Entry{Kind: "ssh", Host: "-oProxyCommand=x"}, "cannot start with -"},
+		{"x", Entry{Kind: "ssh", Host: "a", Partition: "gpu"}, "no use for this"},
+		{"local", Entry{Kind: "slurm"}, "taken"},
+		{"a b", Entry{Kind: "slurm"}, "cannot be a target's name"},
+	} {
+		err := Add(h, c.name, c.entry, false, false)
+		if data, _ := os.ReadFile(h.TargetsFile()); err == nil || !strings.Contains(err.Error(), c.want) || string(data) != file {
+			t.Errorf("%+v gives %v, and leaves %q", c, err, data)
+		}
+	}
+}
+
+func TestAddsAtOnceAreAllKept(t *testing.T) {
+	h := homeWith(t, "# nothing yet\n")
+	var adds sync.WaitGroup
+	for i := range 8 {
+		adds.Go(func() {
+			if err := Add(h, fmt.Sprint("t", i), Entry{Kind: "slurm"}, false, false); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	adds.Wait()
+	if all, err := Load(h); err != nil || len(all.All) != 9 {
+		t.Error(all, err)
+	}
+}

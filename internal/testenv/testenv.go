@@ -1,0 +1,72 @@
+// Package testenv finds what tests need beyond Go. A test whose needs are not met
+// skips and says what to install; with TEST_NO_SKIP set, as in CI, it fails.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+)
+
+// Prefix holds the Python environments that .ci/install makes.
+const Prefix = "/usr/local/lib/sortie-ci"
+
+// Lacks ends a test that cannot run here.
+func Lacks(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("TEST_NO_SKIP") != "" {
+		t.Fatalf("this test needs %s", what)
+	}
+	t.Skipf("this test needs %s", what)
+}
+
+// Program returns the path of a program that the test needs.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Lacks(t, name+" on the PATH")
+	}
+	return path
+}
+
+// Framework returns the bin folder of the Python environment for a framework.
+func Framework(t testing.TB, name string) string {
+	t.Helper()
+	bin := filepath.Join(Prefix, name, "bin")
+	if _, err := os.Stat(filepath.Join(bin, "python")); err != nil {
+		Lacks(t, name+" from conda-forge, which .ci/install sets up")
+	}
+	return bin
+}
+
+// Must ends the test if there is an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Write makes files below dir, with their folders. One that starts with #! is executable.
+func Write(t testing.TB, dir string, files map[string]string) {
+	t.Helper()
+	for name, content := range files {
+		path, perm := filepath.Join(dir, filepath.FromSlash(name)), os.FileMode(0o644)
+		if len(content) > 1 && content[:2] == "#!" {
+			perm = 0o755
+		}
+		Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		Must(t, os.WriteFile(path, []byte(content), perm))
+	}
+}
+
+// Dir returns a temporary folder, with no links in its path, that holds these files.
+func Dir(t testing.TB, files map[string]string) string {
+	t.Helper()
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	Must(t, err)
+	Write(t, dir, files)
+	return dir
+}
