@@ -89,7 +89,7 @@ func TestKilledSubmitLeavesNothingUnseen(t *testing.T) {
 
 func TestDamagedRunnerIsDeliveredAgain(t *testing.T) {
 	t.Parallel()
-	u := newUser(t, "ssh")
+	u := newUserOf(t, ownRig(t), "ssh")
 	u.ok("check", "--", "true")
 	runners, _ := filepath.Glob(u.hostPath(u.root + "/bin/runner-*"))
 	equal(t, "runners", len(runners), 1)

@@ -45,6 +45,8 @@ func validateRole(p *plan.Plan, r *plan.Role) (problems problem.List) {
 			WithFix("keep `primary: true` on the one role whose end ends the run"))
 	case r.Framework == plan.Ray && (!first.Primary || first.Framework != plan.Ray):
 		problems.Add(problem.Errorf(problemBadRoles, "the Ray cluster has no head").WithFix("set `primary: true` on the Ray role that runs the driver"))
+	}
+	switch {
 	case !r.Command.IsZero() || r.Framework == plan.Ray && !r.Primary:
 	case r.Name == DefaultRole && len(p.Roles) == 1:
 		problems.Add(problem.Errorf(problemNoCommand, "there is nothing to run").WithFix("give a command, as in `sortie run -- python train.py`, or `run:` in sortie.yaml"))
