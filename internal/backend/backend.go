@@ -116,5 +116,5 @@ type Allocation interface {
 	Requeue(ctx context.Context) error
 	// Verdict returns the platform's reason for having signalled the job's
 	// processes, if it has given one.
-	Verdict() Reason
+	Verdict(ctx context.Context) Reason
 }

@@ -95,6 +95,10 @@ func (a *app) printRuns(runs []run.Summary, o lsOptions) error {
 	if a.json {
 		return a.printJSON(shown)
 	}
+	if len(shown) == 0 && len(runs) > 0 {
+		a.Say("no run is %s", strings.Join(o.states, " or "))
+		return nil
+	}
 	if len(shown) == 0 {
 		a.Say("no runs; `sortie run` starts one, and `sortie ls --refresh` finds those submitted from elsewhere")
 		return nil

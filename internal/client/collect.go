@@ -67,6 +67,9 @@ func (c *Client) Collect(ctx context.Context, e index.Entry, view run.View, dir 
 		return done, err
 	}
 	defer root.Close()
+	if err := c.claimFolder(root, view, files); err != nil {
+		return done, err
+	}
 
 	progress := c.report.Progress("collecting", done.Bytes+logBytes)
 	folder := run.Folder(e.Run.ID)
@@ -80,9 +83,37 @@ func (c *Client) Collect(ctx context.Context, e index.Entry, view run.View, dir 
 			errs = append(errs, c.pull(ctx, mirror.From(ctx, t.Store(), folder.Key(name)), c.withoutLeavingLinks(name, listing), root, name, progress))
 		}
 	}
-	summary, err := json.MarshalIndent(view, "", "  ")
 	done.Dir = dir
-	return done, errors.Join(append(errs, err, root.WriteFile("run.json", append(summary, '\n'), 0o666), progress.Close())...)
+	return done, errors.Join(append(errs, progress.Close())...)
+}
+
+// claimFolder writes run.json, which marks a folder as collected into. In any
+// other folder, files that a collect would replace are the user's own.
+func (c *Client) claimFolder(root *os.Root, view run.View, files target.Files) error {
+	const name = "run.json"
+	var earlier run.Summary
+	data, err := root.ReadFile(name)
+	var clashes []string
+	if err == nil && (json.Unmarshal(data, &earlier) != nil || earlier.ID == "") {
+		clashes = append(clashes, name)
+	}
+	for folder, listing := range files.Folders {
+		for _, e := range listing.Entries {
+			if _, err := root.Lstat(path.Join(folder, string(e.Path))); err == nil && !e.IsDir && earlier.ID != view.ID {
+				clashes = append(clashes, path.Join(folder, string(e.Path)))
+			}
+		}
+	}
+	if clashes != nil && earlier.ID == "" && filepath.Base(root.Name()) != view.ID {
+		return problem.Errorf("folder-in-use", "%s already has %s, which would be replaced", root.Name(), text.Some(clashes, 3)).WithFix("collect into another folder with --to")
+	}
+	if clashes != nil && earlier.ID != "" {
+		c.report.Warn(problem.Warnf("folder-in-use", "replacing the copies of %s from run %s", text.Some(clashes, 3), earlier.ID).WithFix("`sortie collect %s` brings those again", earlier.ID))
+	}
+	if data, err = json.MarshalIndent(view, "", "  "); err != nil {
+		return err
+	}
+	return root.WriteFile(name, append(data, '\n'), 0o666)
 }
 
 func makeCollectDir() error {

@@ -69,7 +69,9 @@ func (c *Client) Remove(ctx context.Context, e index.Entry, force bool) error {
 	if err == nil && !view.State.Final() && force {
 		var views map[string]run.View
 		views, err = c.Cancel(ctx, []index.Entry{e})
-		view = views[e.Run.ID]
+		if view = views[e.Run.ID]; err != nil && !problem.Has(err, "wrong-host") { // its job may still hold nodes
+			return err
+		}
 	}
 	switch {
 	case err == nil && !view.State.Final():
@@ -77,8 +79,10 @@ func (c *Client) Remove(ctx context.Context, e index.Entry, force bool) error {
 	case err != nil && (!force || ctx.Err() != nil):
 		return err
 	}
-	t, err := c.reach(c.whereIs(e))
-	if err == nil {
+	t, reachErr := c.reach(c.whereIs(e))
+	if err != nil && !e.Run.State.Final() && !problem.Has(err, "damaged-file") {
+		err = fmt.Errorf("it may still be running, as %s: %w", e.Run.NativeID, err)
+	} else if err = reachErr; err == nil {
 		err = c.persist(ctx, func() error { return t.Store().Delete(ctx, run.Folder(e.Run.ID).Root()) })
 	}
 	if err != nil && (!force || ctx.Err() != nil) {

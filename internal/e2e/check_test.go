@@ -77,6 +77,10 @@ func TestClusterSaysWhatItOffers(t *testing.T) {
 	u.finds([]string{"--partition", "long", "--gpus", "1"}, "error slurm-request-invalid use --partition short")
 	u.finds([]string{"--mem", "1TB"}, "error slurm-request-invalid 8 CPUs, 15.6 GB")
 	u.finds([]string{"--num-nodes", "4"}, "error slurm-request-invalid 4 nodes")
+	defer func() {
+		u.addTarget("there", "--root", u.root+`\x`)
+		u.finds(nil, "error slurm-request-invalid backslash")
+	}()
 	u.ok("check").says("by the site's default, 1 CPU, 1000 MB, a limit of 10m")
 	u.ok("check", "--gpus", "FAKE:2", "--mem", "1 gb").says("--gres=gpu:fake:2\n", "--mem=1024M\n")
 }

@@ -85,7 +85,17 @@ func TestNamingRuns(t *testing.T) {
 	u.try("wait", older, newer).exits(4)
 	equal(t, "failed runs", len(u.list("--state", "failed")), 1)
 	equal(t, "runs elsewhere", len(u.list("--on", "local")), 0)
-	u.ok("collect", "--to", "my results").prints("my results\n")
+}
+
+func TestCollectSparesTheUsersOwnFiles(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "local")
+	u.ok("run", "--", "echo new > model")
+	u.write(map[string]string{"mine/work/model": "precious"})
+	u.try("collect", "--to", "mine").exits(1).says("work/model")
+	for range 2 {
+		u.ok("collect", "--to", "my results").prints("my results\n")
+	}
 }
 
 func TestManySubmitsAtOnce(t *testing.T) {

@@ -51,7 +51,8 @@ func TestResumeIsBoundedAndWarnsOfNoProgress(t *testing.T) {
 
 func TestRetries(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
-		u.job(`{retries: 1, run: 'echo x >> tries; echo y >> "$SORTIE_OUTPUT/tries"; cat tries; exit 6'}`)
+		u.write(map[string]string{"data/.gitkeep": ""})
+		u.job(`{retries: 1, setup: 'rm -rf data; ln -s /tmp data', run: 'echo x >> tries; echo y >> "$SORTIE_OUTPUT/tries"; cat tries; exit 6'}`)
 		u.try("run").exits(6).prints("x\nx\nx\n").says("no retries are left")
 		equal(t, "outputs", u.collected("outputs/tries"), "y\ny\n")
 	})
@@ -146,12 +147,14 @@ func TestCuttingANodesLink(t *testing.T) {
 
 func TestSlurmLosesANodeOrPreempts(t *testing.T) {
 	const settings = "RIG_SLURM_CONF=PreemptType=preempt/partition_prio\nPreemptMode=REQUEUE\nPartitionName=urgent Nodes=ALL PriorityTier=9"
-	for reason, strike := range map[string]string{
-		"node-lost": "scontrol update NodeName=c1 State=DOWN Reason=test; sleep 1; scontrol update NodeName=c1 State=RESUME || true", // it may be back by itself
-		"preempted": "sbatch -p urgent -N3 -c8 -o /dev/null --wrap 'sleep 1'",
+	for name, strike := range map[string]string{
+		"preempted with notice": "scontrol update PartitionName=long GraceTime=20; sbatch -p urgent -N3 -c8 -o /dev/null --wrap 'sleep 1'",
+		"node-lost":             "scontrol update NodeName=c1 State=DOWN Reason=test; sleep 1; scontrol update NodeName=c1 State=RESUME || true", // it may be back by itself
+		"preempted":             "sbatch -p urgent -N3 -c8 -o /dev/null --wrap 'sleep 1'",
 	} {
-		t.Run(reason, func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			reason := strings.Fields(name)[0]
 			u := newUserOf(t, ownRig(t, settings), "slurm", "--partition", "long")
 			for settings, want := range map[string]string{"": "failed " + reason, "resume: true": "succeeded exited"} {
 				u.job(survivor + settings)

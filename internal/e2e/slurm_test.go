@@ -85,6 +85,16 @@ func TestSubmitFromInsideAnAllocation(t *testing.T) {
 	u.ok("run", "--partition", "short", "--", "srun", "echo", "its own srun works").prints("its own srun works\n")
 }
 
+func TestSrunIsToldTheCPUsThatTheJobGot(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "login/slurm", "--sbatch-option=--cpus-per-task=3")
+	notes := u.wrap(map[string]string{"srun": `echo "$@" >$notes; exec $real "$@"`, "scontrol": `exec $real "$@"`})
+	u.ok("run", "--num-nodes", "2", "--cpus", "4", "--", "true")
+	if !strings.Contains(notes(), " --cpus-per-task=3 ") {
+		t.Errorf("srun got %q", notes())
+	}
+}
+
 func TestOneQueryForManyRunsAndNoneOnceTheyHaveEnded(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, "login/slurm", "--sbatch-option=--hold")

@@ -260,6 +260,18 @@ func TestSetupActivatesAPython(t *testing.T) {
 	})
 }
 
+func TestSetupCanSetLimitsAndThePATH(t *testing.T) {
+	everywhere(t, func(_ *testing.T, u *user) {
+		u.write(map[string]string{"bin/tool": "#!/bin/sh\nulimit -n; umask; echo \"[$PYTHONUNBUFFERED]\""})
+		u.job("{envs: {PATH: '${PWD}/bin:${PATH}', PYTHONUNBUFFERED: ''}, setup: [ulimit -n 777, umask 027], run: [tool]}")
+		u.ok("run").prints("777\n0027\n[]\n")
+		u.job("{envs: {PATH: '${PWD}/bin:${PATH}'}, run: [tool]}")
+		if s := u.ok("check"); strings.Contains(s.stderr.String(), "not on the job's PATH") {
+			u.t.Error(s)
+		}
+	})
+}
+
 func TestFailedSetupIsNamed(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
 		u.job("setup: [echo fine, echo broken; exit 9, echo never]\nrun: echo never")

@@ -117,6 +117,18 @@ func TestFinalSaveNamesWhatWasLostAndDropsNothing(t *testing.T) {
 	f.restores("ckpt1=one log=text")
 }
 
+func TestListingThatFailedIsWrittenLater(t *testing.T) {
+	s := dir.Store(testenv.Dir(t, map[string]string{"work.json/in-the-way": ""}))
+	f := newFixture(t, s)
+	f.settled(map[string]string{"model": "one"})
+	if f.Periodic(t.Context(), 100, 100) == nil {
+		t.Fatal("the listing was written")
+	}
+	testenv.Must(t, s.Delete(t.Context(), "work.json"))
+	testenv.Must(t, f.Final(t.Context()))
+	f.restores("model=one")
+}
+
 func TestFilesAndFoldersTakeEachOthersPlace(t *testing.T) {
 	f := newFixture(t, dir.Store(t.TempDir()))
 	f.settled(map[string]string{"a": "file", "b/deep/x": "1", "c/x": "1"})

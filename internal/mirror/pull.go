@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -110,6 +111,22 @@ func replace(dir *os.Root, name string, create func(temp string) error) error {
 	}
 	if err != nil {
 		_ = dir.Remove(temp)
+	}
+	return err
+}
+
+// MakeWay removes from dir whatever is a folder where the listing has none, and the reverse.
+func MakeWay(l Listing, dir *os.Root) (err error) {
+	remove := func(name text.Raw, wantDir bool) {
+		if info, statErr := dir.Lstat(string(name)); statErr == nil && info.IsDir() != wantDir {
+			err = errors.Join(err, dir.RemoveAll(string(name)))
+		}
+	}
+	for _, e := range l.Entries {
+		for _, parent := range slices.Backward(slices.Collect(parents(e.Path))) {
+			remove(parent, true)
+		}
+		remove(e.Path, e.IsDir)
 	}
 	return err
 }

@@ -34,6 +34,8 @@ type Pusher struct {
 	baseline    map[text.Raw]Entry
 	saved       map[text.Raw]Entry
 	spared      map[text.Raw]bool
+	// unlisted is set while the stored listing is behind saved.
+	unlisted bool
 	// Changes counts the entries that the pusher has saved.
 	Changes int
 }
@@ -97,7 +99,6 @@ func (p *Pusher) wanted() ([]Entry, error) {
 func (p *Pusher) push(ctx context.Context, wanted, due []Entry, scanErr error, final bool) error {
 	due = slices.DeleteFunc(slices.Clone(due), func(e Entry) bool { return e.Same(p.saved[e.Path]) })
 	errs := []error{scanErr, p.clearWay(ctx, due)}
-	before := p.Changes
 
 	var mu sync.Mutex
 	var lost []string
@@ -110,7 +111,7 @@ func (p *Pusher) push(ctx context.Context, wanted, due []Entry, scanErr error, f
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil {
-				p.saved[e.Path] = e
+				p.saved[e.Path], p.unlisted = e, true
 				p.Changes++
 			} else if final || !errors.Is(err, errChanged) && !errors.Is(err, fs.ErrNotExist) {
 				lost, cause = append(lost, string(e.Path)), err
@@ -128,13 +129,14 @@ func (p *Pusher) push(ctx context.Context, wanted, due []Entry, scanErr error, f
 	if scanErr == nil && lost == nil {
 		dropped = p.forgetVanished(wanted)
 	}
-	if p.Changes == before && dropped == nil {
+	if p.unlisted = p.unlisted || dropped != nil; !p.unlisted {
 		return errors.Join(errs...)
 	}
 	entries := slices.SortedFunc(maps.Values(p.saved), func(a, b Entry) int { return cmp.Compare(a.Path, b.Path) })
 	if err := WriteListing(ctx, p.store, p.prefix, Listing{entries}); err != nil {
 		return errors.Join(append(errs, err)...)
 	}
+	p.unlisted = false
 	for _, e := range dropped {
 		if e.IsFile() {
 			_ = p.store.Delete(ctx, p.key(e.Path)) // it is unlisted, so it only takes space

@@ -62,10 +62,15 @@ func reviewFiles(tree *scan.Tree, c call, sure bool) problem.List {
 	case !filepath.IsLocal(name):
 		fault = problem.Errorf("file-not-found", "%s is outside the project, %s, and is not sent", given, tree.Dir).
 			WithFix("run sortie from a folder that holds it, or set `workdir:`")
-	case statErr != nil && (!sure || !strings.Contains(given, "/") && (c.name() == "source" || c.name() == ".") && !scriptName.MatchString(given)):
+	case statErr != nil && !strings.Contains(given, "/") && (c.name() == "source" || c.name() == ".") && !scriptName.MatchString(given):
 		return nil // `source activate` is looked for on the PATH
 	case statErr != nil:
-		return problem.List{problem.Errorf("file-not-found", "the project, %s, has no %s", tree.Dir, given).WithFix("%s", suggestFile(tree, name))}
+		fault = problem.Errorf("file-not-found", "the project, %s, has no %s", tree.Dir, given).WithFix("a job starts in a copy of that folder; give the script's path from there")
+		if meant := likelyFile(tree, name); meant != "" {
+			fault.Fix = "did you mean " + meant + "?"
+		} else if !sure {
+			return nil
+		}
 	case strings.Contains(why, "virtual environment") || strings.HasSuffix(name, "/bin/activate") && why != "":
 		fault = problem.Errorf("file-not-found", "%s is not sent: it is in a virtual environment", given).
 			WithFix("a local job uses the environment that you have activated; elsewhere, activate one that is on the target, in its `setup`")
@@ -104,18 +109,16 @@ func reviewContent(tree *scan.Tree, name string, direct, byShell, sure bool) (pr
 	return problems
 }
 
-func suggestFile(tree *scan.Tree, name string) string {
+// likelyFile returns the file that a missing name is probably a slip for, or "".
+func likelyFile(tree *scan.Tree, name string) string {
 	var siblings []string
 	for _, f := range tree.Files {
 		if path.Base(f.Path) == path.Base(name) || f.Path == strings.ReplaceAll(name, `\`, "/") {
-			return "did you mean " + f.Path + "?"
+			return f.Path
 		}
 		if path.Dir(f.Path) == path.Dir(name) {
 			siblings = append(siblings, f.Path)
 		}
 	}
-	if nearest := yamlfile.Nearest(name, siblings); nearest != "" {
-		return "did you mean " + nearest + "?"
-	}
-	return "a job starts in a copy of that folder; give the script's path from there"
+	return yamlfile.Nearest(name, siblings)
 }

@@ -109,6 +109,8 @@ func (r role) pythonNote(found target.Probed) string {
 	}
 }
 
+var assignment = regexp.MustCompile(`^\w+=`)
+
 // harmless are the commands that make no files and leave the PATH and the folder alone.
 var harmless = []string{"echo", "printf", "set", "sleep", "true", ":", "date", "hostname", "pwd", "ls", "nvidia-smi", "mkdir"}
 
@@ -116,8 +118,12 @@ var harmless = []string{"echo", "printf", "set", "sleep", "true", ":", "date", "
 // is an error only for as long as nothing earlier could have made it.
 func (r role) reviewCalls(p *plan.Plan, tree *scan.Tree, found target.Probed) (problems problem.List) {
 	untouched, moved := true, false
+	var sets []string
+	if words := r.Command.Words; len(words) > 0 && assignment.MatchString(string(words[0])) {
+		problems.Add(problem.Errorf("command-not-found", "%s would be run as a program, since a list of words has no shell", words[0]).WithFix("pass it with --env, or under `envs`"))
+	}
 	for i, s := range append(slices.Clone(r.steps), r.run) {
-		if i < r.tried {
+		if sets = append(sets, s.sets...); i < r.tried {
 			continue
 		}
 		isRun := i == len(r.steps)
@@ -127,7 +133,7 @@ func (r role) reviewCalls(p *plan.Plan, tree *scan.Tree, found target.Probed) (p
 			if tree != nil && !moved {
 				problems.Add(reviewFiles(tree, c, sure)...)
 			}
-			if isRun && sure && !slices.Contains(s.sets, "PATH") && !slices.Contains(s.sets, c.name()+"()") {
+			if isRun && sure && !slices.Contains(s.sets, "PATH") && !slices.Contains(sets, c.name()+"()") {
 				problems.Add(reviewProgram(p, c.name(), found, r.Command.Script != "")...)
 			}
 			if c.name() == "torchrun" && r.Framework == plan.Torch && r.ProcsPerNode > 1 {

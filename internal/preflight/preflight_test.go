@@ -37,6 +37,9 @@ func TestReview(t *testing.T) {
 		"{envs: {A: ''}, run: 'python train.py \"--a=$A\"'}":            "warning empty-flag",
 		"{envs: {A: '${TYPO}/x'}, run: 'true'}":                         "warning undefined-variable",
 		"run: [python, train.py, --lr, $LR]":                            "warning undefined-variable",
+		"run: [LR=1, python, train.py]":                                 "error command-not-found",
+		"{setup: make, run: python trian.py}":                           "warning file-not-found",
+		"{envs: {A: $HOME/x, B: '${C}', C: $$D}, run: 'true'}":          "warning undefined-variable, warning undefined-variable",
 		"run: if true; then":                                            "warning shell-syntax",
 		"{framework: torch, procs_per_node: 2, run: torchrun train.py}": "error bad-roles",
 
@@ -49,6 +52,8 @@ func TestReview(t *testing.T) {
 		"{setup: make, run: ./built && nope}":                             "",
 		"run: '{ true; } > x; $SHELL missing.py'":                         "",
 		"run: f() { true; }; f":                                           "",
+		"{setup: 'f() { true; }; export -f f', run: f}":                   "",
+		"{setup: source plain.sh, run: echo --a=$FOO}":                    "",
 		"run: PATH=/x nope":                                               "",
 		"run: for i in 1; do echo $i ${B:-1} $1 $LOGIN --n=$RANDOM; done": "",
 		"{setup: export A=1, framework: torch, run: 'echo --a=$A $RANK $SORTIE_MAIN_ADDR $SLURM_JOB_ID'}": "",

@@ -155,6 +155,14 @@ func parseWord(w *syntax.Word) word {
 	return parsed
 }
 
+// readsOtherCode reports whether the script sources or evaluates more than a virtual environment's activation.
+func (s script) readsOtherCode() bool {
+	return slices.ContainsFunc(s.calls, func(c call) bool {
+		sources := (c.name() == "source" || c.name() == ".") && len(c.words) > 1
+		return c.name() == "eval" || sources && !strings.HasSuffix(c.words[1].text, "/activate")
+	})
+}
+
 // onlyActivates reports whether a setup step does nothing but choose an
 // environment that is already on the target, so that trying it early is harmless.
 func (s script) onlyActivates() bool {

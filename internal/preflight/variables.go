@@ -24,8 +24,11 @@ var (
 // reviewVariables warns of a $NAME that will be empty, and of a --flag= that will be.
 func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems problem.List) {
 	known := r.knownVariables(p, found)
-	undefined := func(name string) bool { _, ok := known[name]; return !ok && !ambient.MatchString(name) }
 	scripts := append(slices.Clone(r.steps), r.run)
+	// A script that was not tried may define anything.
+	opaque := slices.ContainsFunc(scripts[r.tried:], script.readsOtherCode)
+	undefined := func(name string) bool { _, ok := known[name]; return !ok && !opaque && !ambient.MatchString(name) }
+	problems.Add(reviewEnvs(slices.Concat(p.Target.Setup.Envs, r.Setup.Envs))...)
 
 	var reads []string
 	for _, s := range scripts {
@@ -42,7 +45,7 @@ func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems probl
 
 	for _, c := range r.run.calls {
 		for _, w := range c.words {
-			hasValue := slices.ContainsFunc(w.variables, func(name string) bool { return known[name] || ambient.MatchString(name) || name[0] < 'A' })
+			hasValue := slices.ContainsFunc(w.variables, func(name string) bool { return known[name] || opaque || ambient.MatchString(name) || name[0] < 'A' })
 			if flagWithValue.MatchString(w.text) && !hasValue {
 				problems.Add(problem.Warnf("empty-flag", "%s gets an empty value", w.text).WithFix("give it one; a variable that is not set leaves it empty"))
 			}
@@ -51,6 +54,27 @@ func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems probl
 					WithFix("to expand it, give the whole command as one quoted word, or as a line after `run:`"))
 			}
 		}
+	}
+	return problems
+}
+
+var unexpanded = regexp.MustCompile(`\$\{?([A-Za-z_]\w*)`)
+
+// reviewEnvs warns of what looks as if it would expand in a value, and will not.
+func reviewEnvs(envs []plan.Env) (problems problem.List) {
+	for i, env := range envs {
+		env.Expand(func(literal string) string {
+			if m := unexpanded.FindStringSubmatch(literal); m != nil {
+				problems.Add(problem.Warnf("undefined-variable", "in the value of %s, %s stays as it is", env.Name, m[0]).
+					WithFix("write ${%s} to expand it, or $$ for a plain dollar", m[1]))
+			}
+			return ""
+		}, func(name string) string {
+			if slices.IndexFunc(envs, func(e plan.Env) bool { return e.Name == name }) > i && !ambient.MatchString(name) {
+				problems.Add(problem.Warnf("undefined-variable", "%s uses ${%s}, which is set only after it", env.Name, name).WithFix("list %s first under `envs`", name))
+			}
+			return ""
+		})
 	}
 	return problems
 }

@@ -80,16 +80,21 @@ func (s Session) writeScript(scratch, dumpFile string) (string, error) {
 	var b strings.Builder
 	fmt.Fprintf(&b, "exec >&3 2>&3 7>&4 3>&- 4>&-\necho 0 >&7\ncd %s || exit\n", text.Quote(s.Dir))
 	fmt.Fprintf(&b, "sortie_modules=%s\n%s", map[bool]string{true: "yes"}[usesModules], prelude)
-	fmt.Fprintf(&b, "sortie_dump() { %s; }\ntrap sortie_dump EXIT\n", text.Quote(dump...))
+	limits := ""
+	if slices.ContainsFunc(s.Steps, func(step Step) bool { return setsLimits.MatchString(step.Script) }) {
+		limits = captureLimits
+	}
+	// Quiet, should a step have left `set -x` on.
+	fmt.Fprintf(&b, "sortie_dump() { %s%s; }\ntrap '{ sortie_dump; } 2>/dev/null' EXIT\n", limits, text.Quote(dump...))
 	b.WriteString("set -e\n[ -z \"${BASH_VERSION-}\" ] || set -o pipefail\n")
 	for i, step := range s.Steps {
 		file := filepath.Join(scratch, fmt.Sprintf("step-%d", i+1))
 		if err := os.WriteFile(file, []byte(step.Script+"\n"), 0o600); err != nil {
 			return "", err
 		}
-		fmt.Fprintf(&b, "echo %d >&7\n{ . %s; } 7>&-\n", i+1, text.Quote(file))
+		fmt.Fprintf(&b, "{ set +x; echo %d >&7; } 2>/dev/null\n{ . %s; } 7>&-\n", i+1, text.Quote(file))
 	}
-	b.WriteString("sortie_dump\n")
+	b.WriteString("{ sortie_dump; } 2>/dev/null\n")
 	script := filepath.Join(scratch, "setup")
 	return script, os.WriteFile(script, []byte(b.String()), 0o600)
 }

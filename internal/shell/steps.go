@@ -2,6 +2,7 @@ package shell
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/sortie/sortie/internal/plan"
@@ -51,6 +52,23 @@ func exports(envs []plan.Env) Step {
 		fmt.Fprintf(&script, "export %s=%s\n", env.Name, value)
 	}
 	return Step{Script: script.String()}
+}
+
+// A process cannot hand its limits back to its parent, so they travel as the commands that set them.
+const (
+	limitsVariable = "SORTIE_SETUP_LIMITS"
+	captureLimits  = `export ` + limitsVariable + `="umask $(umask)$(for flag in c l n s u v; do ` +
+		`value=$(ulimit -S -$flag) && printf '; ulimit -S -%s %s' $flag "$value"; done; true)"; `
+)
+
+var setsLimits = regexp.MustCompile(`\b(ulimit|umask)\b`)
+
+// WithLimits returns a command line that runs argv with the ulimit and umask that a Session's steps set.
+func WithLimits(env Environ, argv []string) []string {
+	if env[limitsVariable] == "" {
+		return argv
+	}
+	return append([]string{Interpreter(env), "-c", env[limitsVariable] + "; unset " + limitsVariable + `; exec "$@"`, "run"}, argv...)
 }
 
 // headline shortens a script to its first command.

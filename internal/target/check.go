@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -138,8 +139,14 @@ func describe(env shell.Environ, programs []string) Probed {
 	for name, value := range env {
 		p.Variables[name] = value != ""
 	}
+	// With a folder of the project on the PATH, a program that is not found here may yet be there.
+	open := slices.ContainsFunc(filepath.SplitList(env["PATH"]), func(dir string) bool {
+		return dir != "" && !filepath.IsAbs(dir) || strings.HasPrefix(dir, env["SORTIE_OUTPUT"])
+	})
 	for _, name := range programs {
-		p.Paths[name], _ = process.LookPath(name, env["PATH"], "")
+		if path, err := process.LookPath(name, env["PATH"], ""); err == nil || !open {
+			p.Paths[name] = path
+		}
 	}
 	return p
 }

@@ -23,17 +23,19 @@ func (s *Site) Submit(ctx context.Context, sub Submission) (backend.Receipt, err
 	ctx = context.WithoutCancel(ctx)
 	folder := run.Folder(sub.Plan.ID)
 	intent := folder.Intent(sub.Request.Key.Launch)
-	_, err := store.Read(ctx, s.store, intent)
-	repeated := err == nil
-	if !repeated {
-		if err = s.stage(ctx, sub); err == nil {
-			err = store.CreateJSON(ctx, s.store, intent, run.Intent{Time: time.Now()})
-			repeated = errors.Is(err, fs.ErrExist)
-		}
+	err := store.CreateJSON(ctx, s.store, intent, run.Intent{Time: time.Now()})
+	if errors.Is(err, fs.ErrExist) {
+		return s.submitAgain(ctx, sub)
+	}
+	if err == nil {
+		err = s.stage(ctx, sub)
+	}
+	if err == nil { // again, since staging may have taken long
+		err = store.PutJSON(ctx, s.store, intent, run.Intent{Time: time.Now()})
 	}
 	var receipt backend.Receipt
-	if err == nil || repeated {
-		receipt, err = s.launch(ctx, sub.Request, repeated)
+	if err == nil {
+		receipt, err = s.launch(ctx, sub.Request, false)
 	}
 	if err != nil && !errors.Is(err, backend.ErrUnknownOutcome) {
 		return receipt, errors.Join(err, s.store.Delete(ctx, folder.Root()))
@@ -45,13 +47,31 @@ func (s *Site) Submit(ctx context.Context, sub Submission) (backend.Receipt, err
 	return receipt, err
 }
 
+// submitAgain answers a client that has reconnected. The first call may still be
+// at work, so this one stages and deletes nothing.
+func (s *Site) submitAgain(ctx context.Context, sub Submission) (backend.Receipt, error) {
+	folder := run.Folder(sub.Plan.ID)
+	exists := func(key string) bool {
+		_, err := os.Stat(s.store.Path(key))
+		return err == nil
+	}
+	backoff.Until(ctx, run.SubmitPatience, func() bool { return exists(folder.Plan()) || !exists(folder.Root()) })
+	switch {
+	case !exists(folder.Root()): // it failed, and cleared up
+		return s.Submit(ctx, sub)
+	case !exists(folder.Plan()):
+		return backend.Receipt{}, backend.ErrUnknownOutcome
+	}
+	return s.launch(ctx, sub.Request, true)
+}
+
 // stage writes the plan and only then checks its packs, which is what lets Sweep do without a lock.
 func (s *Site) stage(ctx context.Context, sub Submission) error {
 	p := sub.Plan
 	if err := errors.Join(s.pinRunner(p), s.inherit(ctx, sub)); err != nil {
 		return err
 	}
-	if err := store.CreateJSON(ctx, s.store, run.Folder(p.ID).Plan(), p); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := store.CreateJSON(ctx, s.store, run.Folder(p.ID).Plan(), p); err != nil {
 		return err
 	}
 	if err := s.awaitSweeps(ctx); err != nil {

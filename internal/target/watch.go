@@ -229,6 +229,9 @@ func (w *watch) look(ctx context.Context) (news bool, err error) {
 		}
 		if !view.State.Final() {
 			unfinished = append(unfinished, r)
+		}
+		// News of a start comes before the output, and news of an end after it.
+		if !view.State.Final() && view.Attempt == 1 && r.signs.endedAttempt == 0 {
 			err = show()
 		}
 		if w.logs != nil && err == nil {

@@ -189,4 +189,4 @@ func (Allocation) End(context.Context) (time.Time, error) { return time.Time{}, 
 func (Allocation) Requeue(context.Context) error { return errors.ErrUnsupported }
 
 // Verdict implements backend.Allocation.
-func (Allocation) Verdict() backend.Reason { return "" }
+func (Allocation) Verdict(context.Context) backend.Reason { return "" }

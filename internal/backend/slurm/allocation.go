@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -29,9 +30,11 @@ type Allocation struct {
 // placement comes from the script.
 func Enter(ctx context.Context, s dir.Store, k backend.Key, placement string) *Allocation {
 	fmt.Fprintln(os.Stderr, startMark)
+	inheritedPath := os.Getenv("PATH")
+	disinherit(ctx, s, k)
 	env := sync.OnceValues(func() (shell.Environ, error) {
-		if _, err := process.LookPath("scontrol", os.Getenv("PATH"), ""); err == nil {
-			return shell.Current(), nil
+		if scontrol, err := process.LookPath("scontrol", inheritedPath, ""); err == nil {
+			return shell.Current().With(shell.Environ{"PATH": filepath.Dir(scontrol) + ":" + os.Getenv("PATH")}), nil
 		}
 		return shell.LoginEnviron(ctx, shell.Current())
 	})
@@ -49,12 +52,15 @@ func (a *Allocation) Distributed() bool { return strings.ContainsAny(a.placement
 func (a *Allocation) Spread(argv []string) ([]*exec.Cmd, error) {
 	var commands []*exec.Cmd
 	components := strings.Split(a.placement, "/")
-	for i, component := range components {
-		cpus, machines, _ := strings.Cut(component, ":")
+	for i, machines := range components {
+		cpus := os.Getenv("SLURM_CPUS_PER_TASK")
+		if len(components) > 1 {
+			cpus = os.Getenv("SLURM_CPUS_PER_TASK_HET_GROUP_" + strconv.Itoa(i))
+		}
 		n := strconv.Itoa(strings.Count(machines, ",") + 1)
 		// The leader decides what a failure means, so Slurm must not act on one first.
 		args := []string{"--nodes=" + n, "--ntasks=" + n, "--export=ALL", "--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--input=none"}
-		if cpus != "0" {
+		if cpus != "" {
 			args = append(args, "--cpus-per-task="+cpus) // 22.05 and 23.02 do not pass sbatch's on
 		}
 		if len(components) > 1 {
@@ -96,8 +102,8 @@ func (a *Allocation) End(ctx context.Context) (time.Time, error) {
 		return time.Time{}, err
 	case first == "UNLIMITED":
 		return time.Time{}, nil
-	case first == "":
-		return time.Time{}, fmt.Errorf("squeue does not list job %s", a.id)
+	case !timeForm.MatchString(first):
+		return time.Time{}, fmt.Errorf("squeue gives %q as the time left to job %s", first, a.id)
 	}
 	return asked.Add(parseTime(first)), nil
 }
@@ -109,4 +115,13 @@ func (a *Allocation) Requeue(ctx context.Context) error {
 }
 
 // Verdict implements backend.Allocation.
-func (a *Allocation) Verdict() backend.Reason { return reasonInLog(logTail(a.store, a.key)) }
+func (a *Allocation) Verdict(ctx context.Context) backend.Reason {
+	if reason := reasonInLog(logTail(a.store, a.key)); reason != "" {
+		return reason
+	}
+	// A preemption with a grace time starts by signalling the steps alone, and logs nothing.
+	if out, _ := a.tools.output(ctx, "squeue", "--noheader", "--jobs="+a.id, "--Format=PreemptTime"); strings.ContainsAny(out, "123456789") {
+		return backend.Preempted
+	}
+	return ""
+}

@@ -2,7 +2,6 @@ package slurm
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -81,8 +80,8 @@ func (c cluster) pack(shapes []plan.Resources) (packed component) {
 	return packed
 }
 
-// placement tells the leader the layout, as "4:0/2:1+2,3+4": components are split
-// by /, each gives its CPUs and then its machines, and + joins a machine's nodes.
+// placement tells the leader the layout, as "0/1+2,3+4": a slash parts
+// components, a comma parts machines, and a plus joins a machine's nodes.
 func placement(components []component) string {
 	var parts []string
 	for _, c := range components {
@@ -94,7 +93,7 @@ func placement(components []component) string {
 			}
 			machines = append(machines, strings.Join(numbers, "+"))
 		}
-		parts = append(parts, fmt.Sprintf("%d:%s", c.shape.CPUs, strings.Join(machines, ",")))
+		parts = append(parts, strings.Join(machines, ","))
 	}
 	return strings.Join(parts, "/")
 }

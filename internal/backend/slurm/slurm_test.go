@@ -61,7 +61,7 @@ func TestBatchScript(t *testing.T) {
 #SBATCH --output=runner.log
 #SBATCH --open-mode=append
 #SBATCH --no-requeue
-exec '/my root/bin/runner' runner lead --root '/my root' --run id --launch 1 --slurm 0:0 --eviction-grace 18s
+exec '/my root/bin/runner' runner lead --root '/my root' --run id --launch 1 --slurm 0 --eviction-grace 18s
 `
 	if got := script(plan.Plan{Roles: []plan.Role{{Nodes: 1}}}); got != want {
 		t.Errorf("the least job is\n%s", got)
@@ -71,9 +71,9 @@ exec '/my root/bin/runner' runner lead --root '/my root' --run id --launch 1 --s
 		want []string
 	}{
 		{plan.Plan{Roles: learnerAndActors, Time: 49*time.Hour + time.Second, Retries: 1},
-			[]string{"--requeue\n", "--time=2-01:01:00\n", "--gres=gpu:a10:1\n#SBATCH hetjob\n", "--nodes=3\n#SBATCH --cpus-per-task=6\nexec", "--slurm 4:0/6:1,2,3 "}},
+			[]string{"--requeue\n", "--time=2-01:01:00\n", "--gres=gpu:a10:1\n#SBATCH hetjob\n", "--nodes=3\n#SBATCH --cpus-per-task=6\nexec", "--slurm 0/1,2,3 "}},
 		{plan.Plan{Roles: learnerAndActors, Packed: true},
-			[]string{"--partition=gpu\n#SBATCH --nodes=2\n#SBATCH --cpus-per-task=12\n#SBATCH --gres=gpu:a10:1\nexec", "--slurm 12:0+2,1+3 "}},
+			[]string{"--partition=gpu\n#SBATCH --nodes=2\n#SBATCH --cpus-per-task=12\n#SBATCH --gres=gpu:a10:1\nexec", "--slurm 0+2,1+3 "}},
 	} {
 		for _, want := range c.want {
 			if got := script(c.plan); !strings.Contains(got, want) {
@@ -120,6 +120,7 @@ func TestStatus(t *testing.T) {
 		"a step's row":           {"", "7|COMPLETED|" + id + "\n7.0|CANCELLED|step", "", backend.Ended, " Slurm says COMPLETED"},
 		"the id was reused":      {"7|RUNNING|0|0|None|" + other, "", "", backend.Absent, " Slurm no longer knows"},
 		"a duplicate has ended":  {"7|COMPLETED|0|0|None|" + id + "\n8|RUNNING|0|0|None|" + id, "", "", backend.Running, ""},
+		"an old kill for memory": {"", "", "*** JOB 7 ON c1 CANCELLED AT 1 DUE TO TIME LIMIT ***\nDetected 1 oom_kill event", backend.Ended, "time-limit"},
 		"only the log knows": {"", "", "*** JOB 7 ON c1 CANCELLED AT 1 DUE TO JOB REQUEUE ***\n" + startMark +
 			"\nslurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.", backend.Ended, "out-of-memory"},
 	} {

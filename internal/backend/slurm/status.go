@@ -208,10 +208,11 @@ var logEndings = []struct {
 	form   *regexp.Regexp
 	reason backend.Reason
 }{
-	{regexp.MustCompile(`(?i)exceeded (job |step )?memory limit|oom[-_]kill event|task \d+: Out Of Memory`), backend.OutOfMemory},
 	{regexp.MustCompile(`\*\*\* .* DUE TO TIME LIMIT`), backend.TimeLimit},
 	{regexp.MustCompile(`\*\*\* .* DUE TO NODE FAILURE`), backend.NodeLost},
 	{regexp.MustCompile(`\*\*\* .* DUE TO (PREEMPTION|JOB REQUEUE)`), backend.Preempted},
+	// After those, since it is also logged at the end of a job that got past an earlier kill.
+	{regexp.MustCompile(`(?i)exceeded (job |step )?memory limit|oom[-_]kill event|task \d+: Out Of Memory`), backend.OutOfMemory},
 	{regexp.MustCompile(`\*\*\* JOB .* CANCELLED AT`), backend.Cancelled},
 }
 

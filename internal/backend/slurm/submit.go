@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -50,14 +49,10 @@ func (b *Backend) sbatch(ctx context.Context, script, dir string, args ...string
 // Submit implements backend.Backend.
 func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receipt, error) {
 	folder := b.store.Path(run.Folder(r.Key.Run).Launch(r.Key.Launch))
-	// Unlike --export=NONE, a file gives the job exactly these variables and leaves srun working.
-	exports := filepath.Join(folder, "environment")
-	if err := os.WriteFile(exports, []byte(strings.Join(b.jobEnv.List(), "\x00")+"\x00"), 0o600); err != nil {
+	if err := b.recordInherited(ctx, r.Key); err != nil {
 		return backend.Receipt{}, err
 	}
-	defer os.Remove(exports)
-
-	args := []string{"--parsable", "--export-file=" + exports}
+	args := []string{"--parsable"}
 	if strings.Contains(folder, "%") { // Slurm would expand it, even as part of the working folder
 		args = append(args, "--output="+strings.ReplaceAll(filepath.Join(folder, run.RunnerLogName), "%", "%%"))
 	}

@@ -138,10 +138,17 @@ func (m *meeting) judge() run.Outcome {
 	}
 	evicted := !m.evictedAt.IsZero() && m.evictedAt.Sub(m.settledAt) < lag
 
-	switch verdict := m.Allocation.Verdict(); {
-	case evicted && m.cancelled():
+	if evicted && m.cancelled() {
 		return run.Imposed(backend.Cancelled, "cancelled")
-	case verdict == backend.OutOfMemory && outcome.ExitCode != 0:
+	}
+	var verdict backend.Reason
+	if evicted || killed {
+		verdict = m.Allocation.Verdict(m.ctx)
+	}
+	switch {
+	case verdict == backend.Preempted && !evicted:
+		return run.Imposed(verdict, "stopped by the scheduler (%s)", verdict)
+	case verdict == backend.OutOfMemory:
 		oom := run.Imposed(verdict, "killed for using more memory than it asked for")
 		oom.Cause = outcome.Cause
 		return oom

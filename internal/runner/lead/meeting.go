@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backoff"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/link"
@@ -108,7 +109,14 @@ func (m *meeting) setTimers() {
 
 	var left time.Duration
 	if m.Plan.Resume != nil {
-		end, err := m.Allocation.End(m.ctx)
+		var end time.Time
+		var err error
+		backoff.Until(m.evicted, time.Minute, func() bool {
+			if end, err = m.Allocation.End(m.ctx); err != nil {
+				_ = backoff.Sleep(m.evicted, 10*time.Second) // a scheduler in trouble needs its rest
+			}
+			return err == nil
+		})
 		if err != nil {
 			left = m.Plan.Time
 			m.events.note("cannot learn when the allocation ends: %v", err)
@@ -193,6 +201,8 @@ func (m *meeting) lose(a *attendee, err error) {
 	a.gone = true
 	if m.outcome != nil && m.outcome.ExitCode == 0 { // success needs every node's files
 		m.outcome = nil
+	} else if m.outcome != nil {
+		m.events.note("lost %s on %s before it had saved; its files are those of its last periodic save", a.Node, a.member.Host)
 	}
 	m.settle(run.Imposed(backend.NodeLost, "lost %s on %s: %v", a.Node, a.member.Host, err))
 }

@@ -42,6 +42,8 @@ type node struct {
 	conn   *link.Conn
 	// orders holds the leader's Roster, Boot and Start, which come in that order.
 	orders chan link.Message
+	// killed is closed once every process has been sent KILL.
+	killed chan struct{}
 
 	seat  rendezvous.Seat
 	space *workspace
@@ -66,7 +68,7 @@ func (stopOrder) Error() string { return "the node was told to stop" }
 
 // Run runs one node of one attempt. evicted ends when the node is sent TERM.
 func Run(evicted context.Context, c Config) error {
-	n := &node{Config: c, self: c.Plan.Nodes()[c.Number], folder: run.Folder(c.Plan.ID), orders: make(chan link.Message, 3)}
+	n := &node{Config: c, self: c.Plan.Nodes()[c.Number], folder: run.Folder(c.Plan.ID), orders: make(chan link.Message, 3), killed: make(chan struct{})}
 	n.logs = logs{store: c.Store, folder: n.folder, attempt: c.Attempt}
 	ports, release, err := reservePorts(1 + rendezvous.Ports(n.self))
 	if err != nil {
@@ -172,6 +174,7 @@ func (n *node) finish(ctx context.Context, order stopOrder) (saved int, err erro
 		backoff.Until(ctx, order.grace, func() bool { return allEnded(programs) })
 	}
 	process.StopAll(order.grace, started...)
+	close(n.killed)
 	n.tasks.Wait()
 	if n.self.Role.Framework == plan.Ray {
 		_ = os.RemoveAll(rendezvous.RayTempDir(n.Plan.ID)) // several nodes may share it

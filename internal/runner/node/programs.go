@@ -35,6 +35,7 @@ func (n *node) start(ctx context.Context, p program) (child *process.Child, wait
 	if p.command.Script != "" {
 		argv = shell.ScriptCommand(p.env, string(p.command.Script))
 	}
+	argv = shell.WithLimits(p.env, argv)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if ctx.Err() != nil {
@@ -58,7 +59,18 @@ func (n *node) start(ctx context.Context, p program) (child *process.Child, wait
 	if p.ofRole {
 		n.programs = append(n.programs, child)
 	}
-	return child, child.Wait
+	return child, func() process.Exit {
+		select {
+		case <-child.Done():
+		case <-n.killed:
+		}
+		select {
+		case <-child.Done():
+			return child.Wait()
+		case <-time.After(time.Second): // stuck in the kernel, as after a GPU fault; the files must still be saved
+			return process.Exit{Code: run.ExitKilled}
+		}
+	}
 }
 
 func (n *node) exec(argv []string, p program) (*process.Child, error) {

@@ -96,7 +96,7 @@ func (w *workspace) fill(ctx context.Context, s store.Store, p *plan.Plan, node 
 		prefix := run.Folder(p.ID).Key(run.Work(node))
 		listing, err := mirror.ReadListing(ctx, s, prefix)
 		if err == nil {
-			err = mirror.Pull(mirror.From(ctx, s, prefix), listing, root, io.Discard)
+			err = cmp.Or(mirror.MakeWay(listing, root), mirror.Pull(mirror.From(ctx, s, prefix), listing, root, io.Discard))
 		}
 		return prefix, listing, err
 	}
