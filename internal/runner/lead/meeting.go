@@ -240,6 +240,7 @@ func (m *meeting) advance() {
 		return
 	}
 	if m.started = m.allReached(link.Booted); m.started {
+		_ = m.events.Flush() // so that whoever sees output also sees the run started; Close reports a failure
 		m.broadcast(link.Message{Kind: link.Start})
 		return
 	}
