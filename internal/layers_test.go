@@ -14,10 +14,11 @@ var layers = strings.Fields(`
 	problem text units backoff atomicfile process
 	store store/dir journal plan
 	snapshot mirror shell gpu backend
-	run backend/proc backend/slurm
+	secret cache input container display
+	run backend/proc backend/slurm supply
 	target remote
 	runner/link runner/rendezvous runner/node runner/lead runner runner/standalone
-	. runnerbin yamlfile spec scan preflight home targets index client
+	. runnerbin yamlfile spec scan image preflight home targets index client
 	cli`)
 
 var onlyForTests = strings.Fields("testenv rig store/storetest backend/backendtest e2e")

@@ -10,5 +10,6 @@ import "embed"
 //go:embed atomicfile/*.go backend/*.go backend/proc/*.go backend/slurm/*.go backoff/*.go gpu/*.go
 //go:embed journal/*.go mirror/*.go plan/*.go problem/*.go process/*.go remote/*.go remote/*.sh run/*.go
 //go:embed runner/*.go runner/*/*.go shell/*.go shell/*.sh snapshot/*.go store/*.go store/dir/*.go
+//go:embed cache/*.go container/*.go display/*.go input/*.go secret/*.go supply/*.go supply/*.sh
 //go:embed target/*.go text/*.go units/*.go
 var RunnerSource embed.FS

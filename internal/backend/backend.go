@@ -44,6 +44,8 @@ type Key struct {
 type Request struct {
 	Key  Key      `json:"key"`
 	Text text.Raw `json:"text"`
+	// Withheld names variables that must not reach the platform, which would store them.
+	Withheld []string `json:"withheld,omitempty"`
 	// Notes tell what the job will get where it left the choice to the target.
 	Notes []string `json:"notes,omitempty"`
 }
@@ -52,6 +54,8 @@ type Request struct {
 type Receipt struct {
 	Native  string   `json:"native"`
 	Notices []string `json:"notices,omitempty"`
+	// Time is when it was recorded.
+	Time time.Time `json:"time,omitzero"`
 }
 
 // Phase is where a native job stands.

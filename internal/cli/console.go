@@ -81,6 +81,9 @@ func (c *console) Warn(p problem.Problem) {
 	}
 }
 
+// Log returns where a tool's own progress goes.
+func (c *console) Log() io.Writer { return c.stderr }
+
 // problems prints warnings and then errors, so that what stopped a command is last on the screen.
 func (c *console) problems(all problem.List) {
 	for _, severity := range []problem.Severity{problem.Warning, problem.Error} {

@@ -46,7 +46,7 @@ func (a *app) follow(interrupted context.Context, entry index.Entry, interactive
 	if a.json {
 		out = a.stderr
 	}
-	view, err := a.stream(ctx, entry, target.LogQuery{}, true, out)
+	view, err := a.stream(ctx, entry, target.LogQuery{}, true, out, a.stderr)
 	if errors.Is(err, context.Canceled) {
 		a.Say("detached from run %s: `sortie logs -f %[1]s` follows it, `sortie cancel %[1]s` stops it, `sortie collect %[1]s` brings its files", id)
 		return exitCode(run.ExitCancelled)
@@ -56,7 +56,7 @@ func (a *app) follow(interrupted context.Context, entry index.Entry, interactive
 		return err
 	}
 
-	a.announceEnd(view, len(view.Roles) != 1 || view.Roles[0].Processes > 1 || view.Started == nil)
+	a.announceEnd(view, len(view.Roles) != 1 || view.Roles[0].Processes > 1 || view.Started == nil && view.Cause == nil)
 	if collect && view.Started != nil {
 		err = a.collect(ctx, entry, view, "", autoCollectLimit, false)
 	}
@@ -71,9 +71,9 @@ func (a *app) follow(interrupted context.Context, entry index.Entry, interactive
 	return exitCode(*view.ExitCode)
 }
 
-// stream copies a run's logs to out. When following, it also says how the run is getting on.
-func (a *app) stream(ctx context.Context, entry index.Entry, q target.LogQuery, follow bool, out io.Writer) (run.View, error) {
-	printer := &logPrinter{out: a.jobOutput(out), onAttempt: func(n int) { a.Say("attempt %d", n) }}
+// stream copies a run's logs to out, and that of its builds to builds. When following, it also says how the run is getting on.
+func (a *app) stream(ctx context.Context, entry index.Entry, q target.LogQuery, follow bool, out, builds io.Writer) (run.View, error) {
+	printer := &logPrinter{out: a.jobOutput(out), builds: builds, onAttempt: func(n int) { a.Say("attempt %d", n) }}
 	watcher := client.Watcher{Logs: &q, Follow: follow, Chunk: printer.print}
 	if follow {
 		watcher.View = (&narrator{console: a.console}).tell

@@ -22,10 +22,10 @@ const (
 // A logPrinter prints one process's bytes unchanged. With several processes it
 // prints whole lines, each labelled, and only the last frame of a progress bar.
 type logPrinter struct {
-	out       io.Writer
-	onAttempt func(int)
-	attempt   int
-	partial   map[string]*partialLine
+	out, builds io.Writer
+	onAttempt   func(int)
+	attempt     int
+	partial     map[string]*partialLine
 }
 
 type partialLine struct {
@@ -34,6 +34,10 @@ type partialLine struct {
 }
 
 func (p *logPrinter) print(c target.Chunk) error {
+	if c.IsBuild {
+		_, err := p.builds.Write(c.Data)
+		return err
+	}
 	if c.Attempt != p.attempt {
 		if err := p.flush(); err != nil {
 			return err

@@ -46,12 +46,12 @@ func (a *app) logsCommand() *cobra.Command {
 			_, err := a.Watch(ctx, entries, client.Watcher{Logs: &q, Follow: follow, Chunk: a.printChunk})
 			return err
 		}
-		view, err := a.stream(ctx, entries[0], q, follow, a.stdout)
+		view, err := a.stream(ctx, entries[0], q, follow, a.stdout, a.stdout)
 		switch {
 		case err != nil:
 		case follow:
 			a.announceEnd(view, false)
-		case view.Started == nil && view.State != run.Running:
+		case view.Started == nil && view.State != run.Running && view.State != run.Preparing && view.Cause == nil:
 			a.Say("run %s has no output, since it has not started; `sortie status %[1]s` says why", view.ID)
 		}
 		return err

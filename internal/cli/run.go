@@ -36,6 +36,7 @@ func (a *app) jobFlags(cmd *cobra.Command, o *jobOptions) {
 	f.StringVar(&o.GPUs, "gpus", "", "`GPUs` on each node: 4, A100 or A100:4")
 	f.StringVar(&o.Time, "time", "", "the `limit` for one attempt: 90s, 1h30m, 2d or 12:00:00")
 	f.StringVar(&o.Nodes, "num-nodes", "", "`number` of nodes")
+	f.StringVar(&o.Image, "image", "", "a container `image`: a name, docker-archive:FILE, oci:DIR or a .sif")
 	f.StringArrayVar(&o.Envs, "env", nil, "set `NAME=value` for the job; NAME alone passes on its value here")
 	f.StringArrayVar(&o.EnvFiles, "env-file", nil, "read NAME=value lines from a `file`")
 	f.StringVar(&o.Partition, "partition", "", "the Slurm `partition`")
@@ -170,7 +171,7 @@ func (a *app) checkAndSubmit(ctx context.Context, o jobOptions, check func(conte
 		return err
 	}
 	where := p.Target.Name
-	if p.Target.Kind == plan.Slurm {
+	if p.Target.Kind == plan.Slurm && entry.Run.NativeID != "" {
 		where += " as Slurm job " + entry.Run.NativeID
 	}
 	a.Say("submitted run %s (%s) to %s", p.ID, p.Name, where)

@@ -10,14 +10,18 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sortie/sortie/internal/image"
 	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/input"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/preflight"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/scan"
+	"github.com/sortie/sortie/internal/secret"
 	"github.com/sortie/sortie/internal/spec"
 	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/units"
 )
 
@@ -34,6 +38,11 @@ type Checked struct {
 	// The code comes from tree, or else from the run earlier.
 	tree    *scan.Tree
 	earlier *index.Entry
+
+	secrets secret.Values
+	sources map[text.Raw]*input.Source
+	images  map[plan.Image]*image.Source
+	hinted  bool
 }
 
 // LendStdin gives the job's process this standard input, if the job is to run on this machine.
@@ -54,9 +63,18 @@ func (c *Client) Check(ctx context.Context, job *spec.Job, on string) *Checked {
 		checked.Problems = problem.From(err)
 		return checked
 	}
+	options := scan.Options{Dir: job.Workdir, Exclude: c.ownFolders(all.All), MaxBytes: job.MaxBytes, MaxFiles: job.MaxFiles}
+	for _, role := range job.Plan.Roles {
+		for _, in := range role.Inputs {
+			options.Inputs = append(options.Inputs, string(in.At))
+		}
+		if role.Image != nil && role.Image.Format != plan.Dockerfile && role.Image.Data.Here != "" {
+			options.Exclude = append(options.Exclude, string(role.Image.Data.Here))
+		}
+	}
 	var scanning sync.WaitGroup
 	scanning.Go(func() {
-		checked.tree = scan.Scan(ctx, scan.Options{Dir: job.Workdir, Exclude: c.ownFolders(all.All), MaxBytes: job.MaxBytes, MaxFiles: job.MaxFiles})
+		checked.tree = scan.Scan(ctx, options)
 	})
 	c.checkTarget(ctx, checked)
 	scanning.Wait()
@@ -64,6 +82,8 @@ func (c *Client) Check(ctx context.Context, job *spec.Job, on string) *Checked {
 	checked.Plan.GitCommit, checked.Plan.PythonPath = checked.tree.Commit, checked.tree.PythonPath()
 	checked.Problems.Add(checked.tree.Problems...)
 	checked.review(checked.tree.Bytes)
+	c.checkNeeds(ctx, checked)
+	checked.Notes = append(checked.Notes, c.hints(checked)...)
 	return checked
 }
 
@@ -72,8 +92,9 @@ func (c *Client) ownFolders(configs []target.Config) []string {
 	user, _ := os.UserHomeDir()
 	own := append(c.Home.Own(), filepath.Join(user, strings.TrimPrefix(target.DefaultRoot, "~")))
 	for _, config := range configs {
-		if site, err := target.Open(config.Kind, config.Root); config.Host == "" && err == nil {
-			own = append(own, string(site.Dir()))
+		if site, err := target.Open(config); config.Host == "" && err == nil {
+			root, cache := site.Dirs()
+			own = append(own, string(root), string(cache))
 		}
 	}
 	return own
@@ -116,13 +137,14 @@ func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags spec
 	}
 	c.checkTarget(ctx, checked)
 	checked.review(0)
+	c.checkNeeds(ctx, checked)
 	return checked, nil
 }
 
 // checkTarget completes the plan with its id and its target, and has the target check it.
 func (c *Client) checkTarget(ctx context.Context, checked *Checked) {
 	p, flagged := checked.Plan, checked.Plan.Target
-	p.ID, p.Target, p.Runner = plan.NewID(time.Now()), checked.config.Target, ""
+	p.ID, p.Target, p.Runner, p.StaticRunner = plan.NewID(time.Now()), checked.config.Target, "", ""
 	if p.Target.Kind == plan.Slurm {
 		p.Target.Partition = cmp.Or(flagged.Partition, p.Target.Partition)
 		p.Target.Account = cmp.Or(flagged.Account, p.Target.Account)

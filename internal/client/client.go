@@ -24,6 +24,8 @@ import (
 type Reporter interface {
 	Say(format string, args ...any)
 	Warn(p problem.Problem)
+	// Log returns where the output of a tool that runs here goes.
+	Log() io.Writer
 	// Progress begins a transfer of total bytes.
 	Progress(label string, total int64) Progress
 }
@@ -64,7 +66,7 @@ func (c *Client) Close() {
 
 // place identifies where a target keeps its runs, whatever it is called.
 func place(config target.Config) string {
-	key, _ := json.Marshal([]any{config.Kind, config.Host, config.SSHArgs, config.Root})
+	key, _ := json.Marshal([]any{config.Kind, config.Host, config.SSHArgs, config.Root, config.Cache})
 	return string(key)
 }
 
@@ -78,14 +80,11 @@ func (c *Client) reach(config target.Config) (target.Target, error) {
 	var t target.Target
 	switch {
 	case config.Host != "":
-		runner := runnerbin.Builder{CacheDir: c.Home.Cache, Announce: func(arch string) {
-			c.report.Say("compiling sortie's runner for linux/%s, once; this can take a minute", arch)
-		}}
-		t = remote.NewClient(config.Host, remote.SSH{Config: config, Runner: runner, Scope: c.Home.State}.Dial)
+		t = remote.NewClient(config.Host, remote.SSH{Config: config, Runner: c.runner(), Scope: c.Home.State}.Dial)
 	case runtime.GOOS == "windows":
 		return nil, problem.Errorf("bad-target", "jobs cannot run on Windows itself").WithFix("use sortie inside WSL, or pick an ssh or Slurm target with --on")
 	default:
-		site, err := target.Open(config.Kind, config.Root)
+		site, err := target.Open(config)
 		if err != nil {
 			return nil, err
 		}
@@ -93,6 +92,12 @@ func (c *Client) reach(config target.Config) (target.Target, error) {
 	}
 	c.open[place(config)] = t
 	return t, nil
+}
+
+func (c *Client) runner() runnerbin.Builder {
+	return runnerbin.Builder{CacheDir: c.Home.Cache, Announce: func(arch string) {
+		c.report.Say("compiling sortie's runner for linux/%s, once; this can take a minute", arch)
+	}}
 }
 
 // whereIs returns how to reach a run: as its target is now set up, as long as

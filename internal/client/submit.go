@@ -1,12 +1,14 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/input"
 	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/remote"
@@ -31,7 +33,7 @@ func (c *Client) Submit(ctx context.Context, checked *Checked) (index.Entry, err
 
 func (c *Client) stageAndSubmit(ctx context.Context, checked *Checked) (index.Entry, error) {
 	p := checked.Plan
-	submission := target.Submission{Plan: p, Request: checked.Report.Request}
+	submission := target.Submission{Plan: p, Request: checked.Report.Request, Secrets: checked.secrets}
 	stage := func() error { return c.upload(ctx, checked) }
 	if checked.earlier != nil {
 		stage = func() (err error) {
@@ -47,7 +49,10 @@ func (c *Client) stageAndSubmit(ctx context.Context, checked *Checked) (index.En
 			}
 		}
 		again = true
-		return stage()
+		if err := stage(); err != nil {
+			return err
+		}
+		return c.sendNeeds(ctx, checked)
 	})
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return index.Entry{}, err
@@ -74,8 +79,10 @@ func (c *Client) stageAndSubmit(ctx context.Context, checked *Checked) (index.En
 	for _, notice := range receipt.Notices {
 		c.report.Warn(problem.Warnf("scheduler-notice", "sbatch: %s", notice))
 	}
-	entry.Run.State = run.Queued
-	entry.Run.SetNative(receipt.Native)
+	if entry.Run.SetNative(receipt.Native); receipt.Native != "" {
+		entry.Run.State = run.Queued
+	}
+	c.markHinted(checked)
 	c.remember(entry)
 	return entry, nil
 }
@@ -110,6 +117,9 @@ func (c *Client) carryOver(ctx context.Context, checked *Checked) (inheritFrom s
 	if source != checked.target {
 		c.report.Say("copying the code of run %s from %s", from, checked.earlier.Where.Name)
 		err = snapshot.Copy(ctx, checked.target.Store(), checked.Report.Packs, source.Store(), p.Snapshot)
+		for _, tree := range p.Trees() {
+			err = cmp.Or(err, input.Copy(ctx, checked.target.Cache(), source.Cache(), tree))
+		}
 	}
 	switch {
 	case err != nil || !p.Inherits:

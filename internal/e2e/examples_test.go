@@ -27,7 +27,7 @@ func TestHelloExample(t *testing.T) {
 // withExample sets a user up to run an example in a framework's environment.
 // Frameworks run only inside a rig, which has no route out: some probe cloud addresses.
 func withExample(t *testing.T, kind, example, framework string) *user {
-	bin := testenv.Framework(t, framework)
+	bin := testenv.Tools(t, framework)
 	u := newUser(t, kind, "--setup", "export PATH="+bin+":$PATH", "--env", "GCE_METADATA_HOST=127.0.0.1:9",
 		"--env", "JAX_PLATFORMS=cpu", "--env", "RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9", "--env", "OMP_NUM_THREADS=1")
 	u.copyExample(example)
@@ -39,7 +39,7 @@ func TestPyTorchExampleTrainsOnSlurm(t *testing.T) {
 	u := withExample(t, "slurm", "pytorch", "torch")
 	u.ok("run", "--gpus", "1")
 
-	evaluate := exec.Command(testenv.Framework(t, "torch")+"/python", "train.py", "--evaluate", filepath.Join("sortie-runs", u.status().ID, "work", "model.pt"))
+	evaluate := exec.Command(testenv.Tools(t, "torch")+"/python", "train.py", "--evaluate", filepath.Join("sortie-runs", u.status().ID, "work", "model.pt"))
 	evaluate.Dir = u.dir
 	output, err := evaluate.Output()
 	testenv.Must(t, err)

@@ -113,6 +113,9 @@ chmod 755 /opt/gpus/nvidia-smi
 `
 
 func startRig(settings ...string) (*rig.Rig, error) {
+	if _, err := os.Stat(testenv.Prefix + "/apptainer"); err == nil {
+		settings = append(settings, "RIG_APPTAINER="+testenv.Prefix+"/apptainer")
+	}
 	r, err := rig.Up(settings...)
 	if err != nil {
 		return nil, err

@@ -37,7 +37,7 @@ var always = context.Background()
 
 // Put adds or replaces an entry.
 func (x Index) Put(e Entry) error {
-	e.Where.Target = plan.Target{Name: e.Where.Name, Kind: e.Where.Kind}
+	e.Where.Target = plan.Target{Name: e.Where.Name, Kind: e.Where.Kind, Cache: e.Where.Cache}
 	return store.PutJSON(always, dir.Store(x), e.Run.ID+".json", e)
 }
 

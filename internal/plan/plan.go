@@ -17,9 +17,11 @@ type Plan struct {
 	Created time.Time `json:"created"`
 	Target  Target    `json:"target"`
 	// Runner is the file name, holding its hash, of the runner that executes the plan.
-	Runner    string   `json:"runner,omitempty"`
-	Snapshot  Snapshot `json:"snapshot"`
-	GitCommit string   `json:"git_commit,omitempty"`
+	Runner string `json:"runner,omitempty"`
+	// StaticRunner names the runner for containers, if Runner is the client's own program.
+	StaticRunner string   `json:"static_runner,omitempty"`
+	Snapshot     Snapshot `json:"snapshot"`
+	GitCommit    string   `json:"git_commit,omitempty"`
 	// PythonPath is the folder of the snapshot that holds the project's own package.
 	PythonPath string `json:"python_path,omitempty"`
 	// Roles has the primary first, if there is one.
@@ -53,6 +55,12 @@ type Target struct {
 	QOS           string   `json:"qos,omitempty"`
 	SbatchOptions []string `json:"sbatch_options,omitempty"`
 	Packed        bool     `json:"packed,omitempty"`
+	// Cache is the folder of images, environments and inputs, as the target has resolved it.
+	Cache string `json:"cache,omitempty"`
+	// Engine, if set, is the container engine to use.
+	Engine string `json:"engine,omitempty"`
+	// BuildInJob is for sites that forbid builds on their login nodes.
+	BuildInJob bool `json:"build_in_job,omitempty"`
 }
 
 // Setup prepares a node's environment: modules, then variables, then steps.
@@ -83,6 +91,7 @@ type Role struct {
 	Restarts int `json:"restarts,omitempty"`
 	// Services run beside the role's first process.
 	Services []Service `json:"services,omitempty"`
+	Needs
 }
 
 // The frameworks whose rendezvous sortie sets up.

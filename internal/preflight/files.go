@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/scan"
 	"github.com/sortie/sortie/internal/snapshot"
@@ -85,6 +86,18 @@ func reviewFiles(tree *scan.Tree, c call, sure bool) problem.List {
 		fault.Severity = problem.Warning
 	}
 	return problem.List{fault}
+}
+
+// reviewEnvironment checks that an environment's files are in the snapshot.
+func reviewEnvironment(tree *scan.Tree, e plan.Environment) (problems problem.List) {
+	for _, name := range e.Files() {
+		if why := tree.LeftOut(name); why != "" {
+			problems.Add(problem.Errorf("file-not-found", "%s is not sent: %s", name, why).WithFix("add a line `!%s` to .sortieignore", name))
+		} else if !slices.ContainsFunc(tree.Files, func(f snapshot.File) bool { return f.Path == name }) {
+			problems.Add(problem.Errorf("file-not-found", "the project, %s, has no %s", tree.Dir, name).WithFix("give the environment's file as a path from there"))
+		}
+	}
+	return problems
 }
 
 func reviewContent(tree *scan.Tree, name string, direct, byShell, sure bool) (problems problem.List) {

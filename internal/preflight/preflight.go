@@ -68,7 +68,9 @@ func Probes(p *plan.Plan) []target.Probe {
 	for i := range p.Roles {
 		r := parseRole(&p.Roles[i])
 		setup := r.Setup
-		setup.Steps = setup.Steps[:r.tried]
+		if setup.Steps = setup.Steps[:r.tried]; r.Image != nil { // the rest is for inside the container
+			setup = plan.Setup{Modules: setup.Modules}
+		}
 		probes = append(probes, target.Probe{Setup: setup, Programs: r.programs()})
 	}
 	return probes
@@ -82,6 +84,12 @@ func Review(p *plan.Plan, tree *scan.Tree, probed []target.Probed) (problems pro
 		if i < len(probed) {
 			found = probed[i]
 		}
+		if r.Image != nil || r.Environment != (plan.Environment{}) { // its programs do not exist yet
+			found.Paths = nil
+		}
+		if tree != nil {
+			problems.Add(reviewEnvironment(tree, r.Environment)...)
+		}
 		problems.Add(r.problems...)
 		problems.Add(r.reviewVariables(p, found)...)
 		problems.Add(r.reviewCalls(p, tree, found)...)
@@ -93,6 +101,12 @@ func Review(p *plan.Plan, tree *scan.Tree, probed []target.Probed) (problems pro
 }
 
 func (r role) pythonNote(found target.Probed) string {
+	switch {
+	case r.Environment.HasPython():
+		return "python is the environment's, which is built once and then shared"
+	case r.Image != nil && found.Engine != "":
+		return "programs are the image's, which " + found.Engine + " will run"
+	}
 	name := "python"
 	if i := slices.IndexFunc(r.run.calls, func(c call) bool { return pythonName.MatchString(path.Base(unwrap(c).name())) }); i >= 0 {
 		name = unwrap(r.run.calls[i]).name()

@@ -14,7 +14,8 @@ import (
 
 // ambient matches what a shell or a scheduler sets, and a check cannot see.
 var ambient = regexp.MustCompile(`^(SLURMD?_\w+|BASH\w*|CUDA_VISIBLE_DEVICES|TMPDIR|HOSTNAME|RANDOM|SECONDS|LINENO|P?PID|E?UID|IFS|PIPESTATUS|` +
-	`REPLY|OPTARG|OPTIND|OSTYPE|SHLVL|EPOCH\w+|(OLD)?PWD|_|HOME|USER|PATH|SHELL|LD_LIBRARY_PATH|PYTHONPATH|SORTIE_OUTPUT|SORTIE_GIT_COMMIT)$`)
+	`REPLY|OPTARG|OPTIND|OSTYPE|SHLVL|EPOCH\w+|(OLD)?PWD|_|HOME|USER|PATH|SHELL|LD_LIBRARY_PATH|PYTHONPATH|SORTIE_OUTPUT|SORTIE_GIT_COMMIT|` +
+	`DISPLAY|VIRTUAL_ENV|CONDA_PREFIX|SSL_CERT_FILE)$`)
 
 var (
 	bareReference = regexp.MustCompile(`\$\{?([A-Za-z_]\w*)\}?$`)
@@ -23,10 +24,13 @@ var (
 
 // reviewVariables warns of a $NAME that will be empty, and of a --flag= that will be.
 func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems problem.List) {
-	known := r.knownVariables(p, found)
 	scripts := append(slices.Clone(r.steps), r.run)
 	// A script that was not tried may define anything.
 	opaque := slices.ContainsFunc(scripts[r.tried:], script.readsOtherCode)
+	if r.Image != nil { // the host's variables stay outside
+		found.Variables = nil
+	}
+	known := r.knownVariables(p, found)
 	undefined := func(name string) bool { _, ok := known[name]; return !ok && !opaque && !ambient.MatchString(name) }
 	problems.Add(reviewEnvs(slices.Concat(p.Target.Setup.Envs, r.Setup.Envs))...)
 
@@ -39,7 +43,8 @@ func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems probl
 	}
 	for _, name := range reads {
 		if undefined(name) {
-			problems.Add(problem.Warnf("undefined-variable", "$%s is used, and the job never defines it", name).WithFix("add it under `envs`, or pass --env %s=VALUE", name))
+			problems.Add(problem.Warnf("undefined-variable", "$%s is used, and the job never defines it", name).
+				WithFix("%sadd it under `envs`, or pass --env %s=VALUE", map[bool]string{true: "unless the image sets it, "}[r.Image != nil], name))
 		}
 	}
 
@@ -92,6 +97,13 @@ func (r role) knownVariables(p *plan.Plan, found target.Probed) map[string]bool 
 		for _, name := range s.sets {
 			known[name] = true
 		}
+	}
+
+	for _, name := range r.Secrets {
+		known[name] = true
+	}
+	for _, in := range r.Inputs {
+		known[plan.InputVariable(in.Name)] = true
 	}
 
 	// A made-up roster gives the names of sortie's and the framework's variables.

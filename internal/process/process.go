@@ -15,6 +15,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/sortie/sortie/internal/backoff"
 )
 
 var awaited = struct {
@@ -73,6 +75,32 @@ func Start(cmd *exec.Cmd) (*Child, error) {
 		close(c.done)
 	}()
 	return c, nil
+}
+
+// StartUntil starts cmd and waits, for up to a minute, until ready is true. If
+// the command ends before that, it returns how.
+func StartUntil(ctx context.Context, cmd *exec.Cmd, ready func() bool) (*Exit, error) {
+	child, err := Start(cmd)
+	if err != nil {
+		return nil, err
+	}
+	var exit *Exit
+	settled := backoff.Until(ctx, time.Minute, func() bool {
+		select {
+		case <-child.Done():
+			exit = new(child.Wait())
+		default:
+		}
+		if ready() {
+			exit = nil
+			return true
+		}
+		return exit != nil
+	})
+	if !settled {
+		return nil, context.DeadlineExceeded
+	}
+	return exit, nil
 }
 
 // Done is closed when the child has ended.

@@ -144,7 +144,15 @@ func call[Out any](ctx context.Context, c *Client, path string, in any) (out Out
 }
 
 // Store implements target.Target.
-func (c *Client) Store() store.Store { return remoteStore{c} }
+func (c *Client) Store() store.Store { return remoteStore{c, false} }
+
+// Cache implements target.Target.
+func (c *Client) Cache() store.Store { return remoteStore{c, true} }
+
+// FindImage implements target.Target.
+func (c *Client) FindImage(ctx context.Context, q target.ImageQuery) (target.ImageAnswer, error) {
+	return call[target.ImageAnswer](ctx, c, "/image", q)
+}
 
 // Check implements target.Target.
 func (c *Client) Check(ctx context.Context, q target.Inquiry) (target.Report, error) {

@@ -22,7 +22,9 @@ func TestStoreConformance(t *testing.T) {
 			near, far := net.Pipe()
 			go func() {
 				defer close(served)
-				Serve(far, far, func() (*target.Site, error) { return target.Open(plan.SSH, root) })
+				Serve(far, far, func() (*target.Site, error) {
+					return target.Open(target.Config{Target: plan.Target{Kind: plan.SSH}, Root: root})
+				})
 			}()
 			return near, nil
 		})

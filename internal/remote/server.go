@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/target"
 )
 
@@ -38,6 +39,7 @@ func Serve(r io.Reader, w io.Writer, open func() (*target.Site, error)) {
 	handle("/check", method((*target.Site).Check))
 	handle("/submit", method((*target.Site).Submit))
 	handle("/files", method((*target.Site).Files))
+	handle("/image", method((*target.Site).FindImage))
 	handle("/sweep", method((*target.Site).Sweep))
 	handle("/cancel", method(func(s *target.Site, ctx context.Context, id string) (any, error) { return nil, s.Cancel(ctx, id) }))
 	handle("/watch", serveWatch)
@@ -87,9 +89,17 @@ func serveWatch(site *target.Site, w http.ResponseWriter, r *http.Request) error
 	return nil
 }
 
+func storeOf(site *target.Site, r *http.Request) dir.Store {
+	root, cache := site.Dirs()
+	if r.URL.Query().Get("cache") == "true" {
+		return cache
+	}
+	return root
+}
+
 func serveGet(site *target.Site, w http.ResponseWriter, r *http.Request) error {
 	off, _ := strconv.ParseInt(r.URL.Query().Get("off"), 10, 64)
-	body, err := site.Store().Get(r.Context(), r.URL.Query().Get("key"), off)
+	body, err := storeOf(site, r).Get(r.Context(), r.URL.Query().Get("key"), off)
 	if err != nil {
 		return err
 	}
@@ -101,7 +111,7 @@ func serveGet(site *target.Site, w http.ResponseWriter, r *http.Request) error {
 }
 
 func serveStore(site *target.Site, w http.ResponseWriter, r *http.Request) error {
-	ctx, s, key := r.Context(), site.Dir(), r.URL.Query().Get("key")
+	ctx, s, key := r.Context(), storeOf(site, r), r.URL.Query().Get("key")
 	switch r.URL.Path {
 	case "/store/put":
 		return s.PutStream(ctx, key, r.Body, r.ContentLength)

@@ -96,8 +96,8 @@ func (s SSH) script() string {
 	default:
 		rootBin = `"$HOME"/` + text.Quote(path.Join(strings.TrimPrefix(root+"/", "~/"), slurm.RunnerDir))
 	}
-	return fmt.Sprintf("{\nrunner=%s root_bin=%s kind=%s root=%s\n%s}\n",
-		text.Quote(target.RunnerPrefix+s.Runner.Hash()), rootBin, text.Quote(s.Config.Kind), text.Quote(root),
+	return fmt.Sprintf("{\nrunner=%s root_bin=%s kind=%s root=%s cache=%s\n%s}\n",
+		text.Quote(target.RunnerPrefix+s.Runner.Hash()), rootBin, text.Quote(s.Config.Kind), text.Quote(root), text.Quote(s.Config.Cache),
 		strings.ReplaceAll(bootstrap, "\r", "")) // a Windows checkout may have added them
 }
 

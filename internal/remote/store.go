@@ -12,13 +12,18 @@ import (
 	"github.com/sortie/sortie/internal/store"
 )
 
-// remoteStore is the store at the other end of a Client.
-type remoteStore struct{ *Client }
+// remoteStore is the store, or the cache, at the other end of a Client.
+type remoteStore struct {
+	*Client
+	isCache bool
+}
 
-func storePath(verb, key string) string { return "/store/" + verb + "?key=" + url.QueryEscape(key) }
+func (s remoteStore) path(verb, key string) string {
+	return fmt.Sprintf("/store/%s?cache=%t&key=%s", verb, s.isCache, url.QueryEscape(key))
+}
 
 func (s remoteStore) change(ctx context.Context, verb, key string, body io.Reader, size int64) error {
-	answer, err := s.send(ctx, storePath(verb, key), body, size)
+	answer, err := s.send(ctx, s.path(verb, key), body, size)
 	if err != nil {
 		return err
 	}
@@ -26,7 +31,7 @@ func (s remoteStore) change(ctx context.Context, verb, key string, body io.Reade
 }
 
 func (s remoteStore) Get(ctx context.Context, key string, off int64) (io.ReadCloser, error) {
-	return s.send(ctx, fmt.Sprintf("%s&off=%d", storePath("get", key), off), nil, 0)
+	return s.send(ctx, fmt.Sprintf("%s&off=%d", s.path("get", key), off), nil, 0)
 }
 
 func (s remoteStore) Put(ctx context.Context, key string, body *io.SectionReader) error {
@@ -44,7 +49,7 @@ func (s remoteStore) Delete(ctx context.Context, key string) error {
 func (s remoteStore) List(ctx context.Context, dir string) iter.Seq2[store.Entry, error] {
 	return func(yield func(store.Entry, error) bool) {
 		var entries []store.Entry
-		body, err := s.send(ctx, storePath("list", dir), nil, 0)
+		body, err := s.send(ctx, s.path("list", dir), nil, 0)
 		if err == nil {
 			defer body.Close()
 			err = json.NewDecoder(body).Decode(&entries)

@@ -34,6 +34,15 @@ func (f Folder) Cancel() string { return f.Key("cancel") }
 // Result holds the Result. Whoever creates it decides how the run ended.
 func (f Folder) Result() string { return f.Key("result.json") }
 
+// Secrets holds the values of the run's secrets, until it ends.
+func (f Folder) Secrets() string { return f.Key("secrets") }
+
+// Supplies says where the run's image, environment and inputs are.
+func (f Folder) Supplies() string { return f.Key("supplies.json") }
+
+// Builder is held by the process that gets a launch's supplies ready and then submits it.
+func (f Folder) Builder(n int) string { return f.Launch(n) + "/builder" }
+
 // Launch holds what belongs to one native job.
 func (f Folder) Launch(n int) string { return f.Key("launches/" + strconv.Itoa(n)) }
 

@@ -125,6 +125,12 @@ func (r *Record) Current() Attempt {
 	return r.Attempts[len(r.Attempts)-1]
 }
 
+// Conclude ends a run: its secrets go, and then its result is claimed. If it
+// has one already, the error is fs.ErrExist.
+func Conclude(ctx context.Context, s store.Store, f Folder, r Result) error {
+	return errors.Join(s.Delete(ctx, f.Secrets()), store.CreateJSON(ctx, s, f.Result(), r))
+}
+
 // IsCancelled reports whether the user has cancelled a run.
 func IsCancelled(ctx context.Context, s store.Store, f Folder) (bool, error) {
 	_, err := store.Read(ctx, s, f.Cancel())

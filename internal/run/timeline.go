@@ -24,7 +24,14 @@ func timeline(r *Record, s Summary) []Step {
 		submitted = r.Intent.Time
 	}
 	begin(1, StepSubmitted, "", submitted)
-	if s.State != Preparing {
+	queued := s.State != Preparing
+	if r.Plan.NeedsSupplies() && !r.Plan.Target.BuildInJob {
+		begin(1, StepPrepare, "", submitted)
+		if queued = r.Receipt != nil; queued {
+			submitted = r.Receipt.Time
+		}
+	}
+	if queued {
 		begin(1, StepQueued, r.Waited, submitted)
 	}
 	for i, attempt := range r.Attempts {

@@ -52,6 +52,7 @@ type Step struct {
 // The timeline's rows that are not steps of a node.
 const (
 	StepSubmitted = "submitted"
+	StepPrepare   = "prepare"
 	StepQueued    = "queued"
 	StepEnded     = "ended"
 )

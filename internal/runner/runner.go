@@ -29,11 +29,12 @@ import (
 )
 
 type arguments struct {
-	verb                               string
-	root, run, kind, placement, leader string
-	launch, attempt, node              int
-	evictionGrace                      time.Duration
-	flags, rest                        []string
+	verb                                           string
+	root, cache, run, kind, placement, leader, box string
+	overSSH                                        bool
+	launch, attempt, node                          int
+	evictionGrace                                  time.Duration
+	flags, rest                                    []string
 }
 
 // Main runs the verb in args and returns the exit code.
@@ -57,6 +58,9 @@ func parse(args []string) (a arguments, err error) {
 	a.verb = args[0]
 	flags := flag.NewFlagSet(a.verb, flag.ContinueOnError)
 	flags.StringVar(&a.root, "root", "", "the store")
+	flags.StringVar(&a.cache, "cache", "", "the cache")
+	flags.StringVar(&a.box, "box", "", "inside a container, the host's folder behind it")
+	flags.BoolVar(&a.overSSH, "over-ssh", false, "no login shell has run")
 	flags.StringVar(&a.kind, "kind", "", "the kind of target")
 	flags.StringVar(&a.run, "run", "", "the run's id")
 	flags.StringVar(&a.placement, "slurm", "", "where the nodes go in this Slurm allocation")
@@ -68,6 +72,14 @@ func parse(args []string) (a arguments, err error) {
 	err = flags.Parse(args[1:])
 	a.flags, a.rest = args[1:len(args)-flags.NArg()], flags.Args()
 	return a, err
+}
+
+func (a arguments) site() (*target.Site, error) {
+	config := target.Config{Target: plan.Target{Kind: a.kind, Cache: a.cache}, Root: a.root}
+	if a.overSSH {
+		return target.OpenOverSSH(config)
+	}
+	return target.Open(config)
 }
 
 func dispatch(a arguments) (int, error) {
@@ -82,7 +94,7 @@ func dispatch(a arguments) (int, error) {
 	// since children would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
 	if a.verb == "serve" {
-		remote.Serve(os.Stdin, os.Stdout, func() (*target.Site, error) { return target.OpenOverSSH(a.kind, a.root) })
+		remote.Serve(os.Stdin, os.Stdout, func() (*target.Site, error) { return a.site() })
 		return 0, nil
 	}
 	evicted, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
@@ -101,11 +113,27 @@ func dispatch(a arguments) (int, error) {
 		return lead.Run(evicted, lead.Config{Store: s, Plan: p, Launch: a.launch, Allocation: allocation, EvictionGrace: a.evictionGrace})
 	case a.verb == "machine" && len(a.rest) == 1:
 		return runMachine(evicted, p, a)
+	case a.verb == "build":
+		site, err := a.site()
+		if err != nil {
+			return 0, err
+		}
+		site.LendStdin(os.Stdin)
+		return 0, site.Build(evicted, p, backend.Key{Run: a.run, Launch: a.launch})
 	case a.verb == "node":
-		return 0, node.Run(evicted, node.Config{
+		if a.box != "" {
+			if err := node.TakeOver(); err != nil {
+				return 0, err
+			}
+		}
+		config := node.Config{
 			Store: s, Plan: p, Attempt: a.attempt, Number: a.node, Leader: strings.Split(a.leader, ","),
-			Key: link.Key(os.Getenv(link.KeyVariable)), EvictionGrace: a.evictionGrace,
-		})
+			Key: link.Key(os.Getenv(link.KeyVariable)), EvictionGrace: a.evictionGrace, Box: a.box,
+		}
+		if p.Nodes()[a.node].Role.Image != nil && a.box == "" {
+			return 0, node.Enter(evicted, config, a.flags)
+		}
+		return 0, node.Run(evicted, config)
 	}
 	return 0, errors.New("unknown verb")
 }

@@ -4,10 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/units"
 )
@@ -22,7 +27,7 @@ func (s *scanner) review() {
 		s.report(problem.Warnf("link-leaves-project", "these links leave the project, and what they lead to is not sent: %s", text.Some(s.leaving, 5)).
 			WithFix("make sure that the same path exists on the target, or copy the files into the project; a link within it must be relative"))
 	}
-	const fix = "add what the job does not need to " + ownIgnoreFile + ", or raise the limit in the job file: `limits: {%s: %s}`"
+	const fix = "name data under `inputs:`, add what the job does not need to " + ownIgnoreFile + ", or raise the limit in the job file: `limits: {%s: %s}`"
 	switch t := s.tree; {
 	case len(t.Files) > s.MaxFiles:
 		largest := s.largest(func(int64) int64 { return 1 }, func(n int64) string { return text.Count(int(n), "file") })
@@ -47,6 +52,28 @@ func (s *scanner) largest(weigh func(size int64) int64, show func(int64) string)
 		names[i] = fmt.Sprintf("%s (%s)", name, show(weights[name]))
 	}
 	return strings.Join(names, ", ")
+}
+
+var dataName = regexp.MustCompile(`(?i)^([a-z]+[_-])?(data|datasets?|corpus|corpora|inputs?|images|assets)([_-]\w+)?$`)
+
+// IgnoredData lists the folders at the top of the project that are left out, and look as if they hold data.
+func (t *Tree) IgnoredData() (names []string) {
+	seen := map[string]bool{}
+	for name := range t.leftOut {
+		top, _, _ := strings.Cut(name, "/")
+		if seen[top] || !dataName.MatchString(top) {
+			continue
+		}
+		seen[top] = true
+		sent := slices.ContainsFunc(t.Files, func(f snapshot.File) bool {
+			return strings.HasPrefix(f.Path, top+"/") && !strings.HasPrefix(path.Base(f.Path), ".")
+		})
+		if info, err := os.Stat(filepath.Join(t.Dir, top)); err == nil && info.IsDir() && !sent {
+			names = append(names, top)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // PythonPath returns the folder that holds the project's own package, or "" if it is not one.

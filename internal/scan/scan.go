@@ -30,7 +30,9 @@ type Options struct {
 	// Dir is an absolute path with no links in it.
 	Dir string
 	// Exclude lists absolute paths that are sortie's own.
-	Exclude  []string
+	Exclude []string
+	// Inputs lists the paths in the project that travel apart from the snapshot.
+	Inputs   []string
 	MaxBytes int64
 	MaxFiles int
 }
@@ -187,6 +189,9 @@ func (s *scanner) visit(sc scope, entry fs.DirEntry) (whyNot string) {
 	isDir, name := entry.IsDir(), entry.Name()
 	if isDir && name == CollectDir || slices.Contains(s.Exclude, sc.dir) {
 		return "it is sortie's own"
+	}
+	if slices.Contains(s.Inputs, sc.rel) {
+		return ""
 	}
 	own := sc.own.match(sc.path, isDir)
 	named := own != nil && own.negated

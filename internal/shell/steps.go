@@ -23,7 +23,7 @@ func Steps(label string, setup plan.Setup) []Step {
 		steps = append(steps, Step{ModuleStep + module, text.Quote("module", "load", module)})
 	}
 	if len(setup.Envs) > 0 {
-		steps = append(steps, exports(setup.Envs))
+		steps = append(steps, Exports(setup.Envs))
 	}
 	for _, script := range setup.Steps {
 		steps = append(steps, Step{label + ": " + headline(string(script)), string(script)})
@@ -40,10 +40,11 @@ func Export(env Environ) Step {
 	for name, value := range env {
 		envs = append(envs, plan.Literal(name, value))
 	}
-	return exports(envs)
+	return Exports(envs)
 }
 
-func exports(envs []plan.Env) Step {
+// Exports returns the step that sets variables in order, expanding their references.
+func Exports(envs []plan.Env) Step {
 	var script strings.Builder
 	for _, env := range envs {
 		value := env.Expand(

@@ -17,13 +17,6 @@ type Stamp struct {
 	Inode                   uint64
 }
 
-// hashed is what reading a file showed.
-type hashed struct {
-	Stamp      Stamp
-	Hashes     []string
-	PrivateKey bool
-}
-
 // placed is where a store holds which blobs.
 type placed struct {
 	Blobs     map[string]plan.Blob
@@ -40,7 +33,7 @@ func (p *placed) keepOnly(stored map[string]int64) {
 type cacheFile string
 
 func newCacheFile(dir, kind, subject string) cacheFile {
-	return cacheFile(filepath.Join(dir, kind+"-1-"+hashOf([]byte(subject))[:16]))
+	return cacheFile(filepath.Join(dir, kind+"-1-"+Hash([]byte(subject))[:16]))
 }
 
 func load[T any](c cacheFile, empty T) T {

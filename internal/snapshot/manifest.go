@@ -18,9 +18,11 @@ import (
 // PackDir is the store's folder of packs.
 const PackDir = "packs"
 
+// ChunkSize is the most of a file that one blob holds.
+const ChunkSize = 8 << 20
+
 const (
-	chunkSize = 8 << 20
-	packSize  = 16 << 20
+	packSize = 16 << 20
 	// An edit sends one page, so this bounds what an edit costs beyond its own bytes.
 	pageEntries = 256
 )
@@ -52,6 +54,9 @@ func (e Entry) Size() (size int64) {
 	return size
 }
 
+// ContentID identifies what the entry is, wherever that is stored.
+func (e Entry) ContentID() string { return identify([]Entry{e}) }
+
 type root struct {
 	Pages []plan.Blob `json:"pages"`
 }
@@ -62,8 +67,8 @@ type page struct {
 
 func packKey(name string) string { return PackDir + "/" + name }
 
-// hashOf is SHA-256 cut to 160 bits, which keeps manifests small.
-func hashOf(data []byte) string {
+// Hash is SHA-256 cut to 160 bits, which keeps manifests small.
+func Hash(data []byte) string {
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:20])
 }
@@ -78,7 +83,7 @@ func identify(entries []Entry) string {
 		}
 		b = append(b, 0)
 	}
-	return hashOf(b)
+	return Hash(b)
 }
 
 // paginate deals entries into pages by the hash of their path, so that an edit,

@@ -44,7 +44,7 @@ func (p *packer) has(hash string) bool {
 
 // add takes a blob and returns its hash. The blob has a place after the next flush.
 func (p *packer) add(ctx context.Context, blob []byte) string {
-	hash := hashOf(blob)
+	hash := Hash(blob)
 	if p.has(hash) {
 		p.progress(int64(len(blob)))
 		return hash
@@ -66,7 +66,7 @@ func (p *packer) seal(ctx context.Context) {
 	p.data, p.pending = nil, nil
 	p.sends.Go(func() error {
 		pack := encoder().EncodeAll(data, nil)
-		name, size := hashOf(pack), int64(len(pack))
+		name, size := Hash(pack), int64(len(pack))
 		var err error
 		if p.stored[name] != size {
 			err = p.store.Put(ctx, packKey(name), store.Bytes(pack))

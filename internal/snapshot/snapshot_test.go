@@ -52,7 +52,7 @@ func (p project) unpack(u Uploaded, name string) (string, error) {
 }
 
 func TestLargeFileIsSentAgainOnlyWhereItChanged(t *testing.T) {
-	data := make([]byte, 2*chunkSize+100)
+	data := make([]byte, 2*ChunkSize+100)
 	_, _ = rand.Read(data)
 	p := newProject(t, map[string]string{"large": string(data)})
 	p.upload()

@@ -56,7 +56,7 @@ func readBlobs(ctx context.Context, s store.Store, blobs []plan.Blob, use func(i
 				return explainMissing(name, err)
 			}
 			data, err := decoder().DecodeAll(pack, nil)
-			if err != nil || hashOf(pack) != name {
+			if err != nil || Hash(pack) != name {
 				// Once it is gone, the next submit sends it again.
 				return errors.Join(Missing(name), s.Delete(ctx, packKey(name)))
 			}
@@ -100,6 +100,16 @@ func Manifest(ctx context.Context, s store.Store, snapshot plan.Snapshot) ([]Ent
 		return nil, Missing(snapshot.Manifest.Pack)
 	}
 	return entries, nil
+}
+
+// ReadFile returns the content of one entry.
+func ReadFile(ctx context.Context, s store.Store, e Entry) ([]byte, error) {
+	chunks := make([][]byte, len(e.Chunks))
+	err := readBlobs(ctx, s, e.Chunks, func(i int, data []byte) error {
+		chunks[i] = data
+		return nil
+	})
+	return slices.Concat(chunks...), err
 }
 
 // Unpack writes entries into the empty folder dir, and nowhere else whatever

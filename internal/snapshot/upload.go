@@ -21,10 +21,6 @@ import (
 	"github.com/sortie/sortie/internal/text"
 )
 
-// A file changed this close to its reading could change again with the same
-// stamp, on a filesystem with coarse times. It is read again next time.
-const racyWindow = 2 * time.Second
-
 // A File is something on the laptop that belongs in a snapshot.
 type File struct {
 	Path  string // slash-separated, relative to the project
@@ -95,25 +91,21 @@ func (u Upload) Run(ctx context.Context) (Uploaded, error) {
 }
 
 func (u Upload) packFiles(ctx context.Context, p *packer) (entries []Entry, privateKeys []string, err error) {
-	hashesFile := newCacheFile(u.CacheDir, "hashes", u.Dir)
-	known, fresh := load(hashesFile, map[string]hashed{}), map[string]hashed{}
-	settled := time.Now().Add(-racyWindow).UnixNano()
+	cached := OpenHashes(u.CacheDir, u.Dir, "hashes")
 	var buffer []byte
 	var hashes [][]string
 
 	for _, file := range slices.SortedFunc(slices.Values(u.Files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) }) {
 		var content hashed
 		if file.Kind == Regular || file.Kind == Executable {
-			content = known[file.Path]
+			content = cached.known[file.Path]
 			lacking := slices.ContainsFunc(content.Hashes, func(hash string) bool { return !p.has(hash) })
 			if content.Stamp == file.Stamp && !lacking && (!content.PrivateKey || !file.Wanted) {
 				u.Progress(file.Stamp.Size)
 			} else if content, err = u.packFile(ctx, p, file, &buffer); err != nil {
 				return nil, nil, err
 			}
-			if max(content.Stamp.Modified, content.Stamp.Changed) < settled {
-				fresh[file.Path] = content
-			}
+			cached.keep(file.Path, content)
 		}
 		if content.PrivateKey && !file.Wanted {
 			privateKeys = append(privateKeys, file.Path)
@@ -122,9 +114,7 @@ func (u Upload) packFiles(ctx context.Context, p *packer) (entries []Entry, priv
 		entries = append(entries, Entry{Path: text.Raw(file.Path), Kind: file.Kind, Link: text.Raw(file.Link)})
 		hashes = append(hashes, content.Hashes)
 	}
-	if buffer != nil {
-		hashesFile.save(fresh)
-	}
+	cached.Save()
 	if _, err := p.flush(ctx); err != nil {
 		return nil, nil, err
 	}
@@ -138,7 +128,7 @@ var errChanged = errors.New("changed while it was read")
 
 func (u Upload) packFile(ctx context.Context, p *packer, file File, buffer *[]byte) (hashed, error) {
 	if *buffer == nil {
-		*buffer = make([]byte, chunkSize)
+		*buffer = make([]byte, ChunkSize)
 	}
 	for range 3 {
 		content, err := u.readFile(ctx, p, file, *buffer)
@@ -168,8 +158,8 @@ func (u Upload) readFile(ctx context.Context, p *packer, file File, buffer []byt
 		return hashed{}, err
 	}
 	content := hashed{Stamp: StampOf(before)}
-	for left := before.Size(); left > 0; left -= chunkSize {
-		chunk := buffer[:min(left, chunkSize)]
+	for left := before.Size(); left > 0; left -= ChunkSize {
+		chunk := buffer[:min(left, ChunkSize)]
 		if _, err := io.ReadFull(f, chunk); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			return hashed{}, errChanged
 		} else if err := cmp.Or(err, ctx.Err(), p.failure()); err != nil {

@@ -25,7 +25,9 @@ const defaultRestarts = 5
 type draft struct {
 	plan.Role
 	// nullEnvs says where each variable that must come from --env was left null.
-	nullEnvs    map[string]string
+	nullEnvs map[string]string
+	// base is the job file's folder.
+	base        string
 	time        time.Duration
 	restart     bool
 	maxRestarts int
@@ -34,6 +36,7 @@ type draft struct {
 // reader fills a Job from a file.
 type reader struct {
 	job     *Job
+	base    string
 	workdir *string
 }
 
@@ -46,7 +49,7 @@ var topHints = map[string]string{
 
 func (r *reader) read(root yamlfile.Node) []draft {
 	p := r.job.Plan
-	top := draft{Role: plan.Role{Name: DefaultRole, Nodes: 1, ProcsPerNode: 1}, nullEnvs: map[string]string{}, maxRestarts: defaultRestarts}
+	top := draft{Role: plan.Role{Name: DefaultRole, Nodes: 1, ProcsPerNode: 1}, nullEnvs: map[string]string{}, maxRestarts: defaultRestarts, base: r.base}
 	var roles *yamlfile.Node
 	wholeRun := yamlfile.Fields{
 		"name":    func(n yamlfile.Node) { p.Name = yamlfile.As(n, parseName) },
@@ -106,8 +109,13 @@ func (d *draft) fields() yamlfile.Fields {
 		"framework": func(n yamlfile.Node) {
 			d.Framework = strings.TrimPrefix(n.OneOf(plan.Torch, plan.TensorFlow, plan.JAX, plan.Ray, "none"), "none")
 		},
-		"environment": func(n yamlfile.Node) {
-			n.Read(yamlfile.Fields{"modules": func(n yamlfile.Node) { d.Setup.Modules = ReadModules(n) }}, nil)
+		"environment": d.readEnvironment,
+		"image":       d.readImage,
+		"mounts":      d.readMounts,
+		"inputs":      d.readInputs,
+		"secrets":     d.readSecrets,
+		"display": func(n yamlfile.Node) {
+			d.Display = strings.TrimPrefix(n.OneOf(plan.VirtualDisplay, plan.EGLDisplay, "none"), "none")
 		},
 	}
 }

@@ -16,7 +16,7 @@ import (
 // Flags are the settings that beat the job file, as typed. An empty one is not set.
 type Flags struct {
 	Name, CPUs, Memory, GPUs, Time, Nodes string
-	Partition, Account, QOS               string
+	Partition, Account, QOS, Image        string
 	Envs, EnvFiles                        []string
 	Command                               []string
 }
@@ -37,6 +37,11 @@ func (f Flags) apply(p *plan.Plan) (given map[string]bool, problems problem.List
 	set(&problems, "--mem", f.Memory, units.ParseSize, func(v int64) { forRoles(func(r *plan.Role) { r.Resources.Memory = v }) })
 	set(&problems, "--gpus", f.GPUs, parseAccelerators, func(v accelerators) { forRoles(func(r *plan.Role) { v.applyTo(&r.Resources) }) })
 	set(&problems, "--num-nodes", f.Nodes, parseNodes, func(v int) { forRoles(func(r *plan.Role) { r.Nodes = v }) })
+	set(&problems, "--image", f.Image, func(s string) (*plan.Image, error) { return parseImage(".", s) }, func(v *plan.Image) {
+		for i := range p.Roles {
+			p.Roles[i].Image = v
+		}
+	})
 	set(&problems, "--account", f.Account, ParseWord, func(v string) { p.Target.Account = v })
 	set(&problems, "--qos", f.QOS, ParseWord, func(v string) { p.Target.QOS = v })
 	set(&problems, "--partition", f.Partition, ParseWord, func(v string) {

@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
@@ -40,7 +39,7 @@ func Load(path string, flags Flags) (*Job, problem.List) {
 		return nil, problem.From(err)
 	}
 	job := &Job{Plan: &plan.Plan{Limits: plan.DefaultLimits}, MaxBytes: units.GB, MaxFiles: 200_000}
-	r := reader{job: job}
+	r := reader{job: job, base: filepath.Dir(path)}
 	drafts := r.read(file.Root())
 	problems := file.Problems
 
@@ -56,6 +55,7 @@ func Load(path string, flags Flags) (*Job, problem.List) {
 	problems = append(problems, flagProblems...)
 	job.Workdir, err = resolveWorkdir(path, r.workdir)
 	problems.Add(problem.From(err)...)
+	problems.Add(placeInputs(p, job.Workdir)...)
 	if name, err := parseName(filepath.Base(job.Workdir)); p.Name == "" {
 		if p.Name = name; err != nil {
 			p.Name = "job"
@@ -116,14 +116,7 @@ func resolveWorkdir(jobFile string, named *string) (string, error) {
 	home, _ := os.UserHomeDir()
 	dir := filepath.Dir(jobFile)
 	if named != nil {
-		switch given := filepath.FromSlash(cmp.Or(*named, ".")); {
-		case *named == "~" || strings.HasPrefix(*named, "~/"):
-			dir = filepath.Join(home, given[1:])
-		case filepath.IsAbs(given):
-			dir = given
-		default:
-			dir = filepath.Join(dir, given)
-		}
+		dir = localPath(dir, *named)
 	}
 	absolute, err := filepath.Abs(dir)
 	if err == nil {

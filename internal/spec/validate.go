@@ -19,6 +19,7 @@ func validate(p *plan.Plan) (problems problem.List) {
 	processes := 0
 	for i := range p.Roles {
 		problems.Add(validateRole(p, &p.Roles[i])...)
+		problems.Add(validateNeeds(&p.Roles[i])...)
 		processes += p.Roles[i].Nodes * p.Roles[i].ProcsPerNode
 	}
 	if processes > maxProcesses {
@@ -64,6 +65,9 @@ func validateNames(p *plan.Plan) (problems problem.List) {
 	owners := map[string]string{}
 	if slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return r.Framework == plan.Ray }) {
 		owners[plan.Variable(plan.Ray, "ADDR")] = "Ray's own daemons"
+	}
+	if p.NeedsSupplies() {
+		owners[plan.Variable(plan.Builder.Role, "ADDR")] = "the log of builds"
 	}
 	claim := func(name, what string) {
 		variable := plan.Variable(name, "ADDR")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -19,6 +20,7 @@ import (
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/text"
 )
 
@@ -26,19 +28,20 @@ const probePatience = 2 * time.Minute
 
 // Check implements Target.
 func (s *Site) Check(ctx context.Context, q Inquiry) (Report, error) {
-	if err := s.pinRunner(q.Plan); err != nil {
+	if err := s.pin(q.Plan); err != nil {
 		return Report{}, err
 	}
-	r := Report{Root: string(s.store), Probed: make([]Probed, len(q.Probes))}
+	home, _ := os.UserHomeDir()
+	r := Report{Root: string(s.store), Arch: runtime.GOARCH, CacheInHome: isBelow(string(s.cache), home), Probed: make([]Probed, len(q.Probes))}
 	found := make([]problem.List, 2+len(q.Probes))
 	var checks sync.WaitGroup
-	checks.Go(func() { found[0] = s.checkRoot(ctx, &r) })
+	checks.Go(func() { found[0] = slices.Concat(s.checkRoot(ctx, &r), s.checkCache(q.Plan), checkPaths(q.Plan)) })
 	checks.Go(func() {
 		r.Request, found[1] = s.backend.Prepare(ctx, q.Plan, backend.Key{Run: q.Plan.ID, Launch: run.FirstLaunch})
 	})
 	checks.Go(func() { // in turn: a setup need not be safe to run beside itself
 		for i, probe := range q.Probes {
-			r.Probed[i], found[2+i] = s.probe(ctx, q.Plan.Target, probe)
+			r.Probed[i], found[2+i] = s.probe(ctx, q.Plan.Target, &q.Plan.Roles[i], probe)
 		}
 	})
 	checks.Wait()
@@ -46,19 +49,45 @@ func (s *Site) Check(ctx context.Context, q Inquiry) (Report, error) {
 	return r, ctx.Err()
 }
 
-// checkRoot really writes, since neither permissions nor free space show a full quota.
-func (s *Site) checkRoot(ctx context.Context, r *Report) problem.List {
-	trial := atomicfile.TempName(s.store.Path(run.Dir + "/trial"))
-	err := atomicfile.Write(trial, strings.NewReader(strings.Repeat("\n", 8<<10)), 0o600)
-	if err == nil {
-		err = os.Remove(trial)
+// isBelow follows links, since ~/scratch is often one.
+func isBelow(path, folder string) bool {
+	for ; filepath.Dir(path) != path; path = filepath.Dir(path) {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+			folder, _ = filepath.EvalSymlinks(folder)
+			return strings.HasPrefix(resolved+"/", folder+"/")
+		}
 	}
+	return false
+}
+
+// tryWriting really writes, since neither permissions nor free space show a full quota.
+func tryWriting(folder string) error {
+	trial := atomicfile.TempName(folder + "/trial")
+	if err := atomicfile.Write(trial, strings.NewReader(strings.Repeat("\n", 8<<10)), 0o600); err != nil {
+		return err
+	}
+	return os.Remove(trial)
+}
+
+func (s *Site) checkCache(p *plan.Plan) problem.List {
+	if !p.NeedsSupplies() || s.cache == s.store {
+		return nil
+	}
+	return unwritable("cache", s.cache, tryWriting(string(s.cache)))
+}
+
+func (s *Site) checkRoot(ctx context.Context, r *Report) problem.List {
+	err := tryWriting(s.store.Path(run.Dir))
 	if err == nil {
 		r.Free, err = s.store.Free()
 	}
 	if err == nil {
 		r.Packs, err = snapshot.Packs(ctx, s.store)
 	}
+	return unwritable("root", s.store, err)
+}
+
+func unwritable(key string, folder dir.Store, err error) problem.List {
 	if err == nil {
 		return nil
 	}
@@ -66,16 +95,16 @@ func (s *Site) checkRoot(ctx context.Context, r *Report) problem.List {
 	if cause := errors.Unwrap(err); cause != nil {
 		err = cause
 	}
-	p.Message = fmt.Sprintf("cannot write to the root %s: %v", s.store, err)
+	p.Message = fmt.Sprintf("cannot write to the %s %s: %v", key, folder, err)
 	if p.ID != "disk-full" {
-		p.ID, p.Fix = "permission-denied", "set the target's root to a folder that you can write; quote a ~ or $, or this machine's shell expands it"
+		p.ID, p.Fix = "permission-denied", "set the target's "+key+" to a folder that you can write; quote a ~ or $, or this machine's shell expands it"
 	}
 	return problem.List{p}
 }
 
 // probe runs the target's setup and the harmless part of the job's. It goes on
 // past an unknown module, so that all of them are reported.
-func (s *Site) probe(ctx context.Context, t plan.Target, probe Probe) (Probed, problem.List) {
+func (s *Site) probe(ctx context.Context, t plan.Target, role *plan.Role, probe Probe) (Probed, problem.List) {
 	var problems problem.List
 	steps := slices.Concat(shell.Steps(targetSetup, t.Setup), shell.Steps("setup", probe.Setup))
 	for {
@@ -83,7 +112,9 @@ func (s *Site) probe(ctx context.Context, t plan.Target, probe Probe) (Probed, p
 		failed, isStep := errors.AsType[*shell.StepError](err)
 		switch {
 		case err == nil && problems == nil:
-			return describe(env, probe.Programs), nil
+			probed := describe(env, probe.Programs)
+			probed.Engine, problems = checkNeeds(t, role, env)
+			return probed, problems
 		case err == nil:
 			return Probed{}, problems
 		case !isStep:

@@ -31,8 +31,10 @@ type Chunk struct {
 	// End is the log's length once Data is added.
 	End int64 `json:"end"`
 	// LabelWidth is that of the run's longest role/index, or 0 if it has only one process.
-	LabelWidth int    `json:"label_width,omitempty"`
-	Data       []byte `json:"-"`
+	LabelWidth int `json:"label_width,omitempty"`
+	// IsBuild marks the output of building an image or an environment.
+	IsBuild bool   `json:"is_build,omitempty"`
+	Data    []byte `json:"-"`
 }
 
 // Source names the chunk's log.
@@ -48,8 +50,8 @@ type logReader struct {
 
 	processes  []plan.Process
 	labelWidth int
-	// finished counts the attempts that have been read to their end.
-	finished int
+	// unfinished is the first attempt that has not been read to its end. The builder's own is 0.
+	unfinished int
 }
 
 func (l *logReader) start(ctx context.Context, follow bool) error {
@@ -67,6 +69,9 @@ func (l *logReader) start(ctx context.Context, follow bool) error {
 		} else {
 			roles[n] = fmt.Sprintf("%s/0 to %s", p.Role, p)
 		}
+	}
+	if l.record.Plan.NeedsSupplies() && l.query.Index == nil && (l.query.Role == "" || l.query.Role == plan.Builder.Role) {
+		l.processes = slices.Insert(l.processes, 0, plan.Builder)
 	}
 	if l.processes == nil {
 		return problem.Errorf("no-such-log", "run %s has no such process", l.record.Plan.ID).WithFix("it has %s", text.Some(roles, 20))
@@ -87,7 +92,7 @@ func (l *logReader) start(ctx context.Context, follow bool) error {
 // the attempts. An empty chunk tells the caller, who may have to reconnect.
 func (l *logReader) seekTails(ctx context.Context) error {
 	seen := map[plan.Process]int{}
-	for attempt := len(l.record.Attempts); attempt > 0; attempt-- {
+	for attempt := len(l.record.Attempts); attempt >= 0; attempt-- {
 		if !l.wants(attempt) {
 			continue
 		}
@@ -122,6 +127,7 @@ func (l *logReader) wants(attempt int) bool {
 }
 
 func (l *logReader) emit(c Chunk) error {
+	c.IsBuild = c.Process == plan.Builder && l.record.Plan.NeedsSupplies()
 	c.LabelWidth, l.query.Cursor[c.Source()] = l.labelWidth, c.End
 	return l.yield(Update{Chunk: &c})
 }
@@ -129,11 +135,11 @@ func (l *logReader) emit(c Chunk) error {
 // pump yields what is new. Unless it is to drain them, each live log gets one
 // turn, so that a chatty process cannot hide the others.
 func (l *logReader) pump(ctx context.Context, drain bool) (news bool, err error) {
-	for attempt := l.finished + 1; attempt <= len(l.record.Attempts); attempt++ {
+	for attempt := l.unfinished; attempt <= len(l.record.Attempts); attempt++ {
 		over := attempt < len(l.record.Attempts)
 		for i := 0; l.wants(attempt) && i < len(l.processes); i++ {
 			turns := 8
-			for more := true; more && (drain || over || turns > 0); turns-- {
+			for more := attempt > 0 || l.processes[i] == plan.Builder; more && (drain || over || turns > 0); turns-- {
 				c := Chunk{Attempt: attempt, Process: l.processes[i]}
 				off := l.query.Cursor[c.Source()]
 				if c.Data, err = journal.Read(ctx, l.store, l.record.Folder().Log(attempt, c.Process), off, chunkSize); err != nil {
@@ -149,7 +155,7 @@ func (l *logReader) pump(ctx context.Context, drain bool) (news bool, err error)
 			}
 		}
 		if over {
-			l.finished = attempt
+			l.unfinished = attempt + 1
 		}
 	}
 	return news, nil
@@ -164,7 +170,9 @@ func (s *Site) lastLines(r *run.Record, v run.View) []string {
 		cause = *v.Cause
 	}
 	key := r.Folder().Log(v.Attempt, cause)
-	if len(r.Attempts) == 0 {
+	if v.Cause != nil && *v.Cause == plan.Builder {
+		key = r.Folder().Log(len(r.Attempts), plan.Builder)
+	} else if len(r.Attempts) == 0 {
 		key = r.Folder().RunnerLog(run.FirstLaunch)
 	}
 	return text.LastLines(s.store.Tail(key, window), lines)

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -29,23 +31,25 @@ import (
 
 // A Site is a Target on this very host.
 type Site struct {
-	kind    string
-	store   dir.Store
-	backend backend.Backend
-	// jobEnv is what a job starts from, before any login.
-	jobEnv shell.Environ
+	kind         string
+	overSSH      bool
+	store, cache dir.Store
+	stdin        *os.File
+	backend      backend.Backend
+	// ownEnv is what a builder starts with, and jobEnv what a job starts from, before any login.
+	ownEnv, jobEnv shell.Environ
 	// polling paces the questions to the backend.
 	polling backoff.Backoff
 }
 
-// Open returns the site of this kind at root, for a client on this host.
-func Open(kind, root string) (*Site, error) { return open(kind, root, false) }
+// Open returns a target's site, for a client on this host.
+func Open(c Config) (*Site, error) { return open(c, false) }
 
 // OpenOverSSH is Open for the runner that serves a client elsewhere, and that has had no login shell.
-func OpenOverSSH(kind, root string) (*Site, error) { return open(kind, root, true) }
+func OpenOverSSH(c Config) (*Site, error) { return open(c, true) }
 
 // open is the one switch on kind.
-func open(kind, root string, overSSH bool) (*Site, error) {
+func open(c Config, overSSH bool) (*Site, error) {
 	own := shell.Current()
 	loginEnv := func() (shell.Environ, error) { return own, nil }
 	if overSSH {
@@ -56,12 +60,18 @@ func open(kind, root string, overSSH bool) (*Site, error) {
 			return shell.LoginEnviron(ctx, own)
 		})
 	}
-	root, err := resolveRoot(root, loginEnv)
+	root, err := resolveRoot(c.Root, loginEnv)
+	cache := root
+	if err == nil && c.Cache != "" {
+		cache, err = resolveRoot(c.Cache, loginEnv)
+		// A lab may name one folder, and what is in it runs with its user's rights.
+		cache = filepath.Join(cache, cmp.Or(own["USER"], strconv.Itoa(os.Getuid())))
+	}
 	if err != nil {
 		return nil, err
 	}
-	s := &Site{kind: kind, store: dir.Store(root), jobEnv: own}
-	switch kind {
+	s := &Site{kind: c.Kind, overSSH: overSSH, store: dir.Store(root), cache: dir.Store(cache), ownEnv: own, jobEnv: own}
+	switch s.kind {
 	case plan.Local, plan.SSH:
 		s.backend = &proc.Backend{Store: s.store, Env: own}
 		s.polling = backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
@@ -72,7 +82,7 @@ func open(kind, root string, overSSH bool) (*Site, error) {
 		s.backend = slurm.New(s.store, loginEnv, s.jobEnv)
 		s.polling = backoff.Backoff{Min: time.Second, Max: time.Minute}
 	default:
-		return nil, problem.Errorf("bad-target", "this sortie has no target kind %q", kind).WithFix("upgrade sortie")
+		return nil, problem.Errorf("bad-target", "this sortie has no target kind %q", s.kind).WithFix("upgrade sortie")
 	}
 	return s, nil
 }
@@ -86,7 +96,7 @@ func resolveRoot(root string, loginEnv func() (shell.Environ, error)) (string, e
 			return name
 		}
 		if err == nil && env[name] == "" {
-			err = problem.Errorf("bad-target", "the root %s uses $%s, which a login there does not set", root, name).WithFix("write the folder out in the target's root")
+			err = problem.Errorf("bad-target", "the folder %s uses $%s, which a login there does not set", root, name).WithFix("write it out in the target")
 		}
 		errs = append(errs, err)
 		return env[name]
@@ -105,13 +115,16 @@ func resolveRoot(root string, loginEnv func() (shell.Environ, error)) (string, e
 // Store implements Target.
 func (s *Site) Store() store.Store { return s.store }
 
-// Dir is Store, for callers that know they are on its host.
-func (s *Site) Dir() dir.Store { return s.store }
+// Cache implements Target.
+func (s *Site) Cache() store.Store { return s.cache }
+
+// Dirs is Store and Cache, for callers that know they are on their host.
+func (s *Site) Dirs() (root, cache dir.Store) { return s.store, s.cache }
 
 // LendStdin gives the next run this standard input, where no scheduler stands between.
 func (s *Site) LendStdin(stdin *os.File) {
 	if b, ok := s.backend.(*proc.Backend); ok {
-		b.Stdin = stdin
+		b.Stdin, s.stdin = stdin, stdin
 	}
 }
 
@@ -151,9 +164,9 @@ var runnerName = sync.OnceValues(func() (string, error) {
 	return fmt.Sprintf("sortie-%x", hash.Sum(nil)[:8]), err
 })
 
-// pinRunner names this program in a plan that will wait in a queue, so that an upgrade cannot alter it.
-func (s *Site) pinRunner(p *plan.Plan) (err error) {
-	if s.kind != plan.Local {
+// pin names the cache in a plan, and this program too, so that an upgrade cannot alter a run that waits in a queue.
+func (s *Site) pin(p *plan.Plan) (err error) {
+	if p.Target.Cache = string(s.cache); s.kind != plan.Local {
 		p.Runner, err = runnerName()
 	}
 	return err

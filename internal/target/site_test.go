@@ -22,7 +22,7 @@ const id = "1t6qtcwern5m"
 var pack = strings.Repeat("a", 40)
 
 func siteWith(t *testing.T, files map[string]string) *Site {
-	site, err := Open(plan.SSH, testenv.Dir(t, files))
+	site, err := Open(Config{Target: plan.Target{Kind: plan.SSH}, Root: testenv.Dir(t, files)})
 	testenv.Must(t, err)
 	return site
 }

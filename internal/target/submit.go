@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backend/slurm"
 	"github.com/sortie/sortie/internal/backoff"
 	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/plan"
@@ -35,16 +36,20 @@ func (s *Site) Submit(ctx context.Context, sub Submission) (backend.Receipt, err
 	}
 	var receipt backend.Receipt
 	if err == nil {
-		receipt, err = s.launch(ctx, sub.Request, false)
+		receipt, err = s.start(ctx, sub, false)
 	}
 	if err != nil && !errors.Is(err, backend.ErrUnknownOutcome) {
 		return receipt, errors.Join(err, s.store.Delete(ctx, folder.Root()))
 	}
-	if err == nil {
-		// The job is queued, and can be found by its name if this is lost.
-		_ = store.PutJSON(ctx, s.store, folder.Receipt(sub.Request.Key.Launch), receipt)
-	}
 	return receipt, err
+}
+
+// start queues a staged run, or hands it to a builder, in which case there is no receipt yet.
+func (s *Site) start(ctx context.Context, sub Submission, inDoubt bool) (backend.Receipt, error) {
+	if needsBuilder(sub.Plan) {
+		return backend.Receipt{}, s.startBuilder(ctx, sub.Request)
+	}
+	return s.launch(ctx, sub.Request, inDoubt)
 }
 
 // submitAgain answers a client that has reconnected. The first call may still be
@@ -62,13 +67,13 @@ func (s *Site) submitAgain(ctx context.Context, sub Submission) (backend.Receipt
 	case !exists(folder.Plan()):
 		return backend.Receipt{}, backend.ErrUnknownOutcome
 	}
-	return s.launch(ctx, sub.Request, true)
+	return s.start(ctx, sub, true)
 }
 
 // stage writes the plan and only then checks its packs, which is what lets Sweep do without a lock.
 func (s *Site) stage(ctx context.Context, sub Submission) error {
 	p := sub.Plan
-	if err := errors.Join(s.pinRunner(p), s.inherit(ctx, sub)); err != nil {
+	if err := errors.Join(s.pin(p), s.inherit(ctx, sub), sub.Secrets.Write(ctx, s.store, run.Folder(p.ID).Secrets())); err != nil {
 		return err
 	}
 	if err := store.CreateJSON(ctx, s.store, run.Folder(p.ID).Plan(), p); err != nil {
@@ -86,7 +91,10 @@ func (s *Site) stage(ctx context.Context, sub Submission) error {
 			return snapshot.Missing(pack)
 		}
 	}
-	return s.installRunner(p.Runner)
+	if p.StaticRunner != "" { // it came as a value like any other
+		err = os.Chmod(s.store.Path(slurm.RunnerDir+"/"+p.StaticRunner), 0o700)
+	}
+	return errors.Join(err, s.installRunner(p.Runner))
 }
 
 // inherit gives a new run copies of an earlier run's files.
@@ -125,9 +133,19 @@ func (s *Site) pullInto(ctx context.Context, key, prefix string, listing mirror.
 	return mirror.Pull(mirror.From(ctx, s.store, prefix), listing, root, io.Discard)
 }
 
-// launch submits, and looks for the job before it tries again: a submit that
-// timed out may still have happened.
+// launch queues a job and records its receipt.
 func (s *Site) launch(ctx context.Context, r backend.Request, inDoubt bool) (backend.Receipt, error) {
+	receipt, err := s.queueOnce(ctx, r, inDoubt)
+	if receipt.Time = time.Now(); err == nil {
+		// The job can be found by its name if this is lost.
+		_ = store.PutJSON(ctx, s.store, run.Folder(r.Key.Run).Receipt(r.Key.Launch), receipt)
+	}
+	return receipt, err
+}
+
+// queueOnce submits, and looks for the job before it tries again: a submit that
+// timed out may still have happened.
+func (s *Site) queueOnce(ctx context.Context, r backend.Request, inDoubt bool) (backend.Receipt, error) {
 	pause := backoff.Backoff{Min: s.polling.Min, Max: 10 * time.Second}
 	doubt := backend.ErrUnknownOutcome
 	for range 4 {

@@ -41,6 +41,9 @@ type garbage struct {
 // Sweep implements Target.
 func (s *Site) Sweep(ctx context.Context, olderThan time.Duration) (swept Swept, err error) {
 	candidates, _, err := s.findGarbage(ctx, olderThan, &swept)
+	if err == nil {
+		err = s.sweepCache(ctx, olderThan, &swept)
+	}
 	if err != nil || candidates == nil {
 		return swept, err
 	}
@@ -92,7 +95,7 @@ func (s *Site) findGarbage(ctx context.Context, olderThan time.Duration, swept *
 			pinned[snapshot.PackDir+"/"+pack] = true
 		}
 		if _, err := store.Read(ctx, s.store, folder.Result()); err != nil {
-			pinned[slurm.RunnerDir+"/"+p.Runner] = true
+			pinned[slurm.RunnerDir+"/"+p.Runner], pinned[slurm.RunnerDir+"/"+p.StaticRunner] = true, true
 		}
 	}
 

@@ -16,12 +16,17 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/secret"
 	"github.com/sortie/sortie/internal/store"
 )
 
 // A Target takes runs and answers for them. Every method may be repeated.
 type Target interface {
 	Store() store.Store
+	// Cache holds the images, environments and inputs that runs share.
+	Cache() store.Store
+	// FindImage says how an image can get there.
+	FindImage(ctx context.Context, q ImageQuery) (ImageAnswer, error)
 	// Check finds all that it can against a plan, and queues nothing.
 	Check(ctx context.Context, q Inquiry) (Report, error)
 	// Submit stores a plan and queues it. After an error other than
@@ -69,14 +74,18 @@ type Probed struct {
 	Paths map[string]string `json:"paths"`
 	// Variables tells, for each that is set, whether it has a value. The values stay where they are.
 	Variables map[string]bool `json:"variables"`
+	// Engine will run the role's image.
+	Engine string `json:"engine"`
 }
 
 // A Report answers an Inquiry.
 type Report struct {
-	Request  backend.Request `json:"request"`
-	Problems problem.List    `json:"problems"`
-	Probed   []Probed        `json:"probed"`
-	Root     string          `json:"root"`
+	Request     backend.Request `json:"request"`
+	Problems    problem.List    `json:"problems"`
+	Probed      []Probed        `json:"probed"`
+	Root        string          `json:"root"`
+	Arch        string          `json:"arch"`
+	CacheInHome bool            `json:"cache_in_home"`
 	// Free is the space left under Root, and Packs the sizes of the packs there.
 	Free  int64            `json:"free"`
 	Packs map[string]int64 `json:"packs"`
@@ -86,6 +95,7 @@ type Report struct {
 type Submission struct {
 	Plan    *plan.Plan      `json:"plan"`
 	Request backend.Request `json:"request"`
+	Secrets secret.Values   `json:"secrets,omitempty"`
 	// InheritFrom, if set, is the key below which lie the mirrors that the run starts with.
 	InheritFrom string `json:"inherit_from,omitempty"`
 }

@@ -48,10 +48,11 @@ type watched struct {
 	signs  signs
 }
 
-// signs show that a job is about to leave the scheduler. A new one is worth a prompt question.
+// signs show that a job has just reached the scheduler, or is about to leave it. A new one is worth a prompt question.
 type signs struct {
 	cancelled    bool
 	endedAttempt int
+	queued       bool
 }
 
 type watch struct {
@@ -142,7 +143,7 @@ func (w *watch) open(ctx context.Context) error {
 	for _, id := range slices.Compact(ids) {
 		record, err := run.Read(ctx, w.store, id)
 		if err == nil && w.owns(record.Plan) {
-			w.runs = append(w.runs, &watched{record: record})
+			w.runs = append(w.runs, &watched{record: record, signs: signs{queued: record.Receipt != nil}})
 		} else if err != nil && (slices.Contains(w.query.Runs, id) || !problem.Has(err, run.ProblemNotFound)) {
 			if err := w.yield(Update{Unreadable: id, Problem: &problem.From(err)[0]}); err != nil {
 				return err
@@ -175,7 +176,7 @@ func (w *watch) ask(ctx context.Context) {
 	answers := make(chan answer, 1)
 	w.answers = answers
 	go func() {
-		a.statuses, a.err = w.backend.Status(ctx, keys)
+		a.statuses, a.err = w.status(ctx, keys)
 		answers <- a
 	}()
 }
@@ -260,7 +261,7 @@ func (w *watch) fold(ctx context.Context, r *watched) (run.View, error) {
 	if record.Key() != asked && r.status.Phase >= backend.Ended {
 		r.status = backend.Status{} // it was about a job that had yet to arrive, or about a duplicate
 	}
-	now := signs{record.Cancelled, r.signs.endedAttempt}
+	now := signs{record.Cancelled, r.signs.endedAttempt, record.Receipt != nil}
 	if record.Current().Last(run.Ended) != nil {
 		now.endedAttempt = len(record.Attempts)
 	}
@@ -272,7 +273,7 @@ func (w *watch) fold(ctx context.Context, r *watched) (run.View, error) {
 	view, verdict := run.Fold(record, r.status, time.Now())
 	if verdict != nil {
 		// On a full disk it stays unrecorded, and is worked out again next time.
-		if err := store.CreateJSON(ctx, w.store, record.Folder().Result(), verdict); errors.Is(err, fs.ErrExist) {
+		if err := run.Conclude(ctx, w.store, record.Folder(), *verdict); errors.Is(err, fs.ErrExist) {
 			if err := record.Refresh(ctx, w.store); err != nil {
 				return view, err
 			}

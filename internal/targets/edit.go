@@ -27,6 +27,9 @@ type Entry struct {
 	Host          string            `yaml:"host,omitempty"`
 	SSHArgs       []string          `yaml:"ssh_args,omitempty,flow"`
 	Root          string            `yaml:"root,omitempty"`
+	Cache         string            `yaml:"cache,omitempty"`
+	Engine        string            `yaml:"engine,omitempty"`
+	Build         string            `yaml:"build,omitempty"`
 	Modules       []string          `yaml:"modules,omitempty,flow"`
 	Envs          map[string]string `yaml:"envs,omitempty"`
 	Setup         []string          `yaml:"setup,omitempty"`

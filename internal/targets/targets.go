@@ -12,6 +12,7 @@ import (
 
 	"mvdan.cc/sh/v3/shell"
 
+	"github.com/sortie/sortie/internal/container"
 	"github.com/sortie/sortie/internal/home"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
@@ -87,7 +88,7 @@ var (
 	// onlyFor lists the keys that mean something to some kinds only.
 	onlyFor = map[string][]string{
 		"host": {plan.SSH, plan.Slurm}, "ssh_args": {plan.SSH, plan.Slurm}, "partition": {plan.Slurm},
-		"account": {plan.Slurm}, "qos": {plan.Slurm}, "sbatch_options": {plan.Slurm}, "layout": {plan.Slurm},
+		"account": {plan.Slurm}, "qos": {plan.Slurm}, "sbatch_options": {plan.Slurm}, "layout": {plan.Slurm}, "build": {plan.Slurm},
 	}
 )
 
@@ -101,6 +102,9 @@ func readTarget(h home.Home, name string, n yamlfile.Node) target.Config {
 		"host":           word(&c.Host),
 		"ssh_args":       func(n yamlfile.Node) { c.SSHArgs = readArgs(n) },
 		"root":           func(n yamlfile.Node) { c.Root = n.Text() },
+		"cache":          func(n yamlfile.Node) { c.Cache = n.Text() },
+		"engine":         func(n yamlfile.Node) { c.Engine = n.OneOf(container.Engines...) },
+		"build":          func(n yamlfile.Node) { c.BuildInJob = n.OneOf("login", "job") == "job" },
 		"setup":          func(n yamlfile.Node) { c.Setup.Steps = text.Convert[text.Raw](n.Texts()) },
 		"envs":           func(n yamlfile.Node) { c.Setup.Envs = spec.ReadEnvs(n, nil, nil) },
 		"modules":        func(n yamlfile.Node) { c.Setup.Modules = spec.ReadModules(n) },

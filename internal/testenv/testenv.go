@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// Prefix holds the Python environments that .ci/install makes.
+// Prefix holds the conda-forge environments that .ci/install makes.
 const Prefix = "/usr/local/lib/sortie-ci"
 
 // Lacks ends a test that cannot run here.
@@ -31,11 +31,11 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
-// Framework returns the bin folder of the Python environment for a framework.
-func Framework(t testing.TB, name string) string {
+// Tools returns the bin folder of one of those environments.
+func Tools(t testing.TB, name string) string {
 	t.Helper()
 	bin := filepath.Join(Prefix, name, "bin")
-	if _, err := os.Stat(filepath.Join(bin, "python")); err != nil {
+	if _, err := os.Stat(bin); err != nil {
 		Lacks(t, name+" from conda-forge, which .ci/install sets up")
 	}
 	return bin

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backoff"
 	"github.com/sortie/sortie/internal/gpu"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
@@ -99,30 +98,20 @@ func (b Backend) Submit(ctx context.Context, r backend.Request) (backend.Receipt
 	if b.Stdin != nil {
 		cmd.Stdin = b.Stdin
 	}
-	child, err := process.Start(cmd)
-	if err != nil {
-		return backend.Receipt{}, err
-	}
-
 	var owner run.Owner
-	died := false
-	backoff.Until(ctx, time.Minute, func() bool {
-		select {
-		case <-child.Done():
-			died = true
-		default:
-		}
+	exit, err := process.StartUntil(ctx, cmd, func() bool {
+		var err error
 		owner, err = b.owner(ctx, r.Key)
-		return err == nil || died
+		return err == nil
 	})
 	switch {
-	case err == nil:
-		return backend.Receipt{Native: owner.Native}, nil
-	case died:
+	case exit != nil:
 		said, _ := os.ReadFile(logPath)
-		return backend.Receipt{}, fmt.Errorf("the runner %s: %s", child.Wait(), strings.Join(text.LastLines(string(said), 3), "; "))
+		err = fmt.Errorf("the runner %s: %s", exit, strings.Join(text.LastLines(string(said), 3), "; "))
+	case errors.Is(err, context.DeadlineExceeded):
+		err = fmt.Errorf("the runner has not reported yet, so %w", backend.ErrUnknownOutcome)
 	}
-	return backend.Receipt{}, fmt.Errorf("the runner has not reported yet, so %w", backend.ErrUnknownOutcome)
+	return backend.Receipt{Native: owner.Native}, err
 }
 
 func (b Backend) owner(ctx context.Context, k backend.Key) (owner run.Owner, err error) {

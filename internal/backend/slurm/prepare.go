@@ -36,7 +36,7 @@ func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k backend.Key) (bac
 	}
 	request.Notes = c.describeDefaults(p, components, &problems)
 
-	_, _, err := b.sbatch(ctx, string(request.Text), "", "--test-only")
+	_, _, err := b.sbatch(ctx, request, "", "--test-only")
 	refusal, refused := errors.AsType[*process.Failure](err)
 	switch {
 	case err == nil:
@@ -62,7 +62,11 @@ func Draft(root string, p *plan.Plan, k backend.Key) backend.Request {
 
 func buildRequest(root string, p *plan.Plan, k backend.Key, c cluster, components []component) (backend.Request, []string, problem.List) {
 	blocks, problems := directives(p, components)
-	return backend.Request{Key: k, Text: text.Raw(batchScript(blocks, leaderCommand(root, p, k, c, components)))}, blocks, problems
+	request := backend.Request{Key: k, Text: text.Raw(batchScript(blocks, leaderCommand(root, p, k, c, components)))}
+	for _, role := range p.Roles {
+		request.Withheld = append(request.Withheld, role.Secrets...)
+	}
+	return request, blocks, problems
 }
 
 func unreachable(err error) problem.Problem {
@@ -132,7 +136,7 @@ func (b *Backend) explain(ctx context.Context, p *plan.Plan, c cluster, componen
 
 func (b *Backend) acceptsEach(ctx context.Context, blocks []string) bool {
 	return !slices.ContainsFunc(blocks, func(block string) bool {
-		_, _, err := b.sbatch(ctx, batchScript([]string{block}, []string{"true"}), "", "--test-only")
+		_, _, err := b.sbatch(ctx, backend.Request{Text: text.Raw(batchScript([]string{block}, []string{"true"}))}, "", "--test-only")
 		return err != nil
 	})
 }

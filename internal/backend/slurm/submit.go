@@ -36,13 +36,13 @@ func New(s dir.Store, toolEnv func() (shell.Environ, error), jobEnv shell.Enviro
 	}}
 }
 
-func (b *Backend) sbatch(ctx context.Context, script, dir string, args ...string) (stdout, stderr string, err error) {
+func (b *Backend) sbatch(ctx context.Context, r backend.Request, dir string, args ...string) (stdout, stderr string, err error) {
 	cmd, err := b.tools.command("sbatch", args...)
 	if err != nil {
 		return "", "", err
 	}
-	cmd.Env = shell.Parse(cmd.Env).Without(overriders(script)...).List()
-	cmd.Dir, cmd.Stdin = dir, strings.NewReader(script)
+	cmd.Env = shell.Parse(cmd.Env).Without(overriders(string(r.Text))...).Without(r.Withheld...).List()
+	cmd.Dir, cmd.Stdin = dir, strings.NewReader(string(r.Text))
 	return runTool(ctx, cmd)
 }
 
@@ -56,7 +56,7 @@ func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receip
 	if strings.Contains(folder, "%") { // Slurm would expand it, even as part of the working folder
 		args = append(args, "--output="+strings.ReplaceAll(filepath.Join(folder, run.RunnerLogName), "%", "%%"))
 	}
-	stdout, stderr, err := b.sbatch(ctx, string(r.Text), folder, args...)
+	stdout, stderr, err := b.sbatch(ctx, r, folder, args...)
 	native := parseSubmitted(stdout)
 	_, refused := errors.AsType[*process.Failure](err)
 	switch {

@@ -21,6 +21,7 @@ import (
 	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/supply"
 	"github.com/sortie/sortie/internal/text"
 )
 
@@ -109,6 +110,18 @@ func (m *meeting) holdGPUsAndMeet() error {
 	}
 	_, requeues := m.Allocation.Job()
 	m.events.add(run.Event{Kind: run.Started, Requeues: requeues})
+	// They may be the job's to build, or a purge may have come while it was queued.
+	if !supply.InPlace(m.ctx, m.Store, m.Plan) {
+		m.events.add(run.Event{Kind: run.Stepped, Text: run.StepPrepare})
+		if err := supply.Ensure(m.evicted, m.Store, env, m.Plan, m.number); m.evicted.Err() != nil {
+			m.evict()
+		} else if err != nil {
+			m.settle(supply.Outcome(err))
+		}
+		if process.StopAll(0); m.outcome != nil {
+			return nil
+		}
+	}
 	return m.hold(env, lease.Files)
 }
 

@@ -116,7 +116,7 @@ func (l *leader) requeue() (err error) {
 }
 
 func (l *leader) conclude(o run.Outcome) (int, error) {
-	err := store.CreateJSON(l.ctx, l.Store, l.folder.Result(), run.Result{Outcome: o, Time: time.Now()})
+	err := run.Conclude(l.ctx, l.Store, l.folder, run.Result{Outcome: o, Time: time.Now()})
 	if errors.Is(err, fs.ErrExist) {
 		err = nil
 	}

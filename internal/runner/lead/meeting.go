@@ -140,10 +140,18 @@ func (m *meeting) setTimers() {
 // relay passes one connection's messages to the meeting.
 func (m *meeting) relay(conn *link.Conn) {
 	hello, err := conn.Receive()
-	if err != nil || hello.Kind != link.Hello || hello.Node < 0 || hello.Node >= len(m.nodes) {
+	if err != nil || hello.Node < 0 || hello.Node >= len(m.nodes) {
 		return
 	}
 	a := &m.nodes[hello.Node]
+	if hello.Kind == link.Failed { // from outside the node's container, which has not started or is being stopped
+		m.post(func() {
+			if a.conn == nil || hello.Outcome.Reason == backend.NodeLost {
+				m.settle(hello.Outcome)
+			}
+		})
+		return
+	}
 	for on := m.post(func() { m.arrive(a, conn, hello.Member) }); on; {
 		message, err := conn.Receive()
 		if err != nil {

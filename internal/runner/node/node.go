@@ -20,6 +20,7 @@ import (
 	"github.com/sortie/sortie/internal/runner/rendezvous"
 	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/supply"
 )
 
 // Config is what a node is told when it is started.
@@ -33,6 +34,8 @@ type Config struct {
 	Key    link.Key
 	// EvictionGrace is how long processes may take once the platform has sent TERM.
 	EvictionGrace time.Duration
+	// Box, inside a container, is the host's folder behind its home and /tmp.
+	Box string
 }
 
 type node struct {
@@ -45,11 +48,12 @@ type node struct {
 	// killed is closed once every process has been sent KILL.
 	killed chan struct{}
 
-	seat  rendezvous.Seat
-	space *workspace
-	logs  logs
-	env   shell.Environ
-	rayUp chan struct{}
+	seat     rendezvous.Seat
+	supplies supply.Supplies
+	space    *workspace
+	logs     logs
+	env      shell.Environ
+	rayUp    chan struct{}
 
 	mu       sync.Mutex
 	started  []*process.Child // every child so far
@@ -144,7 +148,13 @@ func (n *node) work(ctx context.Context) error {
 		return err
 	}
 	n.step(run.StepUnpack)
-	if n.space, err = openWorkspace(ctx, n.Store, n.Plan, n.Number); err != nil {
+	if n.supplies, err = supply.Read(ctx, n.Store, n.Plan, n.self.Role.Name); err != nil {
+		return err
+	}
+	if n.inside() {
+		n.supplies, _ = n.supplies.Inside()
+	}
+	if n.space, err = openWorkspace(ctx, n.Config, n.supplies); err != nil {
 		return err
 	}
 	if err := n.setUp(ctx, roster.Members); err != nil {

@@ -6,35 +6,43 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sortie/sortie/internal/display"
 	"github.com/sortie/sortie/internal/gpu"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/runner/rendezvous"
+	"github.com/sortie/sortie/internal/secret"
 	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/supply"
 )
 
 // setUp runs the target's setup and then the job's, and keeps the variables that they leave.
-func (n *node) setUp(ctx context.Context, members []link.Member) error {
-	base := shell.Current().Without(link.KeyVariable)
+func (n *node) setUp(ctx context.Context, members []link.Member) (err error) {
+	role, base := n.self.Role, withoutDeadDisplay(shell.Current().Without(link.KeyVariable))
+	if n.logs.secrets, err = secret.Read(ctx, n.Store, n.folder.Secrets()); err != nil {
+		return err
+	}
 	n.seat = rendezvous.Seat{Plan: n.Plan, Attempt: n.Attempt, Node: n.self, Members: members, Token: n.Key.Derive("framework")}
-	if n.self.Role.Framework != "" {
+	if role.Framework != "" || role.Display != "" {
 		n.seat.GPUs, n.seat.Interface = countGPUs(ctx, base), interfaceOf(members[n.Number].IP)
 	}
 	own := n.seat.NodeVariables().With(base.Only(gpu.Visible))
 	own["SORTIE_OUTPUT"] = n.Store.Path(n.folder.Key(run.Outputs))
+	for name, path := range n.supplies.Inputs {
+		own[plan.InputVariable(name)] = string(path)
+	}
 
-	steps := slices.Concat(shell.Steps("target setup", n.Plan.Target.Setup), shell.Steps("setup", n.self.Role.Setup))
+	steps := n.setupSteps()
 	session := shell.Session{
-		Login: n.Plan.Target.Kind != plan.Local, Dir: n.space.dir,
-		Env: n.seat.Defaults().With(base).With(own), OnStep: n.step,
+		Login: n.Plan.Target.Kind != plan.Local && !n.inside(), Dir: n.space.dir,
+		Env: n.seat.Defaults().With(base).With(own).With(n.logs.secrets.Only(role.Secrets)), OnStep: n.step,
 		OnStart: func(child *process.Child) { n.started = append(n.started, child) },
 	}
 	if session.Login || len(steps) > 0 {
 		session.Steps = append([]shell.Step{shell.Export(own)}, steps...)
 	}
-	var err error
 	if n.self.Procs() == 0 {
 		_, err = n.openRayLog()
 	}
@@ -48,11 +56,53 @@ func (n *node) setUp(ctx context.Context, members []link.Member) error {
 		return err
 	}
 
+	// A login may have set one too. One that the setup has started may not be up yet.
+	if !slices.ContainsFunc(steps, func(step shell.Step) bool { return strings.Contains(step.Script, "DISPLAY") }) {
+		n.env = withoutDeadDisplay(n.env)
+	}
 	n.env["PWD"] = n.space.dir
 	if n.Plan.PythonPath != "" { // ahead of an editable install, which would unfreeze the code
 		n.env["PYTHONPATH"] = strings.TrimSuffix(filepath.Join(n.space.dir, n.Plan.PythonPath)+":"+n.env["PYTHONPATH"], ":")
 	}
-	return nil
+	return n.openDisplay()
+}
+
+func (n *node) setupSteps() []shell.Step {
+	site, job := n.Plan.Target.Setup, n.self.Role.Setup
+	modules := plan.Setup{Modules: job.Modules}
+	if job.Modules = nil; n.inside() { // modules and the target's steps were for the host, and have found the engine
+		site, modules = plan.Setup{Envs: site.Envs}, plan.Setup{}
+	}
+	steps := append(shell.Steps("target setup", site), shell.Steps("setup", modules)...)
+	if n.supplies.Environment != "" {
+		steps = append(steps, supply.Activation(n.supplies.Environment))
+	}
+	return append(steps, shell.Steps("setup", job)...)
+}
+
+func withoutDeadDisplay(env shell.Environ) shell.Environ {
+	if value, set := env["DISPLAY"]; set && !display.IsAlive(value) {
+		return env.Without("DISPLAY")
+	}
+	return env
+}
+
+func (n *node) openDisplay() (err error) {
+	switch n.self.Role.Display {
+	case plan.EGLDisplay:
+		n.env = display.EGL(n.seat.GPUs > 0).With(n.env).Without("DISPLAY")
+	case plan.VirtualDisplay:
+		n.step("start the display")
+		if path, set := n.env["LD_LIBRARY_PATH"]; set {
+			n.env["LD_LIBRARY_PATH"], err = display.Unshadow(path, n.space.private)
+		}
+		var server shell.Environ
+		if err == nil && !n.supplies.HostDisplay {
+			server, err = display.Start(n.env, n.space.private)
+		}
+		n.env = n.env.With(display.Software).With(server)
+	}
+	return err
 }
 
 func countGPUs(ctx context.Context, env shell.Environ) int {

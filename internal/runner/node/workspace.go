@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/sortie/sortie/internal/backoff"
@@ -18,6 +20,7 @@ import (
 	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/supply"
 	"github.com/sortie/sortie/internal/units"
 )
 
@@ -25,8 +28,12 @@ import (
 type workspace struct {
 	private string // holds dir, and only the run's user can enter it
 	dir     string
+	box     string
 	pusher  *mirror.Pusher
 }
+
+// unsavedSuffix marks a folder that is left for the user to rescue.
+const unsavedSuffix = ".unsaved"
 
 // privateDir has the same name in every attempt, since checkpoints record absolute paths.
 func privateDir(p *plan.Plan, node int) string {
@@ -48,24 +55,30 @@ func RemoveWorkspace(p *plan.Plan, node int) {
 	}
 }
 
-// openWorkspace unpacks the snapshot, then restores node 0's working files, then this node's own.
-func openWorkspace(ctx context.Context, s store.Store, p *plan.Plan, node int) (w *workspace, err error) {
+func makePrivateDir(p *plan.Plan, node int) (string, error) {
 	RemoveWorkspace(p, node)
 	private := privateDir(p, node)
 	if os.Mkdir(private, 0o700) != nil {
-		if private, err = os.MkdirTemp("", filepath.Base(private)+"-"); err != nil {
-			return nil, err
-		}
+		return os.MkdirTemp("", filepath.Base(private)+"-")
 	}
-	w = &workspace{private: private, dir: filepath.Join(private, "work")}
-	if err := w.fill(ctx, s, p, node); err != nil {
+	return private, nil
+}
+
+// openWorkspace unpacks the snapshot, then restores node 0's working files, then this node's own.
+func openWorkspace(ctx context.Context, c Config, supplies supply.Supplies) (*workspace, error) {
+	private, err := makePrivateDir(c.Plan, c.Number)
+	if err != nil {
+		return nil, err
+	}
+	w := &workspace{private: private, dir: filepath.Join(private, "work"), box: c.Box}
+	if err := w.fill(ctx, c.Store, c.Plan, c.Number, supplies); err != nil {
 		// A folder that was only partly restored must never be mirrored.
 		return nil, errors.Join(fmt.Errorf("unpacking: %w", err), dir.RemoveAll(private))
 	}
 	return w, nil
 }
 
-func (w *workspace) fill(ctx context.Context, s store.Store, p *plan.Plan, node int) error {
+func (w *workspace) fill(ctx context.Context, s store.Store, p *plan.Plan, node int, supplies supply.Supplies) error {
 	if err := os.Mkdir(w.dir, 0o777); err != nil {
 		return err
 	}
@@ -77,6 +90,14 @@ func (w *workspace) fill(ctx context.Context, s store.Store, p *plan.Plan, node 
 	entries, err := snapshot.Manifest(ctx, s, p.Snapshot)
 	if err != nil {
 		return err
+	}
+	for _, in := range p.Nodes()[node].Role.Inputs {
+		// One that lies inside another is already there.
+		if in.At != "" && !slices.ContainsFunc(p.Nodes()[node].Role.Inputs, func(o plan.Input) bool {
+			return o.At != "" && (strings.HasPrefix(string(in.At), string(o.At)+"/") || o.At == in.At && o.Name < in.Name)
+		}) {
+			entries = append(entries, snapshot.Entry{Path: in.At, Kind: snapshot.Link, Link: supplies.Inputs[in.Name]})
+		}
 	}
 	// Far enough back that any write by the job shows, however coarse the filesystem's times.
 	unpacked := time.Now().Add(-4 * time.Second).Truncate(2 * time.Second)
@@ -134,9 +155,12 @@ func (w *workspace) mirrorPeriodically(ctx context.Context, limits plan.Limits, 
 func (w *workspace) saveAndRemove(ctx context.Context) (changes int, err error) {
 	if err := w.pusher.Final(ctx); err != nil {
 		host, _ := os.Hostname()
-		kept := w.private + ".unsaved"
+		kept := w.private + unsavedSuffix
 		if os.Rename(w.private, kept) != nil {
 			kept = w.private
+		}
+		if w.box != "" {
+			kept = w.box + unsavedSuffix + kept
 		}
 		return w.pusher.Changes, fmt.Errorf("%w (the files are left in %s on %s)", err, kept, host)
 	}

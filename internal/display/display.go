@@ -1,0 +1,135 @@
+// Package display gives a job something to render on, where there is no screen.
+package display
+
+import (
+	"bufio"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// Server is the program behind a virtual display.
+const Server = "Xvfb"
+
+// Missing says that there is no Server in a place.
+func Missing(where string) problem.Problem {
+	return problem.Errorf("no-display", "`display: virtual` needs Xvfb, and there is none %s", where).
+		WithFix("add the package xvfb (xorg-x11-server-Xvfb on Red Hat) and Mesa to the image, load a module that has it, or use `display: egl`")
+}
+
+// Start starts an X server that lives until its parent stops its children. It
+// keeps its files in dir, and returns the variables that lead to it.
+func Start(env shell.Environ, dir string) (shell.Environ, error) {
+	path, err := process.LookPath(Server, env["PATH"]+":/usr/bin", "")
+	if err != nil {
+		host, _ := os.Hostname()
+		return nil, Missing("on " + host)
+	}
+	// Anyone on the node can reach the server's socket, so it asks for a cookie.
+	authority := filepath.Join(dir, "Xauthority")
+	log, err := os.Create(filepath.Join(dir, "Xvfb.log"))
+	if err := errors.Join(err, os.WriteFile(authority, cookie(), 0o600)); err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	// With -displayfd it picks a free number itself, and says it once it is ready.
+	cmd := exec.Command(path, "-displayfd", "3", "-nolisten", "tcp", "-noreset", "-auth", authority, "-screen", "0", "1920x1080x24")
+	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = env.With(Software).List(), log, log, []*os.File{w}
+	_, err = process.Start(cmd)
+	if err := errors.Join(err, w.Close(), r.SetReadDeadline(time.Now().Add(2*time.Minute))); err != nil {
+		return nil, err
+	}
+	number, err := bufio.NewReader(r).ReadString('\n')
+	if err != nil {
+		said, _ := os.ReadFile(log.Name())
+		return nil, fmt.Errorf("the display did not start: %s", strings.Join(text.LastLines(string(said), 4), "; "))
+	}
+	return shell.Environ{"DISPLAY": ":" + strings.TrimSpace(number), "XAUTHORITY": authority}, nil
+}
+
+// cookie returns an authority file with one entry, for any host and any display number.
+func cookie() []byte {
+	const familyWild = 0xffff
+	entry := binary.BigEndian.AppendUint16(nil, familyWild)
+	for _, field := range []string{"", "", "MIT-MAGIC-COOKIE-1", rand.Text()[:16]} {
+		entry = append(binary.BigEndian.AppendUint16(entry, uint16(len(field))), field...)
+	}
+	return entry
+}
+
+// Software makes OpenGL use Mesa's renderer, the only one that a virtual display has.
+var Software = shell.Environ{"LIBGL_ALWAYS_SOFTWARE": "1", "__GLX_VENDOR_LIBRARY_NAME": "mesa"}
+
+// EGL returns the variables that make libraries render with no X server.
+func EGL(hasGPU bool) shell.Environ {
+	env := shell.Environ{"PYOPENGL_PLATFORM": "egl", "MUJOCO_GL": "egl"}
+	if !hasGPU { // Mesa would look for an X server
+		env["EGL_PLATFORM"] = "surfaceless"
+	}
+	return env
+}
+
+// hostLibraries is where Apptainer's --nv puts the host's driver, first on the library path.
+const hostLibraries = "/.singularity.d/libs"
+
+var graphicsLibrary = regexp.MustCompile(`^lib(GL|EGL|OpenGL|glx)`)
+
+// Unshadow returns a library path on which the host's OpenGL no longer hides the
+// image's, which it seldom fits, while CUDA is still found. It may write into dir.
+func Unshadow(libraryPath, dir string) (string, error) {
+	libraries, _ := os.ReadDir(hostLibraries)
+	if len(libraries) == 0 {
+		return libraryPath, nil
+	}
+	kept := filepath.Join(dir, "driver")
+	errs := []error{os.Mkdir(kept, 0o700)}
+	for _, library := range libraries {
+		if !graphicsLibrary.MatchString(library.Name()) {
+			errs = append(errs, os.Symlink(filepath.Join(hostLibraries, library.Name()), filepath.Join(kept, library.Name())))
+		}
+	}
+	return strings.ReplaceAll(libraryPath, hostLibraries, kept), errors.Join(errs...)
+}
+
+// IsAlive reports whether something listens at a value of DISPLAY.
+func IsAlive(display string) bool {
+	colon := strings.LastIndexByte(display, ':')
+	number, _, _ := strings.Cut(display[colon+1:], ".")
+	n, err := strconv.Atoi(number)
+	if colon < 0 || err != nil {
+		return false
+	}
+	socket := "/tmp/.X11-unix/X" + number
+	addresses := [][2]string{{"unix", socket}, {"unix", "@" + socket}}
+	switch host := display[:colon]; {
+	case strings.HasPrefix(host, "/"): // macOS names the socket itself
+		addresses = [][2]string{{"unix", display}}
+	case host != "" && host != "unix":
+		addresses = [][2]string{{"tcp", net.JoinHostPort(host, strconv.Itoa(6000+n))}}
+	}
+	for _, address := range addresses {
+		if conn, err := net.DialTimeout(address[0], address[1], time.Second); err == nil {
+			return conn.Close() == nil
+		}
+	}
+	return false
+}

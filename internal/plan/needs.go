@@ -1,0 +1,116 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sortie/sortie/internal/text"
+)
+
+// Needs is what a role must have besides its code.
+type Needs struct {
+	Environment Environment `json:"environment,omitzero"`
+	Image       *Image      `json:"image,omitempty"`
+	Mounts      []Mount     `json:"mounts,omitempty"`
+	Inputs      []Input     `json:"inputs,omitempty"`
+	// Secrets holds names, never values.
+	Secrets []string `json:"secrets,omitempty"`
+	Display string   `json:"display,omitempty"`
+}
+
+// The kinds of display.
+const (
+	VirtualDisplay = "virtual"
+	EGLDisplay     = "egl"
+)
+
+// An Environment is packages to install. Its files are paths in the snapshot.
+type Environment struct {
+	Requirements string `json:"requirements,omitempty"`
+	Pyproject    string `json:"pyproject,omitempty"`
+	Conda        string `json:"conda,omitempty"`
+	R            string `json:"r,omitempty"`
+	Python       string `json:"python,omitempty"`
+}
+
+// Files lists the files that the environment is made from.
+func (e Environment) Files() []string {
+	return slices.DeleteFunc([]string{e.Conda, e.Requirements, e.Pyproject, e.R}, func(name string) bool { return name == "" })
+}
+
+// HasPython reports whether the environment brings a Python of its own.
+func (e Environment) HasPython() bool { return e.Requirements+e.Pyproject+e.Conda+e.Python != "" }
+
+// Data is a file or a folder that is on the target already, or that is sent there.
+type Data struct {
+	// There is its path on the target, if it was there already.
+	There text.Raw `json:"there,omitempty"`
+	// Here is its path on the user's machine, and Tree the id of the copy that was sent.
+	Here text.Raw `json:"here,omitempty"`
+	Tree string   `json:"tree,omitempty"`
+	// File is its name in that tree, if it is a single file.
+	File text.Raw `json:"file,omitempty"`
+}
+
+// An Input is data that a job reads.
+type Input struct {
+	Name string `json:"name"`
+	Data
+	// At is its place in the project, if it lies inside it.
+	At text.Raw `json:"at,omitempty"`
+}
+
+// An Image is a container image.
+type Image struct {
+	// Given is the image as the user named it.
+	Given  string `json:"given"`
+	Format string `json:"format"`
+	// Digest identifies its content. A file that was on the target already has none.
+	Digest string `json:"digest,omitempty"`
+	// Ref is what the target pulls, with its digest, if the format is Registry.
+	Ref  string `json:"ref,omitempty"`
+	Data Data   `json:"data,omitzero"`
+}
+
+// The formats of an image. A Dockerfile has become an archive by the time a plan is stored.
+const (
+	Registry      = "registry"
+	DockerArchive = "docker-archive"
+	OCIFolder     = "oci"
+	SIF           = "sif"
+	Dockerfile    = "dockerfile"
+)
+
+// A Mount shows a path of the host inside a container.
+type Mount struct {
+	Inside   string `json:"inside"`
+	Host     string `json:"host"`
+	ReadOnly bool   `json:"read_only,omitempty"`
+}
+
+// NeedsSupplies reports whether anything must be built or put in place before the run.
+func (p *Plan) NeedsSupplies() bool {
+	return slices.ContainsFunc(p.Roles, func(r Role) bool { return r.Image != nil || r.Environment != Environment{} || len(r.Inputs) > 0 })
+}
+
+// Trees lists the ids of all the data that was sent for the run.
+func (p *Plan) Trees() (ids []string) {
+	for _, r := range p.Roles {
+		for _, in := range r.Inputs {
+			ids = append(ids, in.Tree)
+		}
+		if r.Image != nil {
+			ids = append(ids, r.Image.Data.Tree)
+		}
+	}
+	return slices.DeleteFunc(ids, func(id string) bool { return id == "" })
+}
+
+// InputVariable returns the name of the variable that holds an input's path.
+func InputVariable(name string) string {
+	return "SORTIE_INPUT_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+}
+
+// Builder is the process whose log takes the output of builds. Before the job
+// is submitted, that log is attempt 0's.
+var Builder = Process{Role: "build"}

@@ -1,0 +1,142 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backend/slurm"
+	"github.com/sortie/sortie/internal/container"
+	"github.com/sortie/sortie/internal/display"
+	"github.com/sortie/sortie/internal/gpu"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/runner/link"
+	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/supply"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// A node with an image runs whole inside its container, and takes its orders over
+// its own link. So nothing depends on an engine passing on signals or variables.
+const (
+	runnerInside = "/.sortie/runner"
+	storeInside  = "/.sortie/store"
+	// handover is a file in the container's /tmp that holds the node's variables.
+	handover = ".sortie-variables"
+)
+
+func (c Config) inside() bool { return c.Box != "" }
+
+// Enter runs the node, whose flags are args, in its role's image.
+func Enter(evicted context.Context, c Config, args []string) error {
+	ctx, self := context.WithoutCancel(evicted), c.Plan.Nodes()[c.Number]
+	defer context.AfterFunc(evicted, func() { c.tell(ctx, run.Imposed(backend.NodeLost, "the runner of %s was sent TERM", self)) })()
+	box, err := makePrivateDir(c.Plan, c.Number)
+	if err == nil {
+		err = c.runInside(ctx, box, args)
+	}
+	process.StopAll(time.Second)
+	if unsaved, _ := filepath.Glob(filepath.Join(box, "tmp", "*"+unsavedSuffix)); unsaved != nil {
+		return errors.Join(err, os.Rename(box, box+unsavedSuffix))
+	}
+	if err != nil {
+		p := problem.From(err)[0]
+		c.tell(ctx, run.Imposed(backend.SetupFailed, "the container of %s did not start: %s", self, p.Message))
+	}
+	RemoveWorkspace(c.Plan, c.Number)
+	return err
+}
+
+// tell gives the leader a failure from outside the container.
+func (c Config) tell(ctx context.Context, o run.Outcome) {
+	if conn, err := c.Key.Dial(ctx, c.Leader, c.Plan.Limits.Silence); err == nil {
+		defer conn.Close()
+		conn.Send(link.Message{Kind: link.Failed, Node: c.Number, Outcome: o})
+		_, _ = conn.Receive() // until the leader, having heard, hangs up
+	}
+}
+
+func (c Config) runInside(ctx context.Context, dir string, args []string) error {
+	role := c.Plan.Nodes()[c.Number].Role
+	supplies, err := supply.Read(ctx, c.Store, c.Plan, role.Name)
+	if err != nil {
+		return err
+	}
+	host, err := supply.HostEnviron(ctx, shell.Current(), c.Plan, role, dir)
+	if err != nil {
+		return err
+	}
+	host = host.With(shell.Current().Only(gpu.Visible))
+	target := c.Plan.Target
+	target.Engine = supplies.Engine
+	engine, err := container.Find(target, role.Image, host.Without(link.KeyVariable))
+	if err != nil {
+		return err
+	}
+	runner, err := process.Self()
+	if c.Plan.StaticRunner != "" {
+		runner = c.Store.Path(slurm.RunnerDir + "/" + c.Plan.StaticRunner)
+	}
+	if err != nil {
+		return err
+	}
+
+	folder := run.Folder(c.Plan.ID).Root()
+	trusted, trust := container.Trust(host)
+	_, supplied := supplies.Inside()
+	box := container.Box{Image: supplies.Image, Dir: dir, Graphics: role.Display == plan.EGLDisplay, Mounts: slices.Concat([]plan.Mount{
+		{Inside: runnerInside, Host: runner, ReadOnly: true},
+		{Inside: storeInside + "/" + folder, Host: c.Store.Path(folder)},
+		{Inside: storeInside + "/" + snapshot.PackDir, Host: c.Store.Path(snapshot.PackDir), ReadOnly: true},
+	}, trusted, supplied, supply.HostMounts(role))}
+	box.GPUs = countGPUs(ctx, host) > 0 && (container.UsesSIF(engine.Name) || role.Resources.GPUs > 0)
+	argv := slices.Concat([]string{runnerInside, process.RunnerVerb, "node"}, args, []string{"--root", storeInside, "--box", dir})
+	cmd, err := engine.Command(box, argv...)
+	if err != nil {
+		return err
+	}
+
+	env := container.Inherited(host).With(trust).With(shell.Environ{link.KeyVariable: string(c.Key)})
+	if supplies.HostDisplay { // its socket is reached through the host's network
+		server, err := display.Start(host, filepath.Join(dir, "tmp"))
+		if err != nil {
+			return err
+		}
+		env["DISPLAY"], env["XAUTHORITY"] = server["DISPLAY"], "/tmp/"+filepath.Base(server["XAUTHORITY"])
+	}
+	if err := os.WriteFile(filepath.Join(dir, "tmp", handover), []byte(strings.Join(env.List(), "\x00")), 0o600); err != nil {
+		return err
+	}
+	var said bytes.Buffer
+	cmd.Dir, cmd.Stdin, cmd.Stderr = dir, os.Stdin, io.MultiWriter(&said, os.Stderr)
+	child, err := process.Start(cmd)
+	if err != nil {
+		return err
+	}
+	if exit := child.Wait(); exit.Code != 0 {
+		return fmt.Errorf("%s %s: %s", engine.Name, exit, strings.Join(text.LastLines(said.String(), 3), "; "))
+	}
+	return nil
+}
+
+// TakeOver sets the variables that Enter has left for the node inside.
+func TakeOver() error {
+	path := "/tmp/" + handover
+	data, err := os.ReadFile(path)
+	for name, value := range shell.Parse(strings.Split(string(data), "\x00")) {
+		err = errors.Join(err, os.Setenv(name, value))
+	}
+	return errors.Join(err, os.Remove(path))
+}

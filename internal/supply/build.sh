@@ -1,0 +1,127 @@
+# shellcheck shell=sh disable=SC2154
+# Builds an environment in $sortie_env from the files that the sortie_* variables
+# name in $sortie_project, and writes the script that activates it.
+
+cd "$sortie_project"
+has() { command -v "$1" >/dev/null 2>&1; }
+fail() {
+	echo "error: $*" >&2
+	exit 1
+}
+# on_activation LINE: LINE may use $sortie_env.
+on_activation() {
+	printf '%s\n' "$1" >>"$sortie_env/activate"
+	eval "$1"
+}
+printf "sortie_env='%s'\n" "$(printf %s "$sortie_env" | sed "s/'/'\\\\''/g")" >"$sortie_env/activate"
+
+# Downloads stay out of the home folder, whose quota is small.
+export PIP_CACHE_DIR="$sortie_downloads/pip" UV_CACHE_DIR="$sortie_downloads/uv" CONDA_PKGS_DIRS="$sortie_downloads/conda"
+export RENV_PATHS_ROOT="$sortie_downloads/renv" UV_PYTHON_INSTALL_DIR="$sortie_env/pythons"
+export PYTHONNOUSERSITE=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_INPUT=1 PIP_USER=0 UV_LINK_MODE=copy NO_COLOR=1
+
+# shellcheck disable=SC2016
+build_conda() {
+	if has micromamba; then
+		micromamba create --yes --root-prefix "$sortie_downloads/mamba" --prefix "$sortie_env/conda" --file "$sortie_conda"
+	elif has mamba; then
+		CONDA_ALWAYS_YES=1 MAMBA_ALWAYS_YES=1 mamba env create --prefix "$sortie_env/conda" --file "$sortie_conda"
+	elif has "${CONDA_EXE:-conda}"; then
+		CONDA_ALWAYS_YES=1 "${CONDA_EXE:-conda}" env create --prefix "$sortie_env/conda" --file "$sortie_conda"
+	else
+		fail "found no micromamba, mamba or conda"
+	fi
+	on_activation 'export CONDA_PREFIX="$sortie_env/conda" PATH="$sortie_env/conda/bin:$PATH" PYTHONNOUSERSITE=1'
+	# Packages write these for bash, so only a job's own shell runs them.
+	echo 'for sortie_hook in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ ! -r "$sortie_hook" ] || . "$sortie_hook" || true; done' >>"$sortie_env/activate"
+}
+
+# shellcheck disable=SC2016
+make_venv() {
+	base=python${sortie_python:-3}
+	if [ -n "$sortie_image" ]; then
+		# A layer over the image's packages. A venv sees only its base's, so those of an image's own venv are added.
+		has "$base" || fail "the image has no $base"
+		"$base" -m venv --system-site-packages --without-pip "$sortie_env/venv"
+		"$base" -c 'import site; print("; ".join(["import site"] + ["site.addsitedir(%r)" % p for p in site.getsitepackages()]))' \
+			>"$("$sortie_env/venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/image.pth"
+	elif has uv; then
+		uv venv --no-project --python "${sortie_python:-$(command -v python3 || echo 3)}" "$sortie_env/venv"
+	else
+		has "$base" || fail "found no $base, and no uv to get one"
+		"$base" -m venv "$sortie_env/venv"
+	fi
+	on_activation 'export VIRTUAL_ENV="$sortie_env/venv" PATH="$sortie_env/venv/bin:$PATH" PYTHONNOUSERSITE=1'
+}
+
+# pip_install ARGUMENT...: in an image pip comes first, since uv would install again what the image has.
+pip_install() {
+	if has uv && { [ -z "$sortie_image" ] || ! python -m pip --version >/dev/null 2>&1; }; then
+		uv pip install --python "$(command -v python)" "$@"
+	else
+		python -m pip install "$@"
+	fi
+}
+
+# install_dependencies PYPROJECT
+install_dependencies() {
+	if has uv && [ -z "$sortie_image$sortie_conda" ] && [ -f "$(dirname "$1")/uv.lock" ]; then
+		uv sync --project "$(dirname "$1")" --active --frozen --inexact --no-install-project --no-editable
+	elif has uv && [ -z "$sortie_image" ]; then
+		pip_install -r "$1"
+	else
+		python - "$1" >.sortie-requirements.txt <<-'EOF'
+			import sys
+			toml = __import__("tomllib" if sys.version_info >= (3, 11) else "pip._vendor.tomli", fromlist=["load"])
+			project = toml.load(open(sys.argv[1], "rb")).get("project")
+			if project is None or "dependencies" in project.get("dynamic", []): sys.exit("error: list the dependencies under [project], or use uv")
+			print("\n".join(project.get("dependencies", [])))
+		EOF
+		pip_install -r .sortie-requirements.txt
+	fi
+}
+
+# shellcheck disable=SC2016
+build_r() {
+	has Rscript || fail "found no Rscript"
+	mkdir "$sortie_env/r"
+	# Left on, renv's autoloader in a project's .Rprofile would start on a library of its own.
+	on_activation 'export R_LIBS="$sortie_env/r${R_LIBS:+:$R_LIBS}" R_LIBS_USER="$sortie_env/r" RENV_CONFIG_AUTOLOADER_ENABLED=FALSE'
+	cat >.sortie-build.R <<-'EOF'
+		file <- Sys.getenv("sortie_r")
+		lib <- Sys.getenv("R_LIBS_USER")
+		if ("@CRAN@" %in% getOption("repos")) chooseCRANmirror(ind = 1, local.only = TRUE)
+		lacking <- function(names) names[!vapply(names, function(name) nzchar(system.file(package = name)), NA)]
+		need <- function(names) {
+		  if (length(lacking(names))) install.packages(lacking(names), lib = lib)
+		  if (length(lacking(names))) stop("could not install ", toString(lacking(names)), call. = FALSE)
+		}
+		if (grepl("[.]lock$", file)) {
+		  need("renv")
+		  # Copies, since links into renv's cache would not outlast a purge of it.
+		  options(renv.config.cache.symlinks = FALSE)
+		  renv::restore(lockfile = file, library = lib, prompt = FALSE)
+		} else {
+		  items <- function(fields) trimws(unlist(strsplit(na.omit(c(read.dcf(file, fields))), ",")))
+		  for (folder in sub("^local::", "", grep("^local::", items("Remotes"), value = TRUE))) {
+		    install.packages(file.path(dirname(file), folder), lib = lib, repos = NULL, type = "source")
+		  }
+		  need(setdiff(sub("[[:space:](].*", "", items(c("Depends", "Imports", "LinkingTo"))), c("R", "")))
+		}
+	EOF
+	Rscript .sortie-build.R
+}
+
+if [ -n "$sortie_conda" ]; then
+	build_conda
+elif [ -n "$sortie_requirements$sortie_pyproject$sortie_python" ]; then
+	make_venv
+fi
+if [ -n "$sortie_requirements" ]; then
+	pip_install -r "$sortie_requirements"
+	if [ -f pyproject.toml ] && grep -q '^# sortie: dependencies of the project' "$sortie_requirements"; then
+		install_dependencies pyproject.toml
+	fi
+fi
+[ -z "$sortie_pyproject" ] || install_dependencies "$sortie_pyproject"
+[ -z "$sortie_r" ] || build_r

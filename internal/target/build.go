@@ -1,0 +1,130 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/cache"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/supply"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// Compute nodes often have no internet, and a GPU should not wait for pip. So a
+// run with supplies to get is submitted by a builder: a detached process here,
+// which gets them first.
+
+func needsBuilder(p *plan.Plan) bool { return p.NeedsSupplies() && !p.Target.BuildInJob }
+
+func requestKey(k backend.Key) string { return run.Folder(k.Run).Launch(k.Launch) + "/request" }
+
+// startBuilder returns once the launch has a builder. A second one loses the claim and exits.
+func (s *Site) startBuilder(ctx context.Context, r backend.Request) error {
+	folder := run.Folder(r.Key.Run)
+	argv, err := process.Runner("build", "--kind", s.kind, "--root", strings.ReplaceAll(string(s.store), "$", "$$"), "--run", r.Key.Run,
+		"--launch", strconv.Itoa(r.Key.Launch), "--over-ssh="+strconv.FormatBool(s.overSSH))
+	if err := errors.Join(err, store.PutJSON(ctx, s.store, requestKey(r.Key), r)); err != nil {
+		return err
+	}
+	log, err := os.OpenFile(s.store.Path(folder.RunnerLog(r.Key.Launch)), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = string(s.store), s.ownEnv.List(), log, log
+	if s.stdin != nil {
+		cmd.Stdin = s.stdin
+	}
+	claimed := func() bool {
+		_, err := os.Stat(s.store.Path(folder.Builder(r.Key.Launch)))
+		return err == nil
+	}
+	switch exit, err := process.StartUntil(ctx, cmd, claimed); {
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("the builder has not reported yet, so %w", backend.ErrUnknownOutcome)
+	case exit != nil:
+		return fmt.Errorf("the builder %s: %s", exit, strings.Join(text.LastLines(s.store.Tail(folder.RunnerLog(r.Key.Launch), 4096), 3), "; "))
+	default:
+		return err
+	}
+}
+
+// Build is the builder. It records any failure as the run's result.
+func (s *Site) Build(stopped context.Context, p *plan.Plan, k backend.Key) error {
+	ctx, folder := context.WithoutCancel(stopped), run.Folder(p.ID)
+	release, err := cache.Hold(ctx, s.store, folder.Builder(k.Launch))
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer release()
+
+	// A cancel may come through another login node, from which no signal reaches here.
+	building, stop := context.WithCancel(stopped)
+	defer stop()
+	cancelled := func() bool {
+		cancelled, _ := run.IsCancelled(ctx, s.store, folder) // it is asked again
+		return cancelled
+	}
+	go func() {
+		for !cancelled() && backoff.Sleep(building, time.Second) == nil {
+			continue
+		}
+		stop()
+	}()
+
+	var request backend.Request
+	if err = store.GetJSON(ctx, s.store, requestKey(k), &request); err == nil {
+		err = supply.Ensure(building, s.store, s.jobEnv, p, 0)
+		process.StopAll(0)
+	}
+	if err == nil && building.Err() == nil {
+		if _, err = s.launch(ctx, request, false); err == nil && cancelled() {
+			return s.backend.Release(ctx, k)
+		}
+		if err == nil || errors.Is(err, backend.ErrUnknownOutcome) { // whoever looks next finds out
+			return err
+		}
+	}
+	outcome := run.Imposed(backend.Cancelled, "cancelled")
+	if building.Err() == nil {
+		outcome = supply.Outcome(err)
+	}
+	return run.Conclude(ctx, s.store, folder, run.Result{Outcome: outcome, Time: time.Now()})
+}
+
+// status is the backend's, except for runs that are with their builders.
+func (s *Site) status(ctx context.Context, keys []backend.Key) (map[backend.Key]backend.Status, error) {
+	abandoned := map[backend.Key]bool{}
+	keys = slices.DeleteFunc(slices.Clone(keys), func(k backend.Key) bool {
+		if k.Native != "" {
+			return false
+		}
+		builder, alive := cache.HolderOf(ctx, s.store, run.Folder(k.Run).Builder(k.Launch))
+		abandoned[k] = builder.Host != "" && !builder.Released
+		return alive
+	})
+	statuses, err := s.backend.Status(ctx, keys)
+	for k, status := range statuses {
+		if abandoned[k] && status.Phase == backend.Absent {
+			statuses[k] = backend.Status{Phase: backend.Ended, Detail: "its build was killed; if the site forbids builds on login nodes, set `build: job` in the target"}
+		}
+	}
+	return statuses, err
+}

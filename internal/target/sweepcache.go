@@ -1,0 +1,103 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/cache"
+	"github.com/sortie/sortie/internal/input"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/store"
+)
+
+var scratchName = regexp.MustCompile(`^[0-9a-z]{12}-\d+$`)
+
+// sweepCache frees the environments, images and inputs that no run needs. A run
+// that starts to need one meanwhile finds it damaged, and builds it again.
+func (s *Site) sweepCache(ctx context.Context, olderThan time.Duration, swept *Swept) error {
+	remove := func(key string) error {
+		_ = filepath.WalkDir(s.cache.Path(key), func(_ string, entry fs.DirEntry, err error) error { // only to count
+			if err == nil && entry.Type().IsRegular() && !strings.HasPrefix(key, cache.Inputs) { // an input's bytes are its blobs'
+				if info, err := entry.Info(); err == nil {
+					swept.Files, swept.Bytes = swept.Files+1, swept.Bytes+info.Size()
+				}
+			}
+			return nil
+		})
+		return s.cache.Delete(ctx, key)
+	}
+	unused, err := cache.Unused(ctx, s.cache)
+	errs := []error{err}
+	for _, entry := range unused {
+		if !cache.IsUsed(ctx, s.cache, entry) {
+			errs = append(errs, remove(entry))
+		}
+	}
+
+	needed, err := s.neededBlobs(ctx)
+	if err != nil {
+		return errors.Join(append(errs, err)...)
+	}
+	for folder, form := range map[string]*regexp.Regexp{
+		input.BlobDir: ownNames[snapshot.PackDir], input.ManifestDir: ownNames[snapshot.PackDir], cache.Scratch: scratchName,
+	} {
+		entries, err := store.Entries(ctx, s.cache, folder)
+		errs = append(errs, err)
+		for _, e := range entries {
+			age := olderThan
+			if folder == cache.Scratch { // a build may be using it
+				age = max(olderThan, abandonedAfter)
+			}
+			switch {
+			case needed[e.Name] || !form.MatchString(e.Name):
+			case time.Since(e.Modified) >= age:
+				errs = append(errs, remove(folder+"/"+e.Name))
+			case folder != cache.Scratch:
+				swept.TooNew += e.Size
+			}
+		}
+	}
+	if left, err := os.ReadDir(s.cache.Path(cache.Environments)); err == nil && len(left) == 0 {
+		errs = append(errs, remove(cache.Downloads))
+	}
+	return errors.Join(errs...)
+}
+
+// neededBlobs names the manifests and blobs of every tree that is assembled, or that an unfinished run is waiting for.
+func (s *Site) neededBlobs(ctx context.Context) (map[string]bool, error) {
+	assembled, err := store.Entries(ctx, s.cache, cache.Inputs)
+	if err != nil {
+		return nil, err
+	}
+	var trees []string
+	for _, e := range assembled {
+		trees = append(trees, e.Name)
+	}
+	runs, err := store.Entries(ctx, s.store, run.Dir)
+	for _, e := range runs {
+		if record, err := run.Read(ctx, s.store, e.Name); err == nil && record.Result == nil {
+			trees = append(trees, record.Plan.Trees()...)
+		}
+	}
+	needed := map[string]bool{}
+	for _, tree := range slices.Compact(slices.Sorted(slices.Values(trees))) {
+		m, readErr := input.ReadManifest(ctx, s.cache, tree)
+		if needed[tree] = true; !errors.Is(readErr, fs.ErrNotExist) {
+			err = errors.Join(err, readErr)
+		}
+		for _, e := range m.Entries {
+			for _, hash := range append(e.Chunks, e.Blob()) {
+				needed[hash] = true
+			}
+		}
+	}
+	return needed, err
+}
