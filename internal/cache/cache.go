@@ -82,7 +82,7 @@ func (c Cache) Get(ctx context.Context, r Recipe) (string, error) {
 		case err == nil && IsWhole(folder) && (r.Usable == nil || r.Usable(folder)):
 			return folder, nil
 		case err == nil:
-			c.Say("%s has lost files, perhaps to a scratch purge", r.Name)
+			c.Say("%s is no longer as it was built, perhaps after a scratch purge", r.Name)
 		case alive:
 			if !told {
 				c.Say("waiting for %s, which another run is building", r.Name)
@@ -135,6 +135,9 @@ func (c Cache) build(ctx context.Context, r Recipe, generation string) (string, 
 		names, err = list(folder)
 	}
 	if err == nil {
+		err = seal(folder)
+	}
+	if err == nil {
 		err = c.Put(ctx, generation+".ready", store.Bytes([]byte(strings.Join(names, "\x00"))))
 	}
 	if err != nil {
@@ -142,6 +145,16 @@ func (c Cache) build(ctx context.Context, r Recipe, generation string) (string, 
 		return "", err
 	}
 	return folder, nil
+}
+
+// seal makes a tree's folders read-only, so that no job changes what others share.
+func seal(folder string) error {
+	return filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			err = os.Chmod(path, 0o555)
+		}
+		return err
+	})
 }
 
 // list names everything below a folder. It reads folders only, which a shared
@@ -157,23 +170,14 @@ func list(folder string) (names []string, err error) {
 	return names, err
 }
 
-// IsWhole reports whether a folder that Get has returned still has all its files.
+// IsWhole reports whether a folder that Get has returned still has all its files, and no others.
 func IsWhole(folder string) bool {
 	wanted, err := os.ReadFile(folder + ".ready")
 	if err != nil {
 		return false
 	}
 	names, err := list(folder)
-	present := make(map[string]bool, len(names))
-	for _, name := range names {
-		present[name] = true
-	}
-	for name := range strings.SplitSeq(string(wanted), "\x00") {
-		if !present[name] {
-			return false
-		}
-	}
-	return err == nil
+	return err == nil && strings.Join(names, "\x00") == string(wanted)
 }
 
 // Unused lists the entries, as "kind/key", that no run needs any more.

@@ -20,7 +20,7 @@ func (a *app) rmCommand() *cobra.Command {
 		Use:   "rm RUN...",
 		Short: "Delete finished runs from their target",
 		Long: "Delete finished runs from their target: their logs, outputs and working files. What you have\n" +
-			"collected stays. `sortie gc` then frees the code that only they used.",
+			"collected stays. `sortie gc` then frees what only they used.",
 		Example: "  sortie rm cartpole\n  sortie rm --force 6k3f9x",
 		Args:    cobra.MinimumNArgs(1),
 	}
@@ -52,8 +52,8 @@ func (a *app) gcCommand() *cobra.Command {
 	var on, olderThan string
 	cmd := &cobra.Command{
 		Use:     "gc",
-		Short:   "Free the code and runners that no run needs",
-		Long:    "Free the code and runners that no run needs, on every target. Runs are never touched, and\nit is safe while jobs are being submitted.",
+		Short:   "Free the code, environments, images and inputs that no run needs",
+		Long:    "Free the code, environments, images and inputs that no run needs, on every target. Runs are\nnever touched, and it is safe while jobs are being submitted.",
 		Example: "  sortie gc\n  sortie gc --on cedar --older-than 30d",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

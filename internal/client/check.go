@@ -121,6 +121,11 @@ func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags spec
 	}
 	if checked.config.Name != was.Target.Name { // one cluster's partition and account mean nothing on another
 		was.Target = plan.Target{}
+		for i, role := range was.Roles {
+			if role.Image != nil && role.Image.Ref != "" && role.Image.Data.Tree == "" { // the same digest, by whatever way leads there
+				was.Roles[i].Image = &plan.Image{Given: "docker://" + role.Image.Ref, Format: plan.Registry}
+			}
+		}
 	}
 	if checked.Plan, checked.Problems = spec.Revise(was, flags); checked.Problems.Err() != nil {
 		return nil, checked.Problems

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/testenv"
 )
 
@@ -31,7 +30,8 @@ run: |
 		const want = "nested\nnested\nlabels\nalready there\nruns\ndr-xr-xr-x\n-r--r--r--\nlabels.csv\n"
 		u.ok("run").prints(want).says("it wrote no files")
 		u.ok("rerun").prints(want)
-		t.Cleanup(func() { _ = dir.RemoveAll(u.hostPath(u.root)) })
+		u.try("rerun", "--", "echo spoilt >> data/a/b.txt") // which only root can
+		u.ok("run").prints(want)
 	})
 }
 

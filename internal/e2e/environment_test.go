@@ -171,9 +171,13 @@ func TestKilledCancelledAndPurgedBuildsAreNeverReused(t *testing.T) {
 		proceed()
 		u.ok("run").prints("whole\n")
 		equal(t, "builds", builds(), 3)
-		packages, _ := filepath.Glob(u.hostPath(u.root + "/envs/*/3/venv/package"))
+		u.try("run", "--", "touch $VIRTUAL_ENV/added") // which only root can
+		u.ok("run", "--", "ls $VIRTUAL_ENV").prints("bin\npackage\n")
+		packages, _ := filepath.Glob(u.hostPath(u.root + "/envs/*/*/venv/package"))
+		packages = packages[len(packages)-1:]
+		testenv.Must(t, os.Chmod(filepath.Dir(packages[0]), 0o755))
 		testenv.Must(t, os.Remove(packages[0]))
-		u.ok("run").prints("whole\n").says("has lost files")
+		u.ok("run").prints("whole\n").says("no longer as it was built")
 
 		environments := func() int {
 			entries, _ := os.ReadDir(u.hostPath(u.root + "/envs"))
@@ -215,6 +219,38 @@ func TestUnsatisfiableRequirementFailsBeforeAnyAllocation(t *testing.T) {
 	u.job("{environment: {requirements: gone.txt, python: 3.99}, secrets: [NOT_SET], inputs: {a: nope, b: 'target:/nope'}, run: 'true'}")
 	u.finds(nil, "error file-not-found has no gone.txt", "error command-not-found python3.99", "error missing-secret export NOT_SET=",
 		"error file-not-found the input a", "error file-not-found the input b, /nope")
+}
+
+func TestEnvironmentHoldsDependenciesAndNotTheProject(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "slurm")
+	u.addTarget("there", u.withIndex()...)
+	// A build backend that needs no index: it hands over a wheel that is already made.
+	project := func(dir, name, version, requires string) {
+		file, content := wheel(t, name, version, requires)
+		u.write(map[string]string{
+			dir + "/made.zip": content, dir + "/pyproject.toml": "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n",
+			dir + "/backend.py": fmt.Sprintf("import shutil\ndef build_wheel(to, *_, **__):\n    shutil.copy('made.zip', to + '/%s')\n    return '%[1]s'\n", file),
+		})
+	}
+	project(".", "mine", "1.0", "beta")
+	u.write(map[string]string{"r.txt": "-r base.txt", "base.txt": "-e .\n-e ./données\n"})
+	u.job(`{environment: {requirements: r.txt}, run: "python -c 'import beta, lib; print(lib.VERSION)'; ! python -c 'from mine import VERSION' 2>/dev/null"}`)
+	for _, version := range []string{"1.0", "2.0"} {
+		project("données", "lib", version, "")
+		u.ok("run").prints(version + "\n")
+	}
+}
+
+func TestRequirementsOutsideTheProjectAreLeftAlone(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "local")
+	outside := testenv.Dir(t, map[string]string{"r.txt": "-e .\n"}) + "/r.txt"
+	testenv.Must(t, os.Symlink(outside, filepath.Join(u.dir, "r.txt")))
+	u.job("{environment: {requirements: r.txt}, envs: {PIP_NO_INDEX: 1, UV_OFFLINE: 1}, run: 'true'}")
+	u.try("run").exits(125).says("r.txt cannot be read in the project")
+	data, _ := os.ReadFile(outside)
+	equal(t, "the user's file", string(data), "-e .\n")
 }
 
 func TestRModelExample(t *testing.T) {

@@ -20,6 +20,7 @@ import (
 	"github.com/sortie/sortie/internal/backoff"
 	"github.com/sortie/sortie/internal/rig"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/testenv"
 	"github.com/sortie/sortie/internal/text"
 )
@@ -86,6 +87,9 @@ func newUserOf(t testing.TB, r *rig.Rig, kind string, targetFlags ...string) *us
 			if !r.State.Final() {
 				u.try("cancel", r.ID)
 			}
+		}
+		if r == nil { // its cache has read-only folders
+			_ = dir.RemoveAll(u.root)
 		}
 	})
 	return u

@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/sortie/sortie/internal/atomicfile"
 	"github.com/sortie/sortie/internal/cache"
@@ -95,19 +96,23 @@ func Assemble(ctx context.Context, s dir.Store, tree, into string) error {
 	for chunk := range spent {
 		_ = s.Delete(ctx, BlobDir+"/"+chunk) // or gc does
 	}
-	return errors.Join(err, filepath.WalkDir(into, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			err = os.Chmod(path, 0o555)
-		}
-		return err
-	}))
+	return err
+}
+
+// IsIntact reports whether each file of an assembled tree still has its size.
+func IsIntact(ctx context.Context, s store.Store, tree, folder string) bool {
+	m, err := ReadManifest(ctx, s, tree)
+	return err == nil && !slices.ContainsFunc(m.Entries, func(e Entry) bool {
+		info, err := os.Lstat(filepath.Join(folder, string(e.Path)))
+		return err != nil || info.Mode().IsRegular() && info.Size() != e.Size
+	})
 }
 
 // place links a file into the tree. It copies one that is executable, since links
 // share their mode, and any that the filesystem will not link.
 func place(s dir.Store, e Entry, root *os.Root) error {
 	blob := s.Path(BlobDir + "/" + e.Blob())
-	if _, err := os.Stat(blob); err != nil && len(e.Chunks) != 1 {
+	if info, err := os.Stat(blob); (err != nil || info.Size() != e.Size) && len(e.Chunks) != 1 {
 		if err := join(s, e.Chunks, blob); err != nil {
 			return err
 		}

@@ -94,7 +94,7 @@ func dispatch(a arguments) (int, error) {
 	// since children would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
 	if a.verb == "serve" {
-		remote.Serve(os.Stdin, os.Stdout, func() (*target.Site, error) { return a.site() })
+		remote.Serve(os.Stdin, os.Stdout, a.site)
 		return 0, nil
 	}
 	evicted, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)

@@ -2,7 +2,7 @@
 # Builds an environment in $sortie_env from the files that the sortie_* variables
 # name in $sortie_project, and writes the script that activates it.
 
-cd "$sortie_project"
+cd "$sortie_project" || exit
 has() { command -v "$1" >/dev/null 2>&1; }
 fail() {
 	echo "error: $*" >&2
@@ -18,7 +18,7 @@ printf "sortie_env='%s'\n" "$(printf %s "$sortie_env" | sed "s/'/'\\\\''/g")" >"
 # Downloads stay out of the home folder, whose quota is small.
 export PIP_CACHE_DIR="$sortie_downloads/pip" UV_CACHE_DIR="$sortie_downloads/uv" CONDA_PKGS_DIRS="$sortie_downloads/conda"
 export RENV_PATHS_ROOT="$sortie_downloads/renv" UV_PYTHON_INSTALL_DIR="$sortie_env/pythons"
-export PYTHONNOUSERSITE=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_INPUT=1 PIP_USER=0 UV_LINK_MODE=copy NO_COLOR=1
+export PYTHONNOUSERSITE=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_INPUT=1 PIP_USER=0 UV_LINK_MODE=copy UV_COMPILE_BYTECODE=1 NO_COLOR=1
 
 # shellcheck disable=SC2016
 build_conda() {
@@ -117,11 +117,19 @@ if [ -n "$sortie_conda" ]; then
 elif [ -n "$sortie_requirements$sortie_pyproject$sortie_python" ]; then
 	make_venv
 fi
-if [ -n "$sortie_requirements" ]; then
-	pip_install -r "$sortie_requirements"
-	if [ -f pyproject.toml ] && grep -q '^# sortie: dependencies of the project' "$sortie_requirements"; then
-		install_dependencies pyproject.toml
-	fi
+[ -z "$sortie_requirements" ] || pip_install -r "$sortie_requirements"
+# The project was itself a requirement. Where only building it tells what it needs, it is installed and taken out again.
+if [ "$sortie_own" = . ] && grep -qs '^\[project\]' pyproject.toml && ! grep -q '^dynamic.*"dependencies"' pyproject.toml; then
+	install_dependencies pyproject.toml
+elif [ -n "$sortie_own" ]; then
+	pip_install "$sortie_own"
+	python -I - <<-'EOF'
+		import importlib.metadata, json, os, pathlib
+		for d in list(importlib.metadata.distributions()):
+		    if json.loads(d.read_text("direct_url.json") or "{}").get("url", "").rstrip("/") == pathlib.Path.cwd().as_uri():
+		        for file in d.files:
+		            if os.path.lexists(d.locate_file(file)): os.remove(d.locate_file(file))
+	EOF
 fi
 [ -z "$sortie_pyproject" ] || install_dependencies "$sortie_pyproject"
 [ -z "$sortie_r" ] || build_r

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sortie/sortie/internal/cache"
 	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/snapshot"
@@ -54,15 +55,16 @@ func (w *workshop) buildEnvironment(ctx context.Context) (string, error) {
 		Kind: cache.Environments, Key: cache.Key(buildScript, spec, sources, w.platform()), Name: name,
 		Build: func(dir string) error {
 			err := errors.Join(unpack(ctx, w.store, entries, project), os.MkdirAll(w.cache.Path(cache.Downloads), 0o700))
-			if err == nil && spec.Requirements != "" {
-				err = dropOwnCode(filepath.Join(project, spec.Requirements))
+			var own string
+			if err == nil {
+				own, err = dropOwnCode(project, sources)
 			}
 			if err != nil {
 				return err
 			}
 			vars := shell.Environ{
 				"sortie_requirements": spec.Requirements, "sortie_pyproject": spec.Pyproject, "sortie_conda": spec.Conda, "sortie_r": spec.R,
-				"sortie_python": spec.Python, "sortie_image": w.imageKey,
+				"sortie_python": spec.Python, "sortie_image": w.imageKey, "sortie_own": own,
 			}
 			err = w.run(ctx, buildScript, vars, map[string]plan.Mount{
 				"sortie_env": {Inside: environmentInside, Host: dir}, "sortie_project": {Inside: "/.sortie/project", Host: project},
@@ -73,13 +75,18 @@ func (w *workshop) buildEnvironment(ctx context.Context) (string, error) {
 	})
 }
 
-// platform is all that an environment depends on besides its files.
-func (w *workshop) platform() []any {
+// installerSettings returns the job's variables that tell package managers where to look.
+func (w *workshop) installerSettings() shell.Environ {
 	settings := shell.Environ{}
 	for _, env := range slices.Concat(w.plan.Target.Setup.Envs, w.role.Setup.Envs) {
 		settings[env.Name] = string(env.Value)
 	}
-	parts := []any{runtime.GOOS, runtime.GOARCH, w.imageKey, settings.Only(installerSettings...)}
+	return settings.Only("PIP_*", "UV_*", "CONDA_*", "MAMBA_*", "RENV_*")
+}
+
+// platform is all that an environment depends on besides its files.
+func (w *workshop) platform() []any {
+	parts := []any{runtime.GOOS, runtime.GOARCH, w.imageKey, w.installerSettings()}
 	if w.image != "" {
 		return parts
 	}
@@ -96,17 +103,25 @@ func (w *workshop) platform() []any {
 }
 
 // pathLike matches what may be a path in an environment's file.
-var pathLike = regexp.MustCompile(`[\w./+@-]+`)
+var pathLike = regexp.MustCompile(`[\pL\pN\pM_./+@-]+`)
 
 // localReference matches the lines on which such files name other files or folders.
 var localReference = regexp.MustCompile(`(?m)^.*(\./|local::|-[rcfe] |--(requirement|constraint|find-links|editable)|\.(whl|tar\.gz|zip|txt)\b|\bpath *=|^\s*[\w.-]+/).*$`)
 
-// sources returns the entries that the environment is made from: its files,
+// sources identifies the entries that the environment is made from: its files,
 // and whatever those name, such as another requirements file or a folder of wheels.
 // Only these decide whether it is built again.
-func (w *workshop) sources(ctx context.Context, entries []snapshot.Entry) (sources []string, err error) {
-	spec := w.role.Environment
-	wanted := spec.Files()
+func (w *workshop) sources(ctx context.Context, entries []snapshot.Entry) (map[string]string, error) {
+	spec, sources := w.role.Environment, map[string]string{}
+	wanted := append(spec.Files(), "uv.toml")
+	for _, value := range w.installerSettings() {
+		wanted = append(wanted, path.Clean(strings.TrimPrefix(value, "${PWD}/")))
+	}
+	for _, e := range entries {
+		if strings.HasSuffix(string(e.Path), ".whl") { // `--find-links .` does not name them
+			sources[string(e.Path)] = e.ContentID()
+		}
+	}
 	if spec.Pyproject != "" {
 		wanted = append(wanted, path.Join(path.Dir(spec.Pyproject), "uv.lock"))
 	}
@@ -119,7 +134,7 @@ func (w *workshop) sources(ctx context.Context, entries []snapshot.Entry) (sourc
 			if name != wanted[i] && !strings.HasPrefix(name, wanted[i]+"/") {
 				continue
 			}
-			sources = append(sources, name+" "+e.ContentID())
+			sources[name] = e.ContentID()
 			if name != wanted[i] || e.Kind == snapshot.Folder || e.Size() > 1<<20 {
 				continue
 			}
@@ -128,7 +143,10 @@ func (w *workshop) sources(ctx context.Context, entries []snapshot.Entry) (sourc
 				return nil, err
 			}
 			if ownCode.MatchString(text.Decode(content)) {
-				content = append(content, "\n./pyproject.toml"...)
+				content = append(content, "\n./pyproject.toml ./setup.cfg ./setup.py"...)
+			}
+			if path.Ext(name) == ".py" || path.Ext(name) == ".cfg" { // what these name is the project's own code
+				continue
 			}
 			if e.Kind == snapshot.Link {
 				content = []byte("./" + e.Link)
@@ -154,25 +172,39 @@ func unpack(ctx context.Context, s store.Store, entries []snapshot.Entry, into s
 	return snapshot.Unpack(ctx, s, entries, root, time.Now())
 }
 
+// These also match an item of the pip list in a conda file.
 var (
-	ownCode  = regexp.MustCompile(`(?m)^\s*(-e\s+|--editable[ =])?\./?(\[[^\]]*\])?\s*(#.*)?$`)
-	editable = regexp.MustCompile(`(?m)^\s*(-e\s+|--editable[ =])`)
+	ownCode  = regexp.MustCompile(`(?m)^[ \t]*(?:- +)?(?:-e +|--editable[ =])?\./?(\[[^\]]*\])?[ \t]*(?:#.*)?$`)
+	editable = regexp.MustCompile(`(?m)^([ \t]*(?:- +)?)(?:-e +|--editable[ =])`)
 )
 
-// dropOwnCode rewrites the build's copy of a requirements file. The project's own
-// code would go stale in a shared environment, and an editable install would
-// point into this copy, which is about to be deleted.
-func dropOwnCode(file string) error {
-	data, err := os.ReadFile(file)
+// dropOwnCode rewrites the build's copies of the lists of requirements among
+// sources. The project's own code would go stale in a shared environment, and an
+// editable install would point into this copy, which is about to be deleted.
+// It returns how the project was required, such as ".[train]", if it was.
+func dropOwnCode(project string, sources map[string]string) (own string, err error) {
+	root, err := os.OpenRoot(project) // a link must not lead the rewrite to the user's own file
 	if err != nil {
-		return err
+		return "", err
 	}
-	content := text.Decode(data)
-	if ownCode.MatchString(content) {
-		content = ownCode.ReplaceAllString(content, "") + "\n" + ownCodeMark + "\n"
+	defer root.Close()
+	for name := range sources {
+		if !slices.Contains([]string{".txt", ".in", ".yml", ".yaml"}, path.Ext(name)) {
+			continue
+		}
+		data, err := root.ReadFile(name)
+		if err != nil {
+			return "", problem.Errorf("file-not-found", "%s cannot be read in the project's copy: %v", name, err).WithFix("replace the link with the file itself")
+		}
+		content := text.Decode(data)
+		if m := ownCode.FindStringSubmatch(content); m != nil {
+			own = max(own, "."+m[1])
+		}
+		if rewritten := editable.ReplaceAllString(ownCode.ReplaceAllString(content, ""), "$1"); rewritten != content {
+			if err := root.WriteFile(name, []byte(rewritten), 0o600); err != nil {
+				return "", err
+			}
+		}
 	}
-	return os.WriteFile(file, []byte(editable.ReplaceAllString(content, "")), 0o600)
+	return own, nil
 }
-
-// ownCodeMark tells build.sh to install the project's dependencies in its place.
-const ownCodeMark = "# sortie: dependencies of the project"

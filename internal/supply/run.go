@@ -25,9 +25,6 @@ type exitError struct{ process.Exit }
 
 func (e exitError) Error() string { return "it " + e.String() }
 
-// installerSettings are the variables that tell package managers where to look.
-var installerSettings = []string{"PIP_*", "UV_*", "CONDA_*", "MAMBA_*", "RENV_*"}
-
 // run runs a script with the role's variables, in its image if it has one. It
 // sees each of folders, whose Inside is its path there, under the variable that names it.
 func (w *workshop) run(ctx context.Context, script string, vars shell.Environ, folders map[string]plan.Mount) error {

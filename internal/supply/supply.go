@@ -174,13 +174,15 @@ func (b *builder) locate(ctx context.Context, name string, data plan.Data) (stri
 		_, err := os.Stat(path)
 		return path, err
 	}
-	folder, err := b.get(ctx, cache.Recipe{Kind: cache.Inputs, Key: data.Tree, Name: name, Build: func(dir string) error {
-		if err := input.Assemble(ctx, b.cache.Store, data.Tree, dir); errors.Is(err, os.ErrNotExist) {
+	folder, err := b.get(ctx, cache.Recipe{Kind: cache.Inputs, Key: data.Tree, Name: name, Usable: func(dir string) bool {
+		// A stat of every file is slow on a cluster, and only root writes to one by accident.
+		return os.Getuid() != 0 || input.IsIntact(ctx, b.cache.Store, data.Tree, dir)
+	}, Build: func(dir string) error {
+		err := input.Assemble(ctx, b.cache.Store, data.Tree, dir)
+		if errors.Is(err, os.ErrNotExist) {
 			return problem.Errorf("file-not-found", "%s is no longer whole in the cache: %v", name, err).WithFix("submit the job again with `sortie run`, which sends what is missing")
-		} else if err != nil {
-			return err
 		}
-		return nil
+		return err
 	}})
 	return filepath.Join(folder, string(data.File)), err
 }

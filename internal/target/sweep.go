@@ -40,6 +40,12 @@ type garbage struct {
 
 // Sweep implements Target.
 func (s *Site) Sweep(ctx context.Context, olderThan time.Duration) (swept Swept, err error) {
+	// Looking at a run that has died unseen records its end, and deletes its secrets.
+	for _, err := range s.Watch(ctx, Query{All: true}) {
+		if err != nil {
+			return swept, err
+		}
+	}
 	candidates, _, err := s.findGarbage(ctx, olderThan, &swept)
 	if err == nil {
 		err = s.sweepCache(ctx, olderThan, &swept)
