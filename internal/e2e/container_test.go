@@ -72,13 +72,18 @@ func withEngine(t *testing.T, kind string, flags ...string) *user {
 	if testenv.Program(t, "podman"); os.Geteuid() != 0 {
 		testenv.Lacks(t, "root, to give Podman a storage of its own")
 	}
-	u, dir := newUser(t, kind, flags...), testenv.Dir(t, nil)
+	dir, err := os.MkdirTemp("", "podman") // its runroot may have 50 characters at most
+	testenv.Must(t, err)
+	t.Cleanup(func() {
+		_ = exec.Command("umount", "--lazy", dir+"/graph/overlay").Run() // Podman may have left it mounted
+		_ = os.RemoveAll(dir)
+	})
+	u := newUser(t, kind, flags...)
 	testenv.Write(t, dir, map[string]string{
 		"storage.conf":    fmt.Sprintf("[storage]\ndriver = 'overlay'\ngraphroot = '%s/graph'\nrunroot = '%[1]s/run'\n", dir),
 		"containers.conf": "[containers]\ndefault_ulimits = []\n[engine]\nruntime = 'runc'\ncgroup_manager = 'cgroupfs'\nevents_logger = 'none'\n",
 	})
 	u.env = append(u.env, "CONTAINERS_STORAGE_CONF="+dir+"/storage.conf", "CONTAINERS_CONF="+dir+"/containers.conf", "DOCKER_HOST=unix://"+dir+"/none")
-	t.Cleanup(func() { _ = exec.Command("umount", "--lazy", dir+"/graph/overlay").Run() }) // Podman may have left it mounted
 	return u
 }
 

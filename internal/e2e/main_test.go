@@ -22,6 +22,9 @@ import (
 // scratch holds the program under test, where every node of a rig can see it too.
 var scratch string
 
+// runners holds the compiled runner once some user has needed it, to spare the others that wait.
+func runners() string { return filepath.Join(scratch, "runners") }
+
 func binary() string { return filepath.Join(scratch, "sortie") }
 
 func TestMain(m *testing.M) {

@@ -79,6 +79,9 @@ func newUserOf(t testing.TB, r *rig.Rig, kind string, targetFlags ...string) *us
 	if u.onLogin {
 		u.dir, u.home = r.HostPath(u.there+"/project"), u.there+"/home"
 	}
+	if !u.onLogin {
+		shareRunner(t, filepath.Join(u.home, "cache"))
+	}
 	u.root = u.there + "/root"
 	u.env = []string{"GCE_METADATA_HOST=127.0.0.1:9", "GPU_SET=" + filepath.Base(filepath.Dir(u.there)) + path.Base(u.there)}
 	u.addTarget("there", append([]string{"--default"}, targetFlags...)...)
@@ -93,6 +96,18 @@ func newUserOf(t testing.TB, r *rig.Rig, kind string, targetFlags ...string) *us
 		}
 	})
 	return u
+}
+
+// shareRunner seeds a user's cache from runners, and gives back what the user compiles.
+func shareRunner(t testing.TB, cache string) {
+	link := func(from, to string) {
+		files, _ := filepath.Glob(from + "/runner-*")
+		for _, file := range files {
+			_, _ = os.MkdirAll(to, 0o700), os.Link(file, filepath.Join(to, filepath.Base(file))) // or it is compiled again
+		}
+	}
+	link(runners(), cache)
+	t.Cleanup(func() { link(cache, runners()) })
 }
 
 // addTarget adds a target of the user's kind. Later flags win.
