@@ -53,7 +53,7 @@ run: |
 		"error permission-denied /opt/not-mine",
 		"error slurm-request-invalid offers fake in short",
 		"error slurm-request-invalid use --partition long",
-		"error unknown-module module dmeo", "error unknown-module module cuda/99", "error unknown-module it offers demo",
+		"error unknown-module module dmeo", "error unknown-module module cuda/99", "error unknown-module demo; `module spider cuda`",
 		"error file-not-found has no missing.py",
 		"warning file-not-found .gitignore:1 (*.gen.sh)",
 		"error crlf-script dos.sh",

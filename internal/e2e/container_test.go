@@ -257,9 +257,10 @@ func TestRenderingInAContainer(t *testing.T) {
 
 		// As after --nv on a host whose OpenGL does not fit the image.
 		testenv.Write(t, u.hostPath(u.there), map[string]string{"driver/libGL.so.1": "not for this image", "driver/libcuda.so.1": "cuda"})
-		shadowed := "mounts: {/.singularity.d/libs: " + u.there + "/driver}\nenvs: {LD_LIBRARY_PATH: /.singularity.d/libs}\n"
+		shadowed := fmt.Sprintf("mounts: {%s/libGL.so.1: %s/libGL.so.1, %[1]s/libcuda.so.1: %[2]s/libcuda.so.1}\nenvs: {LD_LIBRARY_PATH: %[1]s}\n", "/.singularity.d/libs", u.there+"/driver")
 		u.job(shadowed + "display: virtual\nrun: python3 simulate.py && cat $LD_LIBRARY_PATH/libcuda.so.1")
 		u.ok("run", image).says("stopped at 48\ncuda")
+		u.try("rerun", "--", "LD_LIBRARY_PATH=/.singularity.d/libs python3 simulate.py").exits(1) // so the stand-in does break rendering
 
 		// With the image's server out of sight, the host's serves.
 		testenv.Write(t, u.hostPath(u.there), map[string]string{"nothing": ""})

@@ -25,7 +25,7 @@ inputs: {data: ./data, my-labels: ` + outside + `/labels.csv, shared: "target:` 
 limits: {snapshot_files: 2}
 run: |
   cat data/a/b.txt "$SORTIE_INPUT_DATA/a/b.txt" data/none "$SORTIE_INPUT_MY_LABELS" "$SORTIE_INPUT_SHARED/x"; data/run.sh
-  stat -c %A data/a data/a/b.txt; basename "$SORTIE_INPUT_MY_LABELS"
+  ls -ld data/a data/a/b.txt | cut -c -10; basename "$SORTIE_INPUT_MY_LABELS"
 `)
 		const want = "nested\nnested\nlabels\nalready there\nruns\ndr-xr-xr-x\n-r--r--r--\nlabels.csv\n"
 		u.ok("run").prints(want).says("it wrote no files")
