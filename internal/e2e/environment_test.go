@@ -245,6 +245,7 @@ func TestEnvironmentHoldsDependenciesAndNotTheProject(t *testing.T) {
 func TestRequirementsOutsideTheProjectAreLeftAlone(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, "local")
+	testenv.Program(t, "python3")
 	outside := testenv.Dir(t, map[string]string{"r.txt": "-e .\n"}) + "/r.txt"
 	testenv.Must(t, os.Symlink(outside, filepath.Join(u.dir, "r.txt")))
 	u.job("{environment: {requirements: r.txt}, envs: {PIP_NO_INDEX: 1, UV_OFFLINE: 1}, run: 'true'}")
