@@ -14,7 +14,6 @@ import (
 	"github.com/sortie/sortie/internal/index"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store/gcs"
 	"github.com/sortie/sortie/internal/target"
@@ -123,12 +122,4 @@ func (c *Client) WarnOfStrays(ctx context.Context, entries []index.Entry, only s
 			c.warnAll(err, "; machines that outlive their runs are not shown")
 		}
 	}
-}
-
-// homeOf returns the folder that a mirror is collected into. All nodes' outputs share one.
-func homeOf(mirror string) string {
-	if run.IsOutputs(mirror) {
-		return run.Outputs
-	}
-	return mirror
 }

@@ -2,22 +2,23 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
-	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/sortie/sortie/internal/index"
 	"github.com/sortie/sortie/internal/journal"
 	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/scan"
+	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/text"
 )
@@ -32,6 +33,13 @@ type Collected struct {
 	Bytes int64 `json:"bytes"`
 	// Trials lists those of a sweep that were collected.
 	Trials []int `json:"trials,omitempty"`
+}
+
+// A parcel is files that go into one folder of a collected run.
+type parcel struct {
+	folder  string
+	source  mirror.Source
+	listing mirror.Listing
 }
 
 // collectRun is Collect for a plain run, or a trial.
@@ -54,112 +62,95 @@ func (c *Client) collectRun(ctx context.Context, e index.Entry, view run.View, d
 		done.Bytes += logBytes
 		return done, nil
 	}
-
 	root, err := openCollectDir(dir, e.Run.ID)
 	if err != nil {
 		return done, err
 	}
 	defer root.Close()
-	if err := c.claimFolder(root, view, files); err != nil {
+	folder := run.Folder(e.Run.ID)
+	parcels := c.filesParcels(ctx, t.Store(), folder, files.Folders, mirror.LimitsOf(root))
+	if err := c.claimFolder(root, view, parcels); err != nil {
 		return done, err
 	}
-
+	parcels = append(parcels, logsParcel(ctx, t.Store(), folder, files.Logs))
 	progress := c.report.Progress("collecting", done.Bytes+logBytes)
-	folder := run.Folder(e.Run.ID)
-	logs, logSource := flattenLogs(files.Logs, func(e mirror.Entry) (io.ReadCloser, error) {
-		return journal.Open(ctx, t.Store(), folder.Attempts()+"/"+string(e.Path), 0)
-	})
-	errs := []error{c.pull(ctx, logSource, logs, root, "logs", progress)}
-	for _, name := range []string{run.Outputs, run.Work(0)} { // always there, for scripts to rely on
-		files.Folders[name] = mirror.Listing{Entries: files.Folders[name].Entries}
-	}
-	for name, listing := range files.Folders {
-		if run.IsMirror(name) {
-			errs = append(errs, c.pull(ctx, mirror.From(ctx, t.Store(), folder.Key(name)), c.withoutLeavingLinks(homeOf(name), listing), root, homeOf(name), progress))
-		}
-	}
+	err = c.persist(ctx, func() error { return pullAll(parcels, root, progress) })
 	done.Dir = root.Name()
-	return done, errors.Join(append(errs, progress.Close())...)
+	return done, errors.Join(err, progress.Close())
 }
 
-// claimFolder writes run.json, which marks a folder as collected into. In any
-// other folder, files that a collect would replace are the user's own.
-func (c *Client) claimFolder(root *os.Root, view run.View, files target.Files) error {
-	const name = "run.json"
-	var earlier run.Summary
-	data, err := root.ReadFile(name)
-	var clashes []string
-	if err == nil && (json.Unmarshal(data, &earlier) != nil || earlier.ID == "") {
-		clashes = append(clashes, name)
+// filesParcels returns a run's mirrors as they can be written here, and says what has to change for that.
+func (c *Client) filesParcels(ctx context.Context, s store.Store, folder run.Folder, mirrors map[string]mirror.Listing, limits mirror.Limits) (parcels []parcel) {
+	for _, name := range []string{run.Outputs, run.Work(0)} { // always there, for scripts to rely on
+		mirrors[name] = mirror.Listing{Entries: mirrors[name].Entries}
 	}
-	for mirror, listing := range files.Folders {
-		folder := homeOf(mirror)
-		for _, e := range listing.Entries {
-			if _, err := root.Lstat(path.Join(folder, string(e.Path))); err == nil && !e.IsDir && earlier.ID != view.ID {
-				clashes = append(clashes, path.Join(folder, string(e.Path)))
+	namers := map[string]*mirror.Namer{}
+	for _, name := range slices.Sorted(maps.Keys(mirrors)) {
+		if home := homeOf(name); run.IsMirror(name) {
+			if namers[home] == nil {
+				namers[home] = &mirror.Namer{Limits: limits}
 			}
+			parcels = append(parcels, parcel{home, mirror.From(ctx, s, folder.Key(name)), namers[home].Fit(c.withoutLeavingLinks(home, mirrors[name]))})
 		}
 	}
-	if clashes != nil && earlier.ID == "" && filepath.Base(root.Name()) != view.ID {
-		return problem.Errorf("folder-in-use", "%s already has %s, which would be replaced", root.Name(), text.Some(clashes, 3)).WithFix("collect into another folder with --to")
-	}
-	if clashes != nil && earlier.ID != "" {
-		c.report.Warn(problem.Warnf("folder-in-use", "replacing the copies of %s from run %s", text.Some(clashes, 3), earlier.ID).WithFix("`sortie collect %s` brings those again", earlier.ID))
-	}
-	if data, err = json.MarshalIndent(view, "", "  "); err != nil {
-		return err
-	}
-	return root.WriteFile(name, append(data, '\n'), 0o666)
-}
-
-// openCollectDir opens dir, or else the run's own folder in sortie-runs.
-func openCollectDir(dir, id string) (*os.Root, error) {
-	if dir == "" {
-		dir = filepath.Join(scan.CollectDir, strings.TrimPrefix(run.Folder(id).Root(), run.Dir+"/"))
-		if err := makeCollectDir(); err != nil {
-			return nil, err
+	for _, home := range slices.Sorted(maps.Keys(namers)) {
+		if renamed := namers[home].Renamed; renamed != nil {
+			c.report.Warn(problem.Warnf("name-changed", "this disk cannot hold some names in %s, or tell them apart, and gets %s", home, text.Some(renamed, 10)).
+				WithFix("nothing is lost; a collect on Linux keeps the names"))
+		}
+		if unlinked := namers[home].Unlinked; unlinked != nil {
+			c.report.Warn(problem.Warnf("link-not-made", "links cannot be made here, so these in %s were not collected: %s", home, text.Some(unlinked, 5)).
+				WithFix("what they lead to was collected; on Windows, Developer Mode allows links"))
 		}
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return nil, err
-	}
-	return os.OpenRoot(dir)
+	return parcels
 }
 
-func makeCollectDir() error {
-	if err := os.MkdirAll(scan.CollectDir, 0o777); err != nil {
-		return err
+// logsParcel writes 2/logs/actor.7 as actor.7.attempt2.log.
+func logsParcel(ctx context.Context, s store.Store, folder run.Folder, stored mirror.Listing) parcel {
+	for i, e := range stored.Entries {
+		attempt, _, _ := strings.Cut(string(e.Path), "/")
+		stored.Entries[i].As = path.Base(string(e.Path)) + ".attempt" + attempt + ".log"
 	}
-	ignoreFile := filepath.Join(scan.CollectDir, ".gitignore")
-	if _, err := os.Lstat(ignoreFile); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	source := mirror.From(ctx, s, folder.Attempts())
+	source.Open = func(e mirror.Entry) (io.ReadCloser, error) {
+		return journal.Open(ctx, s, folder.Attempts()+"/"+string(e.Path), 0)
 	}
-	return os.WriteFile(ignoreFile, []byte("*\n"), 0o666)
+	return parcel{"logs", source, stored}
 }
 
-func (c *Client) pull(ctx context.Context, source mirror.Source, listing mirror.Listing, root *os.Root, name string, progress io.Writer) error {
-	if err := root.MkdirAll(name, 0o777); err != nil {
+func pullAll(parcels []parcel, root *os.Root, progress io.Writer) error {
+	errs := make([]error, len(parcels))
+	var pulls errgroup.Group
+	pulls.SetLimit(4)
+	for i, p := range parcels {
+		pulls.Go(func() error {
+			errs[i] = p.pull(root, progress)
+			return nil
+		})
+	}
+	_ = pulls.Wait()
+	return errors.Join(errs...)
+}
+
+func (p parcel) pull(root *os.Root, progress io.Writer) error {
+	if err := root.MkdirAll(p.folder, 0o777); err != nil {
 		return err
 	}
-	dir, err := root.OpenRoot(name)
+	dir, err := root.OpenRoot(p.folder)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	return c.persist(ctx, func() error { return mirror.Pull(source, listing, dir, progress) })
+	return mirror.Pull(p.source, p.listing, dir, progress)
 }
 
-// flattenLogs renames 2/logs/actor.7 to actor.7.attempt2.log.
-func flattenLogs(stored mirror.Listing, source mirror.Source) (mirror.Listing, mirror.Source) {
-	var flat mirror.Listing
-	originals := map[text.Raw]mirror.Entry{}
-	for _, e := range stored.Entries {
-		attempt, _, _ := strings.Cut(string(e.Path), "/")
-		renamed := e
-		renamed.Path = text.Raw(path.Base(string(e.Path)) + ".attempt" + attempt + ".log")
-		flat.Entries, originals[renamed.Path] = append(flat.Entries, renamed), e
+// homeOf returns the folder that a mirror is collected into. All nodes' outputs share one.
+func homeOf(mirror string) string {
+	if run.IsOutputs(mirror) {
+		return run.Outputs
 	}
-	return flat, func(e mirror.Entry) (io.ReadCloser, error) { return source(originals[e.Path]) }
+	return mirror
 }
 
 // withoutLeavingLinks drops the links that would point at the user's own files here.

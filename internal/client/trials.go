@@ -11,7 +11,6 @@ import (
 	"github.com/sortie/sortie/internal/index"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/text"
 )
 
@@ -46,7 +45,7 @@ func (c *Client) Collect(ctx context.Context, e index.Entry, view run.View, w Wa
 		return Collected{}, err
 	}
 	defer root.Close()
-	if err := c.claimFolder(root, view, target.Files{}); err != nil {
+	if err := c.claimFolder(root, view, nil); err != nil {
 		return Collected{}, err
 	}
 	all := Collected{ID: view.ID, Dir: root.Name(), Trials: numbers}

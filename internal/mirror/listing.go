@@ -5,6 +5,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -28,7 +29,12 @@ type Entry struct {
 	Executable bool      `json:"executable,omitempty"`
 	Link       text.Raw  `json:"link,omitempty"`
 	IsDir      bool      `json:"dir,omitempty"`
+	// As, if set, is the path under which Pull writes it.
+	As string `json:"-"`
 }
+
+// Name is the path under which Pull writes the entry.
+func (e Entry) Name() string { return cmp.Or(e.As, string(e.Path)) }
 
 // IsFile reports whether the entry has content in the store.
 func (e Entry) IsFile() bool { return !e.IsDir && e.Link == "" }

@@ -160,7 +160,7 @@ func TestListingCannotWriteOutside(t *testing.T) {
 	root, err := os.OpenRoot(filepath.Join(outside, "inside"))
 	testenv.Must(t, err)
 	defer root.Close()
-	source := func(Entry) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader("x")), nil }
+	source := Source{Open: func(Entry) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader("x")), nil }}
 	err = Pull(source, Listing{[]Entry{{Path: "../a"}, {Path: "earlier/b"}, {Path: "../c", IsDir: true}, {Path: "../d", Link: "x"}}}, root, io.Discard)
 	if entries, _ := os.ReadDir(outside); err == nil || len(entries) != 1 {
 		t.Errorf("%v; outside lie %v", err, entries)

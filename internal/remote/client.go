@@ -105,11 +105,15 @@ func (c *Client) send(ctx context.Context, path string, body io.Reader, size int
 		return answer, nil
 	}
 	defer answer.Close()
+	return nil, readRefusal(answer)
+}
+
+func readRefusal(r io.Reader) error {
 	refusal := &wireError{}
-	if err := json.NewDecoder(answer).Decode(refusal); err != nil {
-		return nil, err
+	if err := json.NewDecoder(r).Decode(refusal); err != nil {
+		return err
 	}
-	return nil, refusal
+	return refusal
 }
 
 // watchedBody explains a read that fails because the connection has.

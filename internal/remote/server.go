@@ -47,6 +47,7 @@ func Serve(r io.Reader, w io.Writer, open func() (*target.Site, error)) {
 	handle("/watch", serveWatch)
 	handle("/dial", serveDial)
 	handle("/store/get", serveGet)
+	handle("/store/gather", serveGather)
 	handle("/store/", serveStore)
 
 	hungUp := make(chan struct{})

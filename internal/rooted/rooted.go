@@ -1,0 +1,47 @@
+// Package rooted writes many files below one folder, and nowhere else whatever their names say.
+package rooted
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// Write is the flags that open a file to be filled. O_NONBLOCK means nothing to
+// a regular file, and spares the four calls with which Go would try it out.
+const Write = os.O_WRONLY | os.O_CREATE | syscall.O_NONBLOCK
+
+// A Cursor keeps the folder of the last file open, since an os.Root walks the
+// whole path at every call. It is not for concurrent use.
+type Cursor struct {
+	Root *os.Root
+
+	path   string
+	folder *os.Root
+}
+
+// To returns the folder of a slash-separated name, which it makes if need be,
+// and the name within it. The folder is open until the next call.
+func (c *Cursor) To(name string) (folder *os.Root, base string, err error) {
+	name = filepath.FromSlash(name)
+	if path := filepath.Dir(name); c.folder == nil || path != c.path {
+		c.Close()
+		c.path = path
+		if c.folder, err = c.Root.OpenRoot(path); errors.Is(err, fs.ErrNotExist) {
+			if err = c.Root.MkdirAll(path, 0o777); err == nil {
+				c.folder, err = c.Root.OpenRoot(path)
+			}
+		}
+	}
+	return c.folder, filepath.Base(name), err
+}
+
+// Close releases the open folder, but not Root.
+func (c *Cursor) Close() {
+	if c.folder != nil {
+		_ = c.folder.Close() // nothing is written through it
+		c.folder = nil
+	}
+}
