@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"os"
@@ -11,12 +12,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sortie/sortie/internal/rig"
 	"github.com/sortie/sortie/internal/testenv"
 )
 
-// A link lies between one user's laptop and the rig's sshd. It counts, and it can be cut.
+// A link lies between one user's laptop and the rig's sshd. It counts, and it can be slowed or cut.
 type link struct {
 	port           string
 	sent, received atomic.Int64
@@ -24,6 +26,8 @@ type link struct {
 	// cutAfter, if positive, cuts the link once this many more bytes have gone either way.
 	cutAfter atomic.Int64
 	down     atomic.Bool
+	// far adds a round trip of 100 ms.
+	far atomic.Bool
 
 	mu    sync.Mutex
 	conns []net.Conn
@@ -65,15 +69,33 @@ func newLink(t testing.TB, r *rig.Rig) *link {
 	return l
 }
 
-func (l *link) carry(to io.WriteCloser, from io.Reader, count *atomic.Int64) {
-	defer to.Close()
-	for chunk := make([]byte, 64<<10); ; {
+func (l *link) carry(to io.WriteCloser, from io.ReadCloser, count *atomic.Int64) {
+	type packet struct {
+		data []byte
+		due  time.Time
+	}
+	travelling := make(chan packet, 4096)
+	defer close(travelling)
+	go func() {
+		defer to.Close()
+		for p := range travelling {
+			time.Sleep(time.Until(p.due))
+			if _, err := to.Write(p.data); err != nil {
+				_ = from.Close()
+			}
+		}
+	}()
+	for chunk := make([]byte, 256<<10); ; {
 		n, err := from.Read(chunk)
 		count.Add(int64(n))
 		if l.cutAfter.Load() > 0 && l.cutAfter.Add(int64(-n)) <= 0 {
 			l.cut()
 		}
-		if _, writeErr := to.Write(chunk[:n]); err != nil || writeErr != nil {
+		p := packet{bytes.Clone(chunk[:n]), time.Now()}
+		if l.far.Load() {
+			p.due = p.due.Add(50 * time.Millisecond)
+		}
+		if travelling <- p; err != nil {
 			return
 		}
 	}

@@ -26,7 +26,7 @@ func TestStoreConformance(t *testing.T) {
 					return target.Open(target.Config{Target: plan.Target{Kind: plan.SSH}, Root: root})
 				})
 			}()
-			return near, nil
+			return bondTo(near, nil), nil
 		})
 		t.Cleanup(func() {
 			_ = client.Close()
@@ -38,7 +38,7 @@ func TestStoreConformance(t *testing.T) {
 
 func TestSharedConnections(t *testing.T) {
 	controlPath := func(resolved, goos string) string {
-		args := options(resolved, strings.Repeat("/long/home", 30), socketDir(goos))
+		args, _ := options(resolved, strings.Repeat("/long/home", 30), socketDir(goos))
 		if i := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "ControlPath=") }); i >= 0 {
 			return strings.TrimPrefix(args[i], "ControlPath=")
 		}
@@ -51,7 +51,7 @@ func TestSharedConnections(t *testing.T) {
 	if path := controlPath(host+"controlpath /own\n", "linux"); path != "" {
 		t.Errorf("the user's own socket is replaced by %q", path)
 	}
-	if args := options(host, "", socketDir("windows")); strings.Contains(strings.Join(args, " "), "Control") {
+	if args, _ := options(host, "", socketDir("windows")); strings.Contains(strings.Join(args, " "), "Control") {
 		t.Errorf("Windows gets %q", args)
 	}
 }

@@ -19,7 +19,10 @@ import (
 // Serve answers one client for the site that open returns, until the client hangs
 // up and all that it began is finished.
 func Serve(r io.Reader, w io.Writer, open func() (*target.Site, error)) {
-	open = sync.OnceValues(open)
+	farEnd(r, w, func(r io.Reader, w io.Writer) { serveCalls(r, w, sync.OnceValues(open)) })
+}
+
+func serveCalls(r io.Reader, w io.Writer, open func() (*target.Site, error)) {
 	var busy sync.RWMutex
 	mux := http.NewServeMux()
 	handle := func(path string, h handler) {

@@ -43,13 +43,28 @@ type SSH struct {
 	Unattended bool
 }
 
-// login logs in once, delivers the runner if the host lacks it, and starts it.
+// login logs in once, and returns the connection to a runner.
 func (s SSH) login(ctx context.Context) (net.Conn, error) {
 	program, err := exec.LookPath("ssh")
 	if err != nil {
 		return nil, problem.Errorf("command-not-found", "this machine has no ssh on its PATH").WithFix("install the OpenSSH client")
 	}
-	cmd := exec.Command(program, append(s.arguments(ctx, program), "--", s.Config.Host, "sh")...)
+	args, controlPath := s.arguments(ctx, program)
+	first, err := s.startRunner(ctx, program, args)
+	switch {
+	case err != nil:
+		return nil, err
+	case controlPath == "":
+		return bondTo(first, nil), nil
+	}
+	return bondTo(first, func(ctx context.Context) (net.Conn, error) {
+		return s.startRunner(ctx, program, sharedOnly(controlPath))
+	}), nil
+}
+
+// startRunner runs ssh, delivers the runner if the host lacks it, and starts it.
+func (s SSH) startRunner(ctx context.Context, program string, args []string) (net.Conn, error) {
+	cmd := exec.Command(program, append(args, "--", s.Config.Host, "sh")...)
 	stderr := &tailBuffer{}
 	cmd.Stderr, cmd.WaitDelay = stderr, 200*time.Millisecond // a shared connection's master may keep stderr
 	stdin, err := cmd.StdinPipe()

@@ -21,10 +21,11 @@ import (
 	"github.com/sortie/sortie/internal/target"
 )
 
-// The defaults would stall a far link long before ssh's own window does.
+// The defaults would stall a far link long before the windows of four ssh channels do.
+// net/http documents a limit of 4 MiB and has none; with one it would only be slower.
 var tuning = &http.HTTP2Config{
 	MaxConcurrentStreams: 1000, MaxReadFrameSize: 256 << 10,
-	MaxReceiveBufferPerConnection: 4<<20 - 1, MaxReceiveBufferPerStream: 4<<20 - 1,
+	MaxReceiveBufferPerConnection: 24 << 20, MaxReceiveBufferPerStream: 10 << 20,
 }
 
 func protocols() *http.Protocols {
