@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/text"
@@ -48,8 +49,12 @@ func (a *app) lsCommand() *cobra.Command {
 				}
 				a.Refresh(cmd.Context(), configs)
 			}
-			runs, err := a.List(cmd.Context(), o.on)
-			if err == nil && len(runs) == 0 && o.on != "" { // a removed target's runs are still listed under its name
+			filter := client.Filter{Target: o.on, States: text.Convert[run.State](o.states), Recent: recentRuns}
+			if o.all {
+				filter.Recent = 0
+			}
+			runs, err := a.List(cmd.Context(), filter)
+			if err == nil && runs.Known == 0 && o.on != "" { // a removed target's runs are still listed under its name
 				_, err = a.pickTargets(o.on)
 			}
 			if err != nil {
@@ -76,26 +81,15 @@ func (a *app) pickTargets(name string) ([]target.Config, error) {
 	return []target.Config{config}, err
 }
 
-func (a *app) printRuns(runs []run.Summary, o lsOptions) error {
-	shown, finished := []run.Summary{}, 0
-	for _, r := range runs {
-		if o.states != nil && !slices.Contains(o.states, string(r.State)) {
-			continue
-		}
-		if r.State.Final() {
-			finished++
-		}
-		if o.all || !r.State.Final() || finished <= recentRuns {
-			shown = append(shown, r)
-		}
-	}
-	if !o.all && finished > recentRuns {
-		defer a.Say("%d older runs are not shown; --all lists them", finished-recentRuns)
+func (a *app) printRuns(runs client.Listing, o lsOptions) error {
+	shown := runs.Runs
+	if runs.Older > 0 {
+		defer a.Say("%d older runs are not shown; --all lists them", runs.Older)
 	}
 	if a.json {
 		return a.printJSON(shown)
 	}
-	if len(shown) == 0 && len(runs) > 0 {
+	if len(shown) == 0 && runs.Known > 0 {
 		a.Say("no run is %s", strings.Join(o.states, " or "))
 		return nil
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/scan"
 	"github.com/sortie/sortie/internal/secret"
+	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/spec"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/text"
@@ -39,6 +40,8 @@ type Checked struct {
 	// The code comes from tree, or else from the run earlier.
 	tree    *scan.Tree
 	earlier *index.Entry
+	// draft, if set, waits for the snapshot that was begun during the checks.
+	draft func() *snapshot.Draft
 
 	secrets secret.Values
 	sources map[text.Raw]*input.Source
@@ -76,7 +79,12 @@ func (c *Client) Check(ctx context.Context, job *spec.Job, on string) *Checked {
 	var scanning sync.WaitGroup
 	var dirty *bool
 	scanning.Go(func() {
-		if checked.tree = scan.Scan(ctx, options); checked.tree.Commit != "" {
+		checked.tree = scan.Scan(ctx, options)
+		if checked.config.Host != "" && checked.tree.Problems.Err() == nil {
+			checked.draft = sync.OnceValue(func() *snapshot.Draft { return c.uploadOf(checked).Draft(ctx) })
+			go checked.draft()
+		}
+		if checked.tree.Commit != "" {
 			dirty = scan.IsDirty(ctx, options.Dir)
 		}
 	})

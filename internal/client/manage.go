@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -109,60 +108,6 @@ func (c *Client) Sweep(ctx context.Context, config target.Config, olderThan time
 		return target.Swept{}, err
 	}
 	return fetch(ctx, c, func() (target.Swept, error) { return t.Sweep(ctx, olderThan) })
-}
-
-// List returns the runs, newest first, with the unfinished ones brought up to date.
-// on, if set, picks one target. What cannot be reached is shown as it was last seen.
-func (c *Client) List(ctx context.Context, on string) ([]run.Summary, error) {
-	entries, err := c.Index.All()
-	c.warnAll(err, "")
-	entries = slices.DeleteFunc(entries, func(e index.Entry) bool { return on != "" && e.Where.Name != on })
-	live := slices.DeleteFunc(slices.Clone(entries), func(e index.Entry) bool { return e.Run.State.Final() })
-	views, err := c.Watch(ctx, live, Watcher{})
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	c.warnAll(err, "; its runs are shown as they were last seen")
-	c.WarnOfStrays(ctx, entries, "")
-	summaries := make([]run.Summary, len(entries))
-	for i, e := range entries {
-		if summaries[i] = e.Run; views[e.Run.ID].ID != "" {
-			summaries[i] = views[e.Run.ID].Summary
-		}
-	}
-	return summaries, nil
-}
-
-// Refresh rebuilds the index from the runs that the targets hold.
-func (c *Client) Refresh(ctx context.Context, configs []target.Config) {
-	for _, config := range configs {
-		c.warnAll(c.persist(ctx, func() error { return c.refresh(ctx, config, configs) }), "; its runs are not refreshed")
-	}
-}
-
-func (c *Client) refresh(ctx context.Context, config target.Config, all []target.Config) error {
-	t, err := c.reach(config)
-	if err != nil {
-		return err
-	}
-	for update, err := range t.Watch(ctx, target.Query{All: true}) {
-		switch {
-		case err != nil:
-			return err
-		case update.View == nil:
-			c.warnAll(*update.Problem, "")
-		default:
-			// Several targets may share a root; a run belongs to the one that it names.
-			entry := index.Entry{Run: update.View.Summary, Where: config}
-			if i := slices.IndexFunc(all, func(o target.Config) bool { return o.Name == entry.Run.Target && place(o) == place(config) }); i >= 0 {
-				entry.Where = all[i]
-			}
-			known, _ := c.Index.Get(entry.Run.ID) // it may be new here
-			entry.Run.Target, entry.Workdir = entry.Where.Name, known.Workdir
-			c.remember(entry)
-		}
-	}
-	return nil
 }
 
 // warnAll reports the problems in err as warnings, with what follows from a connection's.

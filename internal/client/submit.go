@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
@@ -40,7 +41,14 @@ func (c *Client) stageAndSubmit(ctx context.Context, checked *Checked) (index.En
 	p := checked.Plan
 	submission := target.Submission{Plan: p, Request: checked.Report.Request, Secrets: checked.secrets}
 	stage := func() error { return c.upload(ctx, checked) }
-	if checked.earlier != nil {
+	if draft := checked.holdingDraft(); draft != nil {
+		var remembering sync.WaitGroup
+		stored := checked.Report.Packs
+		remembering.Go(func() { draft.Remember(stored) })
+		defer remembering.Wait()
+		c.adopt(checked, draft.Uploaded)
+		submission.Packs, stage = draft.Packs, func() error { return nil }
+	} else if checked.earlier != nil {
 		stage = func() (err error) {
 			submission.InheritFrom, err = c.carryOver(ctx, checked)
 			return err
@@ -100,23 +108,38 @@ func (c *Client) stageAndSubmit(ctx context.Context, checked *Checked) (index.En
 	return entry, nil
 }
 
-func (c *Client) upload(ctx context.Context, checked *Checked) error {
-	tree := checked.tree
-	progress := c.report.Progress("sending", tree.Bytes)
-	uploaded, err := snapshot.Upload{
-		Dir: tree.Dir, Files: tree.Files, Store: checked.target.Store(), Stored: checked.Report.Packs,
-		StoreID: place(checked.config), CacheDir: c.Home.Cache, Progress: progress.Add,
-	}.Run(ctx)
-	if err = errors.Join(err, progress.Close()); err != nil {
-		return err
+// holdingDraft returns the draft, the first time, if the target's report bears it out.
+func (checked *Checked) holdingDraft() *snapshot.Draft {
+	wait := checked.draft
+	if checked.draft = nil; wait == nil || !wait().Holds(checked.Report.Packs) {
+		return nil
 	}
+	return wait()
+}
+
+func (c *Client) uploadOf(checked *Checked) snapshot.Upload {
+	return snapshot.Upload{Dir: checked.tree.Dir, Files: checked.tree.Files, StoreID: place(checked.config), CacheDir: c.Home.Cache}
+}
+
+func (c *Client) upload(ctx context.Context, checked *Checked) error {
+	progress := c.report.Progress("sending", checked.tree.Bytes)
+	upload := c.uploadOf(checked)
+	upload.Store, upload.Stored, upload.Progress = checked.target.Store(), checked.Report.Packs, progress.Add
+	uploaded, err := upload.Run(ctx)
+	if err = errors.Join(err, progress.Close()); err == nil {
+		c.adopt(checked, uploaded)
+	}
+	return err
+}
+
+// adopt makes a snapshot the plan's.
+func (c *Client) adopt(checked *Checked, uploaded snapshot.Uploaded) {
 	if uploaded.PrivateKeys != nil {
 		c.report.Warn(scan.SecretsLeftOut(uploaded.PrivateKeys))
 	}
 	s := uploaded.Snapshot
 	checked.Plan.Snapshot = s
 	c.report.Say("snapshot of %s, %s; sent %s", text.Count(s.Files, "file"), units.Size(s.Bytes), units.Size(uploaded.Sent))
-	return nil
 }
 
 // carryOver brings an earlier run's code, and its files if they are wanted, to

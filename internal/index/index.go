@@ -44,7 +44,12 @@ func (x Index) Put(e Entry) error {
 		return nil
 	}
 	e.Where.Target = plan.Target{Name: e.Where.Name, Kind: e.Where.Kind, Cache: e.Where.Cache, Google: e.Where.Google}
-	return store.PutJSON(always, dir.Store(x), e.Run.ID+".json", e)
+	was, _ := x.Get(e.Run.ID) // it may be new
+	err := store.PutJSON(always, dir.Store(x), e.Run.ID+".json", e)
+	if err == nil && was.Run.State.Final() && was.row() != e.row() {
+		return x.DropDigest()
+	}
+	return err
 }
 
 // Remove forgets a run.
@@ -61,31 +66,30 @@ func (x Index) Get(id string) (e Entry, err error) {
 
 // ids lists the runs, newest first.
 func (x Index) ids() ([]string, error) {
-	files, err := os.ReadDir(string(x))
+	folder, err := os.Open(string(x))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	var ids []string
-	for _, file := range slices.Backward(files) {
-		if id, ok := strings.CutSuffix(file.Name(), ".json"); ok && plan.IsID(id) {
+	defer folder.Close()
+	names, err := folder.Readdirnames(0)
+	ids := names[:0]
+	for _, name := range names {
+		if id, ok := strings.CutSuffix(name, ".json"); ok && plan.IsID(id) {
 			ids = append(ids, id)
 		}
 	}
+	slices.Sort(ids)
+	slices.Reverse(ids)
 	return ids, err
 }
 
 // All returns every entry that can be read, newest first, and the errors of the others.
 func (x Index) All() ([]Entry, error) {
 	ids, err := x.ids()
-	entries, errs := make([]Entry, 0, len(ids)), []error{err}
-	for _, id := range ids {
-		if e, err := x.Get(id); err == nil {
-			entries = append(entries, e)
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			errs = append(errs, err)
-		}
-	}
-	return entries, errors.Join(errs...)
+	entries, readErr := x.Read(ids)
+	return entries, errors.Join(err, readErr)
 }
 
 // Find returns the run that ref stands for: an id, "latest", a name, or a unique prefix of an id.
@@ -118,10 +122,9 @@ func (x Index) find(ref string) (Entry, error) {
 	case slices.Contains(ids, ref):
 		return x.Get(ref)
 	}
-	for _, id := range ids {
-		if e, err := x.Get(id); err == nil && e.Run.Name == ref {
-			return e, nil
-		}
+	rows, _ := x.Rows() // a damaged entry has no name
+	if i := slices.IndexFunc(rows, func(r Row) bool { return r.Name == ref }); i >= 0 {
+		return x.Get(rows[i].ID)
 	}
 	switch ids = slices.DeleteFunc(ids, func(id string) bool { return ref == "" || !strings.HasPrefix(id, strings.ToLower(ref)) }); len(ids) {
 	case 0:

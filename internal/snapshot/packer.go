@@ -1,14 +1,13 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/store"
 )
 
 const parallelPacks = 4
@@ -20,15 +19,20 @@ var encoder = sync.OnceValue(func() *zstd.Encoder {
 
 // A packer gathers the blobs that a store lacks into packs, and sends them in the background.
 type packer struct {
-	store  store.Store
+	send   func(ctx context.Context, name string, pack []byte) error
 	stored map[string]int64
 	// progress is told of each pack's uncompressed bytes once it is stored.
 	progress func(bytes int64)
+	// room is how many more bytes it takes.
+	room int64
 
 	data    []byte
 	pending []plan.Blob
 	added   map[string]bool
-	sends   *errgroup.Group
+
+	// A pack's blobs have their places once it is named, so the manifest need not wait for it to arrive.
+	naming, sending sync.WaitGroup
+	slots           chan struct{}
 
 	mu     sync.Mutex
 	placed placed
@@ -39,7 +43,7 @@ type packer struct {
 func (p *packer) has(hash string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.added[hash] || p.placed.Blobs[hash].Pack != ""
+	return p.placed.Blobs[hash].Pack != "" || p.added[hash]
 }
 
 // add takes a blob and returns its hash. The blob has a place after the next flush.
@@ -49,8 +53,12 @@ func (p *packer) add(ctx context.Context, blob []byte) string {
 		p.progress(int64(len(blob)))
 		return hash
 	}
+	if p.room -= int64(len(blob)); p.room < 0 {
+		p.fail(errTooMuch)
+	}
 	if len(p.data)+len(blob) > packSize {
 		p.seal(ctx)
+		p.data = make([]byte, 0, packSize)
 	}
 	p.added[hash] = true
 	p.pending = append(p.pending, plan.Blob{Hash: hash, Offset: int64(len(p.data)), Size: int64(len(blob))})
@@ -59,35 +67,44 @@ func (p *packer) add(ctx context.Context, blob []byte) string {
 }
 
 func (p *packer) seal(ctx context.Context) {
-	data, blobs := p.data, p.pending
-	if len(blobs) == 0 {
+	data, blobs, progress := p.data, p.pending, p.progress
+	if len(blobs) == 0 || p.failure() != nil {
 		return
 	}
 	p.data, p.pending = nil, nil
-	p.sends.Go(func() error {
-		pack := encoder().EncodeAll(data, nil)
-		name, size := Hash(pack), int64(len(pack))
-		var err error
-		if p.stored[name] != size {
-			err = p.store.Put(ctx, packKey(name), store.Bytes(pack))
+	p.slots <- struct{}{}
+	p.naming.Add(1)
+	p.sending.Go(func() {
+		defer func() { <-p.slots }()
+		size, pack := len(data), encoder().EncodeAll(data, make([]byte, 0, len(data)))
+		name, isNew := p.place(pack, blobs)
+		if p.naming.Done(); isNew {
+			p.fail(p.send(ctx, name, pack))
 		}
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if err != nil {
-			p.err = err
-			return err
-		}
-		if p.stored[name] != size {
-			p.sent += size
-		}
-		p.placed.PackSizes[name] = size
-		for _, blob := range blobs {
-			blob.Pack = name
-			p.placed.Blobs[blob.Hash] = blob
-		}
-		p.progress(int64(len(data)))
-		return nil
+		progress(int64(size))
 	})
+}
+
+// place names a pack, and notes that it holds blobs. That is checked against the store before it is next believed.
+func (p *packer) place(pack []byte, blobs []plan.Blob) (name string, isNew bool) {
+	name, size := Hash(pack), int64(len(pack))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.placed.PackSizes[name] = size
+	for _, blob := range blobs {
+		blob.Pack = name
+		p.placed.Blobs[blob.Hash] = blob
+	}
+	if isNew = p.stored[name] != size; isNew {
+		p.sent += size
+	}
+	return name, isNew
+}
+
+func (p *packer) fail(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.err = cmp.Or(p.err, err)
 }
 
 // failure returns the error of a send, so that reading can stop early.
@@ -97,13 +114,11 @@ func (p *packer) failure() error {
 	return p.err
 }
 
-// flush sends what is left and returns the places of the given blobs.
+// flush starts to send what is left, and returns the places of the given blobs.
 func (p *packer) flush(ctx context.Context, hashes ...string) ([]plan.Blob, error) {
 	p.seal(ctx)
-	if err := p.sends.Wait(); err != nil {
-		return nil, err
-	}
-	return p.places(hashes), nil
+	p.naming.Wait()
+	return p.places(hashes), p.failure()
 }
 
 func (p *packer) places(hashes []string) []plan.Blob {

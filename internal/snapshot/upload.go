@@ -6,10 +6,13 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -66,46 +69,75 @@ func Packs(ctx context.Context, s store.Store) (map[string]int64, error) {
 
 // Run makes the snapshot. What it sent before a failure is not sent again.
 func (u Upload) Run(ctx context.Context) (Uploaded, error) {
+	m := u.begin()
+	defer m.remember()
+	m.placed.keepOnly(u.Stored)
+	m.room, m.send = math.MaxInt64, func(ctx context.Context, name string, pack []byte) error {
+		return u.Store.Put(ctx, packKey(name), store.Bytes(pack))
+	}
+	return m.run(ctx)
+}
+
+// A making is one pass over an upload's files.
+type making struct {
+	Upload
+	packer
+	hashes     *Hashes
+	placesFile cacheFile
+	buffer     []byte
+	sawAll     bool
+}
+
+func (u Upload) begin() *making {
 	if u.Progress == nil {
 		u.Progress = func(int64) {}
 	}
-	placesFile := newCacheFile(u.CacheDir, "places", u.StoreID)
-	p := &packer{store: u.Store, stored: u.Stored, progress: u.Progress, added: map[string]bool{}, sends: new(errgroup.Group)}
-	p.sends.SetLimit(parallelPacks)
-	p.placed = load(placesFile, placed{map[string]plan.Blob{}, map[string]int64{}})
-	p.placed.keepOnly(u.Stored)
-	defer func() {
-		_ = p.sends.Wait() // an earlier error is already on its way
-		if len(p.added) > 0 {
-			placesFile.save(p.placed)
-		}
-	}()
-
-	entries, keys, err := u.packFiles(ctx, p)
-	if err != nil {
-		return Uploaded{}, err
-	}
-	p.progress = func(int64) {}
-	snapshot, err := packManifest(ctx, p, entries)
-	return Uploaded{snapshot, p.sent, keys}, err
+	m := &making{Upload: u, placesFile: newCacheFile(u.CacheDir, "places", u.StoreID)}
+	m.packer = packer{stored: u.Stored, progress: u.Progress, added: map[string]bool{}, slots: make(chan struct{}, parallelPacks)}
+	var loading sync.WaitGroup
+	loading.Go(func() { m.hashes = OpenHashes(u.CacheDir, u.Dir, "hashes") })
+	m.placed = load(m.placesFile, placed{map[string]plan.Blob{}, map[string]int64{}})
+	loading.Wait()
+	return m
 }
 
-func (u Upload) packFiles(ctx context.Context, p *packer) (entries []Entry, privateKeys []string, err error) {
-	cached := OpenHashes(u.CacheDir, u.Dir, "hashes")
-	var buffer []byte
-	var hashes [][]string
+func (m *making) remember() {
+	var saving sync.WaitGroup
+	if m.sawAll { // or the hashes of the rest would be forgotten
+		saving.Go(m.hashes.Save)
+	}
+	if len(m.added) > 0 {
+		m.placesFile.save(m.placed)
+	}
+	saving.Wait()
+}
 
-	for _, file := range slices.SortedFunc(slices.Values(u.Files), func(a, b File) int { return cmp.Compare(a.Path, b.Path) }) {
+func (m *making) run(ctx context.Context) (u Uploaded, err error) {
+	entries, keys, err := m.packFiles(ctx)
+	if err == nil {
+		m.progress = func(int64) {}
+		u.Snapshot, err = packManifest(ctx, &m.packer, entries)
+	}
+	m.sending.Wait()
+	u.Sent, u.PrivateKeys = m.sent, keys
+	return u, cmp.Or(err, m.err)
+}
+
+func (m *making) packFiles(ctx context.Context) (entries []Entry, privateKeys []string, err error) {
+	files := slices.Clone(m.Files)
+	slices.SortFunc(files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+	entries, hashes := make([]Entry, 0, len(files)), make([][]string, 0, len(files))
+	for _, file := range files {
 		var content hashed
 		if file.Kind == Regular || file.Kind == Executable {
-			content = cached.known[file.Path]
-			lacking := slices.ContainsFunc(content.Hashes, func(hash string) bool { return !p.has(hash) })
+			content = m.hashes.known[file.Path]
+			lacking := slices.ContainsFunc(content.Hashes, func(hash string) bool { return !m.has(hash) })
 			if content.Stamp == file.Stamp && !lacking && (!content.PrivateKey || !file.Wanted) {
-				u.Progress(file.Stamp.Size)
-			} else if content, err = u.packFile(ctx, p, file, &buffer); err != nil {
+				m.Progress(file.Stamp.Size)
+			} else if content, err = m.packFile(ctx, file); err != nil {
 				return nil, nil, err
 			}
-			cached.keep(file.Path, content)
+			m.hashes.keep(file.Path, content)
 		}
 		if content.PrivateKey && !file.Wanted {
 			privateKeys = append(privateKeys, file.Path)
@@ -114,24 +146,21 @@ func (u Upload) packFiles(ctx context.Context, p *packer) (entries []Entry, priv
 		entries = append(entries, Entry{Path: text.Raw(file.Path), Kind: file.Kind, Link: text.Raw(file.Link)})
 		hashes = append(hashes, content.Hashes)
 	}
-	cached.Save()
-	if _, err := p.flush(ctx); err != nil {
+	m.sawAll = true
+	if _, err := m.flush(ctx); err != nil {
 		return nil, nil, err
 	}
 	for i := range entries {
-		entries[i].Chunks = p.places(hashes[i])
+		entries[i].Chunks = m.places(hashes[i])
 	}
 	return entries, privateKeys, nil
 }
 
 var errChanged = errors.New("changed while it was read")
 
-func (u Upload) packFile(ctx context.Context, p *packer, file File, buffer *[]byte) (hashed, error) {
-	if *buffer == nil {
-		*buffer = make([]byte, ChunkSize)
-	}
+func (m *making) packFile(ctx context.Context, file File) (hashed, error) {
 	for range 3 {
-		content, err := u.readFile(ctx, p, file, *buffer)
+		content, err := m.readFile(ctx, file)
 		if !errors.Is(err, errChanged) {
 			return content, err
 		}
@@ -147,8 +176,8 @@ func (u Upload) packFile(ctx context.Context, p *packer, file File, buffer *[]by
 var privateKey = regexp.MustCompile(`^\s*(-----BEGIN [A-Z ]*PRIVATE KEY|PuTTY-User-Key-File|\{[^{}]*"private_key"\s*:\s*"-----BEGIN)`)
 
 // readFile hashes the very bytes that it packs.
-func (u Upload) readFile(ctx context.Context, p *packer, file File, buffer []byte) (hashed, error) {
-	f, err := os.Open(filepath.Join(u.Dir, filepath.FromSlash(file.Path)))
+func (m *making) readFile(ctx context.Context, file File) (hashed, error) {
+	f, err := os.Open(filepath.Join(m.Dir, filepath.FromSlash(file.Path)))
 	if err != nil {
 		return hashed{}, err
 	}
@@ -159,10 +188,11 @@ func (u Upload) readFile(ctx context.Context, p *packer, file File, buffer []byt
 	}
 	content := hashed{Stamp: StampOf(before)}
 	for left := before.Size(); left > 0; left -= ChunkSize {
-		chunk := buffer[:min(left, ChunkSize)]
+		m.buffer = slices.Grow(m.buffer, int(min(left, ChunkSize)))
+		chunk := m.buffer[:min(left, ChunkSize)]
 		if _, err := io.ReadFull(f, chunk); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			return hashed{}, errChanged
-		} else if err := cmp.Or(err, ctx.Err(), p.failure()); err != nil {
+		} else if err := cmp.Or(err, ctx.Err(), m.failure()); err != nil {
 			return hashed{}, err
 		}
 		if left == before.Size() && privateKey.Match(chunk[:min(len(chunk), 1024)]) {
@@ -170,7 +200,7 @@ func (u Upload) readFile(ctx context.Context, p *packer, file File, buffer []byt
 				return content, nil
 			}
 		}
-		content.Hashes = append(content.Hashes, p.add(ctx, chunk))
+		content.Hashes = append(content.Hashes, m.add(ctx, chunk))
 	}
 	after, err := f.Stat()
 	if err == nil && StampOf(after) != content.Stamp {

@@ -106,6 +106,8 @@ func Entries(ctx context.Context, s Store, dir string) ([]Entry, error) {
 // Version is the version of every JSON document that this build stores.
 const Version = 1
 
+var opening = fmt.Sprintf(`{"version":%d`, Version)
+
 // Encode returns the struct v as a JSON document that starts with its format's version.
 func Encode(v any) ([]byte, error) {
 	body, err := json.Marshal(v)
@@ -117,13 +119,16 @@ func Encode(v any) ([]byte, error) {
 	} else {
 		body = []byte("}")
 	}
-	return fmt.Appendf(nil, "{\"version\":%d%s\n", Version, body), nil
+	return slices.Concat([]byte(opening), body, []byte("\n")), nil
 }
 
 // Decode reads a document that Encode wrote, and refuses a newer version by name.
 func Decode(name string, data []byte, v any) error {
 	var head struct{ Version int }
-	err := json.Unmarshal(data, &head)
+	var err error
+	if !bytes.HasPrefix(data, []byte(opening+",")) { // which spares a large document a second reading
+		err = json.Unmarshal(data, &head)
+	}
 	if err == nil && head.Version > Version {
 		return problem.Errorf("newer-format", "%s has format version %d, and this sortie reads up to version %d", name, head.Version, Version).
 			WithFix("upgrade sortie")

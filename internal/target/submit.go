@@ -74,6 +74,9 @@ func (s *core) stage(ctx context.Context, sub Submission) error {
 	if err := s.awaitSweeps(ctx); err != nil {
 		return err
 	}
+	if err := snapshot.Put(ctx, s.store, sub.Packs); err != nil {
+		return err
+	}
 	stored, err := snapshot.Packs(ctx, s.store)
 	if err != nil {
 		return err

@@ -100,6 +100,8 @@ type Submission struct {
 	Plan    *plan.Plan      `json:"plan"`
 	Request backend.Request `json:"request"`
 	Secrets secret.Values   `json:"secrets,omitempty"`
+	// Packs has those of the snapshot that come with it instead, to spare a round trip.
+	Packs map[string][]byte `json:"packs,omitempty"`
 	// InheritFrom, if set, is the key below which lie the mirrors that the run starts with.
 	InheritFrom string `json:"inherit_from,omitempty"`
 }

@@ -84,7 +84,9 @@ func (d *Dashboard) list(r *http.Request) (_ any, err error) {
 	listed, isFresh := d.listed, time.Now().Before(d.listedAt)
 	d.mu.Unlock()
 	if began := time.Now(); !isFresh {
-		listed, err = d.client.List(r.Context(), "")
+		var all client.Listing
+		all, err = d.client.List(r.Context(), client.Filter{})
+		listed = all.Runs
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.listed, d.listedAt = listed, time.Now().Add(min(50*time.Since(began), 30*time.Second))
