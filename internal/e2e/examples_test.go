@@ -31,6 +31,7 @@ func withExample(t *testing.T, kind, example, framework string) *user {
 	u := newUser(t, kind, "--setup", "export PATH="+bin+":$PATH", "--env", "GCE_METADATA_HOST=127.0.0.1:9",
 		"--env", "JAX_PLATFORMS=cpu", "--env", "RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9", "--env", "OMP_NUM_THREADS=1")
 	u.copyExample(example)
+	u.deliversRunner()
 	return u
 }
 

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"fmt"
 	"go/build"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"os"
@@ -123,7 +124,8 @@ func firstLine(b *testing.B, cmd *exec.Cmd, want string) (took time.Duration) {
 	testenv.Must(b, err)
 	began := time.Now()
 	testenv.Must(b, cmd.Start())
-	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+	var printed bytes.Buffer
+	for lines := bufio.NewScanner(io.TeeReader(stdout, &printed)); lines.Scan(); {
 		switch lines.Text() {
 		case "go":
 			began = time.Now()
@@ -132,7 +134,7 @@ func firstLine(b *testing.B, cmd *exec.Cmd, want string) (took time.Duration) {
 		}
 	}
 	if err := cmd.Wait(); err != nil || took == 0 {
-		b.Fatalf("%s did not print %s: %v", cmd, want, err)
+		b.Fatalf("%s did not print %s (%v), but:\n%s", cmd, want, err, &printed)
 	}
 	return took
 }
@@ -142,7 +144,7 @@ func withRay(b *testing.B, u *user) func(command string) *exec.Cmd {
 	env := "export PATH=" + testenv.Tools(b, "ray") + ":$PATH HOME=/home/alice PYTHONUNBUFFERED=1 GCE_METADATA_HOST=127.0.0.1:9 " +
 		"RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9 RAY_API_SERVER_ADDRESS=http://127.0.0.1:8265; "
 	u.admin("login", env+"ray start --head --node-ip-address 127.0.0.1 --num-cpus 2 --object-store-memory 100000000 >/tmp/ray.log 2>&1")
-	return func(command string) *exec.Cmd { return u.rig.Command("login", env+"echo go; "+command) }
+	return func(command string) *exec.Cmd { return u.rig.Command("login", env+"exec 2>&1; echo go; "+command) }
 }
 
 func BenchmarkFirstLine(b *testing.B) {
@@ -213,7 +215,7 @@ func BenchmarkCollectFar(b *testing.B) {
 	}
 }
 
-const chatter = "yes 'epoch 3 step 1200/90000 loss=0.4182 lr=3.00e-04' | head -c %d"
+const chatter = "head -c %d <(yes 'epoch 3 step 1200/90000 loss=0.4182 lr=3.00e-04')"
 
 type tally int64
 

@@ -74,7 +74,9 @@ func newUser(t testing.TB, kind string, targetFlags ...string) *user {
 	if kind == "local" || slices.Contains(cloudKinds, kind) {
 		return newUserOf(t, nil, kind, targetFlags...)
 	}
-	return newUserOf(t, theRig(t), kind, targetFlags...)
+	u := newUserOf(t, theRig(t), kind, targetFlags...)
+	u.putRunnerOnRig()
+	return u
 }
 
 var users atomic.Int64
@@ -104,6 +106,7 @@ func newUserOf(t testing.TB, r *rig.Rig, kind string, targetFlags ...string) *us
 	if slices.Contains(cloudKinds, kind) {
 		u.withCloud()
 		u.there, u.root = u.cloud.Shared, ownBucket+"/sortie"
+		u.putRunnerInCloud()
 	}
 	u.addTarget("there", append([]string{"--default"}, targetFlags...)...)
 	t.Cleanup(func() {
@@ -119,18 +122,6 @@ func newUserOf(t testing.TB, r *rig.Rig, kind string, targetFlags ...string) *us
 		}
 	})
 	return u
-}
-
-// shareRunner seeds a user's cache from runners, and gives back what the user compiles.
-func shareRunner(t testing.TB, cache string) {
-	link := func(from, to string) {
-		files, _ := filepath.Glob(from + "/runner-*")
-		for _, file := range files {
-			_, _ = os.MkdirAll(to, 0o700), os.Link(file, filepath.Join(to, filepath.Base(file))) // or it is compiled again
-		}
-	}
-	link(runners(), cache)
-	t.Cleanup(func() { link(cache, runners()) })
 }
 
 // addTarget adds a target of the user's kind. Later flags win.
@@ -377,7 +368,15 @@ func (u *user) collected(name string) string {
 
 func (u *user) eventually(what string, done func() bool) {
 	u.t.Helper()
-	if !backoff.Until(context.Background(), patience, done) {
+	gently := func() bool { // a look often takes several commands, and the job needs the processor too
+		began := time.Now()
+		if done() {
+			return true
+		}
+		time.Sleep(min(3*time.Since(began), time.Second))
+		return false
+	}
+	if !backoff.Until(context.Background(), patience, gently) {
 		u.t.Fatalf("gave up waiting until %s\n%s\n%s", what, u.try("status"), u.try("logs", "--tail", "20"))
 	}
 }
