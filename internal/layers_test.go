@@ -18,7 +18,7 @@ var layers = strings.Fields(`
 	run backend/proc backend/slurm backend/vertex backend/gce supply diagnose
 	target remote
 	runner/link runner/rendezvous runner/node runner/lead runner/trials runner runner/standalone
-	. runnerbin yamlfile spec importer scan starter image preflight insight home targets index client
+	. runnerbin release yamlfile spec importer scan starter image preflight insight home targets index client
 	web cli`)
 
 var onlyForTests = strings.Fields("testenv rig standin store/storetest backend/backendtest e2e")

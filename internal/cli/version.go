@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -10,6 +11,9 @@ import (
 	"github.com/sortie/sortie/internal/runnerbin"
 	"github.com/sortie/sortie/internal/store"
 )
+
+// release is set by the linker in a release. `go install` records its version in the build info instead.
+var release string
 
 // buildInfo is the JSON of `sortie version`, a public format.
 type buildInfo struct {
@@ -29,6 +33,7 @@ func version() buildInfo {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		b.Version = info.Main.Version
 	}
+	b.Version = cmp.Or(release, b.Version)
 	return b
 }
 
