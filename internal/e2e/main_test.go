@@ -60,10 +60,8 @@ func runAll(m *testing.M) (code int, err error) {
 	defer os.RemoveAll(scratch)
 	info, _ := debug.ReadBuildInfo()
 	race := os.Getenv("TEST_RACE") != "" || slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	for path, race := range map[string]bool{binary(): race, quickBinary(): false} {
-		if output, err := exec.Command("go", "build", "-o", path, fmt.Sprint("-race=", race), "../../cmd/sortie").CombinedOutput(); err != nil {
-			return 0, fmt.Errorf("%w: %s", err, output)
-		}
+	if err := buildClients(race); err != nil {
+		return 0, err
 	}
 
 	code = m.Run()
@@ -76,6 +74,25 @@ func runAll(m *testing.M) (code int, err error) {
 		err = errors.Join(err, sharedRig.Down())
 	}
 	return code, err
+}
+
+// buildClients uses the runner's flags, so that what the two import is compiled once.
+func buildClients(race bool) error {
+	build := func(path, cgo string, flags ...string) error {
+		cmd := exec.Command("go", slices.Concat([]string{"build", "-ldflags=-s -w", "-o", path}, runnerbin.BuildFlags, flags, []string{"../../cmd/sortie"})...)
+		cmd.Env = append(os.Environ(), "CGO_ENABLED="+cgo)
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("%w: %s", err, output)
+		}
+		return nil
+	}
+	if err := build(quickBinary(), "0"); err != nil {
+		return err
+	}
+	if race {
+		return build(binary(), "1", "-race")
+	}
+	return os.Link(quickBinary(), binary())
 }
 
 var sharedRig *rig.Rig
