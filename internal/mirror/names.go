@@ -34,7 +34,7 @@ func LimitsOf(dir *os.Root) Limits {
 	name := atomicfile.TempName("")
 	// holds reports whether making one name makes another appear.
 	holds := func(made, seen string, create func(name string) error) bool {
-		defer func() { _ = dir.Remove(made) }()
+		defer os.Remove(filepath.Join(dir.Name(), made)) // dir.Remove needs a call that Wine lacks
 		_ = create(made)
 		_, err := dir.Lstat(seen)
 		return err == nil

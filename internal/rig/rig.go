@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"sync"
 )
 
 // User is the ordinary user that tests log in as, and UID is its id.
@@ -24,10 +25,13 @@ var ErrUnavailable = errors.New("a test cluster, which takes root on Debian and 
 type Rig struct{ Dir string }
 
 // Script returns the path of one of this package's scripts.
-func Script(name string) string {
-	_, source, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(source), name)
-}
+func Script(name string) string { return filepath.Join(ownDir(), name) }
+
+// ownDir asks Go, since a test that is built with -trimpath does not know where its source is.
+var ownDir = sync.OnceValue(func() string {
+	goMod, _ := exec.Command("go", "env", "GOMOD").Output() // or no script is found
+	return filepath.Join(filepath.Dir(string(goMod)), "internal", "rig")
+})
 
 // Up starts a cluster. env holds the RIG_* settings that slurm-rig reads.
 func Up(env ...string) (*Rig, error) {
