@@ -19,7 +19,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -192,15 +191,13 @@ func Unused(ctx context.Context, s dir.Store) (unused []string, err error) {
 			return nil, err
 		}
 		for _, e := range entries {
-			if entry := kind + "/" + e.Name; keyForm.MatchString(e.Name) && e.IsDir && !IsUsed(ctx, s, entry) {
+			if entry := kind + "/" + e.Name; IsKey(e.Name) && e.IsDir && !IsUsed(ctx, s, entry) {
 				unused = append(unused, entry)
 			}
 		}
 	}
 	return unused, nil
 }
-
-var keyForm = regexp.MustCompile(`^[0-9a-f]{40}$`)
 
 // IsUsed reports whether some run that needs an entry still exists, or may.
 func IsUsed(ctx context.Context, s dir.Store, entry string) bool {
@@ -220,3 +217,6 @@ func Key(parts ...any) string {
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:20])
 }
+
+// IsKey reports whether s has the form of a Key, which is also that of a blob's hash.
+func IsKey(s string) bool { return len(s) == 40 && strings.Trim(s, "0123456789abcdef") == "" }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sortie/sortie/internal/atomicfile"
 	"github.com/sortie/sortie/internal/cache"
+	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
@@ -54,7 +55,15 @@ func (e Entry) Blob() string {
 
 // ReadManifest returns the manifest of the tree with this id.
 func ReadManifest(ctx context.Context, s store.Store, tree string) (m Manifest, err error) {
-	err = store.GetJSON(ctx, s, ManifestDir+"/"+tree, &m)
+	key := ManifestDir + "/" + tree
+	err = store.GetJSON(ctx, s, key, &m)
+	for _, e := range m.Entries {
+		// A chunk's name becomes a path, to a file that is then linked and made read-only.
+		if slices.ContainsFunc(e.Chunks, func(hash string) bool { return !cache.IsKey(hash) }) {
+			return Manifest{}, problem.Errorf("damaged-file", "%s is damaged: a chunk of %q is not named by a hash", key, e.Path).
+				WithFix("delete it from the target's cache, and submit again")
+		}
+	}
 	return m, err
 }
 
