@@ -2,12 +2,12 @@ package targets
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"time"
@@ -18,6 +18,7 @@ import (
 	"github.com/sortie/sortie/internal/backoff"
 	"github.com/sortie/sortie/internal/home"
 	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/yamlfile"
 )
 
@@ -60,7 +61,7 @@ func Add(h home.Home, name string, e Entry, replace, makeDefault bool) error {
 	if err := value.Encode(e); err != nil {
 		return err
 	}
-	return edit(h, true, func(root *yaml.Node) error {
+	return edit(h, name, true, func(root *yaml.Node) error {
 		all := lookup(root, "targets")
 		if all == nil || all.Kind != yaml.MappingNode || len(all.Content) == 0 {
 			all = &yaml.Node{Kind: yaml.MappingNode}
@@ -79,7 +80,7 @@ func Add(h home.Home, name string, e Entry, replace, makeDefault bool) error {
 
 // Remove removes a target, even from a file that has other faults.
 func Remove(h home.Home, name string) error {
-	return edit(h, false, func(root *yaml.Node) error {
+	return edit(h, name, false, func(root *yaml.Node) error {
 		all := lookup(root, "targets")
 		if all == nil || !remove(root, all, name) {
 			return problem.Errorf("unknown-target", "%s has no target %q", h.TargetsFile(), name).WithFix("`sortie target ls` lists them; local is built in")
@@ -94,8 +95,8 @@ func Remove(h home.Home, name string) error {
 	})
 }
 
-// edit changes the file in place, keeping its comments.
-func edit(h home.Home, mustBeValid bool, change func(root *yaml.Node) error) error {
+// edit changes one target in the file, and keeps the others and the comments. A valid file stays so.
+func edit(h home.Home, name string, mustBeValid bool, change func(root *yaml.Node) error) error {
 	path := h.TargetsFile()
 	if linked, err := filepath.EvalSymlinks(path); err == nil { // into a repository of dotfiles, perhaps
 		path = linked
@@ -109,29 +110,37 @@ func edit(h home.Home, mustBeValid bool, change func(root *yaml.Node) error) err
 	if err != nil {
 		return err
 	}
-	if _, err := read(h, file); err != nil && (mustBeValid || !file.Root().IsMapping()) {
-		return err
+	before, faults := read(h, file)
+	if faults != nil && (mustBeValid || !file.Root().IsMapping()) {
+		return faults
 	}
 	if err := change(file.Document().Content[0]); err != nil {
 		return err
 	}
-
-	var out bytes.Buffer
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	if err := cmp.Or(encoder.Encode(file.Document()), encoder.Close()); err != nil {
+	data, err := file.Render()
+	if err != nil {
 		return err
 	}
-	if file, err = yamlfile.Parse("", out.Bytes()); err == nil && mustBeValid {
-		_, err = read(h, file)
+
+	byHand := problem.Errorf("bad-yaml", "sortie cannot change %s without changing other targets, as when they share an anchor", name).WithFix("edit %s yourself", h.TargetsFile())
+	if file, err = yamlfile.Parse("", data); err != nil {
+		return byHand
 	}
-	if problems := problem.From(err); problems != nil {
+	after, err := read(h, file)
+	if problems := problem.From(err); problems != nil && faults == nil {
 		for i := range problems { // the lines are those of a file that is not going to be written
 			problems[i].Message = unwrittenLine.ReplaceAllString(problems[i].Message, "")
 		}
 		return problems
 	}
-	return atomicfile.Write(path, &out, 0o600)
+	if !reflect.DeepEqual(before.without(name), after.without(name)) {
+		return byHand
+	}
+	return atomicfile.Write(path, bytes.NewReader(data), 0o600)
+}
+
+func (t Targets) without(name string) []target.Config {
+	return slices.DeleteFunc(slices.Clone(t.All), func(c target.Config) bool { return c.Name == name })
 }
 
 var unwrittenLine = regexp.MustCompile(`^:\d+: (targets\.)?`)

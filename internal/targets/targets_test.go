@@ -120,3 +120,20 @@ func TestACommentBesideTargetsOutlastsThemAll(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEditNeverChangesAnotherTarget(t *testing.T) {
+	const shared = "targets:\n  a: &a {kind: slurm, qos: high}\n  b: *a\n"
+	h := homeWith(t, shared)
+	for _, err := range []error{Remove(h, "a"), Add(h, "a", Entry{Kind: "slurm"}, true, false)} {
+		if data, _ := os.ReadFile(h.TargetsFile()); err == nil || !strings.Contains(err.Error(), "share an anchor") || string(data) != shared {
+			t.Errorf("%v leaves %q", err, data)
+		}
+	}
+
+	h = homeWith(t, "targets:\n  a:\n    kind: slurm\n    setup: >\n      one \\\n        two\n")
+	testenv.Must(t, Add(h, "b", Entry{Kind: "slurm"}, false, false))
+	all, _ := Load(h)
+	if c, _ := all.Get("a"); fmt.Sprintf("%q", c.Setup.Steps) != `["one \\\n  two\n"]` {
+		t.Errorf("a folded step becomes %q", c.Setup.Steps)
+	}
+}

@@ -3,6 +3,8 @@
 package yamlfile
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -162,3 +164,23 @@ func (f *File) Root() Node {
 
 // Document returns the tree itself, comments included, for editing.
 func (f *File) Document() *yaml.Node { return f.document }
+
+// Render returns the tree as it now is, in UTF-8.
+func (f *File) Render() ([]byte, error) {
+	unfold(f.document)
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	err := cmp.Or(encoder.Encode(f.document), encoder.Close())
+	return out.Bytes(), err
+}
+
+// unfold turns each > into |, since the encoder adds lines to a folded text that has indented ones.
+func unfold(n *yaml.Node) {
+	if n.Style == yaml.FoldedStyle {
+		n.Style = yaml.LiteralStyle
+	}
+	for _, child := range n.Content {
+		unfold(child)
+	}
+}
