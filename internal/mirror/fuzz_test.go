@@ -3,14 +3,23 @@
 package mirror_test
 
 import (
+	"context"
 	"io"
 	"strings"
 	"testing"
 
 	"github.com/sortie/sortie/internal/mirror"
+	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/testenv"
 )
+
+// obliging is a store that has a value under any key, however odd.
+type obliging struct{ store.Store }
+
+func (obliging) Get(context.Context, string, int64) (io.ReadCloser, error) {
+	return io.NopCloser(strings.NewReader("content")), nil
+}
 
 // FuzzListing pulls two listings into one folder, as a second collect does, so the second meets the links of the first.
 func FuzzListing(f *testing.F) {
@@ -29,7 +38,7 @@ func FuzzListing(f *testing.F) {
 	f.Fuzz(func(t *testing.T, first, second string) {
 		fence := testenv.NewFence(t, "store", "work")
 		s, work := dir.Store(fence.Path("store")), fence.Root("work")
-		content := func(mirror.Entry) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader("content")), nil }
+		content := mirror.From(t.Context(), obliging{}, "work")
 		for _, data := range []string{first, second} {
 			testenv.Write(t, s.Path(""), map[string]string{"work.json": data})
 			listing, err := mirror.ReadListing(t.Context(), s, "work")
