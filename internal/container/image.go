@@ -9,12 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/text"
 )
 
 // The file in an imported image's folder: the SIF, or the image's id in the engine's storage.
@@ -79,10 +79,10 @@ func (e Engine) Import(ctx context.Context, image *plan.Image, source, dir, scra
 	return os.WriteFile(filepath.Join(dir, idFile), []byte(strings.TrimSpace(id)), 0o600)
 }
 
-var loopback = regexp.MustCompile(`^(localhost|127(\.\d+){3}|\[::1\])(:\d+)?/`)
+var loopback = text.Pattern(`^(localhost|127(\.\d+){3}|\[::1\])(:\d+)?/`)
 
 // isLoopback reports whether a reference is to a registry on this host, which by custom has no TLS.
-func isLoopback(ref string) bool { return loopback.MatchString(ref) }
+func isLoopback(ref string) bool { return loopback().MatchString(ref) }
 
 // Imported returns the image that Import left in dir, and whether it is still there to run.
 func (e Engine) Imported(ctx context.Context, dir string) (image string, usable bool) {

@@ -5,6 +5,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
+
+	"github.com/sortie/sortie/internal/text"
 )
 
 // A Book is rules that are ready to use. It is safe for concurrent use.
@@ -12,12 +15,13 @@ type Book struct {
 	// patterns is in the order in which a line tries them.
 	patterns           []pattern
 	prefixes, warnings []pattern
-	alarms             *sieve
+	// alarms is needed only for a long log.
+	alarms func() *sieve
 }
 
 type compiled struct {
 	Rule
-	unless, after, justAfter, notAfter []*regexp.Regexp
+	unless, after, justAfter, notAfter expressions
 }
 
 // needsContext reports whether the rule looks at the lines before the one that it matches.
@@ -28,14 +32,15 @@ func (r *compiled) needsContext() bool {
 // fits reports whether the rule applies to the last of some lines, given those before it.
 func (r *compiled) fits(recent []string) bool {
 	before := recent[max(0, len(recent)-1-frameLines) : len(recent)-1]
-	return (r.after == nil || matchesAny(r.after, recent...)) &&
-		(r.justAfter == nil || matchesAny(r.justAfter, before...)) &&
-		!matchesAny(r.notAfter, recent...)
+	return (r.after == nil || r.after.matchAny(recent...)) &&
+		(r.justAfter == nil || r.justAfter.matchAny(before...)) &&
+		!r.notAfter.matchAny(recent...)
 }
 
+// A pattern is compiled only once a line has a word that it needs, and most never are.
 type pattern struct {
-	*regexp.Regexp
-	rule *compiled
+	regexp func() *regexp.Regexp
+	rule   *compiled
 	// needs holds, in lower case, words of which a match has at least one. It is nil if none are known.
 	needs []string
 }
@@ -49,12 +54,12 @@ func NewBook(site []Rule) *Book {
 	b := &Book{}
 	var alarms []string
 	for _, r := range rules {
-		c := &compiled{r, compile(r.Unless), compile(r.After), compile(r.JustAfter), compile(r.NotAfter)}
+		c := &compiled{r, expressionsOf(r.Unless), expressionsOf(r.After), expressionsOf(r.JustAfter), expressionsOf(r.NotAfter)}
 		for _, source := range r.Match {
 			if r.Kind == Prefix {
 				source = "^(?:" + source + ")"
 			}
-			switch p := (pattern{regexp.MustCompile(source), c, neededWords(source)}); r.Kind {
+			switch p := (pattern{text.Pattern(source), c, neededWords(source)}); r.Kind {
 			case Prefix:
 				b.prefixes = append(b.prefixes, p)
 			case Warning:
@@ -66,7 +71,7 @@ func NewBook(site []Rule) *Book {
 			}
 		}
 	}
-	b.alarms = newSieve(alarms)
+	b.alarms = sync.OnceValue(func() *sieve { return newSieve(alarms) })
 	return b
 }
 
@@ -79,20 +84,22 @@ func (r *Rule) turn() int {
 	return turn
 }
 
-func compile(sources []string) (patterns []*regexp.Regexp) {
+type expressions []func() *regexp.Regexp
+
+func expressionsOf(sources []string) (all expressions) {
 	for _, source := range sources {
-		patterns = append(patterns, regexp.MustCompile(source))
+		all = append(all, text.Pattern(source))
 	}
-	return patterns
+	return all
 }
 
-func matchesAny(patterns []*regexp.Regexp, lines ...string) bool {
-	return slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return slices.ContainsFunc(lines, p.MatchString) })
+func (all expressions) matchAny(lines ...string) bool {
+	return slices.ContainsFunc(all, func(e func() *regexp.Regexp) bool { return slices.ContainsFunc(lines, e().MatchString) })
 }
 
 func (p pattern) matches(line, lower string) bool {
 	possible := p.needs == nil || slices.ContainsFunc(p.needs, func(word string) bool { return strings.Contains(lower, word) })
-	return possible && p.MatchString(line) && !matchesAny(p.rule.unless, line)
+	return possible && p.regexp().MatchString(line) && !p.rule.unless.matchAny(line)
 }
 
 // A sense is what a line may mean, apart from its context.
@@ -109,7 +116,7 @@ func (b *Book) body(line string) string {
 	for again := true; again; {
 		again = false
 		for _, p := range b.prefixes {
-			if at := p.FindStringIndex(line); at != nil && at[1] > 0 {
+			if at := p.regexp().FindStringIndex(line); at != nil && at[1] > 0 {
 				line, again = line[at[1]:], true
 			}
 		}
@@ -140,20 +147,20 @@ func (b *Book) senseOf(line string) (s sense) {
 // values returns the groups that a pattern names.
 func (p pattern) values(body string) map[string]string {
 	values := map[string]string{}
-	for i, value := range p.FindStringSubmatch(body) {
-		if name := p.SubexpNames()[i]; name != "" && value != "" {
+	for i, value := range p.regexp().FindStringSubmatch(body) {
+		if name := p.regexp().SubexpNames()[i]; name != "" && value != "" {
 			values[name] = value
 		}
 	}
 	return values
 }
 
-var placeholder = regexp.MustCompile(`\$\{(\w+)(?::-([^}]*))?\}`)
+var placeholder = text.Pattern(`\$\{(\w+)(?::-([^}]*))?\}`)
 
 // fill replaces ${name}, and ${name:-words for when it is missing}.
 func fill(template string, values map[string]string) string {
-	return placeholder.ReplaceAllStringFunc(template, func(reference string) string {
-		m := placeholder.FindStringSubmatch(reference)
+	return placeholder().ReplaceAllStringFunc(template, func(reference string) string {
+		m := placeholder().FindStringSubmatch(reference)
 		return cmp.Or(values[m[1]], m[2])
 	})
 }

@@ -106,6 +106,9 @@ func TestRulesDecideTheirOwnExamples(t *testing.T) {
 		if ids[r.ID] || r.Examples == nil && (r.Kind.namesCause() || r.Kind == Harmless) {
 			t.Errorf("%s needs an id of its own, and examples", r.ID)
 		}
+		if err := r.validate(); err != nil {
+			t.Errorf("%s: %v", r.ID, err)
+		}
 		ids[r.ID] = true
 		for _, log := range r.Examples {
 			want := Finding{Rule: r}.cause()

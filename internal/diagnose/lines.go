@@ -22,7 +22,7 @@ const (
 // A skimmer passes on the lines that are worth reading: those of a log's start
 // and end, and those around each word that could be part of an error.
 type skimmer struct {
-	alarms *sieve
+	alarms func() *sieve
 	// take reads a line, and reports whether the lines after it now matter.
 	take func(number int, line []byte) bool
 	// ended counts the lines that have ended.
@@ -38,7 +38,11 @@ type skimmer struct {
 // "terminated", ceases to be one; a real error has other words, and the log's end is read in any case.
 func (s *skimmer) findAlarm(data []byte) int {
 	const patience = 300
-	at, number := s.alarms.find(data, func(number int) bool { return s.falseAlarms[number] > patience })
+	alarms := s.alarms()
+	if s.falseAlarms == nil {
+		s.falseAlarms = make([]int, alarms.size)
+	}
+	at, number := alarms.find(data, func(number int) bool { return s.falseAlarms[number] > patience })
 	if at >= 0 {
 		s.lastAlarm = number
 		s.falseAlarms[number]++
@@ -53,7 +57,7 @@ func (s *skimmer) run(r io.Reader) error {
 	} else if mark, _ := buffered.Peek(3); string(mark) == "\xef\xbb\xbf" {
 		_, _ = buffered.Discard(3) // they are in the buffer
 	}
-	s.attention, s.falseAlarms = lookAhead, make([]int, s.alarms.size)
+	s.attention = lookAhead
 	block, kept := make([]byte, blockSize), 0
 	for {
 		n, err := io.ReadFull(buffered, block[kept:])
@@ -121,7 +125,9 @@ func (s *skimmer) skim(data []byte) {
 		}
 		line, rest, ended := bytes.Cut(data, []byte("\n"))
 		if s.attention--; s.pass(line) {
-			s.attention, s.falseAlarms[s.lastAlarm] = max(s.attention, lookAhead), 0
+			if s.attention = max(s.attention, lookAhead); s.falseAlarms != nil {
+				s.falseAlarms[s.lastAlarm] = 0
+			}
 		}
 		if data = rest; ended {
 			s.ended++

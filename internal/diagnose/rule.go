@@ -2,7 +2,7 @@
 package diagnose
 
 import (
-	"bytes"
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -28,8 +28,8 @@ const (
 
 const timeLimit = "time-limit"
 
-// Causes lists every cause. The list is closed, and public.
-var Causes = strings.Fields(`
+// causes lists every cause. The list is closed, and public.
+var causes = strings.Fields(`
 	cuda-oom host-oom shm-too-small disk-full too-many-open-files
 	time-limit preempted node-failure slurm-request-invalid
 	python-module-missing python-version-conflict r-package-missing shared-library-missing glibc-too-old package-build-failed conda-broken
@@ -109,26 +109,33 @@ type Rule struct {
 }
 
 // ParseRules reads a file of rules, and reports all that is wrong with it.
-func ParseRules(name string, data []byte) (rules []Rule, err error) {
+func ParseRules(name string, data []byte) ([]Rule, error) {
 	bad := func(format string, args ...any) problem.Problem {
 		return problem.Errorf("bad-rule", "%s: %s", name, fmt.Sprintf(format, args...)).WithFix("correct it; docs/why.md describes a rule")
 	}
-	decoder := yaml.NewDecoder(bytes.NewReader([]byte(text.Decode(data))))
-	decoder.KnownFields(true)
-	if err := decoder.Decode(&rules); err != nil && !errors.Is(err, io.EOF) {
+	rules, err := decodeRules(data)
+	if err != nil {
 		return nil, bad("%s", strings.Join(strings.Fields(err.Error()), " "))
 	}
 	var problems problem.List
-	for i := range rules {
-		r := &rules[i]
-		if r.Kind == "" {
-			r.Kind = Specific
-		}
+	for i, r := range rules {
 		if err := r.validate(); err != nil {
 			problems.Add(bad("rule %d (%s): %v", i+1, r.ID, err))
 		}
 	}
 	return rules, problems.Err()
+}
+
+func decodeRules(data []byte) (rules []Rule, err error) {
+	decoder := yaml.NewDecoder(strings.NewReader(text.Decode(data)))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(&rules); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	for i := range rules {
+		rules[i].Kind = cmp.Or(rules[i].Kind, Specific)
+	}
+	return rules, nil
 }
 
 func (r *Rule) validate() error {
@@ -143,8 +150,8 @@ func (r *Rule) validate() error {
 		return errors.New("a hint needs `explains`")
 	}
 	for _, cause := range append(slices.Clone(r.Explains), r.Cause) {
-		if r.Kind.namesCause() && !slices.Contains(Causes, cause) {
-			return fmt.Errorf("%q is not one of the causes %s", cause, strings.Join(Causes, ", "))
+		if r.Kind.namesCause() && !slices.Contains(causes, cause) {
+			return fmt.Errorf("%q is not one of the causes %s", cause, strings.Join(causes, ", "))
 		}
 	}
 	for _, pattern := range slices.Concat(r.Match, r.Unless, r.After, r.JustAfter, r.NotAfter) {
@@ -158,12 +165,12 @@ func (r *Rule) validate() error {
 //go:embed rules/*.yaml
 var ruleFiles embed.FS
 
-// builtIn returns sortie's own rules, in the order of their files' names.
+// builtIn returns sortie's own rules, in the order of their files' names. A test validates them.
 var builtIn = sync.OnceValue(func() (all []Rule) {
 	names, _ := fs.Glob(ruleFiles, "rules/*.yaml")
 	for _, name := range names {
 		data, _ := ruleFiles.ReadFile(name)
-		rules, err := ParseRules(name, data)
+		rules, err := decodeRules(data)
 		if err != nil {
 			panic(err) // every test would show it
 		}

@@ -2,8 +2,9 @@ package diagnose
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
+
+	"github.com/sortie/sortie/internal/text"
 )
 
 // stands reports whether f is an error that the job has not got past.
@@ -105,7 +106,7 @@ func (all findings) crashBefore(limit *Finding) *Finding {
 }
 
 // ranked matches the start of a line from one of several processes.
-var ranked = regexp.MustCompile(`^(\d+: |\[[\w.-]*[:,]?\d+\])`)
+var ranked = text.Pattern(`^(\d+: |\[[\w.-]*[:,]?\d+\])`)
 
 // deadRank returns the crash that brought down a log's other ranks, though they went on for a while after it.
 func (all findings) deadRank() *Finding {
@@ -113,7 +114,7 @@ func (all findings) deadRank() *Finding {
 		return nil
 	}
 	crashed := func(f Finding) bool {
-		return f.Passed && !f.IsWarning && f.Place != nil && f.Progress < 50*oneStep && ranked.MatchString(f.Text)
+		return f.Passed && !f.IsWarning && f.Place != nil && f.Progress < 50*oneStep && ranked().MatchString(f.Text)
 	}
 	return cmp.Or(all.first(crashed, Root, Specific), all.first(crashed, Exception))
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
@@ -77,7 +76,7 @@ func EGL(hasGPU bool) shell.Environ {
 // hostLibraries is where Apptainer's --nv puts the host's driver, first on the library path.
 const hostLibraries = "/.singularity.d/libs"
 
-var graphicsLibrary = regexp.MustCompile(`^lib(GL|EGL|OpenGL|glx)`)
+var graphicsLibrary = text.Pattern(`^lib(GL|EGL|OpenGL|glx)`)
 
 // Unshadow returns a library path on which the host's OpenGL no longer hides the
 // image's, which it seldom fits, while CUDA is still found. It may write into dir.
@@ -89,7 +88,7 @@ func Unshadow(libraryPath, dir string) (string, error) {
 	kept := filepath.Join(dir, "driver")
 	errs := []error{os.Mkdir(kept, 0o700)}
 	for _, library := range libraries {
-		if !graphicsLibrary.MatchString(library.Name()) {
+		if !graphicsLibrary().MatchString(library.Name()) {
 			errs = append(errs, os.Symlink(filepath.Join(hostLibraries, library.Name()), filepath.Join(kept, library.Name())))
 		}
 	}

@@ -64,10 +64,10 @@ func (e explained) As(target any) bool {
 }
 
 var (
-	disabledService  = regexp.MustCompile(`(?:"service": ?"|/apis/api/)([\w.-]+\.googleapis\.com)`)
-	deniedPermission = regexp.MustCompile(`\b(?:aiplatform|artifactregistry|cloudbuild|compute|iam|logging|resourcemanager|secretmanager|serviceusage|storage|tpu)\.[a-zA-Z]+\.[a-zA-Z]+\b`)
-	noQuota          = regexp.MustCompile(`(?i)quota.*exceed|exceed.*quota|QUOTA_EXCEEDED|(no|insufficient) quota|quota.* exhausted`)
-	noCapacity       = regexp.MustCompile(`(?i)RESOURCE_POOL_EXHAUSTED|stockout|capacity|enough resources|resources are insufficient`)
+	disabledService  = text.Pattern(`(?:"service": ?"|/apis/api/)([\w.-]+\.googleapis\.com)`)
+	deniedPermission = text.Pattern(`\b(?:aiplatform|artifactregistry|cloudbuild|compute|iam|logging|resourcemanager|secretmanager|serviceusage|storage|tpu)\.[a-zA-Z]+\.[a-zA-Z]+\b`)
+	noQuota          = text.Pattern(`(?i)quota.*exceed|exceed.*quota|QUOTA_EXCEEDED|(no|insufficient) quota|quota.* exhausted`)
+	noCapacity       = text.Pattern(`(?i)RESOURCE_POOL_EXHAUSTED|stockout|capacity|enough resources|resources are insufficient`)
 )
 
 // Explain turns the error of a call into a problem with its fix. doing says what the call was for.
@@ -91,7 +91,7 @@ func Explain(err error, project, doing string) error {
 	case refusal.Code == http.StatusUnauthorized:
 		p.ID, p.Fix = ProblemNoCredentials, logIn
 	case strings.Contains(all, "SERVICE_DISABLED") || strings.Contains(all, "accessNotConfigured"):
-		service := firstGroup(disabledService, all, "SERVICE")
+		service := firstGroup(disabledService(), all, "SERVICE")
 		p = problem.Errorf(ProblemDisabled, "the API %s is not enabled in the project %s", service, project).
 			WithFix("gcloud services enable %s --project %s", service, project)
 	case strings.Contains(all, "BILLING_DISABLED") || strings.Contains(all, "accountDisabled"):
@@ -101,14 +101,14 @@ func Explain(err error, project, doing string) error {
 		if shortage, ok := Shortage(said, project); ok && refusal.Code >= 500 {
 			p.ID, p.Fix = shortage.ID, shortage.Fix
 		}
-	case noQuota.MatchString(all) || noCapacity.MatchString(all):
+	case noQuota().MatchString(all) || noCapacity().MatchString(all):
 		shortage, _ := Shortage(all, project)
 		p.ID, p.Fix = shortage.ID, shortage.Fix
 	case refusal.Code == http.StatusTooManyRequests:
 		p.ID, p.Fix = ProblemUnavailable, "try again in a while"
 	case refusal.Code == http.StatusForbidden:
 		p.ID, p.Fix = ProblemDenied, "check the project's name, and that your account is a member of it"
-		for _, permission := range deniedPermission.FindAllString(said, -1) {
+		for _, permission := range deniedPermission().FindAllString(said, -1) {
 			if !strings.HasSuffix(permission, ".com") {
 				p.Fix = Grant(project, Caller, RoleFor(permission))
 			}
@@ -130,9 +130,9 @@ func firstGroup(pattern *regexp.Regexp, s, otherwise string) string {
 // Shortage tells, from Google's words, whether machines were refused for want of quota or of capacity.
 func Shortage(said, project string) (problem.Problem, bool) {
 	switch {
-	case noQuota.MatchString(said):
+	case noQuota().MatchString(said):
 		return problem.Errorf(ProblemQuota, "the project's quota is too small: %s", said).WithFix("%s", RaiseQuota(project)), true
-	case noCapacity.MatchString(said):
+	case noCapacity().MatchString(said):
 		return problem.Errorf(ProblemCapacity, "Google has no capacity: %s", said).WithFix("Google has no capacity for it now: try later, or in another zone or region"), true
 	}
 	return problem.Problem{}, false

@@ -173,7 +173,7 @@ func (c *conversion) replicaCommand(in, config *value, isTuned bool) string {
 			}
 			args[i].drop("results go to $SORTIE_OUTPUT, which `sortie collect` brings home")
 			continue
-		case variable.MatchString(word):
+		case variable().MatchString(word):
 			c.note("%s reaches the program as it is, unexpanded; if that is not meant, %s", text.Quote(word), expandFirst)
 		}
 		words = append(words, text.Quote(word))

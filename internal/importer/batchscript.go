@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/sortie/sortie/internal/text"
 )
 
 // A body is the commands of an sbatch script. It is changed only by cutting
@@ -61,7 +62,7 @@ func parseBody(source string) (*body, error) {
 	return s, nil
 }
 
-var plainReference = regexp.MustCompile(`^\$(\w+|\{\w+\})$`)
+var plainReference = text.Pattern(`^\$(\w+|\{\w+\})$`)
 
 // text returns the value of a word, if that is known before the job runs.
 func (s *body) text(parts []syntax.WordPart) (text string, ok bool) {
@@ -75,7 +76,7 @@ func (s *body) text(parts []syntax.WordPart) (text string, ok bool) {
 		case *syntax.DblQuoted:
 			piece, known = s.text(p.Parts)
 		case *syntax.ParamExp:
-			if plainReference.MatchString(s.source[p.Pos().Offset():p.End().Offset()]) {
+			if plainReference().MatchString(s.source[p.Pos().Offset():p.End().Offset()]) {
 				piece, known = s.known[p.Param.Value]
 			}
 		}
@@ -108,8 +109,8 @@ func (s *body) String() string {
 }
 
 var (
-	usesArguments = regexp.MustCompile(`\$\{?[1-9@*]`)
-	usesMPI       = regexp.MustCompile(`(?im)^[^#\n]*(mpirun|mpiexec|mpich|mpi4py|mpi\b)`)
+	usesArguments = text.Pattern(`\$\{?[1-9@*]`)
+	usesMPI       = text.Pattern(`(?im)^[^#\n]*(mpirun|mpiexec|mpich|mpi4py|mpi\b)`)
 )
 
 func (b *batch) readBody(source string) {
@@ -138,7 +139,7 @@ func (b *batch) readBody(source string) {
 	if b.exports != nil {
 		lines = append(lines, "export "+strings.Join(b.exports, " "))
 	}
-	if usesArguments.MatchString(source) {
+	if usesArguments().MatchString(source) {
 		b.note("if sbatch was given arguments for the script, start `run` with `set -- ARGUMENTS`")
 		if b.job.find("sweep") != nil {
 			lines = append(lines, "set -- # or the trial's values would be the script's arguments")
@@ -187,11 +188,11 @@ func (b *batch) takeModules(s *body) (modules []string) {
 }
 
 // idleSrunOption matches the options that change nothing about which processes run.
-var idleSrunOption = regexp.MustCompile(`^(-[ulK]|--(unbuffered|label|kill-on-bad-exit|cpu[-_]bind=|wait=|export=ALL$|cpus-per-task=).*)$`)
+var idleSrunOption = text.Pattern(`^(-[ulK]|--(unbuffered|label|kill-on-bad-exit|cpu[-_]bind=|wait=|export=ALL$|cpus-per-task=).*)$`)
 
 var (
 	repeatable  = append(strings.Fields("module ml source . conda mamba scontrol head tail expr"), harmless...)
-	variesByRun = regexp.MustCompile("(\\$\\(|`)\\s*(hostname|date)|\\$\\{?RANDOM")
+	variesByRun = text.Pattern("(\\$\\(|`)\\s*(hostname|date)|\\$\\{?RANDOM")
 )
 
 // mayRepeatAround reports whether every process can run the rest of the script. One that picks a port, say, must run once.
@@ -202,7 +203,7 @@ func (s *body) mayRepeatAround(step int) bool {
 		}
 	}
 	return !slices.ContainsFunc(strings.Split(s.source, "\n"), func(line string) bool {
-		return variesByRun.MatchString(line) && !strings.HasPrefix(strings.TrimSpace(line), "echo ")
+		return variesByRun().MatchString(line) && !strings.HasPrefix(strings.TrimSpace(line), "echo ")
 	})
 }
 
@@ -222,14 +223,14 @@ func (b *batch) readTasks(s *body, size shape) {
 	// program finds the first word after srun's options, or gives 0 if they matter.
 	program := func(c call) int {
 		at := 1 + slices.IndexFunc(c.args[1:], func(w *syntax.Word) bool {
-			return !idleSrunOption.MatchString(s.source[w.Pos().Offset():w.End().Offset()])
+			return !idleSrunOption().MatchString(s.source[w.Pos().Offset():w.End().Offset()])
 		})
 		if first := s.source[c.args[at].Pos().Offset():]; first[0] == '-' {
 			return 0
 		}
 		return at
 	}
-	tasks, isMPI := size.nodes*size.tasksPerNode, usesMPI.MatchString(s.source)
+	tasks, isMPI := size.nodes*size.tasksPerNode, usesMPI().MatchString(s.source)
 	switch {
 	case tasks == 1 || size.nodes == 1 && steps == nil && !isMPI:
 		for i, name := range []string{"SLURM_NTASKS", "SLURM_CPUS_PER_TASK"} { // sortie asks for one task with all the CPUs

@@ -4,23 +4,23 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/text"
 )
 
 // This file has what several kinds of source have in common.
 
 var (
-	machineName = regexp.MustCompile(`^(n1|n2d?|e2)-(standard|highmem|highcpu)-(\d{1,3})$`)
+	machineName = text.Pattern(`^(n1|n2d?|e2)-(standard|highmem|highcpu)-(\d{1,3})$`)
 	gpuAffixes  = strings.NewReplacer("NVIDIA-", "", "TESLA-", "", "H100-MEGA-80GB", "H100-MEGA", "H100-80GB", "H100", "-141GB", "")
 )
 
 // setSize gives the CPUs and memory of a Google machine type, which hold on every target.
 func setSize(resources *mapping, machine string) {
-	if m := machineName.FindStringSubmatch(machine); m != nil {
+	if m := machineName().FindStringSubmatch(machine); m != nil {
 		each := map[string]int{"standard": 4096, "highmem": 8192, "highcpu": 1024}
 		if m[1] == "n1" {
 			each = map[string]int{"standard": 3840, "highmem": 6656, "highcpu": 921}
@@ -90,13 +90,13 @@ func commandLines(script string) (commands []string) {
 }
 
 var (
-	stopsAtFailure = regexp.MustCompile(`^set\s+(-\w*e|-o errexit)`)
-	errexitFlag    = regexp.MustCompile(`\s-\w*e`)
+	stopsAtFailure = text.Pattern(`^set\s+(-\w*e|-o errexit)`)
+	errexitFlag    = text.Pattern(`\s-\w*e`)
 )
 
 // lenient lets a script go on after a command fails, as the launcher that it was written for did.
 func lenient(script string) string {
-	if commands := commandLines(script); len(commands) < 2 || stopsAtFailure.MatchString(commands[0]) {
+	if commands := commandLines(script); len(commands) < 2 || stopsAtFailure().MatchString(commands[0]) {
 		return script
 	}
 	return "set +e # as before, a command that fails does not end the script\n" + script

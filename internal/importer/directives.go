@@ -2,9 +2,10 @@ package importer
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sortie/sortie/internal/text"
 )
 
 var (
@@ -21,10 +22,10 @@ var (
 		"tasks-per-node": "ntasks-per-node", "tasks": "ntasks", "cpus": "cpus-per-task",
 	}
 
-	directiveWord = regexp.MustCompile(`(?:"[^"]*"|'[^']*'|[^\s#])+|#.*`)
-	quoted        = regexp.MustCompile(`"([^"]*)"|'([^']*)'`)
-	optionWord    = regexp.MustCompile(`^(?:--([\w-]+)=?|-([A-Za-z])=?)(.*)$`)
-	shellName     = regexp.MustCompile(`^#!.*\b(ba|da|k|z)?sh\b`)
+	directiveWord = text.Pattern(`(?:"[^"]*"|'[^']*'|[^\s#])+|#.*`)
+	quoted        = text.Pattern(`"([^"]*)"|'([^']*)'`)
+	optionWord    = text.Pattern(`^(?:--([\w-]+)=?|-([A-Za-z])=?)(.*)$`)
+	shellName     = text.Pattern(`^#!.*\b(ba|da|k|z)?sh\b`)
 )
 
 // isBatchScript reports whether an #SBATCH line comes before the first command.
@@ -48,10 +49,10 @@ func (c *conversion) readDirectives(source string) (options *value, body string)
 		rest, isDirective := strings.CutPrefix(strings.ReplaceAll(trimmed, "\u00a0", " "), "#SBATCH")
 		switch rest = strings.TrimSpace(rest); {
 		case i == 0 && strings.HasPrefix(line, "#!"):
-			if lines[i] = ""; !shellName.MatchString(line) {
+			if lines[i] = ""; !shellName().MatchString(line) {
 				c.lose(1, "the script itself, which is for %s and not for bash: keep it in the project, and name it as the command", line[2:])
 				defer func() { body = "" }()
-			} else if errexitFlag.MatchString(line) {
+			} else if errexitFlag().MatchString(line) {
 				lines[i] = "set -e"
 			}
 		case !isDirective:
@@ -73,13 +74,13 @@ func (c *conversion) readDirectives(source string) (options *value, body string)
 // addOptions reads one line's options. As in sbatch, the last of a name wins.
 func (v *value) addOptions(line int, given string) {
 	var open *value // an option whose value may be the next word
-	for _, word := range directiveWord.FindAllString(given, -1) {
+	for _, word := range directiveWord().FindAllString(given, -1) {
 		if word[0] == '#' {
 			break
 		}
-		m := optionWord.FindStringSubmatch(word)
+		m := optionWord().FindStringSubmatch(word)
 		if m == nil && open != nil {
-			open.scalar, open = quoted.ReplaceAllString(word, "$1$2"), nil
+			open.scalar, open = quoted().ReplaceAllString(word, "$1$2"), nil
 			continue
 		}
 		if m == nil {
@@ -87,7 +88,7 @@ func (v *value) addOptions(line int, given string) {
 			continue
 		}
 		name := longName(m[1] + m[2])
-		option := &value{c: v.c, key: name, path: "--" + name, line: line, scalar: quoted.ReplaceAllString(m[3], "$1$2")}
+		option := &value{c: v.c, key: name, path: "--" + name, line: line, scalar: quoted().ReplaceAllString(m[3], "$1$2")}
 		if len(name) == 1 {
 			option.path = "-" + name
 		}

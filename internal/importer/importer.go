@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -75,8 +74,8 @@ func Import(name string, data []byte, command []string) (*Result, error) {
 }
 
 var (
-	knownKeys = regexp.MustCompile(`(?m)^\W*(trainingInput|training_input|available_node_types|cluster_name|resources|run)"?\s*:|^\s*#SBATCH`)
-	heredoc   = regexp.MustCompile(`(?m)^[^#\n]*\b(cat|sbatch|tee|envsubst)\b.*<<-?\s*\\?['"]?\w`)
+	knownKeys = text.Pattern(`(?m)^\W*(trainingInput|training_input|available_node_types|cluster_name|resources|run)"?\s*:|^\s*#SBATCH`)
+	heredoc   = text.Pattern(`(?m)^[^#\n]*\b(cat|sbatch|tee|envsubst)\b.*<<-?\s*\\?['"]?\w`)
 )
 
 // convert tells the kind of file by its content, and returns what it read.
@@ -95,9 +94,9 @@ func (c *conversion) convert(source string) (*value, error) {
 		return nil, problem.Errorf("unknown-kind", "%s is already a job file", c.file).WithFix("try it with `sortie check %s`", text.Quote(c.file))
 	case root.has("run", "setup", "file_mounts", "num_nodes") || root.get("resources").has("accelerators", "cloud", "infra", "cpus", "instance_type"):
 		c.fromSkyPilot(root)
-	case heredoc.MatchString(source) && knownKeys.MatchString(source):
+	case heredoc().MatchString(source) && knownKeys().MatchString(source):
 		return nil, launchScript(c.file, source)
-	case err != nil && knownKeys.MatchString(source):
+	case err != nil && knownKeys().MatchString(source):
 		return nil, err
 	default:
 		return nil, problem.Errorf("unknown-kind", "%s is not a kind of file that sortie can import", c.file).
@@ -113,7 +112,7 @@ const (
 
 func launchScript(name, source string) error {
 	const fix = "save the lines of its here-document as a file of their own"
-	names := variable.FindAllString(source[heredoc.FindStringIndex(source)[0]:], -1)
+	names := variable().FindAllString(source[heredoc().FindStringIndex(source)[0]:], -1)
 	if names == nil {
 		return problem.Errorf("unknown-kind", "%s is a script that writes the file to import", name).WithFix(fix)
 	}

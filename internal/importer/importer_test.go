@@ -51,7 +51,7 @@ func TestWholeFilesHoweverTheyAreSaved(t *testing.T) {
 		wide, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+source)))
 		forms := map[string]string{
 			"clean": source, "BOM and CRLF": "\ufeff" + strings.ReplaceAll(source, "\n", "\r\n"), "UTF-16": string(wide), "no last newline": strings.TrimSpace(source),
-			"tabs": strings.ReplaceAll(indentation.ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "  ", "\t") }), "\n#SBATCH ", "\n#SBATCH\t"),
+			"tabs": strings.ReplaceAll(indentation().ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "  ", "\t") }), "\n#SBATCH ", "\n#SBATCH\t"),
 		}
 		for form, saved := range forms {
 			r := mustImport(t, saved)

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/spec"
+	"github.com/sortie/sortie/internal/text"
 )
 
 // A mapping is a part of the job file. It is written here and not by the YAML
@@ -69,11 +69,11 @@ func (m *mapping) at(key string) *mapping {
 	return child
 }
 
-var notInName = regexp.MustCompile(`[^A-Za-z0-9]+`)
+var notInName = text.Pattern(`[^A-Za-z0-9]+`)
 
 // freeName makes of s a name for a role or an input that m does not have yet.
 func (m *mapping) freeName(s, otherwise string) string {
-	base := strings.ToLower(strings.TrimLeft(strings.TrimRight(notInName.ReplaceAllString(s, "_"), "_"), "_0123456789"))
+	base := strings.ToLower(strings.TrimLeft(strings.TrimRight(notInName().ReplaceAllString(s, "_"), "_"), "_0123456789"))
 	if base == "" || len(base) > 32 || base == "ray" || base == "build" { // sortie's own logs have these two
 		base = otherwise
 	}
@@ -112,19 +112,19 @@ func (m *mapping) render() (yaml string, owners []*entry) {
 }
 
 var (
-	plainScalar = regexp.MustCompile(`^[\w./$][ -~]*$|^-\d+$`)
-	notPlain    = regexp.MustCompile(`: | #|[: ]$|^(?i:null)$`)
-	plainInList = regexp.MustCompile(`^[\w./+-]+$`)
-	lineStart   = regexp.MustCompile(`(?m)^(.)`)
+	plainScalar = text.Pattern(`^[\w./$][ -~]*$|^-\d+$`)
+	notPlain    = text.Pattern(`: | #|[: ]$|^(?i:null)$`)
+	plainInList = text.Pattern(`^[\w./+-]+$`)
+	lineStart   = text.Pattern(`(?m)^(.)`)
 )
 
-func indent(lines string) string { return lineStart.ReplaceAllString(lines, "  $1") }
+func indent(lines string) string { return lineStart().ReplaceAllString(lines, "  $1") }
 
 func isUnprintable(r rune) bool { return !strconv.IsPrint(r) }
 
 func oneLine(s string) string {
 	switch {
-	case plainScalar.MatchString(s) && !notPlain.MatchString(s):
+	case plainScalar().MatchString(s) && !notPlain().MatchString(s):
 		return s
 	case strings.ContainsFunc(s, isUnprintable):
 		return strconv.Quote(s) // YAML has all of Go's escapes
@@ -141,7 +141,7 @@ func scalar(s string) string {
 }
 
 func list(items []string) string {
-	if !slices.ContainsFunc(items, func(s string) bool { return !plainInList.MatchString(s) || oneLine(s) != s }) {
+	if !slices.ContainsFunc(items, func(s string) bool { return !plainInList().MatchString(s) || oneLine(s) != s }) {
 		return " [" + strings.Join(items, ", ") + "]\n"
 	}
 	var b strings.Builder

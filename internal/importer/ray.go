@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -175,14 +174,14 @@ func tpuOfTopology(chips *value) string {
 	return fmt.Sprint(generation, "-", 2*x*y*z)
 }
 
-var changesFolder = regexp.MustCompile(`(^|[\s;&])cd\s`)
+var changesFolder = text.Pattern(`(^|[\s;&])cd\s`)
 
 // raySteps keeps a step's cd to itself, since Ray gave each a shell of its own.
 func raySteps(commands *value) (steps []string) {
 	for _, step := range commands.literals() {
 		switch step = strings.TrimSpace(step); {
 		case step == "":
-		case !changesFolder.MatchString(step):
+		case !changesFolder().MatchString(step):
 			steps = append(steps, step)
 		case strings.ContainsAny(step, "#\n("):
 			steps = append(steps, "(\n"+step+"\n)")

@@ -3,12 +3,12 @@ package importer
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/units"
 )
 
@@ -24,7 +24,7 @@ func (c *conversion) fromSbatch(source string) *value {
 	c.kind, c.target = "an sbatch script", []string{"cluster", "--kind", plan.Slurm, "--host", "HOST"}
 	options, body := c.readDirectives(source)
 	b := &batch{conversion: c, options: options}
-	if name := options.get("job-name"); variable.MatchString(name.literal()) {
+	if name := options.get("job-name"); variable().MatchString(name.literal()) {
 		name.drop("it has an unexpanded variable")
 	} else {
 		c.job.set("name", name.text())
@@ -64,12 +64,12 @@ func (b *batch) passOn(names ...string) {
 	}
 }
 
-var slurmTime = regexp.MustCompile(`^(?:(\d{1,4})-)?(\d{1,7})(?::(\d{1,4}))?(?::(\d{1,4}))?$`)
+var slurmTime = text.Pattern(`^(?:(\d{1,4})-)?(\d{1,7})(?::(\d{1,4}))?(?::(\d{1,4}))?$`)
 
 // readTime reads M, M:S, H:M:S, D-H, D-H:M and D-H:M:S.
 func (b *batch) readTime() {
 	total := 0
-	if m := slurmTime.FindStringSubmatch(b.options.get("time").text()); m != nil {
+	if m := slurmTime().FindStringSubmatch(b.options.get("time").text()); m != nil {
 		sizes := []int{86400, 3600, 60, 1}
 		if m[1] == "" && m[4] == "" {
 			sizes = []int{0, 60, 1, 0}
@@ -162,7 +162,7 @@ func (b *batch) readResources(s shape) {
 	}
 }
 
-var arrayPart = regexp.MustCompile(`^(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?$`)
+var arrayPart = text.Pattern(`^(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?$`)
 
 // readArray makes a sweep with a trial for each index.
 func (b *batch) readArray() {
@@ -173,7 +173,7 @@ func (b *batch) readArray() {
 	given, parallel, _ := strings.Cut(array.text(), "%")
 	var indexes []int
 	for part := range strings.SplitSeq(strings.Trim(given, "[]"), ",") {
-		m := arrayPart.FindStringSubmatch(part)
+		m := arrayPart().FindStringSubmatch(part)
 		if m == nil || m[2] != "" && atoi(m[2]) < atoi(m[1]) {
 			array.drop("this is not a list of indexes")
 			return

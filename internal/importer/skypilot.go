@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/text"
 )
 
 func (c *conversion) fromSkyPilot(root *value) {
@@ -40,8 +40,8 @@ func (c *conversion) fromSkyPilot(root *value) {
 	}
 	// SkyPilot fills the task's own variables into these paths.
 	filled := func(v *value) string {
-		s := variable.ReplaceAllStringFunc(v.literal(), func(name string) string { return cmp.Or(envs[strings.Trim(name, "${}")], name) })
-		if variable.MatchString(s) {
+		s := variable().ReplaceAllStringFunc(v.literal(), func(name string) string { return cmp.Or(envs[strings.Trim(name, "${}")], name) })
+		if variable().MatchString(s) {
 			v.text()
 		}
 		return s
@@ -144,7 +144,7 @@ func (c *conversion) readSkyAccelerators(resources *mapping, given *value) (coun
 	return cmp.Or(strings.Trim(count, " +"), "1")
 }
 
-var skyVariable = regexp.MustCompile(`\bSKY(PILOT)?_[A-Z_]+`)
+var skyVariable = text.Pattern(`\bSKY(PILOT)?_[A-Z_]+`)
 
 // skyScript gives a script those of SkyPilot's variables that it mentions.
 func (c *conversion) skyScript(from *value, gpus string) string {
@@ -154,7 +154,7 @@ func (c *conversion) skyScript(from *value, gpus string) string {
 	}
 	body := strings.Join(from.literals(), "\n")
 	var lines []string
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(skyVariable.FindAllString(body, -1)))) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(skyVariable().FindAllString(body, -1)))) {
 		_, short, _ := strings.Cut(name, "_")
 		if value, ok := own[strings.TrimPrefix(short, "SETUP_")]; ok {
 			lines = append(lines, "export "+name+`="`+value+`"`)

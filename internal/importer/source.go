@@ -1,12 +1,12 @@
 package importer
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/yamlfile"
 )
 
@@ -25,12 +25,12 @@ type value struct {
 	seen, read bool
 }
 
-var indentation = regexp.MustCompile(`(?m)^[ \t]+`)
+var indentation = text.Pattern(`(?m)^[ \t]+`)
 
 func (c *conversion) parseYAML(source string) (*value, error) {
 	file, err := yamlfile.Parse(c.file, []byte(source))
 	for width := 2; err != nil && width <= 8 && strings.Contains(source, "\t"); width *= 2 { // YAML forbids tabs, and editors insert them
-		spaced := indentation.ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "\t", strings.Repeat(" ", width)) })
+		spaced := indentation().ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "\t", strings.Repeat(" ", width)) })
 		if retried, retryErr := yamlfile.Parse(c.file, []byte(spaced)); retryErr == nil {
 			file, err = retried, nil
 		}
@@ -117,12 +117,12 @@ func (v *value) literals() (all []string) {
 	return all
 }
 
-var variable = regexp.MustCompile(`\$\{[A-Za-z_][^}\n]*\}|\$[A-Z_][A-Z0-9_]+\b`)
+var variable = text.Pattern(`\$\{[A-Za-z_][^}\n]*\}|\$[A-Z_][A-Z0-9_]+\b`)
 
 // text reads a scalar whose value is needed now.
 func (v *value) text() string {
 	s := strings.TrimSpace(v.literal())
-	if name := variable.FindString(s); name != "" {
+	if name := variable().FindString(s); name != "" {
 		v.c.errors.Add(problem.Errorf(problemUnexpanded, "%s:%d: %s has the unexpanded variable %s", v.c.file, v.line, v.path, name).WithFix(expandFirst))
 	}
 	return s
@@ -156,7 +156,7 @@ func (v *value) skip() {
 func (v *value) drop(why string) {
 	if v.skip(); v != nil && !v.isEmpty() {
 		what := v.path
-		if shown := []rune(strings.TrimSpace(v.scalar)); len(shown) > 0 && len(shown) <= 60 && !secretKey.MatchString(v.path) {
+		if shown := []rune(strings.TrimSpace(v.scalar)); len(shown) > 0 && len(shown) <= 60 && !secretKey().MatchString(v.path) {
 			what += " (" + string(shown) + ")"
 		}
 		v.c.lose(v.line, "%s: %s", what, why)
@@ -170,7 +170,7 @@ func (v *value) dropAll(why string, keys ...string) {
 }
 
 // secretKey matches the keys whose values must not be copied into a comment.
-var secretKey = regexp.MustCompile(`(?i)secret|passw|token|key|credential`)
+var secretKey = text.Pattern(`(?i)secret|passw|token|key|credential`)
 
 // isEmpty is false for a switch of sbatch, which says something by being there.
 func (v *value) isEmpty() bool {

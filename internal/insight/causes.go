@@ -68,7 +68,7 @@ func emptyVariable(c Case, d *diagnose.Diagnosis) {
 }
 
 // inWorkspace matches the start of a path in a node's copy of the project.
-var inWorkspace = regexp.MustCompile(`(/[\w.-]+)*/sortie-\w{12}(\.\d+)?-\d+/work/`)
+var inWorkspace = text.Pattern(`(/[\w.-]+)*/sortie-\w{12}(\.\d+)?-\d+/work/`)
 
 // leftOut explains a file that the project has here, and that the run lacked.
 func (c Case) leftOut(name string, d *diagnose.Diagnosis) bool {
@@ -99,7 +99,7 @@ func (c Case) leftOut(name string, d *diagnose.Diagnosis) bool {
 }
 
 func missingFile(c Case, d *diagnose.Diagnosis) {
-	name := inWorkspace.ReplaceAllString(d.Values["path"], "")
+	name := inWorkspace().ReplaceAllString(d.Values["path"], "")
 	role, _ := c.role(d)
 	switch _, err := os.Stat(name); {
 	case name == "":

@@ -36,7 +36,7 @@ func (c Case) Explain(d diagnose.Diagnosis) diagnose.Diagnosis {
 		add(c, &d)
 	}
 	for i := range d.Evidence { // the node's copy of the project is gone, and the user's own is at hand
-		d.Evidence[i].Text = inWorkspace.ReplaceAllString(d.Evidence[i].Text, "")
+		d.Evidence[i].Text = inWorkspace().ReplaceAllString(d.Evidence[i].Text, "")
 	}
 	if d.Kind == diagnose.Exception && c.Plan.Target.Kind == plan.Local {
 		d.Fix, _, _ = strings.Cut(d.Fix, "; `sortie run --on local`")

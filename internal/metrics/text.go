@@ -6,10 +6,11 @@ import (
 	"encoding/json"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/sortie/sortie/internal/text"
 )
 
 // wholeLines calls each for the lines that have ended, and returns their length.
@@ -24,13 +25,13 @@ func wholeLines(data []byte, each func(line string)) (used int) {
 }
 
 // Python writes these into JSON, which has no such words.
-var bareWord = regexp.MustCompile(`([:\[,]\s*)(NaN|-?Infinity)\b`)
+var bareWord = text.Pattern(`([:\[,]\s*)(NaN|-?Infinity)\b`)
 
 func unmarshal(text string, into any) error {
 	if err := json.Unmarshal([]byte(text), into); err == nil {
 		return nil
 	}
-	return json.Unmarshal([]byte(bareWord.ReplaceAllString(text, `$1"$2"`)), into)
+	return json.Unmarshal([]byte(bareWord().ReplaceAllString(text, `$1"$2"`)), into)
 }
 
 func numberOf(value any) (float64, bool) {

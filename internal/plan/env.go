@@ -1,13 +1,12 @@
 package plan
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/sortie/sortie/internal/text"
 )
 
-var reference = regexp.MustCompile(`\$\$|\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
+var reference = text.Pattern(`\$\$|\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
 
 // Literal makes a variable whose value does not expand.
 func Literal(name, value string) Env {
@@ -19,7 +18,7 @@ func Literal(name, value string) Env {
 func (e Env) Expand(literal, variable func(string) string) string {
 	var b strings.Builder
 	value, done := string(e.Value), 0
-	for _, at := range reference.FindAllStringIndex(value, -1) {
+	for _, at := range reference().FindAllStringIndex(value, -1) {
 		b.WriteString(literal(value[done:at[0]]))
 		if match := value[at[0]:at[1]]; match == "$$" {
 			b.WriteString(literal("$"))

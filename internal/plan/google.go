@@ -2,10 +2,11 @@ package plan
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/sortie/sortie/internal/text"
 )
 
 // Google holds a target's settings for Google Cloud. Any kind may have an Endpoint, for its gs:// inputs.
@@ -77,12 +78,12 @@ func (p *Plan) WantsTPUs() bool {
 	return slices.ContainsFunc(p.Roles, func(r Role) bool { return r.Resources.TPU != "" })
 }
 
-var tpuType = regexp.MustCompile(`^(v\w+)-(\d+)$`)
+var tpuType = text.Pattern(`^(v\w+)-(\d+)$`)
 
 // TPUShape returns the generation of the role's TPU slice, its hosts, and the chips on each.
 // A role with no TPU has one host.
 func (r Resources) TPUShape() (generation string, hosts, chips int) {
-	m := tpuType.FindStringSubmatch(r.TPU)
+	m := tpuType().FindStringSubmatch(r.TPU)
 	if m == nil {
 		return "", 1, 0
 	}

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,11 +38,11 @@ type Param struct {
 	Whole  bool     `json:"whole,omitempty"`
 }
 
-var notInName = regexp.MustCompile(`[^A-Z0-9]`)
+var notInName = text.Pattern(`[^A-Z0-9]`)
 
 // Variable returns the name of the variable that holds a trial's value.
 func (p Param) Variable() string {
-	return "SORTIE_PARAM_" + notInName.ReplaceAllString(strings.ToUpper(p.Name), "_")
+	return "SORTIE_PARAM_" + notInName().ReplaceAllString(strings.ToUpper(p.Name), "_")
 }
 
 // Workers is how many trials may run at once; 1 for a plain run. Unless the
@@ -87,10 +86,10 @@ func SplitID(id string) (run string, trial int) {
 // IsTrial reports whether the plan is of one trial of a sweep.
 func (p *Plan) IsTrial() bool { _, trial := SplitID(p.ID); return trial > 0 }
 
-var takesOwnValues = regexp.MustCompile(`\$\{?([@*1]|SORTIE_PARAM_)`)
+var takesOwnValues = text.Pattern(`\$\{?([@*1]|SORTIE_PARAM_)`)
 
 // TakesOwnValues reports whether a script says itself where a trial's values go.
-func (c Command) TakesOwnValues() bool { return takesOwnValues.MatchString(string(c.Script)) }
+func (c Command) TakesOwnValues() bool { return takesOwnValues().MatchString(string(c.Script)) }
 
 // IsOneLine reports whether a script is, once its continued lines are joined.
 func (c Command) IsOneLine() bool {

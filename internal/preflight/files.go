@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,13 +13,14 @@ import (
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/scan"
 	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/yamlfile"
 )
 
 var (
-	interpreter = regexp.MustCompile(`^(python[\d.]*|torchrun|Rscript|julia|node|perl|ruby|bash|sh|zsh|source|\.)$`)
-	shellName   = regexp.MustCompile(`^(bash|sh|zsh|source|\.)$`)
-	scriptName  = regexp.MustCompile(`(?i)\.(py|sh|bash|r|jl|js|pl|rb)$`)
+	interpreter = text.Pattern(`^(python[\d.]*|torchrun|Rscript|julia|node|perl|ruby|bash|sh|zsh|source|\.)$`)
+	shellName   = text.Pattern(`^(bash|sh|zsh|source|\.)$`)
+	scriptName  = text.Pattern(`(?i)\.(py|sh|bash|r|jl|js|pl|rb)$`)
 )
 
 // scriptOf returns the file that a call runs, and whether it runs it directly.
@@ -29,17 +29,17 @@ func scriptOf(c call) (name string, direct bool) {
 	if strings.Contains(program, "/") && !path.IsAbs(program) {
 		return program, true
 	}
-	if program == "" || !interpreter.MatchString(path.Base(program)) {
+	if program == "" || !interpreter().MatchString(path.Base(program)) {
 		return "", false
 	}
 	for i, w := range c.words[1:] {
 		isFlag := strings.HasPrefix(w.text, "-")
 		switch {
 		case !w.fixed && !isFlag, w.text == "-", isFlag && !strings.HasPrefix(w.text, "--") && strings.ContainsAny(w.text[1:], "cm"),
-			w.text == "-e" && !shellName.MatchString(path.Base(program)), w.text == "--module":
+			w.text == "-e" && !shellName().MatchString(path.Base(program)), w.text == "--module":
 			return "", false // the program is not in a file, or not in a known one
 		case isFlag:
-		case i == 0 || scriptName.MatchString(w.text):
+		case i == 0 || scriptName().MatchString(w.text):
 			return w.text, false
 		}
 	}
@@ -63,7 +63,7 @@ func reviewFiles(tree *scan.Tree, c call, sure bool) problem.List {
 	case !filepath.IsLocal(name):
 		fault = problem.Errorf("file-not-found", "%s is outside the project, %s, and is not sent", given, tree.Dir).
 			WithFix("run sortie from a folder that holds it, or set `workdir:`")
-	case statErr != nil && !strings.Contains(given, "/") && (c.name() == "source" || c.name() == ".") && !scriptName.MatchString(given):
+	case statErr != nil && !strings.Contains(given, "/") && (c.name() == "source" || c.name() == ".") && !scriptName().MatchString(given):
 		return nil // `source activate` is looked for on the PATH
 	case statErr != nil:
 		fault = problem.Errorf("file-not-found", "the project, %s, has no %s", tree.Dir, given).WithFix("a job starts in a copy of that folder; give the script's path from there")
@@ -78,7 +78,7 @@ func reviewFiles(tree *scan.Tree, c call, sure bool) problem.List {
 	case why != "":
 		fault = problem.Errorf("file-not-found", "%s is not sent: %s", given, why).WithFix("add a line `!%s` to .sortieignore", name)
 	case info.Mode().IsRegular():
-		return reviewContent(tree, name, direct, shellName.MatchString(path.Base(c.name())), sure)
+		return reviewContent(tree, name, direct, shellName().MatchString(path.Base(c.name())), sure)
 	default:
 		return nil
 	}

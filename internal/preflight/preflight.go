@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/scan"
 	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/text"
 )
 
 // A role is a plan's role with its scripts parsed.
@@ -46,7 +46,7 @@ func parseRole(r *plan.Role) role {
 	return parsed
 }
 
-var pythonName = regexp.MustCompile(`^python[\d.]*$`)
+var pythonName = text.Pattern(`^python[\d.]*$`)
 
 // programs lists what to look up on the role's PATH.
 func (r role) programs() []string {
@@ -108,7 +108,7 @@ func (r role) pythonNote(found target.Probed) string {
 		return "programs are the image's, which " + found.Engine + " will run"
 	}
 	name := "python"
-	if i := slices.IndexFunc(r.run.calls, func(c call) bool { return pythonName.MatchString(path.Base(unwrap(c).name())) }); i >= 0 {
+	if i := slices.IndexFunc(r.run.calls, func(c call) bool { return pythonName().MatchString(path.Base(unwrap(c).name())) }); i >= 0 {
 		name = unwrap(r.run.calls[i]).name()
 	} else if found.Paths[name] == "" {
 		name = "python3"
@@ -123,7 +123,7 @@ func (r role) pythonNote(found target.Probed) string {
 	}
 }
 
-var assignment = regexp.MustCompile(`^\w+=`)
+var assignment = text.Pattern(`^\w+=`)
 
 // harmless are the commands that make no files and leave the PATH and the folder alone.
 var harmless = []string{"echo", "printf", "set", "sleep", "true", ":", "date", "hostname", "pwd", "ls", "nvidia-smi", "mkdir"}
@@ -133,7 +133,7 @@ var harmless = []string{"echo", "printf", "set", "sleep", "true", ":", "date", "
 func (r role) reviewCalls(p *plan.Plan, tree *scan.Tree, found target.Probed) (problems problem.List) {
 	untouched, moved := true, false
 	var sets []string
-	if words := r.Command.Words; len(words) > 0 && assignment.MatchString(string(words[0])) {
+	if words := r.Command.Words; len(words) > 0 && assignment().MatchString(string(words[0])) {
 		problems.Add(problem.Errorf("command-not-found", "%s would be run as a program, since a list of words has no shell", words[0]).WithFix("pass it with --env, or under `envs`"))
 	}
 	for i, s := range append(slices.Clone(r.steps), r.run) {
@@ -178,7 +178,7 @@ func reviewProgram(p *plan.Plan, name string, found target.Probed, inShell bool)
 	}
 	missing := problem.Errorf("command-not-found", "%s is not on the job's PATH on %s", name, p.Target.Name).
 		WithFix("install it there, or activate the environment that has it in the target's or the job's `setup`; a file in the project is run as ./%s", name)
-	if pythonName.MatchString(name) {
+	if pythonName().MatchString(name) {
 		missing.Fix = "activate an environment in the target's or the job's `setup`"
 		if p.Target.Kind == plan.Local {
 			missing.Fix = "activate your environment"

@@ -1,7 +1,6 @@
 package preflight
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,16 +9,17 @@ import (
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/runner/rendezvous"
 	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/text"
 )
 
 // ambient matches what a shell or a scheduler sets, and a check cannot see.
-var ambient = regexp.MustCompile(`^(SLURMD?_\w+|BASH\w*|CUDA_VISIBLE_DEVICES|TMPDIR|HOSTNAME|RANDOM|SECONDS|LINENO|P?PID|E?UID|IFS|PIPESTATUS|` +
+var ambient = text.Pattern(`^(SLURMD?_\w+|BASH\w*|CUDA_VISIBLE_DEVICES|TMPDIR|HOSTNAME|RANDOM|SECONDS|LINENO|P?PID|E?UID|IFS|PIPESTATUS|` +
 	`REPLY|OPTARG|OPTIND|OSTYPE|SHLVL|EPOCH\w+|(OLD)?PWD|_|HOME|USER|PATH|SHELL|LD_LIBRARY_PATH|PYTHONPATH|SORTIE_OUTPUT|SORTIE_METRICS|SORTIE_GIT_COMMIT|` +
 	`DISPLAY|VIRTUAL_ENV|CONDA_PREFIX|SSL_CERT_FILE|CLUSTER_SPEC|CLOUD_ML_\w+)$`)
 
 var (
-	bareReference = regexp.MustCompile(`\$\{?([A-Za-z_]\w*)\}?$`)
-	flagWithValue = regexp.MustCompile(`^--?[\w.-]+=$`)
+	bareReference = text.Pattern(`\$\{?([A-Za-z_]\w*)\}?$`)
+	flagWithValue = text.Pattern(`^--?[\w.-]+=$`)
 )
 
 // reviewVariables warns of a $NAME that will be empty, and of a --flag= that will be.
@@ -31,7 +31,7 @@ func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems probl
 		found.Variables = nil
 	}
 	known := r.knownVariables(p, found)
-	undefined := func(name string) bool { _, ok := known[name]; return !ok && !opaque && !ambient.MatchString(name) }
+	undefined := func(name string) bool { _, ok := known[name]; return !ok && !opaque && !ambient().MatchString(name) }
 	problems.Add(reviewEnvs(slices.Concat(p.Target.Setup.Envs, r.Setup.Envs))...)
 
 	var reads []string
@@ -50,11 +50,11 @@ func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems probl
 
 	for _, c := range r.run.calls {
 		for _, w := range c.words {
-			hasValue := slices.ContainsFunc(w.variables, func(name string) bool { return known[name] || opaque || ambient.MatchString(name) || name[0] < 'A' })
-			if flagWithValue.MatchString(w.text) && !hasValue {
+			hasValue := slices.ContainsFunc(w.variables, func(name string) bool { return known[name] || opaque || ambient().MatchString(name) || name[0] < 'A' })
+			if flagWithValue().MatchString(w.text) && !hasValue {
 				problems.Add(problem.Warnf("empty-flag", "%s gets an empty value", w.text).WithFix("give it one; a variable that is not set leaves it empty"))
 			}
-			if m := bareReference.FindString(w.text); r.Command.Script == "" && m != "" && (m == w.text || flagWithValue.MatchString(strings.TrimSuffix(w.text, m))) {
+			if m := bareReference().FindString(w.text); r.Command.Script == "" && m != "" && (m == w.text || flagWithValue().MatchString(strings.TrimSuffix(w.text, m))) {
 				problems.Add(problem.Warnf("undefined-variable", "%s reaches the program as it is, since a list of words is run with no shell", m).
 					WithFix("to expand it, give the whole command as one quoted word, or as a line after `run:`"))
 			}
@@ -63,19 +63,19 @@ func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems probl
 	return problems
 }
 
-var unexpanded = regexp.MustCompile(`\$\{?([A-Za-z_]\w*)`)
+var unexpanded = text.Pattern(`\$\{?([A-Za-z_]\w*)`)
 
 // reviewEnvs warns of what looks as if it would expand in a value, and will not.
 func reviewEnvs(envs []plan.Env) (problems problem.List) {
 	for i, env := range envs {
 		env.Expand(func(literal string) string {
-			if m := unexpanded.FindStringSubmatch(literal); m != nil {
+			if m := unexpanded().FindStringSubmatch(literal); m != nil {
 				problems.Add(problem.Warnf("undefined-variable", "in the value of %s, %s stays as it is", env.Name, m[0]).
 					WithFix("write ${%s} to expand it, or $$ for a plain dollar", m[1]))
 			}
 			return ""
 		}, func(name string) string {
-			if slices.IndexFunc(envs, func(e plan.Env) bool { return e.Name == name }) > i && !ambient.MatchString(name) {
+			if slices.IndexFunc(envs, func(e plan.Env) bool { return e.Name == name }) > i && !ambient().MatchString(name) {
 				problems.Add(problem.Warnf("undefined-variable", "%s uses ${%s}, which is set only after it", env.Name, name).WithFix("list %s first under `envs`", name))
 			}
 			return ""

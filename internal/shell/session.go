@@ -81,7 +81,7 @@ func (s Session) writeScript(scratch, dumpFile string) (string, error) {
 	fmt.Fprintf(&b, "exec >&3 2>&3 7>&4 3>&- 4>&-\necho 0 >&7\ncd %s || exit\n", text.Quote(s.Dir))
 	fmt.Fprintf(&b, "sortie_modules=%s\n%s", map[bool]string{true: "yes"}[usesModules], prelude)
 	limits := ""
-	if slices.ContainsFunc(s.Steps, func(step Step) bool { return setsLimits.MatchString(step.Script) }) {
+	if slices.ContainsFunc(s.Steps, func(step Step) bool { return setsLimits().MatchString(step.Script) }) {
 		limits = captureLimits
 	}
 	// Quiet, should a step have left `set -x` on.

@@ -2,7 +2,6 @@ package shell
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/sortie/sortie/internal/plan"
@@ -62,7 +61,7 @@ const (
 		`value=$(ulimit -S -$flag) && printf '; ulimit -S -%s %s' $flag "$value"; done; true)"; `
 )
 
-var setsLimits = regexp.MustCompile(`\b(ulimit|umask)\b`)
+var setsLimits = text.Pattern(`\b(ulimit|umask)\b`)
 
 // WithLimits returns a command line that runs argv with the ulimit and umask that a Session's steps set.
 func WithLimits(env Environ, argv []string) []string {

@@ -3,7 +3,6 @@ package spec
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -206,10 +205,10 @@ func (d *draft) readServices(n yamlfile.Node) {
 	}
 }
 
-var processName = regexp.MustCompile(`^[A-Za-z][\w-]{0,39}$`)
+var processName = text.Pattern(`^[A-Za-z][\w-]{0,39}$`)
 
 func checkProcessName(n yamlfile.Node, name string) {
-	if !processName.MatchString(name) {
+	if !processName().MatchString(name) {
 		n.Fail("this name cannot be part of a variable's", "start with a letter, and use up to 40 letters, digits, - and _")
 	}
 }

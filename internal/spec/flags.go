@@ -2,7 +2,6 @@ package spec
 
 import (
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -128,17 +127,17 @@ func readEnvFile(path string) ([]plan.Env, error) {
 }
 
 var (
-	envLine     = regexp.MustCompile(`^(?:export\s+)?([^=\s]+)\s*=\s*(.*)$`)
-	envValue    = regexp.MustCompile(`^(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^"'].*?|))(?:\s+#.*)?$`)
+	envLine     = text.Pattern(`^(?:export\s+)?([^=\s]+)\s*=\s*(.*)$`)
+	envValue    = text.Pattern(`^(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^"'].*?|))(?:\s+#.*)?$`)
 	quotedQuote = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
 )
 
 func parseEnvLine(line string) (plan.Env, error) {
-	pair := envLine.FindStringSubmatch(line)
+	pair := envLine().FindStringSubmatch(line)
 	if pair == nil {
 		return plan.Env{}, badValue("write NAME=value", "this line sets nothing")
 	}
-	value := envValue.FindStringSubmatch(pair[2])
+	value := envValue().FindStringSubmatch(pair[2])
 	if value == nil {
 		return plan.Env{}, badValue("close the quote at the end of the same line", "the value of %s is only partly in quotes", pair[1])
 	}

@@ -4,7 +4,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -37,10 +36,10 @@ func parseProjectFile(s string) (string, error) {
 	return name, nil
 }
 
-var pythonVersion = regexp.MustCompile(`^\d\.\d+(\.\d+)?$`)
+var pythonVersion = text.Pattern(`^\d\.\d+(\.\d+)?$`)
 
 func parsePython(s string) (string, error) {
-	if !pythonVersion.MatchString(s) {
+	if !pythonVersion().MatchString(s) {
 		return "", badValue("write it as 3.12", "%q is not a version of Python", s)
 	}
 	return s, nil
@@ -70,13 +69,13 @@ func localPath(base, s string) string {
 	return filepath.Join(base, given)
 }
 
-var bucketAddress = regexp.MustCompile(`^gs://[a-z0-9][a-z0-9._-]+(/.*)?$`)
+var bucketAddress = text.Pattern(`^gs://[a-z0-9][a-z0-9._-]+(/.*)?$`)
 
 func (d *draft) readInputs(n yamlfile.Node) {
 	for name, value := range n.Pairs() {
 		checkProcessName(value, name)
 		in := plan.Input{Name: name, Data: yamlfile.As(value, func(s string) (plan.Data, error) {
-			if bucketAddress.MatchString(s) {
+			if bucketAddress().MatchString(s) {
 				return plan.Data{URL: s}, nil
 			}
 			return parseData(d.base, s)

@@ -2,7 +2,6 @@ package spec
 
 import (
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/search"
+	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/yamlfile"
 )
 
@@ -67,7 +67,7 @@ func readSweep(n yamlfile.Node) *plan.Sweep {
 	return s
 }
 
-var paramName = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
+var paramName = text.Pattern(`^[A-Za-z_][\w.-]*$`)
 
 func parseReal(s string) (float64, error) {
 	value, err := strconv.ParseFloat(strings.TrimSpace(s), 64)
@@ -79,7 +79,7 @@ func parseReal(s string) (float64, error) {
 
 func readParam(name string, n yamlfile.Node) plan.Param {
 	p := plan.Param{Name: name}
-	if !paramName.MatchString(name) {
+	if !paramName().MatchString(name) {
 		n.Fail("this cannot be a flag's name", "start with a letter, use letters, digits, -, _ and ., and leave out the leading --")
 	}
 	if !n.IsMapping() {

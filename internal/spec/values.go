@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,18 +60,18 @@ func parseDisk(s string) (int64, error) {
 	return units.ParseSize(s)
 }
 
-var tpuForm = regexp.MustCompile(`^tpu-(v\d+[a-z]*-[1-9]\d{0,4})(?::1)?$`)
+var tpuForm = text.Pattern(`^tpu-(v\d+[a-z]*-[1-9]\d{0,4})(?::1)?$`)
 
-var acceleratorForm = regexp.MustCompile(`^(?:(\d{1,4})\+?|([A-Za-z0-9][\w.-]*?)(?:\s*:\s*(\d{1,4})\+?)?)$`)
+var acceleratorForm = text.Pattern(`^(?:(\d{1,4})\+?|([A-Za-z0-9][\w.-]*?)(?:\s*:\s*(\d{1,4})\+?)?)$`)
 
 // parseAccelerators reads 4, A100, A100:4 or tpu-v2-8.
 func parseAccelerators(s string) (accelerators, error) {
-	m := acceleratorForm.FindStringSubmatch(strings.TrimSpace(s))
+	m := acceleratorForm().FindStringSubmatch(strings.TrimSpace(s))
 	if m == nil || m[1] == "" && m[3] == "" && !strings.ContainsFunc(m[2], unicode.IsLetter) {
 		return accelerators{}, badValue("write a count, a type or both: 4, A100 or A100:4", "%q is not a request for GPUs", s)
 	}
 	if strings.HasPrefix(strings.ToLower(m[2]), "tpu") {
-		tpu := tpuForm.FindStringSubmatch(strings.ToLower(strings.ReplaceAll(s, " ", "")))
+		tpu := tpuForm().FindStringSubmatch(strings.ToLower(strings.ReplaceAll(s, " ", "")))
 		if tpu == nil {
 			return accelerators{}, badValue("write one slice, as tpu-v2-8 or tpu-v5litepod-16; num_nodes counts the slices", "%q is not a request for a TPU", s)
 		}

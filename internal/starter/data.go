@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -45,13 +44,13 @@ func scanApartFromData(ctx context.Context, o scan.Options) (*scan.Tree, []dataF
 }
 
 // writtenName matches folders that a job probably writes into, which an input would forbid.
-var writtenName = regexp.MustCompile(`(?i)^\.|(^|[_-])(out|outputs?|checkpoints?|ckpts?|runs|mlruns|logs?|results?|models?|experiments?|cache|wandb|build|dist)([_-]|$)`)
+var writtenName = text.Pattern(`(?i)^\.|(^|[_-])(out|outputs?|checkpoints?|ckpts?|runs|mlruns|logs?|results?|models?|experiments?|cache|wandb|build|dist)([_-]|$)`)
 
 // whyData says why a name at the top of the project should be an input, or returns "".
 func whyData(tree *scan.Tree, name string) string {
 	entries, _ := os.ReadDir(filepath.Join(tree.Dir, name)) // a file has none
 	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return strings.HasPrefix(e.Name(), ".") || e.Name() == "__pycache__" })
-	if len(entries) == 0 || writtenName.MatchString(name) { // an empty data folder awaits a download
+	if len(entries) == 0 || writtenName().MatchString(name) { // an empty data folder awaits a download
 		return ""
 	}
 	var bytes int64
@@ -78,12 +77,12 @@ func whyData(tree *scan.Tree, name string) string {
 	return ""
 }
 
-var unfitForName = regexp.MustCompile(`[^a-z0-9]+`)
+var unfitForName = text.Pattern(`[^a-z0-9]+`)
 
 func (f *File) setInputs(folders []dataFolder) {
 	for _, folder := range folders {
 		// An input's name becomes part of a variable's.
-		stem := strings.Trim(unfitForName.ReplaceAllString(strings.ToLower(folder.name), "_"), "_")
+		stem := strings.Trim(unfitForName().ReplaceAllString(strings.ToLower(folder.name), "_"), "_")
 		if stem == "" || stem[0] < 'a' || len(stem) > 32 {
 			stem = "data"
 		}

@@ -2,7 +2,6 @@ package starter
 
 import (
 	"path"
-	"regexp"
 	"strings"
 
 	"github.com/sortie/sortie/internal/problem"
@@ -46,7 +45,7 @@ func (f *File) setRun(p project, e entry) {
 	f.Warnings.Add(problem.Warnf("no-command", "%s", message).WithFix("write the command yourself, as in `run: python3 train.py`"))
 }
 
-var mainGuard = regexp.MustCompile(`(?m)^if\b.*['"]__main__['"]`)
+var mainGuard = text.Pattern(`(?m)^if\b.*['"]__main__['"]`)
 
 // findEntry goes from the surest sign to the weakest, and takes one only if a single file shows it.
 func (p project) findEntry() entry {
@@ -63,7 +62,7 @@ func (p project) findEntry() entry {
 		func(name string) bool { return path.Base(name) == "train.py" && p.moduleOf(name) != "" },
 		func(name string) bool { return path.Base(name) == "__main__.py" && p.moduleOf(name) != "" },
 		func(name string) bool { return isTopScript(name) && strings.HasPrefix(name, "train") },
-		func(name string) bool { return isTopScript(name) && mainGuard.MatchString(p.read(name)) },
+		func(name string) bool { return isTopScript(name) && mainGuard().MatchString(p.read(name)) },
 		isTopScript,
 	} {
 		if names := p.filter(shows); len(names) == 1 {
@@ -73,17 +72,17 @@ func (p project) findEntry() entry {
 	return entry{}
 }
 
-var toolingName = regexp.MustCompile(`^(\.|test_|(setup|install|conftest|noxfile|__init__)\.)|_test\.`)
+var toolingName = text.Pattern(`^(\.|test_|(setup|install|conftest|noxfile|__init__)\.)|_test\.`)
 
 func isTopScript(name string) bool {
-	return !strings.Contains(name, "/") && programFor(name) != "" && !toolingName.MatchString(name)
+	return !strings.Contains(name, "/") && programFor(name) != "" && !toolingName().MatchString(name)
 }
 
-var packageFile = regexp.MustCompile(`^(?:src/)?([A-Za-z_]\w*)/(\w+)\.py$`)
+var packageFile = text.Pattern(`^(?:src/)?([A-Za-z_]\w*)/(\w+)\.py$`)
 
 // moduleOf returns what `python -m` calls a file of a package at the top or in src/, or "".
 func (p project) moduleOf(name string) string {
-	switch m := packageFile.FindStringSubmatch(name); {
+	switch m := packageFile().FindStringSubmatch(name); {
 	case m == nil || m[1] == "tests" || m[1] == "test":
 		return ""
 	case m[2] == "__main__":

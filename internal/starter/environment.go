@@ -2,8 +2,9 @@ package starter
 
 import (
 	"maps"
-	"regexp"
 	"slices"
+
+	"github.com/sortie/sortie/internal/text"
 )
 
 const dockerfile = "Dockerfile"
@@ -48,11 +49,11 @@ func (p project) pythonPackages() (key, name string) {
 }
 
 var (
-	projectTable    = regexp.MustCompile(`(?ms)^\[project\](.*?)(?:^\[|\z)`)
-	dependenciesKey = regexp.MustCompile(`(?m)^\s*(dependencies\s*=|dynamic\s*=[^\]]*["']dependencies["'])`)
+	projectTable    = text.Pattern(`(?ms)^\[project\](.*?)(?:^\[|\z)`)
+	dependenciesKey = text.Pattern(`(?m)^\s*(dependencies\s*=|dynamic\s*=[^\]]*["']dependencies["'])`)
 )
 
 // listsDependencies tells a pyproject.toml that can be installed from one that only has settings for tools.
 func listsDependencies(toml string) bool {
-	return dependenciesKey.MatchString(projectTable.FindString(toml))
+	return dependenciesKey().MatchString(projectTable().FindString(toml))
 }

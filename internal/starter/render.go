@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/sortie/sortie/internal/text"
 )
 
 // unknownRun fails, so that a job with no command cannot pass for one that worked.
@@ -49,11 +50,11 @@ func mapping(key string, values map[string]string) string {
 	return strings.Join(lines, "\n")
 }
 
-var plainScalar = regexp.MustCompile(`^[A-Za-z.][\w ./='-]*[\w']$`)
+var plainScalar = text.Pattern(`^[A-Za-z.][\w ./='-]*[\w']$`)
 
 // scalar quotes text that YAML might read as something else. YAML knows all of Go's escapes.
 func scalar(s string) string {
-	if plainScalar.MatchString(s) {
+	if plainScalar().MatchString(s) {
 		return s
 	}
 	return strconv.Quote(s)

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -106,10 +105,10 @@ func (w *workshop) platform() []any {
 }
 
 // pathLike matches what may be a path in an environment's file.
-var pathLike = regexp.MustCompile(`[\pL\pN\pM_./+@-]+`)
+var pathLike = text.Pattern(`[\pL\pN\pM_./+@-]+`)
 
 // localReference matches the lines on which such files name other files or folders.
-var localReference = regexp.MustCompile(`(?m)^.*(\./|local::|-[rcfe] |--(requirement|constraint|find-links|editable)|\.(whl|tar\.gz|zip|txt)\b|\bpath *=|^\s*[\w.-]+/).*$`)
+var localReference = text.Pattern(`(?m)^.*(\./|local::|-[rcfe] |--(requirement|constraint|find-links|editable)|\.(whl|tar\.gz|zip|txt)\b|\bpath *=|^\s*[\w.-]+/).*$`)
 
 // sources identifies the entries that the environment is made from: its files,
 // and whatever those name, such as another requirements file or a folder of wheels.
@@ -145,7 +144,7 @@ func (w *workshop) sources(ctx context.Context, entries []snapshot.Entry) (map[s
 			if err != nil {
 				return nil, err
 			}
-			if ownCode.MatchString(text.Decode(content)) {
+			if ownCode().MatchString(text.Decode(content)) {
 				content = append(content, "\n./pyproject.toml ./setup.cfg ./setup.py"...)
 			}
 			if path.Ext(name) == ".py" || path.Ext(name) == ".cfg" { // what these name is the project's own code
@@ -154,7 +153,7 @@ func (w *workshop) sources(ctx context.Context, entries []snapshot.Entry) (map[s
 			if e.Kind == snapshot.Link {
 				content = []byte("./" + e.Link)
 			}
-			for _, word := range pathLike.FindAllString(strings.Join(localReference.FindAllString(text.Decode(content), -1), " "), -1) {
+			for _, word := range pathLike().FindAllString(strings.Join(localReference().FindAllString(text.Decode(content), -1), " "), -1) {
 				for _, candidate := range []string{path.Clean(word), path.Join(path.Dir(name), word)} {
 					if candidate != "." && filepath.IsLocal(candidate) && !slices.Contains(wanted, candidate) {
 						wanted = append(wanted, candidate)
@@ -177,8 +176,8 @@ func unpack(ctx context.Context, s store.Store, entries []snapshot.Entry, into s
 
 // These also match an item of the pip list in a conda file.
 var (
-	ownCode  = regexp.MustCompile(`(?m)^[ \t]*(?:- +)?(?:-e +|--editable[ =])?\./?(\[[^\]]*\])?[ \t]*(?:#.*)?$`)
-	editable = regexp.MustCompile(`(?m)^([ \t]*(?:- +)?)(?:-e +|--editable[ =])`)
+	ownCode  = text.Pattern(`(?m)^[ \t]*(?:- +)?(?:-e +|--editable[ =])?\./?(\[[^\]]*\])?[ \t]*(?:#.*)?$`)
+	editable = text.Pattern(`(?m)^([ \t]*(?:- +)?)(?:-e +|--editable[ =])`)
 )
 
 // dropOwnCode rewrites the build's copies of the lists of requirements among
@@ -200,10 +199,10 @@ func dropOwnCode(project string, sources map[string]string) (own string, err err
 			return "", problem.Errorf("file-not-found", "%s cannot be read in the project's copy: %v", name, err).WithFix("replace the link with the file itself")
 		}
 		content := text.Decode(data)
-		if m := ownCode.FindStringSubmatch(content); m != nil {
+		if m := ownCode().FindStringSubmatch(content); m != nil {
 			own = max(own, "."+m[1])
 		}
-		if rewritten := editable.ReplaceAllString(ownCode.ReplaceAllString(content, ""), "$1"); rewritten != content {
+		if rewritten := editable().ReplaceAllString(ownCode().ReplaceAllString(content, ""), "$1"); rewritten != content {
 			if err := root.WriteFile(name, []byte(rewritten), 0o600); err != nil {
 				return "", err
 			}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -85,7 +84,7 @@ func toolFailure(err error, id, doing, fix string) error {
 	return toolError{problem.Errorf(id, "%s failed (%v)", doing, err).WithFix("%s", fix)}
 }
 
-var errorLine = regexp.MustCompile(`(?i)\b(error|fatal|critical)\b|no solution found|not available|could not|cannot|not found`)
+var errorLine = text.Pattern(`(?i)\b(error|fatal|critical)\b|no solution found|not available|could not|cannot|not found`)
 
 // explain adds to a tool's failure the line of its output that says why.
 func explain(err error, log string) error {
@@ -95,7 +94,7 @@ func explain(err error, log string) error {
 	}
 	// Only the last build's lines, and from its first complaint: what follows is usually consequence.
 	lines := text.LastLines(log[strings.LastIndex(log, "sortie: ")+1:], 40)
-	at := slices.IndexFunc(lines, errorLine.MatchString)
+	at := slices.IndexFunc(lines, errorLine().MatchString)
 	if at < 0 {
 		at = max(0, len(lines)-1)
 	}

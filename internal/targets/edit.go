@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 	"github.com/sortie/sortie/internal/home"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/yamlfile"
 )
 
@@ -129,7 +129,7 @@ func edit(h home.Home, name string, mustBeValid bool, change func(root *yaml.Nod
 	after, err := read(h, file)
 	if problems := problem.From(err); problems != nil && faults == nil {
 		for i := range problems { // the lines are those of a file that is not going to be written
-			problems[i].Message = unwrittenLine.ReplaceAllString(problems[i].Message, "")
+			problems[i].Message = unwrittenLine().ReplaceAllString(problems[i].Message, "")
 		}
 		return problems
 	}
@@ -143,7 +143,7 @@ func (t Targets) without(name string) []target.Config {
 	return slices.DeleteFunc(slices.Clone(t.All), func(c target.Config) bool { return c.Name == name })
 }
 
-var unwrittenLine = regexp.MustCompile(`^:\d+: (targets\.)?`)
+var unwrittenLine = text.Pattern(`^:\d+: (targets\.)?`)
 
 // lock keeps two edits from losing one of them. An edit takes milliseconds, so
 // a lock that stays was left by one that was killed.

@@ -11,23 +11,24 @@ import (
 	"github.com/sortie/sortie/internal/spec"
 	"github.com/sortie/sortie/internal/store/gcs"
 	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/yamlfile"
 )
 
 // Each of these ends up in an address, so its form is checked.
 var (
-	projectForm = regexp.MustCompile(`^([a-z][a-z0-9.-]*:)?[a-z][a-z0-9-]*$`)
-	regionForm  = regexp.MustCompile(`^[a-z]+(-[a-z]+)+\d+$`)
-	zoneForm    = regexp.MustCompile(`^[a-z]+(-[a-z]+)+\d+-[a-z][a-z0-9]*$`)
-	bucketForm  = regexp.MustCompile(`^(gs://)?[a-z0-9][a-z0-9._-]{1,220}[a-z0-9](/[\w.-]*\w[\w.-]*)*/?$`)
-	accountForm = regexp.MustCompile(`^[\w.-]+@[\w.-]+$`)
+	projectForm = text.Pattern(`^([a-z][a-z0-9.-]*:)?[a-z][a-z0-9-]*$`)
+	regionForm  = text.Pattern(`^[a-z]+(-[a-z]+)+\d+$`)
+	zoneForm    = text.Pattern(`^[a-z]+(-[a-z]+)+\d+-[a-z][a-z0-9]*$`)
+	bucketForm  = text.Pattern(`^(gs://)?[a-z0-9][a-z0-9._-]{1,220}[a-z0-9](/[\w.-]*\w[\w.-]*)*/?$`)
+	accountForm = text.Pattern(`^[\w.-]+@[\w.-]+$`)
 )
 
 func googleFields(c *target.Config) yamlfile.Fields {
 	g := &c.Google
-	formed := func(into *string, form *regexp.Regexp, what, fix string) func(yamlfile.Node) {
+	formed := func(into *string, form func() *regexp.Regexp, what, fix string) func(yamlfile.Node) {
 		return func(n yamlfile.Node) {
-			if *into = strings.TrimSpace(n.Text()); !form.MatchString(*into) {
+			if *into = strings.TrimSpace(n.Text()); !form().MatchString(*into) {
 				n.Report(problem.Errorf("bad-value", "%q is not %s", *into, what).WithFix("%s", fix))
 			}
 		}

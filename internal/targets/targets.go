@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -84,7 +83,7 @@ func (t Targets) Get(name string) (target.Config, error) {
 }
 
 var (
-	targetName = regexp.MustCompile(`^\w[\w.-]{0,62}$`)
+	targetName = text.Pattern(`^\w[\w.-]{0,62}$`)
 	// onlyFor lists the keys that mean something to some kinds only.
 	onlyFor = map[string][]string{
 		"host": {plan.SSH, plan.Slurm}, "ssh_args": {plan.SSH, plan.Slurm}, "partition": {plan.Slurm},
@@ -137,7 +136,7 @@ func readTarget(h home.Home, name string, n yamlfile.Node) target.Config {
 		}
 	}
 	switch {
-	case !targetName.MatchString(name):
+	case !targetName().MatchString(name):
 		n.Fail("this cannot be a target's name", "use letters, digits, -, _ and .")
 	case name == plan.Local && c.Kind != plan.Local:
 		n.Fail("the name local is taken by this machine", "use another name")

@@ -2,13 +2,12 @@ package text
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 )
 
-var escapeSequence = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\))`)
+var escapeSequence = Pattern(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\))`)
 
 // Printable returns s as one line that cannot steer a terminal.
 func Printable(s string) string {
@@ -20,7 +19,7 @@ func Printable(s string) string {
 			return unicode.ReplacementChar
 		}
 		return r
-	}, escapeSequence.ReplaceAllString(s, ""))
+	}, escapeSequence().ReplaceAllString(s, ""))
 }
 
 // LastFrame returns what a terminal would show of a line that a progress bar

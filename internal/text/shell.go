@@ -1,20 +1,19 @@
 package text
 
 import (
-	"regexp"
 	"strings"
 )
 
 var (
-	plainWord  = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
-	identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	plainWord  = Pattern(`^[A-Za-z0-9_@%+=:,./-]+$`)
+	identifier = Pattern(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
 // Quote returns the words as a POSIX shell must be given them.
 func Quote(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if plainWord.MatchString(word) {
+		if plainWord().MatchString(word) {
 			quoted[i] = word
 		} else {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
@@ -24,4 +23,4 @@ func Quote(words ...string) string {
 }
 
 // IsIdentifier reports whether name can be a shell variable.
-func IsIdentifier(name string) bool { return identifier.MatchString(name) }
+func IsIdentifier(name string) bool { return identifier().MatchString(name) }

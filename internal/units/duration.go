@@ -2,12 +2,12 @@ package units
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/text"
 )
 
 const (
@@ -16,10 +16,10 @@ const (
 )
 
 var (
-	clockForm = regexp.MustCompile(`^(?:(\d+)-)?(\d+):([0-5]?\d):([0-5]?\d)$`)
-	unitForm  = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?(d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?) ?(\d.*)?$`)
-	bareForm  = regexp.MustCompile(`^\d+(\.\d+)?$`)
-	pairForm  = regexp.MustCompile(`^(\d+):(\d+)$`)
+	clockForm = text.Pattern(`^(?:(\d+)-)?(\d+):([0-5]?\d):([0-5]?\d)$`)
+	unitForm  = text.Pattern(`^(\d+(?:\.\d+)?) ?(d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?) ?(\d.*)?$`)
+	bareForm  = text.Pattern(`^\d+(\.\d+)?$`)
+	pairForm  = text.Pattern(`^(\d+):(\d+)$`)
 	unitSizes = map[byte]time.Duration{'d': day, 'h': time.Hour, 'm': time.Minute, 's': time.Second}
 )
 
@@ -27,20 +27,20 @@ var (
 // 4:00, which different tools read differently.
 func ParseDuration(s string) (time.Duration, error) {
 	rest := tidy(s)
-	if bareForm.MatchString(rest) {
+	if bareForm().MatchString(rest) {
 		return 0, problem.Errorf("bad-value", "%q is ambiguous: %s seconds or %s minutes", s, rest, rest).
 			WithFix("write %ss or %sm", rest, rest)
 	}
-	if m := pairForm.FindStringSubmatch(rest); m != nil {
+	if m := pairForm().FindStringSubmatch(rest); m != nil {
 		return 0, problem.Errorf("bad-value", "%q is ambiguous: %s hours and %s minutes, or %[2]s minutes and %[3]s seconds", s, m[1], m[2]).
 			WithFix("write %sh%sm or %[1]sm%[2]ss", m[1], m[2])
 	}
-	if m := clockForm.FindStringSubmatch(rest); m != nil {
+	if m := clockForm().FindStringSubmatch(rest); m != nil {
 		rest = fmt.Sprintf("0%sd%sh%sm%ss", m[1], m[2], m[3], m[4])
 	}
 	var total float64
 	for {
-		m := unitForm.FindStringSubmatch(rest)
+		m := unitForm().FindStringSubmatch(rest)
 		if m == nil {
 			break
 		}

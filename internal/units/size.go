@@ -4,11 +4,11 @@ package units
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/text"
 )
 
 // Sizes are binary, as in Slurm: 1GB, 1G and 1GiB are the same.
@@ -22,12 +22,12 @@ const (
 // Above this, a bare number is likelier to be Slurm's megabytes than SkyPilot's gigabytes.
 const largestBareGigabytes = 256
 
-var sizeForm = regexp.MustCompile(`^(\d+(?:\.\d*)?|\.\d+)\s*\+?\s*(?:([kmgt])(?:i?b?))?\+?$`)
+var sizeForm = text.Pattern(`^(\d+(?:\.\d*)?|\.\d+)\s*\+?\s*(?:([kmgt])(?:i?b?))?\+?$`)
 
 // ParseSize reads 512MB, 1.5G, "1 gb" or 32GB+. A small bare number counts gigabytes.
 func ParseSize(s string) (int64, error) {
 	invalid := problem.Errorf("bad-value", "%q is not a size", s).WithFix("write a number and a unit, such as 512MB or 1.5GB")
-	m := sizeForm.FindStringSubmatch(tidy(s))
+	m := sizeForm().FindStringSubmatch(tidy(s))
 	if m == nil {
 		return 0, invalid
 	}

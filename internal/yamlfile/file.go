@@ -49,7 +49,7 @@ func Read(path string) (*File, error) {
 }
 
 // pastedIndent matches the non-breaking spaces that a copy from a web page brings.
-var pastedIndent = regexp.MustCompile(`(?m)^[ \x{a0}]*(- |-\x{a0})?([\w.-]+:\x{a0})?`)
+var pastedIndent = text.Pattern(`(?m)^[ \x{a0}]*(- |-\x{a0})?([\w.-]+:\x{a0})?`)
 
 // Parse parses data, which messages call name.
 func Parse(name string, data []byte) (*File, error) {
@@ -62,7 +62,7 @@ func Parse(name string, data []byte) (*File, error) {
 		source, _ = charmap.Windows1252.NewDecoder().String(source) // every byte has a meaning there
 		f.Problems.Add(problem.Warnf("encoding", "%s is not UTF-8, and was read as Windows-1252", name).WithFix("save it as UTF-8"))
 	}
-	source = pastedIndent.ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "\u00a0", " ") })
+	source = pastedIndent().ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "\u00a0", " ") })
 	if !strings.HasSuffix(source, "\n") { // or a script on the last line would differ
 		source += "\n"
 	}
@@ -120,7 +120,7 @@ func withinReason(n *yaml.Node, depth int, budget *int) bool {
 }
 
 var (
-	errorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	errorPrefix = text.Pattern(`^yaml: (line \d+: )?`)
 	// syntaxFixes goes by the parser's message; the first that fits is taken.
 	syntaxFixes = [][2]string{
 		{"mapping values are not allowed", "check this line's indentation; a value that holds ': ' needs quotes, or a line of its own after |"},
@@ -142,9 +142,9 @@ func syntaxProblem(name, source string, err error) problem.Problem {
 	lines := strings.SplitAfter(source, "\n")
 	at := sort.Search(len(lines)-1, func(i int) bool {
 		_, partErr := parseAll(strings.Join(lines[:i+1], ""))
-		return partErr != nil && errorPrefix.ReplaceAllString(partErr.Error(), "") == errorPrefix.ReplaceAllString(err.Error(), "")
+		return partErr != nil && errorPrefix().ReplaceAllString(partErr.Error(), "") == errorPrefix().ReplaceAllString(err.Error(), "")
 	})
-	cause, line := errorPrefix.ReplaceAllString(err.Error(), ""), []rune(strings.TrimSpace(lines[at]))
+	cause, line := errorPrefix().ReplaceAllString(err.Error(), ""), []rune(strings.TrimSpace(lines[at]))
 	if indent := lines[at][:len(lines[at])-len(strings.TrimLeft(lines[at], " \t"))]; strings.Contains(indent, "\t") {
 		return problem.Errorf("bad-yaml", "%s:%d: this line is indented with a tab", name, at+1).WithFix("indent with spaces")
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/sortie/sortie/internal/units"
 )
@@ -32,7 +33,7 @@ var gpus = []GPU{
 }
 
 // catalog lists the types, smallest first. A CPU costs about as much as 7.5 GB.
-var catalog = func() (all []Type) {
+var catalog = sync.OnceValue(func() (all []Type) {
 	add := func(name string, cpus int, memory float64, model string, count int) {
 		t := Type{Name: name, CPUs: cpus, Memory: int64(memory * float64(units.GB)), GPUs: count}
 		if count > 0 {
@@ -86,6 +87,6 @@ var catalog = func() (all []Type) {
 	}
 	slices.SortStableFunc(all, func(a, b Type) int { return cmp.Or(cmp.Compare(a.GPUs, b.GPUs), cmp.Compare(weight(a), weight(b))) })
 	return all
-}()
+})
 
 func onVertex(t Type) bool { return t.Name != "e2-standard-2" }

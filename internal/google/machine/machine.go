@@ -4,7 +4,6 @@ package machine
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -41,28 +40,28 @@ func (t Type) String() string {
 	return fmt.Sprintf("%s (%s)", t.Name, strings.Join(parts, ", "))
 }
 
-var gpuSeries = regexp.MustCompile(`^[ag]\d`)
+var gpuSeries = text.Pattern(`^[ag]\d`)
 
 // HasGPUs also tells for a type that sortie does not know, by its series.
-func (t Type) HasGPUs() bool { return t.GPUs > 0 || gpuSeries.MatchString(t.Name) }
+func (t Type) HasGPUs() bool { return t.GPUs > 0 || gpuSeries().MatchString(t.Name) }
 
 // Disk returns the size of a node's disk in GB.
 func Disk(r plan.Resources) int64 { return (cmp.Or(r.Disk, 100*units.GB) + units.GB - 1) / units.GB }
 
-var armSeries = regexp.MustCompile(`^(t2a|c4a|n4a|a4x)-`)
+var armSeries = text.Pattern(`^(t2a|c4a|n4a|a4x)-`)
 
 // Fit returns the smallest type that has the resources, or the one that they name. kind is the target's.
 func Fit(r plan.Resources, kind string) (Type, error) {
-	if armSeries.MatchString(r.InstanceType) {
+	if armSeries().MatchString(r.InstanceType) {
 		return Type{}, problem.Errorf(ProblemNone, "%s is an ARM machine, and sortie's Google targets run on x86-64", r.InstanceType).WithFix("name another instance_type, or leave it out")
 	}
-	offered := slices.DeleteFunc(slices.Clone(catalog), func(t Type) bool { return kind == plan.Vertex && !onVertex(t) })
+	offered := slices.DeleteFunc(slices.Clone(catalog()), func(t Type) bool { return kind == plan.Vertex && !onVertex(t) })
 	gpu, err := gpuFor(r, offered)
 	if err != nil {
 		return Type{}, err
 	}
 	named := func(t Type) bool { return t.Name == r.InstanceType }
-	if r.InstanceType != "" && !slices.ContainsFunc(catalog, named) { // Google adds types faster than sortie does
+	if r.InstanceType != "" && !slices.ContainsFunc(catalog(), named) { // Google adds types faster than sortie does
 		return Type{Name: r.InstanceType, GPU: gpu, GPUs: r.GPUs}, nil
 	}
 	if at := slices.IndexFunc(offered, named); at >= 0 && r.GPUs == 0 {
@@ -116,7 +115,7 @@ func gpuFor(r plan.Resources, offered []Type) (GPU, error) {
 
 func countsOf(gpu GPU) string {
 	var counts []int
-	for _, t := range catalog {
+	for _, t := range catalog() {
 		if t.GPU == gpu {
 			counts = append(counts, t.GPUs)
 		}
