@@ -75,8 +75,17 @@ func (e Environ) Detached() Environ {
 	return e.Without("SSH_*", "DISPLAY", "XAUTHORITY", "XDG_SESSION_*", "DBUS_SESSION_BUS_ADDRESS")
 }
 
-// Dump writes this process's environment to a file. A Session has the runner do
-// so, since not every system's env can keep values with newlines apart.
-func Dump(path string) error {
-	return os.WriteFile(path, []byte(strings.Join(os.Environ(), "\x00")), 0o600)
+// Save writes e to a private file, with NULs between the variables, since a value may hold anything else.
+func (e Environ) Save(path string) error {
+	return os.WriteFile(path, []byte(strings.Join(e.List(), "\x00")), 0o600)
 }
+
+// Load reads what Save wrote.
+func Load(path string) (Environ, error) {
+	data, err := os.ReadFile(path)
+	return Parse(strings.Split(string(data), "\x00")), err
+}
+
+// Dump saves this process's environment. A Session has the runner do so,
+// since not every system's env can keep values with newlines apart.
+func Dump(path string) error { return Current().Save(path) }

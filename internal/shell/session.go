@@ -76,14 +76,18 @@ func (s Session) writeScript(scratch, dumpFile string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	usesModules := slices.ContainsFunc(s.Steps, func(step Step) bool { return strings.Contains(step.Script, "module") })
+	var usesModules, limits string
+	for _, step := range s.Steps {
+		if strings.Contains(step.Script, "module") {
+			usesModules = "yes"
+		}
+		if setsLimits().MatchString(step.Script) {
+			limits = captureLimits
+		}
+	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "exec >&3 2>&3 7>&4 3>&- 4>&-\necho 0 >&7\ncd %s || exit\n", text.Quote(s.Dir))
-	fmt.Fprintf(&b, "sortie_modules=%s\n%s", map[bool]string{true: "yes"}[usesModules], prelude)
-	limits := ""
-	if slices.ContainsFunc(s.Steps, func(step Step) bool { return setsLimits().MatchString(step.Script) }) {
-		limits = captureLimits
-	}
+	fmt.Fprintf(&b, "sortie_modules=%s\n%s", usesModules, prelude)
 	// Quiet, should a step have left `set -x` on.
 	fmt.Fprintf(&b, "sortie_dump() { %s%s; }\ntrap '{ sortie_dump; } 2>/dev/null' EXIT\n", limits, text.Quote(dump...))
 	b.WriteString("set -e\n[ -z \"${BASH_VERSION-}\" ] || set -o pipefail\n")
@@ -140,7 +144,7 @@ func (s Session) runShell(ctx context.Context, scratch string) (env Environ, beg
 	begun = s.follow(progress)
 
 	exit := child.Wait()
-	dump, dumpErr := os.ReadFile(dumpFile)
+	env, dumpErr := Load(dumpFile)
 	switch {
 	case ctx.Err() != nil:
 		return nil, 0, ctx.Err()
@@ -153,7 +157,7 @@ func (s Session) runShell(ctx context.Context, scratch string) (env Environ, beg
 	case dumpErr != nil:
 		return nil, 0, fmt.Errorf("`%s` replaced the setup shell, whose variables are lost; do not use `exec` in setup", s.stepName(begun))
 	}
-	return Parse(strings.Split(string(dump), "\x00")), begun, nil
+	return env, begun, nil
 }
 
 // follow reports steps as they begin and returns how many did, or -1 if the script never ran.

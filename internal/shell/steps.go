@@ -74,12 +74,7 @@ func WithLimits(env Environ, argv []string) []string {
 // headline shortens a script to its first command.
 func headline(script string) string {
 	const longest = 60
-	var commands []string
-	for line := range strings.Lines(script) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-			commands = append(commands, line)
-		}
-	}
+	commands := text.CommandLines(script)
 	if len(commands) == 0 {
 		return "(empty)"
 	}

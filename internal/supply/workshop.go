@@ -1,97 +1,115 @@
 package supply
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 
-	"github.com/sortie/sortie/internal/cache"
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/container"
-	"github.com/sortie/sortie/internal/display"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/text"
 )
 
-// A workshop builds one role's image and environment.
-type workshop struct {
-	*builder
-	role   *plan.Role
-	host   shell.Environ
-	engine container.Engine
-	// image is what the engine runs, and imageKey what identifies it.
-	image, imageKey string
-}
+type exitError struct{ process.Exit }
 
-// ImageKey is the key in the cache of an image that an engine has imported.
-func ImageKey(engine, digest string) string { return cache.Key(container.CacheKeyPart(engine), digest) }
+func (e exitError) Error() string { return "it " + e.String() }
 
-func (w *workshop) openImage(ctx context.Context) (err error) {
-	image := w.role.Image
-	if w.engine, err = container.Find(w.plan.Target, image, w.host); err != nil {
+// run runs a script with the role's variables, in its image if it has one. It
+// sees each of folders, whose Inside is its path there, under the variable that names it.
+func (w *workshop) run(ctx context.Context, script string, vars shell.Environ, folders map[string]plan.Mount) error {
+	dir, err := os.MkdirTemp(w.scratch, "")
+	if err != nil {
 		return err
 	}
-	name, digest := "the image "+image.Given, cmp.Or(image.Digest, image.Data.Tree)
-	if image.Data.There != "" { // it is too large to hash each time, so its stamp stands for it
-		path := Expand(string(image.Data.There))
-		if image.Format == plan.OCIFolder {
-			path = filepath.Join(path, "index.json")
+	vars = vars.With(w.secrets.Only(w.role.Secrets))
+	mounts, trust := container.Trust(w.host)
+	for name, m := range folders {
+		if vars[name] = m.Host; w.image != "" {
+			vars[name], mounts = m.Inside, append(mounts, m)
 		}
-		info, err := os.Stat(path)
-		if err != nil {
+	}
+	envs := w.role.Setup.Envs
+	if w.image != "" {
+		envs = slices.Concat(w.plan.Target.Setup.Envs, envs)
+		vars = container.Inherited(w.host).With(w.host.Only("PIP_*", "UV_*").Without("PIP_CONFIG_FILE")).With(trust).With(vars)
+	}
+	// On standard input, since the script holds secrets; in braces, so that no command in it reads the rest.
+	script = "set -e\n{\n" + shell.Export(vars).Script + shell.Exports(envs).Script + script + "\n} </dev/null\n"
+
+	cmd := exec.Command("/bin/sh", "-s")
+	cmd.Env = w.host.Without("VIRTUAL_ENV", "PYTHONPATH").With(shell.Environ{"TMPDIR": dir}).List()
+	if w.image != "" {
+		box := container.Box{Image: w.image, Dir: filepath.Join(dir, "box"), Mounts: append(mounts, HostMounts(w.role)...)}
+		if cmd, err = w.engine.Command(box, "/bin/sh", "-s"); err != nil {
 			return err
 		}
-		digest = cache.Key(path, info.Size(), info.ModTime().UnixNano())
 	}
-	if w.imageKey = ImageKey(w.engine.Name, digest); image.Format == plan.SIF {
-		w.image, err = w.locate(ctx, name, image.Data)
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = dir, strings.NewReader(script), w.log, w.log
+	child, err := process.Start(cmd)
+	if err != nil {
 		return err
 	}
-	folder, err := w.get(ctx, cache.Recipe{
-		Kind: cache.Images, Key: w.imageKey, Name: name,
-		Build: func(dir string) (err error) {
-			var source string
-			switch {
-			case image.Format == plan.Registry:
-			case image.Data.There == "" && image.Data.Tree == "":
-				err = problem.Errorf("image-pull-failed", "%s is no longer in the cache", name).WithFix("submit the job again with `sortie run`")
-			default:
-				source, err = w.locate(ctx, "the file of "+name, image.Data)
-			}
-			if err != nil {
-				return err
-			}
-			scratch, err := os.MkdirTemp(w.scratch, "")
-			if err == nil {
-				err = w.engine.Import(ctx, image, source, dir, scratch, w.log)
-			}
-			return toolFailure(err, "image-pull-failed", "getting "+name, "check the image's name, and that the target's cache has room for three times its size")
-		},
-		Usable: func(dir string) bool { _, ok := w.engine.Imported(ctx, dir); return ok },
-	})
-	if err == nil {
-		w.image, _ = w.engine.Imported(ctx, folder)
+	if exit := child.WaitOrKill(ctx); exit.Code != 0 {
+		return exitError{exit}
 	}
-	return err
+	return nil
 }
 
-// tryImage makes sure that the image runs, and reports whether a display must come from the host.
-func (w *workshop) tryImage(ctx context.Context) (hostDisplay bool, err error) {
-	const lacksServer = 3
-	script := "true"
-	if w.role.Display == plan.VirtualDisplay {
-		script = fmt.Sprintf("command -v %s >/dev/null || exit %d", display.Server, lacksServer)
+// HostMounts returns a role's mounts with absolute paths.
+func HostMounts(role *plan.Role) []plan.Mount {
+	mounts := slices.Clone(role.Mounts)
+	for i := range mounts {
+		mounts[i].Host = Expand(mounts[i].Host)
 	}
-	err = w.run(ctx, script, nil, nil)
-	if failure, ok := errors.AsType[exitError](err); !ok || failure.Code != lacksServer {
-		return false, toolFailure(err, "exec-format", "starting the image "+w.role.Image.Given, "it must be for this machine's architecture, and have /bin/sh")
+	return mounts
+}
+
+// A toolError is a tool's failure, whose own words are in the log.
+type toolError struct{ problem.Problem }
+
+func toolFailure(err error, id, doing, fix string) error {
+	if err == nil {
+		return nil
 	}
-	if _, err := process.LookPath(display.Server, w.host["PATH"]+":/usr/bin", ""); err != nil {
-		return false, display.Missing("in the image or on " + w.plan.Target.Name)
+	return toolError{problem.Errorf(id, "%s failed (%v)", doing, err).WithFix("%s", fix)}
+}
+
+var errorLine = text.Pattern(`(?i)\b(error|fatal|critical)\b|no solution found|not available|could not|cannot|not found`)
+
+// explain adds to a tool's failure the line of its output that says why.
+func explain(err error, log string) error {
+	failure, ok := errors.AsType[toolError](err)
+	if !ok {
+		return err
 	}
-	return true, nil
+	// Only the last build's lines, and from its first complaint: what follows is usually consequence.
+	lines := text.LastLines(log[strings.LastIndex(log, "sortie: ")+1:], 40)
+	at := slices.IndexFunc(lines, errorLine().MatchString)
+	if at < 0 {
+		at = max(0, len(lines)-1)
+	}
+	var said []string
+	for _, line := range lines[at:min(len(lines), at+3)] {
+		said = append(said, strings.TrimSpace(line))
+	}
+	failure.Message = fmt.Sprintf("%s: %.500s", failure.Message, strings.Join(said, " "))
+	return failure.Problem
+}
+
+// Outcome returns how a run ends whose supplies could not be had.
+func Outcome(err error) run.Outcome {
+	p := problem.From(err)[0]
+	outcome := run.Imposed(backend.SetupFailed, "%s; %s", strings.TrimRight(p.Message, "."), p.Fix)
+	outcome.Cause = new(plan.Builder)
+	return outcome
 }
