@@ -20,6 +20,18 @@ import (
 // Server is the program behind a virtual display.
 const Server = "Xvfb"
 
+// systemFolder has the Server, also for a job whose PATH has been replaced.
+const systemFolder = ":/usr/bin"
+
+// FindServer returns the Server's path for a job with these variables, or "".
+func FindServer(env shell.Environ) string {
+	path, _ := process.LookPath(Server, env["PATH"]+systemFolder, "")
+	return path
+}
+
+// HasServer is a command that succeeds where FindServer would, for an image in which sortie does not run yet.
+const HasServer = `(PATH="$PATH` + systemFolder + `"; command -v ` + Server + ` >/dev/null)`
+
 // Missing says that there is no Server in a place.
 func Missing(where string) problem.Problem {
 	return problem.Errorf("no-display", "`display: virtual` needs Xvfb, and there is none %s", where).
@@ -29,8 +41,8 @@ func Missing(where string) problem.Problem {
 // Start starts an X server that lives until its parent stops its children. It
 // keeps its files in dir, and returns the variables that lead to it.
 func Start(env shell.Environ, dir string) (shell.Environ, error) {
-	path, err := process.LookPath(Server, env["PATH"]+":/usr/bin", "")
-	if err != nil {
+	path := FindServer(env)
+	if path == "" {
 		host, _ := os.Hostname()
 		return nil, Missing("on " + host)
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/sortie/sortie/internal/cache"
 	"github.com/sortie/sortie/internal/google"
@@ -57,13 +56,4 @@ func (b *builder) download(ctx context.Context, name string, data plan.Data) (st
 		return found.Download(ctx, dir)
 	}})
 	return filepath.Join(folder, found.File), err
-}
-
-// Expand makes a path on the target absolute. ~ and relative paths start from the home folder.
-func Expand(path string) string {
-	if filepath.IsAbs(path) {
-		return path
-	}
-	home, _ := os.UserHomeDir()
-	return filepath.Join(home, strings.TrimPrefix(path+"/", "~/"))
 }

@@ -13,19 +13,7 @@ import (
 	"github.com/sortie/sortie/internal/display"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/process"
-	"github.com/sortie/sortie/internal/shell"
 )
-
-// A workshop builds one role's image and environment.
-type workshop struct {
-	*builder
-	role   *plan.Role
-	host   shell.Environ
-	engine container.Engine
-	// image is what the engine runs, and imageKey what identifies it.
-	image, imageKey string
-}
 
 // ImageKey is the key in the cache of an image that an engine has imported.
 func ImageKey(engine, digest string) string { return cache.Key(container.CacheKeyPart(engine), digest) }
@@ -84,13 +72,13 @@ func (w *workshop) tryImage(ctx context.Context) (hostDisplay bool, err error) {
 	const lacksServer = 3
 	script := "true"
 	if w.role.Display == plan.VirtualDisplay {
-		script = fmt.Sprintf("command -v %s >/dev/null || exit %d", display.Server, lacksServer)
+		script = fmt.Sprintf("%s || exit %d", display.HasServer, lacksServer)
 	}
 	err = w.run(ctx, script, nil, nil)
 	if failure, ok := errors.AsType[exitError](err); !ok || failure.Code != lacksServer {
 		return false, toolFailure(err, "exec-format", "starting the image "+w.role.Image.Given, "it must be for this machine's architecture, and have /bin/sh")
 	}
-	if _, err := process.LookPath(display.Server, w.host["PATH"]+":/usr/bin", ""); err != nil {
+	if display.FindServer(w.host) == "" {
 		return false, display.Missing("in the image or on " + w.plan.Target.Name)
 	}
 	return true, nil

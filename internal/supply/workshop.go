@@ -1,24 +1,52 @@
 package supply
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/container"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/process"
-	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/shell"
-	"github.com/sortie/sortie/internal/text"
 )
+
+// A workshop builds one role's image and environment.
+type workshop struct {
+	*builder
+	role   *plan.Role
+	host   shell.Environ
+	engine container.Engine
+	// image is what the engine runs, and imageKey what identifies it.
+	image, imageKey string
+}
+
+// equip adds the role's image and environment to its supplies.
+func (w *workshop) equip(ctx context.Context, s Supplies) (_ Supplies, err error) {
+	if w.host, err = HostEnviron(ctx, w.base, w.plan, w.role, w.scratch); err != nil {
+		return s, err
+	}
+	switch image := w.role.Image; {
+	case w.plan.Engages(w.role):
+		if err := w.openImage(ctx); err != nil {
+			return s, err
+		}
+		s.Engine, s.Image = w.engine.Name, w.image
+		if s.HostDisplay, err = w.tryImage(ctx); err != nil {
+			return s, err
+		}
+	case image != nil: // this process is in it
+		w.imageKey = cmp.Or(image.Digest, image.Given)
+	}
+	if w.role.Environment != (plan.Environment{}) {
+		s.Environment, err = w.buildEnvironment(ctx)
+	}
+	return s, err
+}
 
 type exitError struct{ process.Exit }
 
@@ -63,53 +91,4 @@ func (w *workshop) run(ctx context.Context, script string, vars shell.Environ, f
 		return exitError{exit}
 	}
 	return nil
-}
-
-// HostMounts returns a role's mounts with absolute paths.
-func HostMounts(role *plan.Role) []plan.Mount {
-	mounts := slices.Clone(role.Mounts)
-	for i := range mounts {
-		mounts[i].Host = Expand(mounts[i].Host)
-	}
-	return mounts
-}
-
-// A toolError is a tool's failure, whose own words are in the log.
-type toolError struct{ problem.Problem }
-
-func toolFailure(err error, id, doing, fix string) error {
-	if err == nil {
-		return nil
-	}
-	return toolError{problem.Errorf(id, "%s failed (%v)", doing, err).WithFix("%s", fix)}
-}
-
-var errorLine = text.Pattern(`(?i)\b(error|fatal|critical)\b|no solution found|not available|could not|cannot|not found`)
-
-// explain adds to a tool's failure the line of its output that says why.
-func explain(err error, log string) error {
-	failure, ok := errors.AsType[toolError](err)
-	if !ok {
-		return err
-	}
-	// Only the last build's lines, and from its first complaint: what follows is usually consequence.
-	lines := text.LastLines(log[strings.LastIndex(log, "sortie: ")+1:], 40)
-	at := slices.IndexFunc(lines, errorLine().MatchString)
-	if at < 0 {
-		at = max(0, len(lines)-1)
-	}
-	var said []string
-	for _, line := range lines[at:min(len(lines), at+3)] {
-		said = append(said, strings.TrimSpace(line))
-	}
-	failure.Message = fmt.Sprintf("%s: %.500s", failure.Message, strings.Join(said, " "))
-	return failure.Problem
-}
-
-// Outcome returns how a run ends whose supplies could not be had.
-func Outcome(err error) run.Outcome {
-	p := problem.From(err)[0]
-	outcome := run.Imposed(backend.SetupFailed, "%s; %s", strings.TrimRight(p.Message, "."), p.Fix)
-	outcome.Cause = new(plan.Builder)
-	return outcome
 }
