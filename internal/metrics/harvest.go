@@ -46,7 +46,9 @@ type file struct {
 	// old is how much of it was there before the attempt, and offset how much has been read.
 	old, offset int64
 	// seam is the bytes before offset. If they change, the file has been rewritten.
-	seam     []byte
+	seam []byte
+	// given is the file as it was before the attempt.
+	given    fs.FileInfo
 	size     int64
 	modified time.Time
 }
@@ -65,7 +67,7 @@ func NewHarvester(own string, skip func(dir string) bool, roots ...string) *Harv
 	h.Discover()
 	for path, f := range h.files {
 		if info, err := os.Stat(path); err == nil {
-			f.old, f.size, f.modified, f.seam = info.Size(), info.Size(), info.ModTime(), nil
+			f.given, f.old, f.size, f.modified = info, info.Size(), info.Size(), info.ModTime()
 			if r, err := os.Open(path); err == nil {
 				f.seam = seamOf(r, f.old)
 				_ = r.Close() // it was only read
@@ -101,6 +103,10 @@ func (h *Harvester) Harvest(to io.Writer, last bool) (err error) {
 		if statErr != nil || info.Size() == f.size && info.ModTime().Equal(f.modified) && (!last || f.parser == nil || f.offset == f.size) {
 			continue
 		}
+		// A job that repeats itself writes the very rows that it was given. Appending keeps the file, and makes it longer.
+		if f.old > 0 && (!os.SameFile(f.given, info) || info.Size() <= f.given.Size()) {
+			f.startOver()
+		}
 		f.size, f.modified = info.Size(), info.ModTime()
 		if r, openErr := os.Open(path); openErr == nil {
 			err = errors.Join(err, f.read(r, json.NewEncoder(to), last), r.Close())
@@ -115,9 +121,11 @@ func seamOf(r io.ReaderAt, end int64) []byte {
 	return seam[:n]
 }
 
+func (f *file) startOver() { f.parser, f.old, f.offset, f.seam = nil, 0, 0, nil }
+
 func (f *file) read(r io.ReaderAt, to *json.Encoder, last bool) (err error) {
 	if _, isWhole := f.newParser().(tfruns); isWhole || !bytes.Equal(f.seam, seamOf(r, max(f.old, f.offset))) {
-		f.parser, f.old, f.offset = nil, 0, 0
+		f.startOver()
 	}
 	if f.parser == nil {
 		f.parser = f.newParser()

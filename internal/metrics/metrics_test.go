@@ -99,6 +99,22 @@ func TestAttemptsAddToOneSeries(t *testing.T) {
 	}
 }
 
+func TestAGivenFileThatIsWrittenAgainCountsWhole(t *testing.T) {
+	const history = "epoch,loss\n0,3\n1,2\n"
+	if got := logged(t, files{"h.csv": history}, []files{{"h.csv": history}}); got != "loss[0 1] [3 2]" {
+		t.Errorf("written in place, it gives %q", got)
+	}
+
+	work := testenv.Dir(t, files{"h.csv": history})
+	h := NewHarvester(work+"/own", func(string) bool { return false }, work)
+	testenv.Write(t, work, files{"new": history + "2,1\n"})
+	testenv.Must(t, os.Rename(work+"/new", work+"/h.csv"))
+	var journal strings.Builder
+	if err := h.Harvest(&journal, true); err != nil || !strings.Contains(journal.String(), `"values":[3,2,1]`) {
+		t.Errorf("replaced, it gives %q, %v", &journal, err)
+	}
+}
+
 func TestEachValueLandsInItsSeriesAndItsPlace(t *testing.T) {
 	const history = "epoch,loss\n0,3\n1,2\n"
 	for want, attempts := range map[string][][]files{

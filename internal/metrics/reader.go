@@ -99,7 +99,11 @@ func (r *Reader) Series() (all []Series, skipped []string) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		if all = append(all, byName[name].inOrder()); notFinite[name] > 0 {
-			skipped = append(skipped, fmt.Sprintf("%s: %s that %s NaN or infinite", name, text.Count(notFinite[name], "value"), map[bool]string{true: "was", false: "were"}[notFinite[name] == 1]))
+			verb := "were"
+			if notFinite[name] == 1 {
+				verb = "was"
+			}
+			skipped = append(skipped, fmt.Sprintf("%s: %s that %s NaN or infinite", name, text.Count(notFinite[name], "value"), verb))
 		}
 	}
 	return all, skipped
