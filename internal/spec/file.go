@@ -15,8 +15,8 @@ import (
 	"github.com/sortie/sortie/internal/yamlfile"
 )
 
-// DefaultRole names the one role of a job that has no `roles`.
-const DefaultRole = "main"
+// defaultRole names the one role of a job that has no `roles`.
+const defaultRole = "main"
 
 const defaultRestarts = 5
 
@@ -48,7 +48,7 @@ var topHints = map[string]string{
 
 func (r *reader) read(root yamlfile.Node) []draft {
 	p := r.job.Plan
-	top := draft{Role: plan.Role{Name: DefaultRole, Nodes: 1, ProcsPerNode: 1}, nullEnvs: map[string]string{}, maxRestarts: defaultRestarts, base: r.base}
+	top := draft{Role: plan.Role{Name: defaultRole, Nodes: 1, ProcsPerNode: 1}, nullEnvs: map[string]string{}, maxRestarts: defaultRestarts, base: r.base}
 	var roles *yamlfile.Node
 	wholeRun := yamlfile.Fields{
 		"name":    func(n yamlfile.Node) { p.Name = yamlfile.As(n, parseName) },
@@ -147,7 +147,7 @@ func ReadEnvs(n yamlfile.Node, envs []plan.Env, nulls map[string]string) []plan.
 		default:
 			nulls[name] = value.Where()
 		}
-		envs = SetEnv(envs, plan.Env{Name: name, Value: text.Raw(value.Text())})
+		envs = setEnv(envs, plan.Env{Name: name, Value: text.Raw(value.Text())})
 	}
 	return envs
 }

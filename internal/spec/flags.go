@@ -2,13 +2,11 @@ package spec
 
 import (
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/units"
 )
 
@@ -65,8 +63,8 @@ func (f Flags) apply(p *plan.Plan) (given map[string]bool, problems problem.List
 
 	var envs []plan.Env
 	for _, path := range f.EnvFiles {
-		fromFile, err := readEnvFile(path)
-		envs, problems = append(envs, fromFile...), append(problems, problem.From(err)...)
+		fromFile, faults := readEnvFile(path)
+		envs, problems = append(envs, fromFile...), append(problems, faults...)
 	}
 	for _, pair := range f.Envs {
 		set(&problems, "--env", pair, ParseEnv, func(v plan.Env) { envs = append(envs, v) })
@@ -75,7 +73,7 @@ func (f Flags) apply(p *plan.Plan) (given map[string]bool, problems problem.List
 	for _, env := range envs {
 		given[env.Name] = true
 		for i := range p.Roles {
-			p.Roles[i].Setup.Envs = SetEnv(p.Roles[i].Setup.Envs, env)
+			p.Roles[i].Setup.Envs = setEnv(p.Roles[i].Setup.Envs, env)
 		}
 	}
 	return given, problems
@@ -108,38 +106,4 @@ func ParseEnv(pair string) (plan.Env, error) {
 		}
 	}
 	return plan.Literal(name, value), nil
-}
-
-// readEnvFile reads NAME=value lines. Quotes around a value are dropped, and nothing expands.
-func readEnvFile(path string) ([]plan.Env, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	var envs []plan.Env
-	var problems problem.List
-	for i, line := range strings.Split(text.Decode(data), "\n") {
-		if line = strings.TrimSpace(line); !strings.HasPrefix(line, "#") {
-			set(&problems, path+":"+strconv.Itoa(i+1), line, parseEnvLine, func(v plan.Env) { envs = append(envs, v) })
-		}
-	}
-	return envs, problems.Err()
-}
-
-var (
-	envLine     = text.Pattern(`^(?:export\s+)?([^=\s]+)\s*=\s*(.*)$`)
-	envValue    = text.Pattern(`^(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^"'].*?|))(?:\s+#.*)?$`)
-	quotedQuote = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
-)
-
-func parseEnvLine(line string) (plan.Env, error) {
-	pair := envLine().FindStringSubmatch(line)
-	if pair == nil {
-		return plan.Env{}, badValue("write NAME=value", "this line sets nothing")
-	}
-	value := envValue().FindStringSubmatch(pair[2])
-	if value == nil {
-		return plan.Env{}, badValue("close the quote at the end of the same line", "the value of %s is only partly in quotes", pair[1])
-	}
-	return ParseEnv(pair[1] + "=" + quotedQuote.Replace(value[1]) + value[2] + value[3])
 }

@@ -3,13 +3,13 @@ package spec
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
-	"unicode/utf16"
 
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
@@ -26,14 +26,6 @@ func mustLoad(t *testing.T, yaml string, flags Flags) *plan.Plan {
 	job, problems := load(t, yaml, flags)
 	testenv.Must(t, problems.Err())
 	return job.Plan
-}
-
-func asUTF16(s string, order binary.AppendByteOrder) string {
-	var b []byte
-	for _, unit := range utf16.Encode([]rune(s)) {
-		b = order.AppendUint16(b, unit)
-	}
-	return string(b)
 }
 
 const clean = `name: café
@@ -57,14 +49,12 @@ func TestValuesKeepTheirText(t *testing.T) {
 }
 
 func TestFileAsPeopleSaveIt(t *testing.T) {
-	want, crlf := mustLoad(t, clean, Flags{}), strings.ReplaceAll(clean, "\n", "\r\n")
-	for name, saved := range map[string]string{
-		"CRLF": crlf, "CR": strings.ReplaceAll(clean, "\n", "\r"), "BOM": "\ufeff" + crlf, "no last newline": strings.TrimSpace(clean),
-		"UTF-16LE": asUTF16("\ufeff"+crlf, binary.LittleEndian), "UTF-16BE": asUTF16("\ufeff"+clean, binary.BigEndian),
-		"UTF-16 with no BOM": asUTF16(clean, binary.LittleEndian), "Windows-1252": strings.Replace(crlf, "é", "\xe9", 1),
-		"1 gb": strings.Replace(clean, "1GB", "1 gb", 1), "1G": strings.Replace(clean, "1GB", "1G", 1),
+	want, forms := mustLoad(t, clean, Flags{}), testenv.SavedForms(clean)
+	maps.Copy(forms, map[string]string{
+		"Windows-1252": strings.Replace(forms["CRLF"], "é", "\xe9", 1), "1 gb": strings.Replace(clean, "1GB", "1 gb", 1), "1G": strings.Replace(clean, "1GB", "1G", 1),
 		"pasted from a page": strings.ReplaceAll(clean, "\n  ", "\n\u00a0\u00a0"), "document marks": "---\n" + clean + "---\n",
-	} {
+	})
+	for name, saved := range forms {
 		if got := mustLoad(t, saved, Flags{}); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s gives\n%+v, want\n%+v", name, got, want)
 		}
@@ -85,6 +75,7 @@ func TestWrongFileGetsLineCauseAndFix(t *testing.T) {
 		{"run: x\nresources: {cpus: many}", ":2: resources.cpus", "whole number"},
 		{"run: x\nresources: {accelerators: -1}", "not a request for GPUs", "A100:4"},
 		{"run: x\nenvs:\n\tA: 1", ":3: this line is indented with a tab", "spaces"},
+		{"```yaml\nrun: x\n```", ":1: this line is a Markdown code fence", "remove"},
 		{"name: a\nenvs:\n  A: 1\n  B: 2\n C: 3\nrun: x", ":5:", "indentation"},
 		{"name: a\nrun: echo loss: 1", ":2: mapping values", "quotes"},
 		{"name: a\nrun: 'echo\nenvs: {}", ":2:", "close the quote"},
@@ -142,10 +133,25 @@ roles:
 	}
 }
 
-func TestEnvFile(t *testing.T) {
-	file := filepath.Join(testenv.Dir(t, map[string]string{"env": "# note\n\nA=1 # c\nexport B = \"x \\\"y\\\" #z\"\nC='$D'\nE=\nF=a#b=c\n"}), "env")
-	if got := fmt.Sprint(mustLoad(t, "run: x", Flags{EnvFiles: []string{file}}).Roles[0].Setup.Envs); got != `[{A 1} {B x "y" #z} {C $$D} {E } {F a#b=c}]` {
-		t.Error(got)
+func TestEnvFileAsPeopleSaveIt(t *testing.T) {
+	with := func(content string) Flags {
+		return Flags{EnvFiles: []string{filepath.Join(testenv.Dir(t, map[string]string{"env": content}), "env")}}
+	}
+	const file = "A=1 # c\n# note\n\nexport B = \"x \\\"y\\\" #z\"\nC='$D'\nE=\nF=é#b=c\n"
+	forms := testenv.SavedForms(file)
+	forms["as it is"], forms["trailing spaces"] = file, strings.ReplaceAll(file, "\n", " \t\n")
+	for name, saved := range forms {
+		if got := fmt.Sprint(mustLoad(t, "run: x", with(saved)).Roles[0].Setup.Envs); got != `[{A 1} {B x "y" #z} {C $$D} {E } {F é#b=c}]` {
+			t.Errorf("%s gives %s", name, got)
+		}
+	}
+	for saved, want := range map[string]string{
+		"A=1\nB=caf\xe9\n": "env:2: this line is not UTF-8",
+		"A=1\n" + testenv.UTF16("B=2\r\n", binary.LittleEndian): "env:2: this line is UTF-16",
+	} {
+		if _, problems := load(t, "run: x", with(saved)); len(problems) != 1 || !strings.Contains(problems[0].Message, want) {
+			t.Errorf("%q gives %v", saved, problems)
+		}
 	}
 }
 

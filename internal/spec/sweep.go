@@ -45,7 +45,9 @@ func readSweep(n yamlfile.Node) *plan.Sweep {
 		size *= search.Size(p)
 	}
 	if s.Method == "" {
-		s.Method = map[bool]string{true: plan.Random, false: plan.Grid}[math.IsInf(size, 1) || s.Trials > 0 && float64(s.Trials) < size]
+		if s.Method = plan.Grid; math.IsInf(size, 1) || s.Trials > 0 && float64(s.Trials) < size {
+			s.Method = plan.Random
+		}
 	}
 	switch {
 	case s.Params == nil:

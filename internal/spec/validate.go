@@ -49,7 +49,7 @@ func validateRole(p *plan.Plan, r *plan.Role) (problems problem.List) {
 	}
 	switch {
 	case !r.Command.IsZero() || r.Framework == plan.Ray && !r.Primary:
-	case r.Name == DefaultRole && len(p.Roles) == 1:
+	case r.Name == defaultRole && len(p.Roles) == 1:
 		problems.Add(problem.Errorf(problemNoCommand, "there is nothing to run").WithFix("give a command, as in `sortie run -- python train.py`, or `run:` in sortie.yaml"))
 	default:
 		problems.Add(problem.Errorf(problemNoCommand, "the role %s has no command", r.Name).WithFix("add `run:` to it"))

@@ -140,8 +140,8 @@ func CommandOf(words []string) plan.Command {
 	return plan.Command{Words: text.Convert[text.Raw](words)}
 }
 
-// SetEnv returns envs with one variable set, in its old place if it has one.
-func SetEnv(envs []plan.Env, env plan.Env) []plan.Env {
+// setEnv returns envs with one variable set, in its old place if it has one.
+func setEnv(envs []plan.Env, env plan.Env) []plan.Env {
 	envs = slices.Clone(envs)
 	if i := slices.IndexFunc(envs, func(e plan.Env) bool { return e.Name == env.Name }); i >= 0 {
 		envs[i] = env

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/spec"
 	"github.com/sortie/sortie/internal/store/gcs"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/text"
@@ -32,9 +31,6 @@ func googleFields(c *target.Config) yamlfile.Fields {
 				n.Report(problem.Errorf("bad-value", "%q is not %s", *into, what).WithFix("%s", fix))
 			}
 		}
-	}
-	word := func(into *string) func(yamlfile.Node) {
-		return func(n yamlfile.Node) { *into = yamlfile.As(n, spec.ParseWord) }
 	}
 	return yamlfile.Fields{
 		"project":         formed(&g.Project, projectForm, "a project's id", "give its id, such as my-project, and not its name or number"),

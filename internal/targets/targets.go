@@ -98,9 +98,6 @@ var (
 
 func readTarget(h home.Home, name string, n yamlfile.Node) target.Config {
 	c := target.Config{Target: plan.Target{Name: name}}
-	word := func(into *string) func(yamlfile.Node) {
-		return func(n yamlfile.Node) { *into = yamlfile.As(n, spec.ParseWord) }
-	}
 	fields := yamlfile.Fields{
 		"kind":           func(n yamlfile.Node) { c.Kind = n.OneOf(plan.Local, plan.SSH, plan.Slurm, plan.Vertex, plan.GCE) },
 		"host":           word(&c.Host),
@@ -152,6 +149,10 @@ func readTarget(h home.Home, name string, n yamlfile.Node) target.Config {
 	}
 	c.Root = cmp.Or(c.Root, target.DefaultRoot)
 	return c
+}
+
+func word(into *string) func(yamlfile.Node) {
+	return func(n yamlfile.Node) { *into = yamlfile.As(n, spec.ParseWord) }
 }
 
 // readArgs reads a list of arguments, or a line of them.

@@ -32,6 +32,24 @@ func TestEditsKeepCommentsAndValues(t *testing.T) {
 	}
 }
 
+func TestFileAsPeopleSaveIt(t *testing.T) {
+	const file = "default: cedar # Zoë's\ntargets:\n  cedar:\n    kind: slurm\n    root: /données\n    modules: python/3.10, cuda\n    setup: |\n      one\n      two\n"
+	forms := testenv.SavedForms(file)
+	forms["Windows-1252"] = strings.NewReplacer("é", "\xe9", "ë", "\xeb").Replace(file)
+	forms["pasted from a page"] = strings.ReplaceAll(file, "  ", "\u00a0\u00a0")
+	for name, saved := range forms {
+		h := homeWith(t, saved)
+		for _, when := range []string{"as saved", "after an edit"} {
+			all, err := Load(h)
+			c, _ := all.Get("")
+			if got := fmt.Sprintln(c.Name, c.Root, c.Setup); err != nil || got != "cedar /données {[python/3.10 cuda] [] [one\ntwo\n]}\n" {
+				t.Errorf("%s, %s, gives %q, %v", name, when, got, err)
+			}
+			testenv.Must(t, Add(h, "new", Entry{Kind: "slurm"}, true, false))
+		}
+	}
+}
+
 func TestRefusedAddLeavesTheFileAlone(t *testing.T) {
 	const file = "targets:\n    box:   {kind: ssh, host: a}\n"
 	h := homeWith(t, file)

@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"regexp"
-	"sort"
 	"strings"
 	"unicode/utf8"
 
@@ -48,6 +47,15 @@ func Read(path string) (*File, error) {
 	return Parse(path, data)
 }
 
+// Decode returns a file's text. One that is neither UTF-8 nor UTF-16 is read as Windows-1252.
+func Decode(data []byte) (source string, isUnicode bool) {
+	source = strings.TrimRight(text.Decode(data), "\x00\x1a")
+	if isUnicode = utf8.ValidString(source); !isUnicode {
+		source, _ = charmap.Windows1252.NewDecoder().String(source) // every byte has a meaning there
+	}
+	return source, isUnicode
+}
+
 // pastedIndent matches the non-breaking spaces that a copy from a web page brings.
 var pastedIndent = text.Pattern(`(?m)^[ \x{a0}]*(- |-\x{a0})?([\w.-]+:\x{a0})?`)
 
@@ -57,9 +65,8 @@ func Parse(name string, data []byte) (*File, error) {
 		return nil, problem.Errorf("file-too-large", "%s is over the limit of 1 MiB", name).WithFix("move long scripts and data into files of their own")
 	}
 	f := &File{name: name}
-	source := strings.TrimRight(text.Decode(data), "\x00\x1a")
-	if !utf8.ValidString(source) {
-		source, _ = charmap.Windows1252.NewDecoder().String(source) // every byte has a meaning there
+	source, isUnicode := Decode(data)
+	if !isUnicode {
 		f.Problems.Add(problem.Warnf("encoding", "%s is not UTF-8, and was read as Windows-1252", name).WithFix("save it as UTF-8"))
 	}
 	source = pastedIndent().ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "\u00a0", " ") })
@@ -117,44 +124,6 @@ func withinReason(n *yaml.Node, depth int, budget *int) bool {
 		}
 	}
 	return true
-}
-
-var (
-	errorPrefix = text.Pattern(`^yaml: (line \d+: )?`)
-	// syntaxFixes goes by the parser's message; the first that fits is taken.
-	syntaxFixes = [][2]string{
-		{"mapping values are not allowed", "check this line's indentation; a value that holds ': ' needs quotes, or a line of its own after |"},
-		{"unexpected end of stream", "close the quote"},
-		{"escape", "inside double quotes a backslash must be doubled; use single quotes"},
-		{"hexdecimal", "inside double quotes a backslash must be doubled; use single quotes"},
-		{"expected ','", "close the bracket; inside [ ] or { }, a value such as ${HOME} needs quotes"},
-		{"could not find expected ':'", "write `key: value`, with a space after the colon"},
-		{"max depth", "nest it less deeply"},
-		{"cannot start any token", "put quotes around a value that starts with @, % or `"},
-		{"anchor", "put quotes around a value that starts with * or &"},
-		{"", "check this line's indentation, and put quotes around the whole of a value that starts with a quote or a bracket"},
-	}
-)
-
-// syntaxProblem finds the line by itself, as the shortest part of the file that
-// fails in the same way: the parser often names the start of the enclosing block.
-func syntaxProblem(name, source string, err error) problem.Problem {
-	lines := strings.SplitAfter(source, "\n")
-	at := sort.Search(len(lines)-1, func(i int) bool {
-		_, partErr := parseAll(strings.Join(lines[:i+1], ""))
-		return partErr != nil && errorPrefix().ReplaceAllString(partErr.Error(), "") == errorPrefix().ReplaceAllString(err.Error(), "")
-	})
-	cause, line := errorPrefix().ReplaceAllString(err.Error(), ""), []rune(strings.TrimSpace(lines[at]))
-	if indent := lines[at][:len(lines[at])-len(strings.TrimLeft(lines[at], " \t"))]; strings.Contains(indent, "\t") {
-		return problem.Errorf("bad-yaml", "%s:%d: this line is indented with a tab", name, at+1).WithFix("indent with spaces")
-	}
-	p := problem.Errorf("bad-yaml", "%s:%d: %s, in `%s`", name, at+1, cause, string(line[:min(len(line), 80)]))
-	for i := 0; p.Fix == ""; i++ {
-		if strings.Contains(cause, syntaxFixes[i][0]) {
-			p.Fix = syntaxFixes[i][1]
-		}
-	}
-	return p
 }
 
 // Root returns the file's top node.
