@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -84,16 +83,10 @@ func (a *app) forward(ctx context.Context, entry index.Entry, forwards []client.
 	if err != nil {
 		return err
 	}
-	visitor, err := a.Enter(ctx, place) // so that whatever is in the way is said now
+	forwarder, err := a.OpenForwarder(ctx, place)
 	if err != nil {
 		return err
 	}
-	view, err := a.Status(ctx, entry)
-	if err := errors.Join(err, visitor.Close()); err != nil {
-		return err
-	}
-	forwarder := a.NewForwarder(entry, place.Plan)
-	forwarder.See(view)
 	var ports []forwardedPort
 	var lines strings.Builder
 	for _, forward := range forwards {
@@ -112,14 +105,14 @@ func (a *app) forward(ctx context.Context, entry index.Entry, forwards []client.
 	if err != nil {
 		return err
 	}
-	a.Say("forwarding to run %s until it ends; Ctrl-C stops the forwarding and not the run", view.ID)
+	a.Say("forwarding to run %s until it ends; Ctrl-C stops the forwarding and not the run", entry.Run.ID)
 	narrator := &narrator{console: a.console}
 	views, err := a.Watch(ctx, []index.Entry{entry}, client.Watcher{Follow: true, View: func(v run.View) {
 		forwarder.See(v)
 		narrator.tell(v)
 	}})
 	if err == nil {
-		a.announceEnd(views[view.ID], false)
+		a.announceEnd(views[entry.Run.ID], false)
 	}
 	return err
 }

@@ -73,20 +73,26 @@ func (p Place) Of(process plan.Process) (Place, error) {
 
 // Enter connects to a place's node, and waits out its setup for that. The connection lasts no longer than ctx.
 func (c *Client) Enter(ctx context.Context, p Place) (*door.Visitor, error) {
+	visitor, _, err := c.enter(ctx, p)
+	return visitor, err
+}
+
+// enter also returns the view of the attempt that it has entered.
+func (c *Client) enter(ctx context.Context, p Place) (*door.Visitor, run.View, error) {
 	for said := false; ; said = true {
 		view, err := c.Status(ctx, p.entry)
 		if err != nil {
-			return nil, err
+			return nil, view, err
 		}
 		visitor, err := c.knock(ctx, p, view)
 		if !problem.Has(err, problemSettingUp) {
-			return visitor, err
+			return visitor, view, err
 		}
 		if !said {
 			c.report.Say("%s; waiting for it", problem.From(err)[0].Message)
 		}
 		if err := backoff.Sleep(ctx, time.Second); err != nil {
-			return nil, err
+			return nil, view, err
 		}
 	}
 }
@@ -109,8 +115,8 @@ func (c *Client) knock(ctx context.Context, p Place, view run.View) (*door.Visit
 	case !reachable:
 		return nil, platformsWayIn(p, view)
 	}
-	var sign door.Sign
-	switch err := store.GetJSON(ctx, t.Store(), run.Folder(view.ID).Door(view.Attempt, p.node.Number), &sign); {
+	sign, err := c.readSign(ctx, p, view.Attempt)
+	switch {
 	case errors.Is(err, fs.ErrNotExist) && !view.HasReached(run.StepRun):
 		return nil, problem.Errorf(problemSettingUp, "run %s is still being set up", view.ID).WithFix("try again in a moment")
 	case errors.Is(err, fs.ErrNotExist):
@@ -134,6 +140,14 @@ func (c *Client) knock(ctx context.Context, p Place, view run.View) (*door.Visit
 		WithFix("see whether the run still runs; if so, the site's firewall keeps its login node from the nodes' ports")
 }
 
+func (c *Client) readSign(ctx context.Context, p Place, attempt int) (sign door.Sign, err error) {
+	t, err := c.reach(c.whereIs(p.entry))
+	if err == nil {
+		err = store.GetJSON(ctx, t.Store(), run.Folder(p.entry.Run.ID).Door(attempt, p.node.Number), &sign)
+	}
+	return sign, err
+}
+
 // platformsWayIn says how to get into a machine that sortie has no path to.
 func platformsWayIn(p Place, view run.View) problem.Problem {
 	refusal := problem.Errorf("platform-access", "run %s is on Google Cloud, which has its own way in", view.ID)
@@ -146,20 +160,4 @@ func platformsWayIn(p Place, view run.View) problem.Problem {
 		return refusal.WithFix("open %s and choose \"Launch web terminal\"; Vertex AI forwards no ports", view.Console)
 	}
 	return refusal.WithFix("set `web_access: true` on the target and submit again; the job's page in the console then has a terminal. Vertex AI forwards no ports")
-}
-
-// Hold keeps one connection to a target for other commands to share, until it breaks or ctx ends.
-func (c *Client) Hold(ctx context.Context, name string, ready func()) error {
-	all, err := c.Targets()
-	if err != nil {
-		return err
-	}
-	config, err := all.Get(name)
-	if err != nil {
-		return err
-	}
-	if config.Host == "" {
-		return problem.Errorf("bad-target", "%s is not reached by ssh, so there is no login to share", name).WithFix("use it as it is")
-	}
-	return c.ssh(config).Hold(ctx, ready)
 }

@@ -35,6 +35,17 @@ func (c *Client) NewForwarder(entry index.Entry, p *plan.Plan) *Forwarder {
 	return &Forwarder{client: c, run: Place{Plan: p, entry: entry}, visitors: map[int]*door.Visitor{}}
 }
 
+// OpenForwarder returns one that has entered a place, so that whatever is in the way is known at once.
+func (c *Client) OpenForwarder(ctx context.Context, place Place) (*Forwarder, error) {
+	visitor, view, err := c.enter(ctx, place)
+	if err != nil {
+		return nil, err
+	}
+	f := c.NewForwarder(place.entry, place.Plan)
+	f.view, f.visitors[place.node.Number] = view, visitor
+	return f, nil
+}
+
 // See tells the forwarder where the run stands.
 func (f *Forwarder) See(v run.View) {
 	f.mu.Lock()
@@ -71,7 +82,7 @@ func (f *Forwarder) Listen(ctx context.Context, forward Forward) (url string, er
 		return "", err
 	}
 	address := "127.0.0.1:" + strconv.Itoa(forward.Local)
-	if f.run.Plan.Target.Kind == plan.Local && forward.Local == forward.Remote { // the job's own is that very port
+	if forward.Local == forward.Remote && f.isHere(ctx, place) { // a listener would take the job's own port, and forward to itself
 		return "http://" + address, nil
 	}
 	listener, err := net.Listen("tcp", address)
@@ -86,6 +97,18 @@ func (f *Forwarder) Listen(ctx context.Context, forward Forward) (url string, er
 		}
 	}()
 	return "http://" + listener.Addr().String(), nil
+}
+
+// isHere reports whether a place is on this machine, as one that is reached by ssh or through Slurm may be too.
+func (f *Forwarder) isHere(ctx context.Context, place Place) bool {
+	if f.run.Plan.Target.Kind == plan.Local {
+		return true
+	}
+	f.mu.Lock()
+	attempt := f.view.Attempt
+	f.mu.Unlock()
+	sign, err := f.client.readSign(ctx, place, attempt)
+	return err == nil && sign.IsHere()
 }
 
 func (f *Forwarder) carry(ctx context.Context, conn net.Conn, place Place, port int) {

@@ -37,6 +37,22 @@ func TestOnlyTheKeyOpens(t *testing.T) {
 	}
 }
 
+func TestADoorIsHereOnlyIfItsKeyOpensAPortOfThisMachine(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	testenv.Must(t, err)
+	sign := Sign{Addresses: []string{listener.Addr().String()}, Key: "right"}
+	go Room{Patience: time.Minute}.Serve(t.Context(), listener, sign)
+	if !sign.IsHere() {
+		t.Error("a door of this machine is not here")
+	}
+	if (Sign{Addresses: sign.Addresses, Key: "another's"}).IsHere() {
+		t.Error("a door that has the same port on another machine is here")
+	}
+	if testenv.Must(t, listener.Close()); sign.IsHere() {
+		t.Error("a door whose port is free is here")
+	}
+}
+
 // A slowWriter stands for a terminal that is paused.
 type slowWriter struct{ strings.Builder }
 

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"strconv"
+	"syscall"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -39,6 +41,28 @@ func Enter(raw net.Conn, sign Sign) (*Visitor, error) {
 		ssh.DiscardRequests(requests)
 	}()
 	return v, nil
+}
+
+// IsHere reports whether the door is on this very machine. The node's ports are then this machine's own.
+func (s Sign) IsHere() bool {
+	return slices.ContainsFunc(s.Addresses, func(address string) bool {
+		// Only an address that is this machine's, and taken, is worth a call.
+		listener, err := net.Listen("tcp", address)
+		if err == nil {
+			_ = listener.Close()
+		}
+		if !errors.Is(err, syscall.EADDRINUSE) {
+			return false
+		}
+		raw, err := net.DialTimeout("tcp", address, time.Second)
+		if err != nil {
+			return false
+		}
+		defer raw.Close()
+		_ = raw.SetDeadline(time.Now().Add(10 * time.Second)) // it may be some other program's
+		_, err = Enter(raw, s)
+		return err == nil
+	})
 }
 
 // Close hangs up.
