@@ -1,14 +1,17 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/units"
@@ -51,7 +54,11 @@ func (a *app) collect(ctx context.Context, entry index.Entry, view run.View, wan
 	case done.Dir == "":
 		a.Say("its files come to %s, so they were not collected; `sortie collect %s` brings them", units.Size(done.Bytes), view.ID)
 	case done.Trials != nil:
-		a.Say("collected %s, %s, of %s into %s", text.Count(done.Files, "file"), units.Size(done.Bytes), text.Count(len(done.Trials), "trial"), filepath.Join(done.Dir, "trials", map[bool]string{true: fmt.Sprint(done.Trials[0])}[len(done.Trials) == 1]))
+		into := filepath.Join(done.Dir, "trials")
+		if len(done.Trials) == 1 {
+			into = filepath.Join(into, strconv.Itoa(done.Trials[0]))
+		}
+		a.Say("collected %s, %s, of %s into %s", text.Count(done.Files, "file"), units.Size(done.Bytes), text.Count(len(done.Trials), "trial"), into)
 	case done.Files == 0:
 		a.Say("it wrote no files; its log is in %s", done.Dir)
 	default:
@@ -64,4 +71,22 @@ func (a *app) collect(ctx context.Context, entry index.Entry, view run.View, wan
 		_, err = fmt.Fprintln(a.stdout, done.Dir)
 	}
 	return err
+}
+
+// collectUnasked brings home the files of a followed run that has ended, if it is to and they are not too large.
+func (a *app) collectUnasked(ctx context.Context, entry index.Entry, view run.View, wanted bool) error {
+	if !wanted || view.Started == nil {
+		return nil
+	}
+	return a.collect(ctx, entry, view, client.Wanted{Limit: autoCollectLimit}, false)
+}
+
+// exitAs ends a command with its run's code. A failure to collect is reported, and changes only a code of 0.
+func (a *app) exitAs(view run.View, collecting error) error {
+	if collecting == nil {
+		return exitCode(*view.ExitCode)
+	}
+	a.problems(problem.From(collecting))
+	a.Say("its files are safe on %s: `sortie collect %s` tries again", view.Target, view.ID)
+	return exitCode(cmp.Or(*view.ExitCode, run.ExitSortie))
 }

@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"errors"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -55,17 +55,13 @@ FILE may be - for stdin. COMMAND is what to run, for a file that does not say.`,
 
 // readImport reads no more than it takes to tell that a file is too large.
 func (a *app) readImport(path string) (name string, data []byte, err error) {
-	name, file := "stdin", a.stdin
-	if path != "-" {
-		if file, err = os.Open(path); err != nil {
-			return "", nil, err
-		}
-		defer file.Close()
-		if info, err := file.Stat(); err == nil && info.IsDir() {
-			return "", nil, problem.Errorf("file-not-found", "%s is a folder", path).WithFix("name the file in it to import")
-		}
-		name = path
+	name, file, err := a.openArgument(path)
+	if errors.Is(err, errFolder) {
+		return "", nil, problem.Errorf("file-not-found", "%s is a folder", path).WithFix("name the file in it to import")
+	} else if err != nil {
+		return "", nil, err
 	}
+	defer file.Close()
 	data, err = io.ReadAll(io.LimitReader(file, importer.MaxBytes+1))
 	return name, data, err
 }

@@ -3,20 +3,17 @@ package cli
 import (
 	"bufio"
 	"context"
-	"encoding/csv"
 	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sortie/sortie/internal/index"
 	"github.com/sortie/sortie/internal/metrics"
 	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/text"
 )
 
 func (a *app) metricsCommand() *cobra.Command {
@@ -39,7 +36,11 @@ func (a *app) metricsCommand() *cobra.Command {
 			}
 			if view.Trials != nil {
 				e = e.Trial(view.Trials[0].Trial)
-				a.Say("these are the metrics of %s, %s", e.Run.ID, map[bool]string{true: "the sweep's best trial", false: "since no trial is the best"}[view.Best() > 0])
+				if view.Best() > 0 {
+					a.Say("these are the metrics of %s, the sweep's best trial", e.Run.ID)
+				} else {
+					a.Say("these are the metrics of %s, since no trial is the best", e.Run.ID)
+				}
 			}
 		}
 		all, skipped, err := a.Metrics(ctx, e)
@@ -75,16 +76,6 @@ func (a *app) metricsCommand() *cobra.Command {
 	})
 }
 
-func (a *app) csvFlag(cmd *cobra.Command, into *bool) {
-	cmd.Flags().BoolVar(into, "csv", false, "print the result as CSV")
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if *into && a.json {
-			return usage("pass one of them", "--csv and --json do not go together")
-		}
-		return nil
-	}
-}
-
 func short(value float64) string { return strconv.FormatFloat(value, 'g', 5, 64) }
 
 // sparkline draws the mean of each stretch of values.
@@ -106,30 +97,14 @@ func sparkline(values []float64, width int) string {
 
 // printPoints prints a public format, one point on each line, since there may be millions.
 func (a *app) printPoints(all []metrics.Series) error {
-	w, separator := bufio.NewWriter(a.stdout), "["
+	w, separator, end := bufio.NewWriter(a.stdout), "[", "[]"
 	for _, s := range all {
 		name, _ := json.Marshal(s.Name) // a string cannot fail
 		for i, value := range s.Values {
 			fmt.Fprintf(w, "%s\n  {\"name\": %s, \"step\": %d, \"value\": %v}", separator, name, s.Steps[i], value)
-			separator = ","
+			separator, end = ",", "\n]"
 		}
 	}
-	fmt.Fprintln(w, map[string]string{"[": "[]", ",": "\n]"}[separator])
+	fmt.Fprintln(w, end)
 	return w.Flush()
-}
-
-// printCSV prints the rows that write gives. What a spreadsheet would take for a formula stays text.
-func (c *console) printCSV(write func(row func(cells ...string))) error {
-	w := csv.NewWriter(c.stdout)
-	write(func(cells ...string) {
-		for i, cell := range cells {
-			cells[i] = text.Printable(cell)
-			if _, err := strconv.ParseFloat(cell, 64); (err != nil || strings.ContainsAny(cell, "iI")) && strings.IndexAny(strings.TrimSpace(cells[i]), "=+-@") == 0 {
-				cells[i] = "'" + cells[i]
-			}
-		}
-		_ = w.Write(cells) // Error reports it
-	})
-	w.Flush()
-	return w.Error()
 }

@@ -140,10 +140,8 @@ func (a *app) shellInNewRun(ctx context.Context, o shellOptions) error {
 		return err
 	}
 	view = views[entry.Run.ID]
-	if a.announceEnd(view, false); !o.noCollect && view.Started != nil {
-		err = a.collect(ctx, entry, view, client.Wanted{Limit: autoCollectLimit}, false)
-	}
-	return cmp.Or(err, error(exitCode(*view.ExitCode)))
+	a.announceEnd(view, false)
+	return a.exitAs(view, a.collectUnasked(ctx, entry, view, !o.noCollect))
 }
 
 // awaitStart shows a run's wait and its setup, until its processes are due or it has ended.

@@ -42,11 +42,14 @@ func (a *app) trialsCommand() *cobra.Command {
 		for _, p := range v.Sweep.Params {
 			header = append(header, p.Name)
 		}
-		rows := [][]string{append(header, "detail")}
+		rows, digits := [][]string{append(header, "detail")}, 6
+		if asCSV {
+			digits = -1 // all of them
+		}
 		for _, t := range v.Trials {
 			row := []string{strconv.Itoa(t.Trial), string(t.State), ""}
 			if t.Value != nil {
-				row[2] = strconv.FormatFloat(*t.Value, 'g', map[bool]int{true: -1, false: 6}[asCSV], 64)
+				row[2] = strconv.FormatFloat(*t.Value, 'g', digits, 64)
 			}
 			for _, p := range v.Sweep.Params {
 				row = append(row, string(t.Params[p.Name]))

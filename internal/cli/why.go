@@ -4,9 +4,8 @@ import (
 	"bufio"
 	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -47,8 +46,10 @@ func (a *app) whyCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if logs != nil {
 			ending := diagnose.Untold
-			if f.Changed("exit-code") {
-				ending = map[bool]diagnose.Ending{true: diagnose.Succeeded, false: diagnose.Failed}[code == 0]
+			if code != 0 {
+				ending = diagnose.Failed
+			} else if f.Changed("exit-code") {
+				ending = diagnose.Succeeded
 			}
 			return a.whyLogs(append(logs, args...), ending, code)
 		}
@@ -81,17 +82,14 @@ func (a *app) whyRun(ctx context.Context, entry index.Entry) error {
 }
 
 // readLog reads a file, gzipped or not, or else standard input.
-func (a *app) readLog(book *diagnose.Book, name string) (reading diagnose.Reading, err error) {
-	file := a.stdin
-	if name == "-" {
-		name = "stdin"
-	} else if file, err = os.Open(name); err != nil {
+func (a *app) readLog(book *diagnose.Book, path string) (reading diagnose.Reading, err error) {
+	name, file, err := a.openArgument(path)
+	if errors.Is(err, errFolder) {
+		return reading, usage("name the files in it, as in `sortie why --log "+text.Quote(path)+"/*.out`", "%s is a folder", path)
+	} else if err != nil {
 		return reading, err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err == nil && info.IsDir() {
-		return reading, usage("name the files in it, as in `sortie why --log "+text.Quote(name)+"/*.out`", "%s is a folder", name)
-	}
 	log := bufio.NewReader(file)
 	if magic, _ := log.Peek(2); string(magic) != "\x1f\x8b" {
 		return book.Read(name, log)
@@ -149,50 +147,4 @@ func (a *app) explain(ctx context.Context, entry index.Entry, view run.View) {
 		return
 	}
 	a.printVerdict(a.stderr, verdict)
-}
-
-func (c *console) printVerdict(w io.Writer, v client.Verdict) {
-	row := func(colour, label, format string, args ...any) {
-		if label = fmt.Sprintf("%-9s", label); c.fancy && isTerminal(w) {
-			label = "\x1b[" + colour + "m" + label + "\x1b[0m"
-		}
-		fmt.Fprintf(w, "%s %.600s\n", label, text.Printable(fmt.Sprintf(format, args...)))
-	}
-	row(red, "cause:", "%s: %s", v.Cause, v.Summary)
-	for i, e := range v.Evidence {
-		row(dim, map[bool]string{true: "evidence:"}[i == 0], "%s  %s", strings.TrimSuffix(fmt.Sprint(e.Source, ":", e.Line), ":0"), e.Text)
-	}
-	if v.Fix != "" {
-		row(cyan, "fix:", "%s", v.Fix)
-	}
-	if ch := v.Changed; ch != nil {
-		changes := slices.Clone(ch.Settings[:min(len(ch.Settings), 3)])
-		if len(ch.Files) > 0 {
-			changes = slices.Insert(changes, 0, text.Some(ch.Files, 5))
-		}
-		if len(changes) == 0 {
-			changes = []string{"nothing in the files or the settings"}
-		}
-		row(dim, "changed:", "since run %s succeeded: %s", ch.Since, strings.Join(changes, "; "))
-	}
-	for i, noise := range v.Harmless[:min(len(v.Harmless), 3)] {
-		row(dim, map[bool]string{true: "harmless:"}[i == 0], "%s (in %s)", noise.Summary, describeSources(noise.Sources))
-	}
-}
-
-// describeSources counts a role's processes, as in "640 of actor", and names anything else.
-func describeSources(sources []string) string {
-	if len(sources) <= 2 {
-		return strings.Join(sources, " and ")
-	}
-	counts := map[string]int{}
-	for _, source := range sources {
-		role, _, _ := strings.Cut(source, "/")
-		counts[role]++
-	}
-	var parts []string
-	for _, role := range slices.Sorted(maps.Keys(counts)) {
-		parts = append(parts, text.Count(counts[role], "log")+" of "+role)
-	}
-	return text.Some(parts, 4)
 }

@@ -13,9 +13,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
-
-	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/sortie/sortie/internal/diagnose"
 	"github.com/sortie/sortie/internal/index"
@@ -25,7 +22,6 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/scan"
-	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/text"
@@ -54,12 +50,6 @@ type File struct {
 	Path  string `json:"path"`
 	Size  int64  `json:"size"`
 	Image string `json:"image,omitempty"`
-}
-
-// A Diff is a file's changes as a unified diff, or a few words in its place.
-type Diff struct {
-	Path string `json:"path"`
-	Text string `json:"text"`
 }
 
 // A Dossier makes reports of one run, and reads only what is new for each. It is safe for concurrent use.
@@ -242,45 +232,4 @@ func (d *Dossier) listFiles(ctx context.Context) error {
 	}
 	d.images = images
 	return nil
-}
-
-const diffedFiles, diffBytes = 50, 20 << 10
-
-// diffFrom needs a report of both dossiers to have been made.
-func (d *Dossier) diffFrom(ctx context.Context, base *Dossier) []Diff {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if diffs, known := d.diffs[base.plan.Snapshot.ID]; known || base.plan.Snapshot.ID == d.plan.Snapshot.ID {
-		return diffs
-	}
-	before, err := base.entries()
-	after, afterErr := d.entries()
-	if err := cmp.Or(err, afterErr); err != nil {
-		return []Diff{{"", "its code cannot be read: " + err.Error()}}
-	}
-	content := func(f frozen, entries []snapshot.Entry, name string) (string, bool) {
-		at := slices.IndexFunc(entries, func(e snapshot.Entry) bool { return string(e.Path) == name })
-		if at < 0 || entries[at].Size() > 1<<20 {
-			return "", at < 0
-		}
-		data, err := snapshot.ReadFile(ctx, f.target.Store(), entries[at])
-		return string(data) + string(entries[at].Link), err == nil && utf8.Valid(data) && !slices.Contains(data, 0)
-	}
-	var diffs []Diff
-	names := insight.Differing(insight.Contents(before), insight.Contents(after))
-	for _, name := range names[:min(len(names), diffedFiles)] {
-		was, wasText := content(base.frozen, before, name)
-		is, isText := content(d.frozen, after, name)
-		diff := Diff{text.Printable(name), "it differs, in what cannot be shown as text"}
-		if wasText && isText && was != is {
-			unified := strings.SplitN(udiff.Unified("a", "b", was, is), "\n", 3)
-			diff.Text = fmt.Sprintf("%.*s", diffBytes, unified[len(unified)-1])
-		}
-		diffs = append(diffs, diff)
-	}
-	if len(names) > diffedFiles {
-		diffs = append(diffs, Diff{"", fmt.Sprintf("and %d more files", len(names)-diffedFiles)})
-	}
-	d.diffs[base.plan.Snapshot.ID] = diffs
-	return diffs
 }

@@ -13,10 +13,8 @@ import (
 	"github.com/sortie/sortie/internal/diagnose"
 	"github.com/sortie/sortie/internal/index"
 	"github.com/sortie/sortie/internal/insight"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/scan"
-	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/text"
 )
@@ -49,42 +47,13 @@ type Changes struct {
 	Settings []string `json:"settings"`
 }
 
-// frozen is a run's plan and its snapshot, which is read only if it is needed.
-type frozen struct {
-	plan    *plan.Plan
-	target  target.Target
-	entries func() ([]snapshot.Entry, error)
-}
-
-func (c *Client) thaw(ctx context.Context, e index.Entry) (f frozen, err error) {
-	if f.target, err = c.reach(c.whereIs(e)); err != nil {
-		return f, err
-	}
-	f.plan, err = fetch(ctx, c, func() (*plan.Plan, error) { return run.ReadPlan(ctx, f.target.Store(), e.Run.ID) })
-	f.entries = sync.OnceValues(func() ([]snapshot.Entry, error) { return snapshot.Manifest(ctx, f.target.Store(), f.plan.Snapshot) })
-	return f, err
-}
-
 // Why diagnoses a run. Its logs are read where they are.
 func (c *Client) Why(ctx context.Context, e index.Entry, view run.View) (Verdict, error) {
-	if failed := slices.DeleteFunc(slices.Clone(view.Trials), func(t run.TrialView) bool { return t.State != run.Failed && t.State != run.Lost }); len(failed) > 0 && !lacksMetric(view) {
-		e = e.Trial(slices.MinFunc(failed, func(a, b run.TrialView) int { return a.Trial - b.Trial }).Trial)
-		trial, err := c.Status(ctx, e)
-		if err != nil {
-			return Verdict{}, err
-		}
-		v, err := c.Why(ctx, e, trial)
-		v.Summary += fmt.Sprintf(" (in %s, the first of %s)", e.Run.ID, text.Count(len(failed), "failed trial"))
-		return v, err
-	} else if view.Trials != nil && view.State == run.Failed {
-		d := diagnose.Diagnosis{
-			Cause: diagnose.Unknown, Summary: "no trial gave a value of " + view.Sweep.Metric, Fix: "`sortie metrics " + view.ID + ".1` shows what a trial logs",
-			Evidence: []diagnose.Evidence{{Source: target.SourceResult, Text: view.Message}},
-		}
-		if first := view.Trials[0]; first.State == run.Succeeded && first.Value == nil && first.Message != "" {
-			d.Evidence = append(d.Evidence, diagnose.Evidence{Source: first.ID, Text: first.Message})
-		}
-		return Verdict{Diagnosis: d}, nil
+	if failed := failedTrials(view); len(failed) > 0 && !lacksMetric(view) {
+		return c.whyTrial(ctx, e.Trial(slices.Min(failed)), len(failed))
+	}
+	if view.Trials != nil && view.State == run.Failed {
+		return whyNoValue(view), nil
 	}
 	rules, err := c.Rules()
 	c.warnAll(err, "")
@@ -108,19 +77,45 @@ func (c *Client) Why(ctx context.Context, e index.Entry, view run.View) (Verdict
 			return scan.Scan(ctx, scan.Options{Dir: string(e.Workdir), Exclude: c.Home.Own(), MaxBytes: 1 << 50, MaxFiles: 200_000})
 		}),
 		Sent: func(name string) (string, bool) {
-			entries, _ := f.entries() // a purged snapshot only makes the diagnosis plainer
-			at := slices.IndexFunc(entries, func(e snapshot.Entry) bool { return string(e.Path) == name })
-			if at < 0 || entries[at].Size() > 1<<20 {
-				return "", at >= 0
-			}
-			content, _ := snapshot.ReadFile(ctx, f.target.Store(), entries[at])
-			return string(content), true
+			e, content, _ := f.file(ctx, name)
+			return string(content), e != nil
 		},
 	}.Explain(found.Diagnosis)}
 	if v.Cause != diagnose.None && !f.plan.IsTrial() {
 		v.Changed = c.changesSinceSuccess(ctx, e, f)
 	}
 	return v, nil
+}
+
+func failedTrials(v run.View) (numbers []int) {
+	for _, t := range v.Trials {
+		if t.State == run.Failed || t.State == run.Lost {
+			numbers = append(numbers, t.Trial)
+		}
+	}
+	return numbers
+}
+
+// whyTrial diagnoses a sweep by the first of its failed trials.
+func (c *Client) whyTrial(ctx context.Context, trial index.Entry, failed int) (Verdict, error) {
+	view, err := c.Status(ctx, trial)
+	if err != nil {
+		return Verdict{}, err
+	}
+	v, err := c.Why(ctx, trial, view)
+	v.Summary += fmt.Sprintf(" (in %s, the first of %s)", trial.Run.ID, text.Count(failed, "failed trial"))
+	return v, err
+}
+
+func whyNoValue(sweep run.View) Verdict {
+	d := diagnose.Diagnosis{
+		Cause: diagnose.Unknown, Summary: "no trial gave a value of " + sweep.Sweep.Metric, Fix: "`sortie metrics " + sweep.ID + ".1` shows what a trial logs",
+		Evidence: []diagnose.Evidence{{Source: target.SourceResult, Text: sweep.Message}},
+	}
+	if first := sweep.Trials[0]; first.State == run.Succeeded && first.Value == nil && first.Message != "" {
+		d.Evidence = append(d.Evidence, diagnose.Evidence{Source: first.ID, Text: first.Message})
+	}
+	return Verdict{Diagnosis: d}
 }
 
 // lacksMetric reports whether a sweep has failed although some trial succeeded.
@@ -142,14 +137,9 @@ func (c *Client) changesSinceSuccess(ctx context.Context, e index.Entry, now fro
 	if err != nil {
 		return nil
 	}
-	changes := &Changes{Since: then.plan.ID, Files: []string{}, Settings: []string{}}
-	if then.plan.Snapshot.ID != now.plan.Snapshot.ID {
-		before, err := then.entries()
-		after, afterErr := now.entries()
-		if err != nil || afterErr != nil {
-			return nil
-		}
-		changes.Files = insight.Differing(insight.Contents(before), insight.Contents(after))
+	changes := &Changes{Since: then.plan.ID, Settings: []string{}}
+	if changes.Files, err = now.filesChangedFrom(then); err != nil {
+		return nil
 	}
 	was, is := insight.Settings(then.plan), insight.Settings(now.plan)
 	for _, key := range insight.Differing(was, is) {
