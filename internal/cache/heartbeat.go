@@ -29,8 +29,8 @@ func self() Holder {
 	return Holder{Host: host, Process: identity}
 }
 
-// IsHere reports whether the holder's process is on this host.
-func (h Holder) IsHere() bool { return h.Host == self().Host }
+// isHere reports whether the holder's process is on this host.
+func (h Holder) isHere() bool { return h.Host == self().Host }
 
 // Hold claims key, and shows that its holder lives until release is called.
 // If it is taken, the error is fs.ErrExist.
@@ -67,7 +67,7 @@ func HolderOf(ctx context.Context, s dir.Store, key string) (h Holder, alive boo
 	switch {
 	case statErr != nil || h.Released:
 		return h, false
-	case err == nil && h.IsHere():
+	case err == nil && h.isHere():
 		return h, h.Process.Alive()
 	}
 	return h, time.Since(info.ModTime()) < silenceLimit

@@ -143,7 +143,11 @@ func (e Engine) Command(b Box, argv ...string) (*exec.Cmd, error) {
 func mountFlags(mounts []plan.Mount, preferBind bool) (flags []string) {
 	for _, m := range mounts {
 		if preferBind && !strings.ContainsAny(m.Host+m.Inside, `,:\`) {
-			flags = append(flags, "--bind", m.Host+":"+m.Inside+map[bool]string{true: ":ro"}[m.ReadOnly])
+			bind := m.Host + ":" + m.Inside
+			if m.ReadOnly {
+				bind += ":ro"
+			}
+			flags = append(flags, "--bind", bind)
 			continue
 		}
 		fields := []string{"type=bind", "source=" + m.Host, "destination=" + m.Inside}

@@ -7,8 +7,8 @@ import (
 	"github.com/sortie/sortie/internal/shell"
 )
 
-// CertificateBundle is where a container finds the host's certificate authorities.
-const CertificateBundle = "/.sortie/ca.pem"
+// certificateBundle is where a container finds the host's certificate authorities.
+const certificateBundle = "/.sortie/ca.pem"
 
 // Trust returns the mount and the variables that make a container trust what its
 // host does, such as a site's proxy, without showing it the rest of /etc.
@@ -19,9 +19,9 @@ func Trust(host shell.Environ) ([]plan.Mount, shell.Environ) {
 		if info, err := os.Stat(bundle); err == nil && info.Mode().IsRegular() {
 			env := shell.Environ{}
 			for _, name := range []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO"} {
-				env[name] = CertificateBundle
+				env[name] = certificateBundle
 			}
-			return []plan.Mount{{Inside: CertificateBundle, Host: bundle, ReadOnly: true}}, env
+			return []plan.Mount{{Inside: certificateBundle, Host: bundle, ReadOnly: true}}, env
 		}
 	}
 	return nil, nil

@@ -110,7 +110,7 @@ func Explain(err error, project, doing string) error {
 		p.ID, p.Fix = ProblemDenied, "check the project's name, and that your account is a member of it"
 		for _, permission := range deniedPermission().FindAllString(said, -1) {
 			if !strings.HasSuffix(permission, ".com") {
-				p.Fix = Grant(project, Caller, RoleFor(permission))
+				p.Fix = projectGrant(project, Caller, roleFor(permission))
 			}
 			if strings.HasPrefix(permission, "storage.") {
 				p.ID = ProblemBucket

@@ -30,8 +30,8 @@ var roles = [][2]string{
 	{"resourcemanager.projects.getIamPolicy", "iam.securityReviewer"},
 }
 
-// RoleFor returns a role that has a permission.
-func RoleFor(permission string) string {
+// roleFor returns a role that has a permission.
+func roleFor(permission string) string {
 	for _, r := range roles {
 		if strings.HasPrefix(permission, r[0]) {
 			return "roles/" + r[1]
@@ -40,8 +40,8 @@ func RoleFor(permission string) string {
 	return "roles/viewer"
 }
 
-// Grant returns the command that gives a member a role in a project.
-func Grant(project, member, role string) string {
+// projectGrant returns the command that gives a member a role in a project.
+func projectGrant(project, member, role string) string {
 	return fmt.Sprintf("gcloud projects add-iam-policy-binding %s --member %s --role %s", project, member, role)
 }
 
@@ -51,7 +51,7 @@ func Lacking(id, who string, wanted, held []string, grant func(role string) stri
 	byRole := map[string][]string{}
 	for _, permission := range slices.Compact(slices.Sorted(slices.Values(wanted))) {
 		if !slices.Contains(held, permission) {
-			byRole[RoleFor(permission)] = append(byRole[RoleFor(permission)], permission)
+			byRole[roleFor(permission)] = append(byRole[roleFor(permission)], permission)
 		}
 	}
 	for _, role := range slices.Sorted(maps.Keys(byRole)) {
@@ -99,7 +99,7 @@ func (p *Project) CheckCaller(ctx context.Context, wanted ...string) problem.Lis
 	if err != nil {
 		return Unchecked(err, p.ID, "your permissions")
 	}
-	return Lacking(ProblemDenied, "in the project "+p.ID+" you lack", wanted, answer.Permissions, func(role string) string { return Grant(p.ID, Caller, role) })
+	return Lacking(ProblemDenied, "in the project "+p.ID+" you lack", wanted, answer.Permissions, func(role string) string { return projectGrant(p.ID, Caller, role) })
 }
 
 func accountName(email string) string { return "projects/-/serviceAccounts/" + email }
@@ -161,7 +161,7 @@ func (p *Project) CheckAccount(ctx context.Context, email string, elsewhere []st
 	if slices.Contains(has, "roles/editor") || slices.Contains(has, "roles/owner") {
 		wanted = slices.DeleteFunc(slices.Clone(wanted), func(permission string) bool { return strings.HasPrefix(permission, "storage.") })
 	}
-	problems := Lacking(ProblemDenied, "the job's account, "+email+", lacks", wanted, held, func(role string) string { return Grant(p.ID, member, role) })
+	problems := Lacking(ProblemDenied, "the job's account, "+email+", lacks", wanted, held, func(role string) string { return projectGrant(p.ID, member, role) })
 	_, err = p.Number(ctx)
 	hasGroups := slices.ContainsFunc(policy.Bindings, func(b *cloudresourcemanager.Binding) bool {
 		return strings.Contains(" "+strings.Join(b.Members, " "), " group:")

@@ -119,7 +119,9 @@ func (c *conversion) readReplicas(in *value, isTuned bool) (hasTPU bool) {
 			role = c.job.at("roles").at(kind[1])
 		}
 		if i == 0 {
-			role.set("task_type", map[bool]string{true: "chief", false: "master"}[in.get("useChiefInTfConfig").isTrue()])
+			if role.set("task_type", "master"); in.get("useChiefInTfConfig").isTrue() {
+				role.set("task_type", "chief")
+			}
 			role.set("primary", !alone)
 		} else {
 			role.put("num_nodes", strconv.Itoa(pools[i].count))

@@ -38,11 +38,18 @@ func (c *conversion) setGoogleGPUs(resources *mapping, from *value, model string
 	}
 	model = gpuAffixes.Replace(strings.ToUpper(strings.ReplaceAll(path.Base(model), "_", "-")))
 	if model == "K80" || model == "P4" || model == "P100" {
-		successor := map[bool]string{true: "T4", false: "V100"}[count <= 4] // no machine has more T4s
+		successor := "T4"
+		if count > 4 { // no machine has more of those
+			successor = "V100"
+		}
 		from.drop(fmt.Sprintf("sortie's Google targets have no %s, so the job asks for %s", model, successor))
 		model = successor
 	}
 	resources.set("accelerators", fmt.Sprint(model, ":", count))
+}
+
+func (c *conversion) slurmTarget() {
+	c.target = []string{"cluster", "--kind", plan.Slurm, "--host", "HOST"}
 }
 
 // googleTarget names a gce target if there is a zone, and else a vertex one.
@@ -74,19 +81,10 @@ func (c *conversion) setEnv(name, value string) {
 
 // commandOr prefers the command that the user gave to the file's own script.
 func (c *conversion) commandOr(own string) string {
-	if c.command != "" && commandLines(own) != nil {
+	if c.command != "" && text.CommandLines(own) != nil {
 		c.lose(0, "the file's own commands, since the one after -- takes their place")
 	}
 	return cmp.Or(c.command, own)
-}
-
-func commandLines(script string) (commands []string) {
-	for line := range strings.Lines(strings.ReplaceAll(script, "\\\n", "")) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-			commands = append(commands, line)
-		}
-	}
-	return commands
 }
 
 var (
@@ -96,7 +94,7 @@ var (
 
 // lenient lets a script go on after a command fails, as the launcher that it was written for did.
 func lenient(script string) string {
-	if commands := commandLines(script); len(commands) < 2 || stopsAtFailure().MatchString(commands[0]) {
+	if commands := text.CommandLines(strings.ReplaceAll(script, "\\\n", "")); len(commands) < 2 || stopsAtFailure().MatchString(commands[0]) {
 		return script
 	}
 	return "set +e # as before, a command that fails does not end the script\n" + script

@@ -8,12 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/charmap"
 
 	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/spec"
 	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/yamlfile"
 )
 
 // MaxBytes bounds a file to import.
@@ -54,14 +53,8 @@ func Import(name string, data []byte, command []string) (*Result, error) {
 	if len(data) > MaxBytes {
 		return nil, problem.Errorf("file-too-large", "%s is over the limit of 1 MiB", name).WithFix("name the job's configuration, not its code or data")
 	}
-	source := strings.TrimRight(text.Decode(data), "\x00\x1a")
-	if !utf8.ValidString(source) {
-		source, _ = charmap.Windows1252.NewDecoder().String(source) // every byte has a meaning there
-	}
-	c := &conversion{file: name, command: text.Quote(command...)}
-	if len(command) == 1 && strings.ContainsAny(command[0], " \t\n") { // as in `sortie run`
-		c.command = command[0]
-	}
+	source, _ := yamlfile.Decode(data)
+	c := &conversion{file: name, command: spec.CommandOf(command).String()}
 	root, err := c.convert(source)
 	if err = cmp.Or(err, c.errors.Err()); err != nil {
 		return nil, err

@@ -2,16 +2,11 @@ package importer
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/spec"
 	"github.com/sortie/sortie/internal/text"
 )
 
@@ -137,7 +132,10 @@ func scalar(s string) string {
 	if !strings.Contains(body, "\n") || strings.TrimSpace(body) != body || strings.ContainsFunc(body, func(r rune) bool { return r != '\n' && r != '\t' && isUnprintable(r) }) {
 		return oneLine(s) + "\n"
 	}
-	return map[bool]string{true: "|\n", false: "|-\n"}[endsLine] + indent(body) + "\n"
+	if endsLine {
+		return "|\n" + indent(body) + "\n"
+	}
+	return "|-\n" + indent(body) + "\n"
 }
 
 func list(items []string) string {
@@ -157,39 +155,4 @@ func comment(s string) string {
 		b.WriteString("# " + strings.Join(strings.FieldsFunc(line, isUnprintable), " ") + "\n")
 	}
 	return b.String()
-}
-
-// dropInvalid loads the job as `sortie run` would, and lists and removes the
-// values that it refuses. So no converter needs to repeat the job file's rules.
-func (c *conversion) dropInvalid() error {
-	dir, err := os.MkdirTemp("", "sortie-import-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	path := filepath.Join(dir, "job.yaml")
-	for again := true; again; {
-		yaml, owners := c.job.render()
-		if err := os.WriteFile(path, []byte(yaml), 0o600); err != nil {
-			return err
-		}
-		_, problems := spec.Load(path, spec.Flags{Command: []string{"true"}})
-		again, err = false, nil
-		for _, p := range problems {
-			where, message, _ := strings.Cut(strings.TrimPrefix(p.Message, path+":"), ": ")
-			switch line, _ := strconv.Atoi(where); {
-			case p.Severity == problem.Warning || p.ID == spec.ProblemMissingEnv || p.ID == "file-not-found": // the workdir is not beside this copy
-			case line > 0 && line <= len(owners):
-				owners[line-1].dropped, again = true, true
-				c.lose(0, "%s; %s", message, p.Fix)
-			default:
-				p.Message = c.file + " cannot become a job file: " + p.Message
-				err = errors.Join(err, p)
-			}
-		}
-		if !again && err != nil {
-			return err
-		}
-	}
-	return nil
 }

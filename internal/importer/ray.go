@@ -96,7 +96,7 @@ func (c *conversion) fromRay(root *value) {
 func (c *conversion) readRayProvider(provider *value) {
 	kind := provider.get("type")
 	if kind.text() != "gcp" {
-		c.target = []string{"cluster", "--kind", plan.Slurm, "--host", "HOST"}
+		c.slurmTarget()
 		provider.drop("sortie runs Ray on Slurm, on Google Cloud or on one host")
 		return
 	}

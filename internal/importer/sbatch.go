@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/units"
 )
@@ -21,7 +20,8 @@ type batch struct {
 }
 
 func (c *conversion) fromSbatch(source string) *value {
-	c.kind, c.target = "an sbatch script", []string{"cluster", "--kind", plan.Slurm, "--host", "HOST"}
+	c.kind = "an sbatch script"
+	c.slurmTarget()
 	options, body := c.readDirectives(source)
 	b := &batch{conversion: c, options: options}
 	if name := options.get("job-name"); variable().MatchString(name.literal()) {
@@ -75,8 +75,7 @@ func (b *batch) readTime() {
 			sizes = []int{0, 60, 1, 0}
 		}
 		for i, size := range sizes {
-			n, _ := strconv.Atoi(m[i+1])
-			total += n * size
+			total += atoi(m[i+1]) * size
 		}
 	}
 	if b.job.at("resources").set("time", seconds(total)); total == 0 { // no limit, which only Slurm can ask for

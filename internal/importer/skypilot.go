@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/text"
 )
 
@@ -104,7 +103,7 @@ func (c *conversion) readSkyResources(given *value) (gpus string) {
 		get("image_id").drop("only a docker: image or one of Google's can be used")
 	}
 	if cloud != "gcp" && cloud != "" {
-		c.target = []string{"cluster", "--kind", plan.Slurm, "--host", "HOST"}
+		c.slurmTarget()
 		cmp.Or(get("cloud"), get("infra")).drop("sortie runs on Slurm, on SSH hosts and on Google Cloud")
 		get("region").drop("it is another cloud's")
 		get("instance_type").drop("it is another cloud's; set cpus, memory and accelerators")

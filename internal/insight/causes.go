@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/diagnose"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/snapshot"
@@ -21,6 +22,32 @@ var insights = map[string]func(Case, *diagnose.Diagnosis){
 	"host-oom": memory, "cuda-oom": gpuMemory, "gpu-not-visible": noGPU, "bad-arguments": emptyVariable,
 	"file-not-found": missingFile, "python-module-missing": missingModule, "r-package-missing": missingRPackage,
 	"no-display": graphics, "opengl-unavailable": graphics,
+}
+
+func memory(c Case, d *diagnose.Diagnosis) {
+	role, view := c.role(d)
+	asked, enforced := role.Resources.Memory, c.Plan.Target.IsScheduled()
+	if view.Peak != nil && view.Peak.Memory > 0 {
+		peak := "peak memory was " + units.Size(view.Peak.Memory)
+		if asked > 0 && enforced {
+			peak += " of " + units.Size(asked)
+		}
+		// Signal 9 is also how a person or a watchdog ends a process.
+		if c.View.Reason != backend.OutOfMemory && slices.Contains([]string{"killed", "exit-137"}, d.Rule) && view.Peak.Memory < cmp.Or(asked, units.GB)/2 {
+			d.Cause, d.Summary = diagnose.Unknown, "the process was killed with signal 9; "+peak+", so it was probably not for memory"
+			d.Fix = "find out who or what on that host ends processes; `dmesg` there shows the kernel's own kills"
+			return
+		}
+		d.Summary += "; " + peak
+	}
+	switch {
+	case !enforced:
+		d.Fix = fmt.Sprintf("hold less in memory, or pick a larger target with --on; on %s, `resources.memory` reserves nothing", c.Plan.Target.Name)
+	case asked > 0:
+		d.Fix = fmt.Sprintf("ask for more, as in `--mem %s` or `resources: {memory: %[1]s}`, or hold less; each data-loader worker has its own copy", strings.ReplaceAll(units.Size(2*asked), " ", ""))
+	default:
+		d.Fix = "the job got the target's default; ask for more with `--mem` or `resources: {memory: ...}`"
+	}
 }
 
 func gpuMemory(c Case, d *diagnose.Diagnosis) {
@@ -63,7 +90,10 @@ func emptyVariable(c Case, d *diagnose.Diagnosis) {
 		return
 	}
 	envs := slices.Concat(c.Plan.Target.Setup.Envs, role.Setup.Envs)
-	state := map[bool]string{true: "is empty", false: "is not set"}[slices.ContainsFunc(envs, func(e plan.Env) bool { return e.Name == use[1] })]
+	state := "is not set"
+	if slices.ContainsFunc(envs, func(e plan.Env) bool { return e.Name == use[1] }) {
+		state = "is empty"
+	}
 	d.Fix = fmt.Sprintf("$%s %s in this job; give it a value under `envs`, or pass --env %[1]s=VALUE", use[1], state)
 }
 

@@ -3,8 +3,6 @@
 package insight
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,7 +14,6 @@ import (
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/scan"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/units"
 )
 
 // A Case is a run, and what can be had of its project.
@@ -99,31 +96,5 @@ func (c Case) weighEnding(d *diagnose.Diagnosis) {
 		impose(diagnose.Unknown, "the process "+process.Exit{Code: *v.ExitCode}.String()+", and its log does not say why", "`envs: {PYTHONFAULTHANDLER: 1}` makes Python show the line at which it crashes")
 	default:
 		impose(diagnose.Unknown, "the job failed, and its log does not say why", "`sortie logs "+v.ID+"` shows how far it got; `set -x` in a script, or more logging, shows more")
-	}
-}
-
-func memory(c Case, d *diagnose.Diagnosis) {
-	role, view := c.role(d)
-	asked, enforced := role.Resources.Memory, c.Plan.Target.IsScheduled()
-	if view.Peak != nil && view.Peak.Memory > 0 {
-		peak := "peak memory was " + units.Size(view.Peak.Memory)
-		if asked > 0 && enforced {
-			peak += " of " + units.Size(asked)
-		}
-		// Signal 9 is also how a person or a watchdog ends a process.
-		if c.View.Reason != backend.OutOfMemory && slices.Contains([]string{"killed", "exit-137"}, d.Rule) && view.Peak.Memory < cmp.Or(asked, units.GB)/2 {
-			d.Cause, d.Summary = diagnose.Unknown, "the process was killed with signal 9; "+peak+", so it was probably not for memory"
-			d.Fix = "find out who or what on that host ends processes; `dmesg` there shows the kernel's own kills"
-			return
-		}
-		d.Summary += "; " + peak
-	}
-	switch {
-	case !enforced:
-		d.Fix = fmt.Sprintf("hold less in memory, or pick a larger target with --on; on %s, `resources.memory` reserves nothing", c.Plan.Target.Name)
-	case asked > 0:
-		d.Fix = fmt.Sprintf("ask for more, as in `--mem %s` or `resources: {memory: %[1]s}`, or hold less; each data-loader worker has its own copy", strings.ReplaceAll(units.Size(2*asked), " ", ""))
-	default:
-		d.Fix = "the job got the target's default; ask for more with `--mem` or `resources: {memory: ...}`"
 	}
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/sortie/sortie/internal/text"
 )
@@ -122,9 +121,7 @@ func (p *Plan) Trees() (ids []string) {
 }
 
 // InputVariable returns the name of the variable that holds an input's path.
-func InputVariable(name string) string {
-	return "SORTIE_INPUT_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-}
+func InputVariable(name string) string { return "SORTIE_INPUT_" + inVariable(name) }
 
 // Builder is the process whose log takes the output of builds. Before the job
 // is submitted, that log is attempt 0's.

@@ -71,6 +71,6 @@ func (p *Plan) Processes() []Process {
 }
 
 // Variable returns the name of a role's or service's SORTIE_<NAME>_<suffix> variable.
-func Variable(name, suffix string) string {
-	return "SORTIE_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")) + "_" + suffix
-}
+func Variable(name, suffix string) string { return "SORTIE_" + inVariable(name) + "_" + suffix }
+
+func inVariable(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) }

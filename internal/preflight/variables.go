@@ -41,10 +41,14 @@ func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems probl
 	for _, env := range r.Setup.Envs {
 		env.Expand(strings.Clone, func(name string) string { reads = append(reads, name); return "" })
 	}
+	var caveat string
+	if r.Image != nil {
+		caveat = "unless the image sets it, "
+	}
 	for _, name := range reads {
 		if undefined(name) {
 			problems.Add(problem.Warnf("undefined-variable", "$%s is used, and the job never defines it", name).
-				WithFix("%sadd it under `envs`, or pass --env %s=VALUE", map[bool]string{true: "unless the image sets it, "}[r.Image != nil], name))
+				WithFix("%sadd it under `envs`, or pass --env %s=VALUE", caveat, name))
 		}
 	}
 

@@ -29,6 +29,14 @@ type machine struct {
 	validUntil time.Time
 }
 
+// inOwnWords picks a state's name in the machine's API.
+func (m *machine) inOwnWords(ofVM, ofTPU string) string {
+	if m.isTPU {
+		return ofTPU
+	}
+	return ofVM
+}
+
 func (m *machine) view() object {
 	view := maps.Clone(m.body)
 	if view["status"] = m.state; m.isTPU {
@@ -57,7 +65,7 @@ func init() {
 			return object{}
 		}
 		m.strike(blow{grace: Grace})
-		m.state = map[bool]string{true: "DELETING", false: "STOPPING"}[m.isTPU]
+		m.state = m.inOwnWords("STOPPING", "DELETING")
 		return object{}
 	}
 	list := func(isTPU bool, key string) func(*Cloud, call) any {
@@ -123,8 +131,8 @@ func (m *machine) strike(b blow) {
 func (c *Cloud) Preempt(name string, notice time.Duration) {
 	c.locked(func() {
 		m := c.machines[name]
-		m.preempted, m.state = true, map[bool]string{true: "SUSPENDING", false: "STOPPING"}[m.isTPU]
-		m.strike(blow{state: map[bool]string{true: "SUSPENDED"}[m.isTPU], grace: notice})
+		m.preempted, m.state = true, m.inOwnWords("STOPPING", "SUSPENDING")
+		m.strike(blow{state: m.inOwnWords("", "SUSPENDED"), grace: notice})
 	})
 }
 
@@ -254,7 +262,7 @@ func (c *Cloud) runMachine(name string, m *machine) (b blow) {
 			if m.isTPU && c.Provisioning {
 				m.state = "PROVISIONING"
 			} else if admitted = len(m.blows) == 0 && (!m.isTPU || c.slicesIn("ACTIVE") < c.TPUs); admitted {
-				m.state = map[bool]string{true: "ACTIVE", false: "RUNNING"}[m.isTPU]
+				m.state = m.inOwnWords("RUNNING", "ACTIVE")
 			}
 			expired = m.isTPU && time.Now().After(m.validUntil)
 		})

@@ -125,5 +125,8 @@ func countsOf(gpu GPU) string {
 
 // Billed describes some of a role's machines, for the list of what a run will cost.
 func Billed(count int, what string, spot bool, who string) string {
-	return fmt.Sprintf("%d x %s%s for %s", count, map[bool]string{true: "Spot "}[spot], what, who)
+	if spot {
+		what = "Spot " + what
+	}
+	return fmt.Sprintf("%d x %s for %s", count, what, who)
 }
