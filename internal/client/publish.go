@@ -1,0 +1,68 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/archive"
+	"github.com/sortie/sortie/internal/image"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/store/gcs"
+	"github.com/sortie/sortie/internal/target"
+)
+
+func (checked *Checked) repository() image.Repository {
+	return image.Repository{Project: checked.target.(*target.Cloud).Project, Region: checked.config.Google.Region}
+}
+
+// publish puts an image where Vertex AI can pull it, unless it is there.
+func (c *Client) publish(ctx context.Context, checked *Checked, img plan.Image, source *image.Source) (_ plan.Image, err error) {
+	scratch := filepath.Join(c.Home.Cache, "image-"+checked.Plan.ID)
+	defer os.RemoveAll(scratch)
+	switch err = os.MkdirAll(scratch, 0o700); {
+	case err != nil:
+	case source.VertexCanPull():
+		img.Ref = source.Ref
+	case source.Unbuilt:
+		c.report.Say("building %s with Cloud Build, since this machine has no Podman or Docker", img.Given)
+		img.Ref, err = buildInCloud(ctx, checked, string(img.Data.Here), scratch)
+	default:
+		c.report.Say("pushing the image %s to Artifact Registry", img.Given)
+		img.Ref, err = checked.repository().Push(ctx, source, scratch)
+	}
+	_, img.Digest, _ = strings.Cut(img.Ref, "@")
+	img.Format, img.Data = plan.Registry, plan.Data{}
+	return img, err
+}
+
+// buildInCloud builds a Dockerfile with the run's snapshot as its context.
+func buildInCloud(ctx context.Context, checked *Checked, dockerfile, scratch string) (string, error) {
+	s, p := checked.target.Store(), checked.Plan
+	const name = ".sortie.Dockerfile" // it need not be in the snapshot
+	recipe, err := os.ReadFile(dockerfile)
+	if err != nil {
+		return "", err
+	}
+	entries, err := snapshot.Manifest(ctx, s, p.Snapshot)
+	if err != nil {
+		return "", err
+	}
+	root, err := os.OpenRoot(scratch)
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	tag := p.ID + "-" + snapshot.Hash(recipe)[:8]
+	key := gcs.PartDir + "/" + snapshot.Hash([]byte(tag)) + "/context.tar.gz"
+	defer func() { _ = s.Delete(context.WithoutCancel(ctx), key) }() // or gc does
+	if err := cmp.Or(snapshot.Unpack(ctx, s, entries, root, time.Now()), root.WriteFile(name, recipe, 0o600), archive.Put(ctx, s, key, scratch, filepath.Dir(scratch))); err != nil {
+		return "", err
+	}
+	bucket, folder := gcs.Split(checked.config.Root)
+	return checked.repository().Build(ctx, bucket, folder+"/"+key, name, tag)
+}
