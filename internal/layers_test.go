@@ -11,7 +11,7 @@ import (
 // layers lists the packages from the bottom up. Each imports only those before
 // it, and the runner, which ends at runner/standalone, never reaches the client's.
 var layers = strings.Fields(`
-	problem text units backoff atomicfile rooted process
+	problem text units backoff atomicfile rooted process fault
 	google store store/dir store/gcs journal metrics archive plan search google/machine
 	snapshot mirror shell gpu backend
 	secret cache input container display door

@@ -151,7 +151,7 @@ func (g *watchGroup) take(u target.Update) error {
 		delete(g.pending, u.Unreadable)
 		g.fail(*u.Problem)
 	default:
-		g.see(vanished(g.pending[u.Unreadable], *u.Problem))
+		g.miss(g.pending[u.Unreadable], *u.Problem)
 	}
 	return nil
 }
@@ -164,6 +164,23 @@ func (g *watchGroup) see(view run.View) {
 		g.pending[view.ID] = entry
 		g.remember(entry)
 	}
+	g.show(view)
+}
+
+// lateSubmit is how long a submit that seems lost is still looked for. It may
+// be copying a large run's files, or this machine's clock may have jumped.
+const lateSubmit = 24 * time.Hour
+
+// miss reports a run whose folder is not on its target.
+func (g *watchGroup) miss(e index.Entry, notFound problem.Problem) {
+	if view := vanished(e, notFound); e.Run.State == run.Preparing && time.Since(e.Run.Created) < lateSubmit {
+		g.show(view)
+	} else {
+		g.see(view)
+	}
+}
+
+func (g *watchGroup) show(view run.View) {
 	if view.State.Final() {
 		delete(g.pending, view.ID)
 	}

@@ -6,9 +6,14 @@ import (
 	"syscall"
 )
 
+// IsDiskFull reports whether err says that a disk or a quota has no room.
+func IsDiskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
 func fromSystem(err error) Problem {
 	switch {
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+	case IsDiskFull(err):
 		return Errorf("disk-full", "%v", err).WithFix("free some space there; `sortie rm` and `sortie gc` free what old runs hold")
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
 		return Errorf("permission-denied", "%v", err).WithFix("correct the permissions of that path, or use another")

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -27,9 +28,10 @@ var awaited = struct {
 
 // A Child is a started command that leads a session of its own.
 type Child struct {
-	PID  int
-	done chan struct{}
-	exit Exit
+	PID     int
+	process *os.Process
+	done    chan struct{}
+	exit    Exit
 }
 
 // Exit is how a process ended.
@@ -84,7 +86,7 @@ func start(cmd *exec.Cmd, onTerminal bool) (*Child, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	c := &Child{PID: cmd.Process.Pid, done: make(chan struct{})}
+	c := &Child{PID: cmd.Process.Pid, process: cmd.Process, done: make(chan struct{})}
 	awaited.pids[c.PID] = true
 	go func() {
 		_ = cmd.Wait() // the state says it all
@@ -143,6 +145,17 @@ func (c *Child) WaitOrKill(ctx context.Context) Exit {
 		c.KillGroup()
 	}
 	return c.Wait()
+}
+
+// TerminateWhen sends the child TERM if ctx ends before it does.
+func (c *Child) TerminateWhen(ctx context.Context) {
+	go func() {
+		select {
+		case <-c.done:
+		case <-ctx.Done():
+			_ = c.process.Signal(syscall.SIGTERM) // it may just have ended
+		}
+	}()
 }
 
 // HangUp ends the child as a closed terminal would, and by force if that does not.

@@ -75,6 +75,9 @@ func (f Folder) Launch(n int) string { return f.Top().Key("launches/" + strconv.
 // Intent is claimed just before a submit.
 func (f Folder) Intent(n int) string { return f.Launch(n) + "/intent" }
 
+// Fate is claimed by a submit that has failed, to remove the run, or else by a repeat of it, to go on with the run.
+func (f Folder) Fate(n int) string { return f.Launch(n) + "/fate" }
+
 // Request holds the backend.Request, if someone other than the client is to send it.
 func (f Folder) Request(n int) string { return f.Launch(n) + "/request" }
 

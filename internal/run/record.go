@@ -132,11 +132,15 @@ func (r *Record) Current() Attempt {
 // Conclude ends a run: its secrets go, and then its result is claimed. If it
 // has one already, the error is fs.ErrExist.
 func Conclude(ctx context.Context, s store.Store, f Folder, r Result) error {
-	var err error
-	if f == f.Top() {
-		err = s.Delete(ctx, f.Secrets())
+	return errors.Join(DropSecrets(ctx, s, f), store.CreateJSON(ctx, s, f.Result(), r))
+}
+
+// DropSecrets deletes the secrets of a run that needs them no more. A trial's are its sweep's, and stay.
+func DropSecrets(ctx context.Context, s store.Store, f Folder) error {
+	if f != f.Top() {
+		return nil
 	}
-	return errors.Join(err, store.CreateJSON(ctx, s, f.Result(), r))
+	return s.Delete(ctx, f.Secrets())
 }
 
 // IsCancelled reports whether a run, or its sweep, has been cancelled.

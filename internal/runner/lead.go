@@ -85,11 +85,9 @@ func keepWorker(evicted context.Context, args []string) error {
 		if err != nil {
 			return err
 		}
-		identity, _ := process.Identify(child.PID)
-		stop := context.AfterFunc(evicted, func() { _ = identity.Terminate() }) // it may have ended
-		exit := child.Wait()
+		child.TerminateWhen(evicted)
 		// Its nodes stop and save by themselves, in the folders that the next attempt would take.
-		if stop(); exit.Signal() == 0 || backoff.Sleep(evicted, link.StopGrace+2*time.Second) != nil {
+		if child.Wait().Signal() == 0 || backoff.Sleep(evicted, link.StopGrace+2*time.Second) != nil {
 			break
 		}
 	}

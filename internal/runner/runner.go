@@ -172,15 +172,14 @@ func runMachine(evicted context.Context, p *plan.Plan, a arguments) (code int, e
 	}
 	children, err := node.Launcher{Plan: p, Args: a.flags, Env: shell.Current()}.Start(numbers)
 	for _, child := range children {
-		identity, _ := process.Identify(child.PID)
-		defer context.AfterFunc(evicted, func() { _ = identity.Terminate() })() // Slurm may have signalled only this process
+		child.TerminateWhen(evicted) // Slurm may have signalled only this process
 	}
 	for _, child := range children {
 		code = max(code, child.Wait().Code)
 	}
 	process.StopAll(0)
 	for _, number := range numbers {
-		node.RemoveWorkspace(p, number)
+		node.ClearUp(p, a.attempt, number)
 	}
 	return code, err
 }

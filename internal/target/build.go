@@ -3,10 +3,7 @@ package target
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,7 +17,6 @@ import (
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/supply"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // Compute nodes often have no internet, and a GPU should not wait for pip. So a
@@ -38,33 +34,17 @@ func (s *Site) start(ctx context.Context, sub Submission, inDoubt bool) (backend
 // startBuilder returns once the launch has a builder. A second one loses the claim and exits.
 func (s *Site) startBuilder(ctx context.Context, r backend.Request) error {
 	folder := run.Folder(r.Key.Run)
-	argv, err := process.Runner("build", "--kind", s.kind, "--root", strings.ReplaceAll(string(s.store), "$", "$$"), "--run", r.Key.Run,
-		"--launch", strconv.Itoa(r.Key.Launch), "--over-ssh="+strconv.FormatBool(s.overSSH))
-	if err := errors.Join(err, store.PutJSON(ctx, s.store, folder.Request(r.Key.Launch), r)); err != nil {
+	if err := store.PutJSON(ctx, s.store, folder.Request(r.Key.Launch), r); err != nil {
 		return err
 	}
-	log, err := os.OpenFile(s.store.Path(folder.RunnerLog(r.Key.Launch)), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
+	args := []string{
+		"build", "--kind", s.kind, "--root", strings.ReplaceAll(string(s.store), "$", "$$"), "--run", r.Key.Run,
+		"--launch", strconv.Itoa(r.Key.Launch), "--over-ssh=" + strconv.FormatBool(s.overSSH),
+	}
+	return s.here.Detach(ctx, r.Key, "builder", args, func() error {
+		_, err := store.Read(ctx, s.store, folder.Builder(r.Key.Launch))
 		return err
-	}
-	defer log.Close()
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = string(s.store), s.ownEnv.List(), log, log
-	if s.stdin != nil {
-		cmd.Stdin = s.stdin
-	}
-	claimed := func() bool {
-		_, err := os.Stat(s.store.Path(folder.Builder(r.Key.Launch)))
-		return err == nil
-	}
-	switch exit, err := process.StartUntil(ctx, cmd, claimed); {
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("the builder has not reported yet, so %w", backend.ErrUnknownOutcome)
-	case exit != nil:
-		return fmt.Errorf("the builder %s: %s", exit, strings.Join(text.LastLines(s.store.Tail(folder.RunnerLog(r.Key.Launch), 4096), 3), "; "))
-	default:
-		return err
-	}
+	})
 }
 
 // Build is the builder. It records any failure as the run's result.

@@ -78,34 +78,32 @@ func (t *Cloud) owns(p *plan.Plan) bool {
 	return p.Target.Kind == t.config.Kind && theirs.Region == ours.Region && theirs.Zone == ours.Zone
 }
 
+func (t *Cloud) furnish(ctx context.Context, sub Submission) error {
+	if sub.InheritFrom == "" {
+		return nil
+	}
+	to := run.Folder(sub.Plan.ID)
+	files, err := run.Mirrors(ctx, t.store, sub.InheritFrom, run.IsMirror)
+	for name, listing := range files {
+		if err == nil {
+			err = mirror.Copy(ctx, t.store, to.Key(name), t.store, sub.InheritFrom+"/"+name, listing)
+		}
+	}
+	return errors.Join(err, t.store.Delete(ctx, to.Inherited()))
+}
+
 // longestQueue is how long a secret outlasts its run's own time, should nobody delete it.
 const longestQueue = 7 * 24 * time.Hour
 
-func (t *Cloud) furnish(ctx context.Context, sub Submission) error {
-	p, to := sub.Plan, run.Folder(sub.Plan.ID)
-	if sub.InheritFrom != "" {
-		files, err := run.Mirrors(ctx, t.store, sub.InheritFrom, run.IsMirror)
-		for name, listing := range files {
-			if err == nil {
-				err = mirror.Copy(ctx, t.store, to.Key(name), t.store, sub.InheritFrom+"/"+name, listing)
-			}
-		}
-		if err := errors.Join(err, t.store.Delete(ctx, to.Inherited())); err != nil {
-			return err
-		}
-	}
-	if len(sub.Secrets) == 0 {
-		return nil
-	}
-	return t.vault.Lend(ctx, to.Secrets(), sub.Secrets.Encode(), p.Target.Google.ServiceAccount, t.config.Google.Region, gce.Lifetime(p)+longestQueue)
-}
-
-func (t *Cloud) confirm(ctx context.Context, p *plan.Plan) error {
-	present, err := store.Exists(ctx, t.store, run.RunnerDir+"/"+p.Runner)
-	if err == nil && !present {
+func (t *Cloud) equip(ctx context.Context, sub Submission) error {
+	p := sub.Plan
+	switch present, err := store.Exists(ctx, t.store, run.RunnerDir+"/"+p.Runner); {
+	case err == nil && !present:
 		return problem.Errorf(snapshot.ProblemMissing, "sortie's runner has just been deleted from the bucket").WithFix("submit the job again")
+	case err != nil || len(sub.Secrets) == 0:
+		return err
 	}
-	return err
+	return t.vault.Lend(ctx, run.Folder(p.ID).Secrets(), sub.Secrets.Encode(), p.Target.Google.ServiceAccount, t.config.Google.Region, gce.Lifetime(p)+longestQueue)
 }
 
 // start drafts the request again, since the plan has had its images pinned since the check.

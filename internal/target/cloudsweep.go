@@ -69,18 +69,11 @@ func (t *Cloud) listAll(ctx context.Context, folder string) ([]store.Entry, erro
 }
 
 // sweepCache frees the environments and inputs that no run names, and the parts of uploads that were cut off.
-func (t *Cloud) sweepCache(ctx context.Context, olderThan time.Duration, swept *Swept) error {
-	runs, err := store.Entries(ctx, t.store, run.Dir)
-	if err != nil {
-		return err
-	}
-	exists, trees := map[string]bool{}, []string{}
-	for _, e := range runs {
-		p, err := run.ReadPlan(ctx, t.store, e.Name)
-		if exists[e.Name] = true; err == nil {
-			trees = append(trees, p.Trees()...)
-		} else if !problem.Has(err, run.ProblemNotFound) {
-			return err
+func (t *Cloud) sweepCache(ctx context.Context, w *sweep) error {
+	var trees []string
+	for _, r := range w.runs {
+		if r.plan != nil {
+			trees = append(trees, r.plan.Trees()...)
 		}
 	}
 	needed, err := blobsOf(ctx, t.store, trees)
@@ -88,7 +81,7 @@ func (t *Cloud) sweepCache(ctx context.Context, olderThan time.Duration, swept *
 		return err
 	}
 	for folder, age := range map[string]time.Duration{
-		cache.Environments: olderThan, input.BlobDir: olderThan, input.ManifestDir: olderThan, gcs.PartDir: max(olderThan, abandonedAfter),
+		cache.Environments: w.olderThan, input.BlobDir: w.olderThan, input.ManifestDir: w.olderThan, gcs.PartDir: max(w.olderThan, abandonedAfter),
 	} {
 		// An entry is a value, or a folder of them.
 		entries := map[string]store.Entry{}
@@ -97,7 +90,7 @@ func (t *Cloud) sweepCache(ctx context.Context, olderThan time.Duration, swept *
 				return err
 			}
 			name, _, _ := strings.Cut(e.Name, "/")
-			needed[name] = needed[name] || path.Dir(e.Name) == name+"/users" && exists[path.Base(e.Name)]
+			needed[name] = needed[name] || path.Dir(e.Name) == name+"/users" && w.runs[path.Base(e.Name)].IsDir
 			if e.Size += entries[name].Size; entries[name].Modified.After(e.Modified) {
 				e.Modified = entries[name].Modified
 			}
@@ -106,10 +99,10 @@ func (t *Cloud) sweepCache(ctx context.Context, olderThan time.Duration, swept *
 		for name, e := range entries {
 			switch {
 			case needed[name] || !hashName.MatchString(name) && !randomName.MatchString(name):
-			case time.Since(e.Modified) < age:
-				swept.TooNew += e.Size
+			case w.now.Sub(e.Modified) < age:
+				w.TooNew += e.Size
 			default:
-				swept.Files, swept.Bytes = swept.Files+1, swept.Bytes+e.Size
+				w.Files, w.Bytes = w.Files+1, w.Bytes+e.Size
 				err = errors.Join(err, t.store.Delete(ctx, folder+"/"+name))
 			}
 		}

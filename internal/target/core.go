@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"time"
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backoff"
@@ -26,15 +25,16 @@ type core struct {
 type groundwork interface {
 	// owns reports whether a run is this target's to answer for, since several may share a root.
 	owns(p *plan.Plan) bool
-	// furnish gives a run what it needs before its plan is stored, and confirm checks on its runner after that.
+	// furnish gives a run the files that it inherits, before its plan is stored. equip sees to its runner and its
+	// secrets after that, so that a sweep spares the one and finds the other.
 	furnish(ctx context.Context, sub Submission) error
-	confirm(ctx context.Context, p *plan.Plan) error
+	equip(ctx context.Context, sub Submission) error
 	// start queues a staged run. If inDoubt, an earlier call may have.
 	start(ctx context.Context, sub Submission, inDoubt bool) (backend.Receipt, error)
 	status(ctx context.Context, keys []backend.Key) (map[backend.Key]backend.Status, error)
 	// listAll is the store's List, with unfinished writes.
 	listAll(ctx context.Context, folder string) ([]store.Entry, error)
-	sweepCache(ctx context.Context, olderThan time.Duration, swept *Swept) error
+	sweepCache(ctx context.Context, w *sweep) error
 }
 
 // Store implements Target.

@@ -15,14 +15,15 @@ import (
 func (s *Site) owns(p *plan.Plan) bool { return p.Target.Kind == s.kind }
 
 func (s *Site) furnish(ctx context.Context, sub Submission) error {
-	return errors.Join(s.pin(sub.Plan), s.inherit(ctx, sub), sub.Secrets.Write(ctx, s.store, run.Folder(sub.Plan.ID).Secrets()))
+	return errors.Join(s.pin(sub.Plan), s.inherit(ctx, sub))
 }
 
-func (s *Site) confirm(_ context.Context, p *plan.Plan) (err error) {
+func (s *Site) equip(ctx context.Context, sub Submission) (err error) {
+	p := sub.Plan
 	if p.StaticRunner != "" { // it came as a value like any other
 		err = os.Chmod(s.store.Path(run.RunnerDir+"/"+p.StaticRunner), 0o700)
 	}
-	return errors.Join(err, s.installRunner(p.Runner))
+	return errors.Join(err, s.installRunner(p.Runner), sub.Secrets.Write(ctx, s.store, run.Folder(p.ID).Secrets()))
 }
 
 // inherit gives a new run copies of an earlier run's files.

@@ -33,9 +33,10 @@ type Site struct {
 	kind         string
 	overSSH      bool
 	store, cache dir.Store
-	stdin        *os.File
-	// ownEnv is what a builder starts with, and jobEnv what a job starts from, before any login.
-	ownEnv, jobEnv shell.Environ
+	// here starts runners on this host: a builder, and the leader too if there is no scheduler.
+	here *proc.Backend
+	// jobEnv is what a job starts from, before any login.
+	jobEnv shell.Environ
 }
 
 // Open returns a target's site, for a client on this host.
@@ -65,11 +66,12 @@ func open(c Config, overSSH bool) (*Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Site{kind: c.Kind, overSSH: overSSH, store: dir.Store(root), cache: dir.Store(cache), ownEnv: own, jobEnv: own}
+	s := &Site{kind: c.Kind, overSSH: overSSH, store: dir.Store(root), cache: dir.Store(cache), jobEnv: own}
+	s.here = &proc.Backend{Store: s.store, Env: own}
 	s.core = core{groundwork: s, store: s.store, looking: backoff.Backoff{Min: 10 * time.Millisecond, Max: time.Second}}
 	switch s.kind {
 	case plan.Local, plan.SSH:
-		s.backend = &proc.Backend{Store: s.store, Env: own}
+		s.backend = s.here
 		s.polling = backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
 	case plan.Slurm:
 		if !overSSH {
@@ -116,8 +118,8 @@ func (s *Site) Dirs() (root, cache dir.Store) { return s.store, s.cache }
 
 // LendStdin gives the next run this standard input, where no scheduler stands between.
 func (s *Site) LendStdin(stdin *os.File) {
-	if b, ok := s.backend.(*proc.Backend); ok {
-		b.Stdin, s.stdin = stdin, stdin
+	if s.kind != plan.Slurm {
+		s.here.Stdin = stdin
 	}
 }
 

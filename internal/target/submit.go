@@ -38,39 +38,99 @@ func (s *core) Submit(ctx context.Context, sub Submission) (backend.Receipt, err
 		return receipt, errors.Join(err, run.Conclude(ctx, s.store, folder, run.Result{Outcome: run.Imposed(backend.SetupFailed, "%s", problem.From(err)[0].Message), Time: time.Now()}))
 	}
 	if err != nil && !errors.Is(err, backend.ErrUnknownOutcome) {
-		return receipt, errors.Join(err, s.store.Delete(ctx, folder.Root()))
+		return receipt, errors.Join(err, s.withdraw(ctx, sub.Request.Key))
 	}
 	return receipt, err
 }
 
-// submitAgain answers a client that has reconnected. The first call may still be
-// at work, so this one stages and deletes nothing.
+// A client that loses its connection repeats its submit, and the first call may still be at work. Both may
+// queue the job, since only one can own it. But one must not remove the run that the other has queued.
+const (
+	withdrawn = "withdrawn"
+	repeated  = "repeated"
+)
+
+// decideFate returns the first fate that any call has proposed.
+func (s *core) decideFate(ctx context.Context, k backend.Key, proposed string) (string, error) {
+	key := run.Folder(k.Run).Fate(k.Launch)
+	if err := s.store.Create(ctx, key, []byte(proposed)); !errors.Is(err, fs.ErrExist) {
+		return proposed, err
+	}
+	decided, err := store.Read(ctx, s.store, key)
+	return string(decided), err
+}
+
+// withdraw removes a run whose submit has failed, unless that has been repeated.
+func (s *core) withdraw(ctx context.Context, k backend.Key) error {
+	// If the claim cannot be written, as on a full disk, neither can a repeat's.
+	if fate, _ := s.decideFate(ctx, k, withdrawn); fate != withdrawn {
+		return backend.ErrUnknownOutcome
+	}
+	// The plan goes before the claim, and the secrets while a plan still leads to them.
+	folder := run.Folder(k.Run)
+	return errors.Join(run.DropSecrets(ctx, s.store, folder), s.store.Delete(ctx, folder.Plan()), s.store.Delete(ctx, folder.Root()))
+}
+
+// submitAgain answers a repeated submit. It goes on from the first call's plan, and deletes nothing.
 func (s *core) submitAgain(ctx context.Context, sub Submission) (backend.Receipt, error) {
-	folder := run.Folder(sub.Plan.ID)
-	exists := func(key string) bool {
-		found, _ := store.Exists(ctx, s.store, key)
-		return found
-	}
-	intent := folder.Intent(sub.Request.Key.Launch)
-	backoff.Until(ctx, run.SubmitPatience, func() bool { return exists(folder.Plan()) || !exists(intent) })
-	switch {
-	case !exists(intent): // it failed, and cleared up
+	var record *run.Record
+	var err error
+	isGone := false
+	backoff.Until(ctx, run.SubmitPatience, func() bool {
+		var begun bool
+		begun, err = store.Exists(ctx, s.store, run.Folder(sub.Plan.ID).Intent(sub.Request.Key.Launch))
+		if isGone = err == nil && !begun; begun {
+			record, err = s.takeOver(ctx, sub.Request.Key)
+		}
+		return isGone || record != nil || err != nil
+	})
+	if isGone { // the first call has failed, and cleared up
 		return s.Submit(ctx, sub)
-	case !exists(folder.Plan()):
-		return backend.Receipt{}, backend.ErrUnknownOutcome
 	}
-	return s.start(ctx, sub, true)
+	if err != nil || record == nil {
+		return backend.Receipt{}, errors.Join(err, backend.ErrUnknownOutcome)
+	}
+	if sub.Plan = record.Plan; record.Key().Native == "" && record.Result == nil {
+		err = s.complete(ctx, sub)
+	}
+	var receipt backend.Receipt
+	if err == nil {
+		receipt, err = s.start(ctx, sub, true)
+	}
+	if err != nil {
+		err = errors.Join(err, backend.ErrUnknownOutcome)
+	}
+	return receipt, err
+}
+
+// takeOver returns a run's record once it is sure to stay, or nil if it has no plan yet or is being withdrawn.
+func (s *core) takeOver(ctx context.Context, k backend.Key) (*run.Record, error) {
+	if planned, err := store.Exists(ctx, s.store, run.Folder(k.Run).Plan()); !planned {
+		return nil, err
+	}
+	if fate, err := s.decideFate(ctx, k, repeated); fate != repeated || err != nil {
+		return nil, err
+	}
+	record, err := run.Read(ctx, s.store, k.Run)
+	if problem.Has(err, run.ProblemNotFound) {
+		return nil, nil
+	}
+	return record, err
 }
 
 // stage writes the plan and only then checks its packs, which is what lets Sweep do without a lock.
 func (s *core) stage(ctx context.Context, sub Submission) error {
-	p := sub.Plan
 	if err := s.furnish(ctx, sub); err != nil {
 		return err
 	}
-	if err := store.CreateJSON(ctx, s.store, run.Folder(p.ID).Plan(), p); err != nil {
+	if err := store.CreateJSON(ctx, s.store, run.Folder(sub.Plan.ID).Plan(), sub.Plan); err != nil {
 		return err
 	}
+	return s.complete(ctx, sub)
+}
+
+// complete does what must lie between storing a plan and queueing it. It may be repeated.
+func (s *core) complete(ctx context.Context, sub Submission) error {
 	if err := s.awaitSweeps(ctx); err != nil {
 		return err
 	}
@@ -81,12 +141,12 @@ func (s *core) stage(ctx context.Context, sub Submission) error {
 	if err != nil {
 		return err
 	}
-	for _, pack := range p.Snapshot.Packs {
+	for _, pack := range sub.Plan.Snapshot.Packs {
 		if stored[pack] == 0 {
 			return snapshot.Missing(pack)
 		}
 	}
-	return s.confirm(ctx, p)
+	return s.equip(ctx, sub)
 }
 
 // launch queues a job and records its receipt.

@@ -36,12 +36,12 @@ type Survey struct {
 
 // Survey implements Target.
 func (s *Site) Survey(ctx context.Context, t plan.Target) (Survey, error) {
-	login := s.ownEnv
+	login := s.here.Env
 	if s.overSSH {
 		limited, cancel := context.WithTimeout(ctx, probePatience)
 		defer cancel()
 		var err error
-		if login, err = shell.LoginEnviron(limited, s.ownEnv); err != nil {
+		if login, err = shell.LoginEnviron(limited, s.here.Env); err != nil {
 			return Survey{}, err
 		}
 	}

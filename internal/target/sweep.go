@@ -2,33 +2,30 @@ package target
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"path"
 	"regexp"
-	"slices"
 	"time"
 
 	"github.com/sortie/sortie/internal/atomicfile"
 	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store"
 )
 
-// A sweep marks that it is under way, rereads the plans, and only then deletes.
-// A submit writes its plan, waits out any mark, and only then checks its packs.
-// So either the sweep sees the plan, or the submit sees what was deleted.
-const (
-	markDir = "sweeps"
-	// A mark older than markLife is a dead sweep's; a live one stops at half that.
-	markLife = 2 * time.Minute
-	// A run's folder has no plan while a submit fills it; after this long, none is coming.
-	abandonedAfter = 24 * time.Hour
-)
+// A run's folder has no plan while a submit fills it; after this long, none is coming.
+const abandonedAfter = 24 * time.Hour
+
+// A sweep is one gc of a store.
+type sweep struct {
+	Swept
+	olderThan time.Duration
+	// now is by the store's clock.
+	now  time.Time
+	runs inventory
+}
 
 type garbage struct {
 	key  string
@@ -36,92 +33,94 @@ type garbage struct {
 }
 
 // Sweep implements Target.
-func (s *core) Sweep(ctx context.Context, olderThan time.Duration) (swept Swept, err error) {
-	// Looking at a run that has died unseen records its end, and deletes its secrets.
-	for _, err := range s.Watch(ctx, Query{All: true}) {
-		if err != nil {
-			return swept, err
-		}
-	}
-	candidates, _, err := s.findGarbage(ctx, olderThan, &swept)
-	if err == nil {
-		err = s.sweepCache(ctx, olderThan, &swept)
-	}
-	if err != nil || candidates == nil {
-		return swept, err
-	}
-	mark := markDir + "/" + rand.Text()
-	deadline := time.Now().Add(markLife / 2)
-	if err := s.store.Create(ctx, mark, nil); err != nil {
-		return swept, err
-	}
-	defer func() { err = errors.Join(err, s.store.Delete(context.WithoutCancel(ctx), mark)) }()
-	if err := backoff.Sleep(ctx, time.Second); err != nil { // for a plan on its way through a shared filesystem
-		return swept, err
-	}
-	_, pinned, err := s.findGarbage(ctx, olderThan, &Swept{})
-	for i := 0; err == nil && i < len(candidates); i++ {
-		if time.Now().After(deadline) {
-			return swept, problem.Errorf("gc-unfinished", "gc stopped, so as not to hold up submits").WithFix("run it again for the rest")
-		}
-		if g := candidates[i]; !pinned[g.key] {
-			err = s.store.Delete(ctx, g.key)
-			swept.Files, swept.Bytes = swept.Files+1, swept.Bytes+g.size
-		}
-	}
-	return swept, err
+func (s *core) Sweep(ctx context.Context, olderThan time.Duration) (Swept, error) {
+	w := &sweep{olderThan: olderThan, now: s.storeTime(ctx)}
+	err := s.sweep(ctx, w)
+	return w.Swept, err
 }
 
-func (s *core) findGarbage(ctx context.Context, olderThan time.Duration, swept *Swept) (found []garbage, pinned map[string]bool, err error) {
-	pinned = map[string]bool{}
-	if own, err := runnerName(); err == nil {
-		pinned[run.RunnerDir+"/"+own] = true
+func (s *core) sweep(ctx context.Context, w *sweep) (err error) {
+	// Looking at a run that has died unseen records its end, and frees its secrets and machines.
+	w.runs, _ = s.takeStock(ctx, nil) // what cannot be read is tried again below
+	for _, err := range s.Watch(ctx, Query{Runs: w.runs.unsettled()}) {
+		if err != nil {
+			return err
+		}
 	}
-	runs, err := store.Entries(ctx, s.store, run.Dir)
-	if err != nil {
-		return nil, nil, err
+	if w.runs, err = s.takeStock(ctx, w.runs); err != nil {
+		return err
 	}
-	for _, entry := range slices.DeleteFunc(runs, func(e store.Entry) bool { return !e.IsDir || !plan.IsID(e.Name) }) {
-		folder := run.Folder(entry.Name)
-		p, err := run.ReadPlan(ctx, s.store, entry.Name)
-		if problem.Has(err, run.ProblemNotFound) {
+	candidates, err := s.findGarbage(ctx, w)
+	if err == nil {
+		err = s.sweepCache(ctx, w)
+	}
+	// On a full disk there is no room for the mark until something has gone. Nor is there any for a plan.
+	for len(candidates) > 0 && err == nil {
+		var unmark func() error
+		if unmark, err = s.mark(ctx); err == nil {
+			return errors.Join(s.discardMarked(ctx, w, candidates), unmark())
+		}
+		if problem.IsDiskFull(err) {
+			candidates, err = candidates[1:], s.discard(ctx, w, candidates[0])
+		}
+	}
+	return err
+}
+
+// discardMarked deletes the candidates that no plan has come to need.
+func (s *core) discardMarked(ctx context.Context, w *sweep, candidates []garbage) (err error) {
+	deadline := time.Now().Add(markLife / 2)
+	if err := backoff.Sleep(ctx, time.Second); err != nil { // for a plan on its way through a shared filesystem
+		return err
+	}
+	w.runs, err = s.takeStock(ctx, w.runs)
+	pinned := w.runs.pinned()
+	for i := 0; err == nil && i < len(candidates); i++ {
+		if time.Now().After(deadline) {
+			return problem.Errorf("gc-unfinished", "gc stopped, so as not to hold up submits").WithFix("run it again for the rest")
+		}
+		if !pinned[candidates[i].key] {
+			err = s.discard(ctx, w, candidates[i])
+		}
+	}
+	return err
+}
+
+func (s *core) discard(ctx context.Context, w *sweep, g garbage) error {
+	w.Files, w.Bytes = w.Files+1, w.Bytes+g.size
+	return s.store.Delete(ctx, g.key)
+}
+
+func (s *core) findGarbage(ctx context.Context, w *sweep) (found []garbage, err error) {
+	for _, r := range w.runs {
+		if folder := run.Folder(r.Name); r.plan == nil {
 			// With attempts it lost its plan to a purge, and may hold results.
-			if attempts, err := store.Entries(ctx, s.store, folder.Attempts()); err == nil && attempts == nil && time.Since(s.lastWrite(ctx, folder.Root(), entry)) > abandonedAfter {
+			if attempts, err := store.Entries(ctx, s.store, folder.Attempts()); err == nil && attempts == nil && w.now.Sub(s.lastWrite(ctx, folder.Root(), r.Entry)) > abandonedAfter {
 				found = append(found, garbage{key: folder.Root()})
 			}
-			continue
-		}
-		if err != nil {
-			return nil, nil, fmt.Errorf("gc frees nothing while it cannot tell what a run needs: %w", err)
-		}
-		for _, pack := range p.Snapshot.Packs {
-			pinned[snapshot.PackDir+"/"+pack] = true
-		}
-		if _, err := store.Read(ctx, s.store, folder.Result()); err != nil {
-			pinned[run.RunnerDir+"/"+p.Runner], pinned[run.RunnerDir+"/"+p.StaticRunner] = true, true
 		}
 	}
-
+	pinned := w.runs.pinned()
 	for _, folder := range []string{snapshot.PackDir, run.RunnerDir, markDir} {
 		files, err := s.listAll(ctx, folder)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		for _, file := range files {
-			key, needed := path.Join(folder, file.Name), olderThan
+			key, needed := path.Join(folder, file.Name), w.olderThan
 			if folder == markDir || atomicfile.IsTemp(file.Name) {
-				needed = max(olderThan, time.Hour) // it may be in use
+				needed = max(w.olderThan, time.Hour) // it may be in use
 			}
 			switch {
 			case pinned[key] || !isOurs(folder, file.Name):
-			case time.Since(file.Modified) >= needed:
+			case w.now.Sub(file.Modified) >= needed:
 				found = append(found, garbage{key, file.Size})
 			default:
-				swept.TooNew += file.Size
+				w.TooNew += file.Size
 			}
 		}
 	}
-	return found, pinned, nil
+	return found, nil
 }
 
 // lastWrite returns a folder's time. In a bucket, only what is in it has one.
@@ -152,13 +151,4 @@ var ownNames = map[string]*regexp.Regexp{
 // isOurs keeps a sweep off the user's own files, should the root be a folder that has a bin of its own.
 func isOurs(folder, name string) bool {
 	return atomicfile.IsTemp(name) || ownNames[folder].MatchString(name)
-}
-
-func (s *core) awaitSweeps(ctx context.Context) (err error) {
-	backoff.Until(ctx, markLife, func() bool {
-		var marks []store.Entry
-		marks, err = store.Entries(ctx, s.store, markDir)
-		return !slices.ContainsFunc(marks, func(mark store.Entry) bool { return time.Since(mark.Modified) < markLife })
-	})
-	return err
 }

@@ -9,11 +9,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/sortie/sortie/internal/cache"
 	"github.com/sortie/sortie/internal/input"
-	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 )
 
@@ -34,12 +32,12 @@ func (s *Site) listAll(_ context.Context, folder string) (entries []store.Entry,
 
 // sweepCache frees the environments, images and inputs that no run needs. A run
 // that starts to need one meanwhile finds it damaged, and builds it again.
-func (s *Site) sweepCache(ctx context.Context, olderThan time.Duration, swept *Swept) error {
+func (s *Site) sweepCache(ctx context.Context, w *sweep) error {
 	remove := func(key string) error {
 		_ = filepath.WalkDir(s.cache.Path(key), func(_ string, entry fs.DirEntry, err error) error { // only to count
 			if err == nil && entry.Type().IsRegular() && !strings.HasPrefix(key, cache.Inputs) { // an input's bytes are its blobs'
 				if info, err := entry.Info(); err == nil {
-					swept.Files, swept.Bytes = swept.Files+1, swept.Bytes+info.Size()
+					w.Files, w.Bytes = w.Files+1, w.Bytes+info.Size()
 				}
 			}
 			return nil
@@ -54,7 +52,7 @@ func (s *Site) sweepCache(ctx context.Context, olderThan time.Duration, swept *S
 		}
 	}
 
-	needed, err := s.neededBlobs(ctx)
+	needed, err := s.neededBlobs(ctx, w.runs)
 	if err != nil {
 		return errors.Join(append(errs, err)...)
 	}
@@ -64,16 +62,16 @@ func (s *Site) sweepCache(ctx context.Context, olderThan time.Duration, swept *S
 		entries, err := store.Entries(ctx, s.cache, folder)
 		errs = append(errs, err)
 		for _, e := range entries {
-			age := olderThan
+			age := w.olderThan
 			if folder == cache.Scratch { // a build may be using it
-				age = max(olderThan, abandonedAfter)
+				age = max(w.olderThan, abandonedAfter)
 			}
 			switch {
 			case needed[e.Name] || !form.MatchString(e.Name):
-			case time.Since(e.Modified) >= age:
+			case w.now.Sub(e.Modified) >= age:
 				errs = append(errs, remove(folder+"/"+e.Name))
 			case folder != cache.Scratch:
-				swept.TooNew += e.Size
+				w.TooNew += e.Size
 			}
 		}
 	}
@@ -84,7 +82,7 @@ func (s *Site) sweepCache(ctx context.Context, olderThan time.Duration, swept *S
 }
 
 // neededBlobs names the manifests and blobs of every tree that is assembled, or that an unfinished run is waiting for.
-func (s *Site) neededBlobs(ctx context.Context) (map[string]bool, error) {
+func (s *Site) neededBlobs(ctx context.Context, runs inventory) (map[string]bool, error) {
 	assembled, err := store.Entries(ctx, s.cache, cache.Inputs)
 	if err != nil {
 		return nil, err
@@ -93,14 +91,12 @@ func (s *Site) neededBlobs(ctx context.Context) (map[string]bool, error) {
 	for _, e := range assembled {
 		trees = append(trees, e.Name)
 	}
-	runs, err := store.Entries(ctx, s.store, run.Dir)
-	for _, e := range runs {
-		if record, err := run.Read(ctx, s.store, e.Name); err == nil && record.Result == nil {
-			trees = append(trees, record.Plan.Trees()...)
+	for _, r := range runs {
+		if r.plan != nil && !r.ended {
+			trees = append(trees, r.plan.Trees()...)
 		}
 	}
-	needed, readErr := blobsOf(ctx, s.cache, trees)
-	return needed, errors.Join(err, readErr)
+	return blobsOf(ctx, s.cache, trees)
 }
 
 // blobsOf names the manifests and blobs of some trees.

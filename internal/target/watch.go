@@ -3,8 +3,6 @@ package target
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"iter"
 	"reflect"
 	"slices"
@@ -13,7 +11,6 @@ import (
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/gce"
 	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/journal"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
@@ -230,7 +227,7 @@ func (w *watch) await(ctx context.Context, patience time.Duration) error {
 func (w *watch) look(ctx context.Context) (news bool, err error) {
 	var unfinished []*watched
 	for _, r := range w.runs {
-		view, err := w.fold(ctx, r)
+		view, err := w.update(ctx, r)
 		if err != nil {
 			return false, err
 		}
@@ -264,7 +261,8 @@ func (w *watch) look(ctx context.Context) (news bool, err error) {
 	return news, nil
 }
 
-func (w *watch) fold(ctx context.Context, r *watched) (run.View, error) {
+// update reads what is new of a run, and returns where it stands.
+func (w *watch) update(ctx context.Context, r *watched) (run.View, error) {
 	record, asked, wasLive := r.record, r.record.Key(), r.record.Result == nil
 	if record.Result == nil {
 		if err := record.Refresh(ctx, w.store); err != nil {
@@ -283,47 +281,5 @@ func (w *watch) fold(ctx context.Context, r *watched) (run.View, error) {
 		w.asking.Reset()
 	}
 
-	view, verdict := run.Fold(record, r.status, time.Now())
-	cloud, isCloud := w.backend.(platform)
-	if verdict != nil && isCloud && len(record.Attempts)+len(record.Trials) == 0 && !record.Plan.IsTrial() && verdict.Reason != backend.Cancelled {
-		keepLog(ctx, cloud, w.store, record)
-	}
-	if verdict != nil {
-		// On a full disk it stays unrecorded, and is worked out again next time.
-		if err := run.Conclude(ctx, w.store, record.Folder(), *verdict); errors.Is(err, fs.ErrExist) {
-			if err := record.Refresh(ctx, w.store); err != nil {
-				return view, err
-			}
-			view, _ = run.Fold(record, r.status, time.Now())
-		}
-	}
-	if isCloud && view.NativeID != "" {
-		view.Console = cloud.Console(backend.Key{Run: view.ID, Native: view.NativeID})
-	}
-	// Machines of its own outlast a run that has no leader to delete them.
-	if _, hasFleet := w.backend.(*gce.Backend); hasFleet && view.State.Final() && !record.Plan.IsTrial() && (verdict != nil || wasLive) {
-		if err := w.backend.Release(ctx, record.Key()); err != nil {
-			view.Warnings = append(view.Warnings, fmt.Sprintf("its machines may still be billed, and `sortie gc` tries again: %v", err))
-		}
-	}
-	if view.State == run.Queued && view.Attempt == 1 && view.Started == nil && !record.Plan.IsTrial() && view.Message != "" && view.Message != record.Waited {
-		record.Waited = view.Message
-		_ = w.store.Put(ctx, record.Folder().Waited(run.FirstLaunch), store.Bytes([]byte(view.Message))) // only the timeline misses it
-	}
-	if (view.State == run.Failed || view.State == run.Lost) && record.Trials == nil {
-		view.LastLines = w.lastLines(ctx, record, view)
-	}
-	return view, nil
-}
-
-// keepLog stores the platform's log of a run whose runner never started, before the run is concluded.
-func keepLog(ctx context.Context, from platform, s store.Store, r *run.Record) {
-	log, err := from.Log(ctx, r.Key())
-	if err != nil {
-		log = fmt.Sprintf("sortie: %v\n", err)
-	}
-	if w, err := journal.NewWriter(s, r.Folder().RunnerLog(run.FirstLaunch), ""); err == nil {
-		_, _ = w.Write([]byte(log)) // the result has the platform's error either way
-		_ = w.Close()
-	}
+	return w.settle(ctx, record, r.status, wasLive)
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/fault"
 	"github.com/sortie/sortie/internal/gpu"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
@@ -83,14 +84,27 @@ func Demand(p *plan.Plan) (count int, kind string) {
 
 // Submit implements backend.Backend. It returns once the launch has an owner.
 func (b Backend) Submit(ctx context.Context, r backend.Request) (backend.Receipt, error) {
-	argv, err := process.Runner(leaderArgs(string(b.Store), r.Key)...)
+	var owner run.Owner
+	err := fault.Write("Submit", r.Key.Run, backend.ErrUnknownOutcome, func() error {
+		return b.Detach(ctx, r.Key, "runner", leaderArgs(string(b.Store), r.Key), func() (err error) {
+			owner, err = b.owner(ctx, r.Key)
+			return err
+		})
+	})
+	return backend.Receipt{Native: owner.Native}, err
+}
+
+// Detach starts the runner, which errors call by name, and returns once it has made its claim.
+// Until then, readClaim returns fs.ErrNotExist.
+func (b Backend) Detach(ctx context.Context, k backend.Key, name string, args []string, readClaim func() error) error {
+	argv, err := process.Runner(args...)
 	if err != nil {
-		return backend.Receipt{}, err
+		return err
 	}
-	logPath := b.Store.Path(run.Folder(r.Key.Run).RunnerLog(r.Key.Launch))
-	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	logKey := run.Folder(k.Run).RunnerLog(k.Launch)
+	log, err := os.OpenFile(b.Store.Path(logKey), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
-		return backend.Receipt{}, err
+		return err
 	}
 	defer log.Close()
 	cmd := exec.Command(argv[0], argv[1:]...)
@@ -98,20 +112,20 @@ func (b Backend) Submit(ctx context.Context, r backend.Request) (backend.Receipt
 	if b.Stdin != nil {
 		cmd.Stdin = b.Stdin
 	}
-	var owner run.Owner
+	var unclaimed error
 	exit, err := process.StartUntil(ctx, cmd, func() bool {
-		var err error
-		owner, err = b.owner(ctx, r.Key)
-		return err == nil
+		unclaimed = readClaim()
+		return unclaimed == nil
 	})
 	switch {
-	case exit != nil:
-		said, _ := os.ReadFile(logPath)
-		err = fmt.Errorf("the runner %s: %s", exit, strings.Join(text.LastLines(string(said), 3), "; "))
+	case exit != nil && errors.Is(unclaimed, fs.ErrNotExist):
+		return fmt.Errorf("the %s %s: %s", name, exit, strings.Join(text.LastLines(b.Store.Tail(logKey, 4096), 3), "; "))
+	case exit != nil: // it may have done all of its work by now
+		return fmt.Errorf("%w, so %w", unclaimed, backend.ErrUnknownOutcome)
 	case errors.Is(err, context.DeadlineExceeded):
-		err = fmt.Errorf("the runner has not reported yet, so %w", backend.ErrUnknownOutcome)
+		return fmt.Errorf("the %s has not reported yet, so %w", name, backend.ErrUnknownOutcome)
 	}
-	return backend.Receipt{Native: owner.Native}, err
+	return err
 }
 
 func (b Backend) owner(ctx context.Context, k backend.Key) (owner run.Owner, err error) {
@@ -129,6 +143,9 @@ func (b Backend) owner(ctx context.Context, k backend.Key) (owner run.Owner, err
 
 // Status implements backend.Backend.
 func (b Backend) Status(ctx context.Context, keys []backend.Key) (map[backend.Key]backend.Status, error) {
+	if err := fault.Read("Status", "runs"); err != nil {
+		return nil, err
+	}
 	statuses := map[backend.Key]backend.Status{}
 	for _, k := range keys {
 		switch owner, err := b.owner(ctx, k); {
@@ -156,7 +173,7 @@ func (b Backend) Release(ctx context.Context, k backend.Key) error {
 	if err != nil {
 		return err
 	}
-	return owner.Process.Terminate()
+	return fault.Write("Release", k.Run, backend.ErrUnknownOutcome, owner.Process.Terminate)
 }
 
 // Allocation implements backend.Allocation: one host, for as long as the run likes.

@@ -70,6 +70,9 @@ func (l *leader) attempt(past []*run.Outcome) (run.Event, error) {
 		m.events.note("attempt %d changed no file that sortie sees, so the next may start from scratch; "+
 			"write checkpoints beside the code or in $SORTIE_OUTPUT", number)
 	}
+	if m.dismissed { // the run's end is left to whoever looks next, which may be days away
+		_ = run.DropSecrets(l.ctx, l.Store, l.folder) // and who tries again
+	}
 	m.events.add(end)
 	return end, writer.Close()
 }
@@ -186,7 +189,7 @@ func (m *meeting) judge() run.Outcome {
 		oom.Cause = outcome.Cause
 		return oom
 	case evicted && m.Plan.Target.IsScheduled():
-		m.platformDecides = true
+		m.platformDecides, m.dismissed = true, verdict == backend.Cancelled || verdict == backend.TimeLimit
 		if verdict != "" {
 			return run.Imposed(verdict, "stopped by the scheduler (%s)", verdict)
 		}

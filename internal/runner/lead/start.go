@@ -94,6 +94,6 @@ func (m *meeting) dismiss(c *crew) {
 	}
 	process.StopAll(0, c.children...)
 	for _, number := range c.beside {
-		node.RemoveWorkspace(m.Plan, number)
+		node.ClearUp(m.Plan, m.number, number)
 	}
 }

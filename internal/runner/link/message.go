@@ -28,7 +28,7 @@ const (
 	Booted
 	// Start: start the processes.
 	Start
-	// Happened: Event is for the journal.
+	// Happened: Event is for the journal. With an exit, Text says where the files stay if the node is killed.
 	Happened
 	// Failed: the node cannot go on, because of Outcome.
 	Failed

@@ -55,7 +55,7 @@ func enter(evicted context.Context, c Config, args []string) error {
 		p := problem.From(err)[0]
 		c.tell(ctx, run.Imposed(backend.SetupFailed, "the container of %s did not start: %s", self, p.Message))
 	}
-	RemoveWorkspace(c.Plan, c.Number)
+	ClearUp(c.Plan, c.Attempt, c.Number)
 	return err
 }
 

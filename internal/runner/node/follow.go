@@ -89,10 +89,10 @@ func (f Follower) answer(evicted context.Context, call Call) error {
 	// The leader cannot stop a node that has yet to reach it.
 	watching, stop := context.WithCancel(evicted)
 	defer stop()
-	identity, _ := process.Identify(children[0].PID)
+	children[0].TerminateWhen(watching)
 	go func() {
 		f.next(watching, call, 15*time.Second)
-		_ = identity.Terminate() // it may have ended
+		stop()
 	}()
 	if exit := children[0].Wait(); exit.Code != 0 {
 		f.excuse(evicted, call, fmt.Errorf("its runner %s", exit))

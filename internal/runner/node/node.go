@@ -243,7 +243,13 @@ func (n *node) warn() int {
 	return process.Notify(process.SignalNumber(n.Plan.Resume.Signal), n.programs)
 }
 
-func (n *node) report(e run.Event) { n.conn.Send(link.Message{Kind: link.Happened, Event: e}) }
+func (n *node) report(e run.Event) {
+	m := link.Message{Kind: link.Happened, Event: e}
+	if e.Kind == run.Exited {
+		m.Text = n.markFinished()
+	}
+	n.conn.Send(m)
+}
 
 func (n *node) step(name string) { n.report(run.Event{Kind: run.Stepped, Text: name}) }
 

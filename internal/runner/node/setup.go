@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,6 +30,9 @@ func (n *node) setUp(ctx context.Context, members []link.Member) (err error) {
 	}
 	if n.logs.secrets, err = secret.Read(ctx, n.Store, n.folder.Secrets()); err != nil {
 		return err
+	}
+	if len(role.Secrets) > 0 && n.logs.secrets == nil {
+		return errors.New("the run's secrets were deleted when it was stopped; `sortie rerun --resume` goes on with new ones")
 	}
 	n.seat = rendezvous.Seat{Plan: n.Plan, Attempt: n.Attempt, Node: n.self, Members: members, Token: n.Key.Derive("framework")}
 	if role.Framework != "" || role.Display != "" {

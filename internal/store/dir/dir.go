@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/sortie/sortie/internal/atomicfile"
+	"github.com/sortie/sortie/internal/fault"
 	"github.com/sortie/sortie/internal/store"
 )
 
@@ -28,10 +29,19 @@ func (s Store) locate(ctx context.Context, key string) (string, error) {
 	return s.Path(key), cmp.Or(store.CheckKey(key), ctx.Err())
 }
 
+// write makes a change to what lies behind such a key.
+func (s Store) write(ctx context.Context, op, key string, change func(path string) error) error {
+	path, err := s.locate(ctx, key)
+	if err != nil {
+		return err
+	}
+	return fault.Write(op, path, syscall.EIO, func() error { return change(path) })
+}
+
 // Get implements store.Store.
 func (s Store) Get(ctx context.Context, key string, off int64) (io.ReadCloser, error) {
 	path, err := s.locate(ctx, key)
-	if err != nil {
+	if err := cmp.Or(err, fault.Read("Get", path)); err != nil {
 		return nil, err
 	}
 	f, err := os.Open(path)
@@ -78,11 +88,7 @@ func (s Store) Put(ctx context.Context, key string, body *io.SectionReader) erro
 
 // PutStream is Put for a body that can be read only once.
 func (s Store) PutStream(ctx context.Context, key string, body io.Reader, size int64) error {
-	path, err := s.locate(ctx, key)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(path, &exactReader{ctx, body, size}, 0o600)
+	return s.write(ctx, "Put", key, func(path string) error { return atomicfile.Write(path, &exactReader{ctx, body, size}, 0o600) })
 }
 
 // exactReader fails if its source ends early or its context ends.
@@ -105,20 +111,16 @@ func (e *exactReader) Read(p []byte) (int, error) {
 
 // Create implements store.Store.
 func (s Store) Create(ctx context.Context, key string, data []byte) error {
-	path, err := s.locate(ctx, key)
-	if err != nil {
-		return err
-	}
-	return atomicfile.Create(path, bytes.NewReader(data), 0o600)
+	return s.write(ctx, "Create", key, func(path string) error { return atomicfile.Create(path, bytes.NewReader(data), 0o600) })
 }
 
 // Append implements store.Appender. It closes the file each time, because that
 // is when NFS shows the new bytes to other hosts.
 func (s Store) Append(ctx context.Context, key string, off int64, data []byte) error {
-	path, err := s.locate(ctx, key)
-	if err != nil {
-		return err
-	}
+	return s.write(ctx, "Append", key, func(path string) error { return writeAt(path, off, data) })
+}
+
+func writeAt(path string, off int64, data []byte) error {
 	flags := os.O_WRONLY
 	if off == 0 {
 		flags |= os.O_CREATE
@@ -139,7 +141,7 @@ func (s Store) List(ctx context.Context, dir string) iter.Seq2[store.Entry, erro
 	return func(yield func(store.Entry, error) bool) {
 		path, err := s.locate(ctx, dir)
 		var files []fs.DirEntry
-		if err == nil {
+		if err = cmp.Or(err, fault.Read("List", path)); err == nil {
 			files, err = os.ReadDir(path)
 		}
 		if err != nil && !isAbsent(err) {
@@ -164,11 +166,7 @@ func (s Store) List(ctx context.Context, dir string) iter.Seq2[store.Entry, erro
 
 // Delete implements store.Store.
 func (s Store) Delete(ctx context.Context, key string) error {
-	path, err := s.locate(ctx, key)
-	if err != nil {
-		return err
-	}
-	if err := RemoveAll(path); !isAbsent(err) {
+	if err := s.write(ctx, "Delete", key, RemoveAll); !isAbsent(err) {
 		return err
 	}
 	return nil

@@ -1,0 +1,41 @@
+package node
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/process"
+)
+
+// A node can be killed between a process's end and the save of its files. So it marks
+// its folder when one ends, and whoever clears up after it leaves a marked folder for the user.
+const finishedMark = "finished"
+
+func keptSuffix(attempt int) string { return fmt.Sprintf(".%d%s", attempt, unsavedSuffix) }
+
+// markFinished returns where the node's files will be if it is killed, or "" if they would not outlast it.
+func (n *node) markFinished() string {
+	switch w := n.space; {
+	case w.doomed || os.WriteFile(filepath.Join(w.private, finishedMark), nil, 0o600) != nil:
+		return ""
+	case n.inside():
+		return n.Box + keptSuffix(n.Attempt) + w.private
+	default:
+		return w.private + keptSuffix(n.Attempt)
+	}
+}
+
+// ClearUp removes the folder of a node that has gone, unless it holds finished work that was not saved.
+func ClearUp(p *plan.Plan, attempt, node int) {
+	private := privateDir(p, node)
+	// A node in a container has its folder in the container's /tmp.
+	for _, folder := range []string{private, filepath.Join(private, "tmp", filepath.Base(private))} {
+		if _, err := os.Lstat(filepath.Join(folder, finishedMark)); err == nil && process.IsPrivateDir(private) {
+			_ = os.Rename(private, private+keptSuffix(attempt)) // or it stays where it is
+			return
+		}
+	}
+	RemoveWorkspace(p, node)
+}
