@@ -1,0 +1,144 @@
+//go:build linux
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/google"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/secret"
+	"github.com/sortie/sortie/internal/standin"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/gcs"
+	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/testenv"
+)
+
+// A requestFault says what befalls the ith request since the one that it strikes.
+type requestFault func(i int) standin.Fault
+
+const refusal = standin.Fault(http.StatusBadRequest) // which is not tried again
+
+var requestFaults = map[string]requestFault{
+	"error before": func(i int) standin.Fault { return map[int]standin.Fault{0: refusal}[i] },
+	"error after":  func(i int) standin.Fault { return map[int]standin.Fault{0: standin.LoseReply, 1: refusal}[i] },
+	// To Google, a client that has died is one whose requests no longer take effect.
+	"crash": func(int) standin.Fault { return refusal },
+}
+
+// A tpuRun has a secret and two TPUs. They wait for capacity, so they exist and never boot, and nothing but the client can delete them.
+type tpuRun struct {
+	*user
+	target *target.Cloud
+	plan   *plan.Plan
+}
+
+func newTPURun(t *testing.T) tpuRun {
+	u := &user{t: t, cloud: standin.Start(t)}
+	u.cloud.Set(func(s *standin.Settings) { s.TPUs = 0 })
+	u.cloud.AddBucket(ownBucket, standin.Number, map[string]string{"sortie/bin/runner": "x"})
+	config := target.Config{Root: gcs.Scheme + ownBucket + "/sortie", Target: plan.Target{Kind: plan.GCE, Google: plan.Google{
+		Project: standin.Project, Region: standin.Region, Zone: standin.Zone, Endpoint: u.cloud.URL, NoKeeper: true,
+	}}}
+	role := plan.Role{Name: "main", Nodes: 2, ProcsPerNode: 1, Resources: plan.Resources{TPU: "v2-8"}}
+	role.Secrets = []string{"TOKEN"}
+	p := &plan.Plan{ID: plan.NewID(time.Now()), Created: time.Now(), Runner: "runner", Target: config.Target, Limits: plan.DefaultLimits, Roles: []plan.Role{role}}
+	cloud := target.OpenCloud(config)
+	cloud.Project.Client = google.Connect(u.cloud.URL, map[string]string{"CLOUDSDK_AUTH_ACCESS_TOKEN": standin.User})
+	return tpuRun{u, cloud, p}
+}
+
+func (r tpuRun) submit() error {
+	request := backend.Request{Key: backend.Key{Run: r.plan.ID, Launch: run.FirstLaunch}}
+	_, err := r.target.Submit(r.t.Context(), target.Submission{Plan: r.plan, Request: request, Secrets: secret.Values{"TOKEN": "x"}})
+	return err
+}
+
+func (r tpuRun) cancel() error { return r.target.Cancel(r.t.Context(), r.plan.ID) }
+
+func (r tpuRun) gc() error {
+	_, err := r.target.Sweep(r.t.Context(), 0)
+	return err
+}
+
+// endUnseen ends the run as a leader would that could delete nothing.
+func (r tpuRun) endUnseen() error {
+	return store.CreateJSON(r.t.Context(), r.target.Store(), run.Folder(r.plan.ID).Result(), run.Result{Outcome: run.Outcome{Reason: backend.Exited}})
+}
+
+// judge checks that whatever exists is a live run's or is warned of, and that a cancel or a gc then frees it.
+func (r tpuRun) judge() {
+	var state run.State
+	for update, err := range r.target.Watch(r.t.Context(), target.Query{All: true}) {
+		if testenv.Must(r.t, err); update.View != nil {
+			state = update.View.State
+		}
+	}
+	strays, err := r.target.Strays(r.t.Context(), "")
+	switch testenv.Must(r.t, err); {
+	case state != "" && !state.Final():
+		testenv.Must(r.t, r.cancel())
+	case strays != nil:
+		testenv.Must(r.t, r.gc())
+	}
+	r.leavesNothingBilled()
+}
+
+func TestInjectedFaultsLeaveNothingBilling(t *testing.T) {
+	t.Parallel()
+	var passes errgroup.Group
+	passes.SetLimit(64) // they mostly wait
+	for name, steps := range map[string][]func(tpuRun) error{
+		"submit": {tpuRun.submit}, "cancel": {tpuRun.submit, tpuRun.cancel}, "gc": {tpuRun.submit, tpuRun.endUnseen, tpuRun.gc},
+	} {
+		// play returns the requests of the last step, of which the nth meets the fault.
+		play := func(t *testing.T, n int, kind string) (requests []string) {
+			r := newTPURun(t)
+			for _, step := range steps[:len(steps)-1] {
+				testenv.Must(t, step(r))
+			}
+			r.cloud.Set(func(s *standin.Settings) {
+				s.Intercept = func(id, _ string) standin.Fault {
+					if requests = append(requests, id); kind == "" || len(requests) <= n {
+						return standin.NoFault
+					}
+					return requestFaults[kind](len(requests) - 1 - n)
+				}
+			})
+			err := steps[len(steps)-1](r)
+			r.cloud.Set(func(s *standin.Settings) { s.Intercept = nil })
+			switch isSure := kind != "crash" && !errors.Is(err, backend.ErrUnknownOutcome) && !problem.Has(err, backend.ProblemLeft); {
+			case kind == "" && err != nil:
+				t.Fatal(err)
+			case name == "submit" && err == nil:
+				equal(t, "things that exist", len(r.cloud.Exist()), 3)
+			case name == "submit" && isSure:
+				r.leavesNothingBilled()
+			}
+			r.judge()
+			return slices.Clone(requests)
+		}
+		requests := play(t, 0, "")
+		t.Logf("a %s makes %d requests", name, len(requests))
+		for n, id := range requests {
+			for kind := range requestFaults {
+				passes.Go(func() error {
+					t.Run(fmt.Sprint(name, " ", kind, " ", n, " ", id), func(t *testing.T) { play(t, n, kind) })
+					return nil
+				})
+			}
+		}
+	}
+	_ = passes.Wait()
+}
