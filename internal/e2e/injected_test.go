@@ -31,12 +31,7 @@ import (
 
 func faultyBinary() string { return binary() + "-faulty" }
 
-var buildFaulty = sync.OnceValue(func() error {
-	if output, err := exec.Command("go", "build", "-tags", "faults", "-ldflags", "-s", "-o", faultyBinary(), "../../cmd/sortie").CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, output)
-	}
-	return nil
-})
+var buildFaulty = sync.OnceValue(func() error { return buildClient(faultyBinary(), "-tags", "faults") })
 
 // witness is a job that tells, outside the store, what it was given and how far it got. It fails until attempt $ATTEMPTS.
 const witness = `me=$SORTIE_RUN_ID.$SORTIE_ATTEMPT

@@ -76,21 +76,22 @@ func runAll(m *testing.M) (code int, err error) {
 	return code, err
 }
 
-// buildClients uses the runner's flags, so that what the two import is compiled once.
-func buildClients(race bool) error {
-	build := func(path, cgo string, flags ...string) error {
-		cmd := exec.Command("go", slices.Concat([]string{"build", "-ldflags=-s -w", "-o", path}, runnerbin.BuildFlags, flags, []string{"../../cmd/sortie"})...)
-		cmd.Env = append(os.Environ(), "CGO_ENABLED="+cgo)
-		if output, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("%w: %s", err, output)
-		}
-		return nil
+// buildClient uses the runner's flags, so that what the two import is compiled once.
+func buildClient(path string, flags ...string) error {
+	cgo := "CGO_ENABLED=0"
+	if slices.Contains(flags, "-race") {
+		cgo = "CGO_ENABLED=1"
 	}
-	if err := build(quickBinary(), "0"); err != nil {
+	_, err := tool("", []string{cgo}, "go", slices.Concat([]string{"build", "-ldflags=-w", "-o", path}, runnerbin.BuildFlags, flags, []string{"../../cmd/sortie"})...)
+	return err
+}
+
+func buildClients(race bool) error {
+	if err := buildClient(quickBinary()); err != nil {
 		return err
 	}
 	if race {
-		return build(binary(), "1", "-race")
+		return buildClient(binary(), "-race")
 	}
 	return os.Link(quickBinary(), binary())
 }

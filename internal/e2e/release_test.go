@@ -127,8 +127,7 @@ func (sortie copyOfSortie) runsAJob(u *user) *session {
 	s := sortie("run").exits(0)
 	equal(u.t, "the file that came home", u.collected("work/job"), u.status().NativeID+"\n")
 
-	name := "runner-" + runnerbin.Builder{}.Hash() + "-" + runtime.GOARCH
-	mustTool(u.t, "", nil, "sh", "-c", `cmp "$0"/bin/*`+name+` "$1"`, u.hostPath(u.root), filepath.Join(runners(), name))
+	mustTool(u.t, "", nil, "cmp", u.hostPath(u.root+"/bin/"+runnerName()), filepath.Join(runners(), runnerName()))
 	return s
 }
 
