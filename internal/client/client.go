@@ -17,6 +17,7 @@ import (
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/remote"
 	"github.com/sortie/sortie/internal/runnerbin"
+	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/targets"
 )
@@ -84,7 +85,7 @@ func (c *Client) reach(config target.Config) (target.Target, error) {
 	var t target.Target
 	switch {
 	case config.IsCloud():
-		t = target.OpenCloud(config)
+		t = target.OpenCloud(config, shell.Current())
 	case config.Host != "":
 		t = remote.NewClient(config.Host, c.ssh(config).Dial)
 	case runtime.GOOS == "windows":

@@ -246,7 +246,7 @@ func (u *user) smallDisk(node, folder, options string) {
 func nodeIsFull(t *testing.T, r *rig.Rig) {
 	u := newUserOf(t, r, "slurm", "--sbatch-option=--nodelist=c1")
 	u.smallDisk("c1", "/tmp", "size=1m")
-	s := u.try("run", "--", "echo model >file; cat /dev/zero >fill; seq 50000; exit 3").exits(3)
+	s := u.try("run", "--", "echo model >file; cat /dev/zero >fill || seq 50000; exit 3").exits(3)
 	s.says("No space left on device")
 	equal(t, "lines in the log", strings.Count(s.out(), "\n"), 50001)
 	equal(t, "the file", u.collected("work/file"), "model\n")

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/google"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
@@ -54,9 +53,7 @@ func newTPURun(t *testing.T) tpuRun {
 	role := plan.Role{Name: "main", Nodes: 2, ProcsPerNode: 1, Resources: plan.Resources{TPU: "v2-8"}}
 	role.Secrets = []string{"TOKEN"}
 	p := &plan.Plan{ID: plan.NewID(time.Now()), Created: time.Now(), Runner: "runner", Target: config.Target, Limits: plan.DefaultLimits, Roles: []plan.Role{role}}
-	cloud := target.OpenCloud(config)
-	cloud.Project.Client = google.Connect(u.cloud.URL, map[string]string{"CLOUDSDK_AUTH_ACCESS_TOKEN": standin.User})
-	return tpuRun{u, cloud, p}
+	return tpuRun{u, target.OpenCloud(config, map[string]string{"CLOUDSDK_AUTH_ACCESS_TOKEN": standin.User}), p}
 }
 
 func (r tpuRun) submit() error {

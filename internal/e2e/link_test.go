@@ -50,6 +50,12 @@ func newLink(t testing.TB, r *rig.Rig) *link {
 			if err != nil {
 				return
 			}
+			if l.down.Load() { // it greets first, or it would pass for a busy sshd
+				_, _ = io.WriteString(near, "SSH-2.0-down\r\n")
+				_, _ = near.Read(make([]byte, 256))
+				_ = near.Close()
+				continue
+			}
 			far, err := net.Dial("tcp", sshd)
 			if err != nil {
 				_ = near.Close()
@@ -59,9 +65,6 @@ func newLink(t testing.TB, r *rig.Rig) *link {
 			l.mu.Lock()
 			l.conns = append(l.conns, near, far)
 			l.mu.Unlock()
-			if l.down.Load() {
-				l.cut()
-			}
 			go l.carry(far, near, &l.sent)
 			go l.carry(near, far, &l.received)
 		}

@@ -137,7 +137,7 @@ func TestLinuxArchiveNeedsNoGo(t *testing.T) {
 	mustTool(t, folder, nil, "tar", "-xzf", archive)
 	testenv.Must(t, os.Symlink(testenv.Program(t, "ssh"), filepath.Join(folder, "ssh")))
 
-	u := newUser(t, "slurm")
+	u := newUserOf(t, ownRig(t), "slurm")
 	u.env = append(u.env, "PATH="+folder, "GOROOT=/nowhere") // with which a Go in its usual place cannot start either
 	sortie := u.installed(filepath.Join(folder, "sortie"))
 	sortie.isReleased(t, "linux/"+runtime.GOARCH)
@@ -189,7 +189,7 @@ usr/share/zsh/vendor-completions/_sortie 644
 func TestGoInstallFromGitNeedsNeitherCloneNorNetworkAfterwards(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "git")
-	u, repository, gopath := newUser(t, "slurm"), filepath.Join(t.TempDir(), "sortie.git"), t.TempDir()
+	u, repository, gopath := newUserOf(t, ownRig(t), "slurm"), filepath.Join(t.TempDir(), "sortie.git"), t.TempDir()
 	testenv.Must(t, tagWorkingTree(repository))
 
 	// An empty module cache, filled from this machine's own, gets only what a new user's would.

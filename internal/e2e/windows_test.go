@@ -120,7 +120,7 @@ func TestWindowsExample(t *testing.T) {
 
 func TestWindowsSubmitsToSlurm(t *testing.T) {
 	t.Parallel()
-	u := newUser(t, "slurm")
+	u := newUserOf(t, ownRig(t), "slurm")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
 	defer listener.Close()

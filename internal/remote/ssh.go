@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -15,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sortie/sortie/internal/backoff"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/target"
@@ -51,6 +53,11 @@ func (s SSH) login(ctx context.Context) (net.Conn, error) {
 	}
 	args, controlPath := s.arguments(ctx, program)
 	first, err := s.startRunner(ctx, program, args)
+	for pause, tries := (backoff.Backoff{Min: 200 * time.Millisecond, Max: 4 * time.Second}), 1; tries < loginTries && isTurnedAway(err); tries++ {
+		if err = backoff.Sleep(ctx, rand.N(pause.Next())); err == nil { // at random, so that a crowd spreads out
+			first, err = s.startRunner(ctx, program, args)
+		}
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -60,6 +67,14 @@ func (s SSH) login(ctx context.Context) (net.Conn, error) {
 	return bondTo(first, func(ctx context.Context) (net.Conn, error) {
 		return s.startRunner(ctx, program, sharedOnly(controlPath))
 	}), nil
+}
+
+const loginTries = 12
+
+// isTurnedAway recognises an sshd that has more logins under way than its MaxStartups. It hangs up before it asks for
+// anything, so another try costs no prompt. Behind a jump host, which ssh calls UNKNOWN, it might cost that host's.
+func isTurnedAway(err error) bool {
+	return problem.Has(err, ProblemUnreachable) && strings.Contains(err.Error(), "_exchange_identification") && !strings.Contains(err.Error(), "UNKNOWN")
 }
 
 // startRunner runs ssh, delivers the runner if the host lacks it, and starts it.

@@ -69,7 +69,7 @@ func runInCloud(evicted context.Context, s store.Store, p *plan.Plan, a argument
 	case readErr != nil || record.Result == nil && record.Key().Native == native:
 		return 1, errors.Join(err, readErr)
 	case p.Target.Kind == plan.GCE:
-		return 0, target.OpenCloud(a.config(p)).Release(ctx, p.ID)
+		return 0, target.OpenCloud(a.config(p), shell.Current()).Release(ctx, p.ID)
 	case record.Key().Native != native || record.Result.ExitCode == 0 || record.Result.Reason == backend.Cancelled:
 		return 0, nil
 	}

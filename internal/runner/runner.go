@@ -96,7 +96,7 @@ func (a arguments) config(p *plan.Plan) target.Config {
 
 func (a arguments) store() store.Store {
 	if strings.HasPrefix(a.root, gcs.Scheme) {
-		return target.OpenCloud(a.config(&plan.Plan{})).Store()
+		return target.OpenCloud(a.config(&plan.Plan{}), shell.Current()).Store()
 	}
 	return dir.Store(a.root)
 }
@@ -144,7 +144,7 @@ func dispatch(a arguments) (int, error) {
 	case a.verb == "cloud":
 		return runInCloud(evicted, s, p, a)
 	case a.verb == "keep":
-		return 0, target.OpenCloud(a.config(p)).Keep(evicted, p.ID)
+		return 0, target.OpenCloud(a.config(p), shell.Current()).Keep(evicted, p.ID)
 	case a.verb == "machine" && len(a.rest) == 1:
 		return runMachine(evicted, p, a)
 	case a.verb == "build":

@@ -44,10 +44,10 @@ type platform interface {
 	Log(ctx context.Context, k backend.Key) (string, error)
 }
 
-// OpenCloud returns a target of kind vertex or gce. It makes no call yet.
-func OpenCloud(c Config) *Cloud {
+// OpenCloud returns a target of kind vertex or gce, with the credentials that env leads to. It makes no call yet.
+func OpenCloud(c Config, env shell.Environ) *Cloud {
 	g := c.Google
-	project := &google.Project{Client: google.Connect(g.Endpoint, shell.Current()), ID: g.Project}
+	project := &google.Project{Client: google.Connect(g.Endpoint, env), ID: g.Project}
 	t := &Cloud{Project: project, config: c, vault: gcs.Vault{Store: gcs.Open(project, c.Root), IsSecret: run.IsSecrets}}
 	t.platform = &vertex.Backend{Project: project, Store: t.vault.Store, Region: g.Region}
 	if c.Kind == plan.GCE {

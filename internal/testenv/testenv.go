@@ -12,6 +12,13 @@ import (
 // Prefix holds the conda-forge environments that .ci/install makes.
 const Prefix = "/usr/local/lib/sortie-ci"
 
+// Google's libraries ask a cloud's metadata address when they have no credentials. No test may, nor anything that it starts.
+func init() {
+	if err := os.Setenv("GCE_METADATA_HOST", "127.0.0.1:9"); err != nil {
+		panic(err)
+	}
+}
+
 // Lacks ends a test that cannot run here.
 func Lacks(t testing.TB, what string) {
 	t.Helper()
