@@ -74,7 +74,7 @@ func peakMemory(done <-chan struct{}, pids func() []int) (peak float64) {
 		select {
 		case <-done:
 			return peak
-		case <-time.After(20 * time.Millisecond):
+		case <-time.After(5 * time.Millisecond):
 		}
 	}
 }

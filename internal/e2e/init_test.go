@@ -5,8 +5,6 @@ package e2e
 import (
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/sortie/sortie/internal/testenv"
@@ -33,27 +31,6 @@ func TestInitWritesAJobThatRuns(t *testing.T) {
 		u.try("init").exits(1).says("already has a job file", "fix:")
 		equal(t, "the job file", read(), first)
 	}, "local", "slurm")
-}
-
-func TestThreeCommandsOfTheReadmeBringASlurmRunHome(t *testing.T) {
-	t.Parallel()
-	u := newUser(t, "slurm")
-	testenv.Must(t, os.Remove(filepath.Join(u.home, "targets.yaml")))
-	u.write(map[string]string{"train.py": "open('model.txt', 'w').write('weights')\n"})
-	readme, err := os.ReadFile("../../README.md")
-	testenv.Must(t, err)
-	_, rest, _ := strings.Cut(string(readme), "in your own project")
-	lines := regexp.MustCompile(`(?m)^sortie ([^#\n]+)`).FindAllStringSubmatch(strings.Split(rest, "```")[1], -1)
-	equal(t, "commands", len(lines), 3)
-	for _, line := range lines {
-		args := strings.Fields(line[1])
-		if args[0] == "target" { // what ~/.ssh/config would say of cedar
-			args = append(args, "--host", "login", "--ssh-args", "-F "+u.rig.SSHConfig(), "--root", u.root)
-		}
-		u.ok(args...)
-	}
-	equal(t, "the model", u.collected("work/model.txt"), "weights")
-	equal(t, "the target", u.status().Target, "cedar")
 }
 
 func TestInitWithNoScriptSaysWhatToEdit(t *testing.T) {

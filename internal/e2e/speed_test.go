@@ -6,7 +6,6 @@ import (
 	"bufio"
 	"bytes"
 	"fmt"
-	"go/build"
 	"io"
 	"io/fs"
 	"math/rand/v2"
@@ -67,7 +66,7 @@ func (u *user) byHand() string {
 // writeTree makes files of 10 kB on average, fifty to a folder. Half of their bytes are Go's own source, and half cannot be compressed.
 func writeTree(b testing.TB, root string, files int) {
 	var source []byte
-	testenv.Must(b, filepath.WalkDir(build.Default.GOROOT+"/src/", func(name string, _ fs.DirEntry, err error) error {
+	testenv.Must(b, filepath.WalkDir(strings.TrimSpace(mustTool(b, "", nil, "go", "env", "GOROOT"))+"/src/", func(name string, _ fs.DirEntry, err error) error {
 		if strings.HasSuffix(name, ".go") {
 			data, _ := os.ReadFile(name)
 			source = append(source, data...)
@@ -88,6 +87,11 @@ func writeTree(b testing.TB, root string, files int) {
 
 const treeFiles = 20_000
 
+// forgetsSnapshots makes the next submit a first one, which reads and sends every file.
+func (u *user) forgetsSnapshots() {
+	mustTool(u.t, "", nil, "sh", "-c", `rm -rf "$0"/cache/hashes-* "$0"/cache/places-* "$1"/packs; sync`, u.home, u.hostPath(u.root))
+}
+
 func BenchmarkSubmitFar(b *testing.B) {
 	u := newUserOf(b, ownRig(b), "slurm", "--sbatch-option=--hold")
 	writeTree(b, u.dir, treeFiles)
@@ -99,11 +103,8 @@ func BenchmarkSubmitFar(b *testing.B) {
 	}
 	b.Run("first", func(b *testing.B) {
 		versus(b, 0.6, func() time.Duration {
-			u.admin("login", "rm -rf /home/alice/peer "+u.root+"/packs; sync")
-			for _, pattern := range []string{"hashes-*", "places-*"} {
-				caches, _ := filepath.Glob(u.home + "/cache/" + pattern)
-				timed(b, "rm", append(caches, "-f")...)
-			}
+			u.admin("login", "rm -rf /home/alice/peer")
+			u.forgetsSnapshots()
 			return own()
 		}, peer)
 	})
@@ -144,6 +145,8 @@ func withRay(b *testing.B, u *user) func(command string) *exec.Cmd {
 	env := "export PATH=" + testenv.Tools(b, "ray") + ":$PATH HOME=/home/alice PYTHONUNBUFFERED=1 GCE_METADATA_HOST=127.0.0.1:9 " +
 		"RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9 RAY_API_SERVER_ADDRESS=http://127.0.0.1:8265; "
 	u.admin("login", env+"ray start --head --node-ip-address 127.0.0.1 --num-cpus 2 --object-store-memory 100000000 >/tmp/ray.log 2>&1")
+	// It takes jobs some seconds after it has started.
+	u.admin("login", env+"for i in $(seq 20); do ray job submit -- true && exit; sleep 2; done; cat /tmp/ray.log; exit 1")
 	return func(command string) *exec.Cmd { return u.rig.Command("login", env+"exec 2>&1; echo go; "+command) }
 }
 
@@ -241,19 +244,20 @@ func drained(b *testing.B, cmd *exec.Cmd, size int64) (time.Duration, float64) {
 	return took, peak
 }
 
+const logSize = 200 << 20
+
 func BenchmarkFollow(b *testing.B) {
-	const size = 200 << 20
 	u := newUserOf(b, ownRig(b), "slurm")
 	ssh := u.byHand()
-	id := u.submit("--", fmt.Sprintf(chatter, size))
+	id := u.submit("--", fmt.Sprintf(chatter, logSize))
 	u.ok("wait")
 	var memory float64
 	versus(b, 1.5, func() time.Duration {
-		took, peak := drained(b, u.command("logs", "-f").cmd, size)
+		took, peak := drained(b, u.command("logs", "-f").cmd, logSize)
 		memory = max(memory, peak)
 		return took
 	}, func() time.Duration {
-		took, _ := drained(b, exec.Command("sh", "-c", ssh+" login 'cat "+u.root+"/runs/"+id+"/attempts/1/logs/*'"), size)
+		took, _ := drained(b, exec.Command("sh", "-c", ssh+" login 'cat "+u.root+"/runs/"+id+"/attempts/1/logs/*'"), logSize)
 		return took
 	})
 	b.ReportMetric(memory, "MB")

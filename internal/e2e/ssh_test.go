@@ -65,6 +65,28 @@ func TestTransfersSurviveADroppedConnection(t *testing.T) {
 	}
 }
 
+func TestFarTransferTakesMoreChannelsButNoMoreLogins(t *testing.T) {
+	t.Parallel()
+	u := newUserOf(t, ownRig(t), "ssh")
+	u.ok("run", "--no-collect", "--", "head -c 24M /dev/urandom >model; cksum model >sum")
+	u.link.far.Store(true)
+	// Bash reads this at the start of every channel.
+	u.admin("login", "echo 'echo channel >>~/channels' >>/home/alice/.bashrc")
+	channels := func(to string) int {
+		u.link.cut()
+		logins := u.link.logins.Load()
+		u.ok("collect", "--to", to)
+		mustTool(t, u.dir+"/"+to+"/work", nil, "sh", "-ec", "cksum model | cmp - sum")
+		equal(t, "logins", u.link.logins.Load()-logins, 1)
+		return strings.Count(u.admin("login", "cat /home/alice/channels; rm /home/alice/channels"), "channel")
+	}
+	if n := channels("wide"); n < 2 {
+		t.Errorf("it used %d channel", n)
+	}
+	u.admin("login", `sshd=$(pgrep -of 'sshd.*listener'); echo MaxSessions 1 >>$(grep -o '/\S*sshd_config' /proc/$sshd/cmdline); kill -HUP $sshd; sleep 1`)
+	equal(t, "channels where the server allows one", channels("narrow"), 1)
+}
+
 // Wherever a submit is cut short, a job that was queued is one that ls shows.
 func TestKilledSubmitLeavesNothingUnseen(t *testing.T) {
 	t.Parallel()

@@ -25,8 +25,7 @@ func newProject(t *testing.T, files map[string]string) project {
 	return project{t, testenv.Dir(t, files), t.TempDir(), dir.Store(t.TempDir())}
 }
 
-func (p project) upload() Uploaded {
-	p.t.Helper()
+func (p project) uploadOf() Upload {
 	u := Upload{Dir: p.dir, Store: p.store, CacheDir: p.cache}
 	entries, _ := os.ReadDir(p.dir)
 	for _, entry := range entries {
@@ -34,7 +33,12 @@ func (p project) upload() Uploaded {
 		u.Files = append(u.Files, File{Path: entry.Name(), Kind: Regular, Stamp: StampOf(info), Wanted: entry.Name() == "wanted"})
 	}
 	u.Stored, _ = Packs(p.t.Context(), p.store)
-	uploaded, err := u.Run(p.t.Context())
+	return u
+}
+
+func (p project) upload() Uploaded {
+	p.t.Helper()
+	uploaded, err := p.uploadOf().Run(p.t.Context())
 	testenv.Must(p.t, err)
 	return uploaded
 }
@@ -64,6 +68,33 @@ func TestLargeFileIsSentAgainOnlyWhereItChanged(t *testing.T) {
 	}
 	if again := p.upload(); again.Sent != 0 || again.Snapshot.ID != second.Snapshot.ID {
 		t.Errorf("an unchanged project gives %+v", again)
+	}
+}
+
+func TestDraftHoldsOnlyWhileTheStoreHasWhatItTrusts(t *testing.T) {
+	p := newProject(t, map[string]string{"kept": "same", "edited": "old"})
+	first := p.upload()
+	testenv.Write(t, p.dir, map[string]string{"edited": "new"})
+	u := p.uploadOf()
+	draft := u.Draft(t.Context())
+	if !draft.Holds(u.Stored) {
+		t.Fatal("it does not hold after a small edit")
+	}
+	testenv.Must(t, Put(t.Context(), p.store, draft.Packs))
+	for name, want := range map[string]string{"kept": "same", "edited": "new"} {
+		if got, err := p.unpack(draft.Uploaded, name); got != want {
+			t.Errorf("%s is %q: %v", name, got, err)
+		}
+	}
+	for _, pack := range first.Snapshot.Packs {
+		u.Stored[pack]--
+	}
+	if draft.Holds(u.Stored) {
+		t.Error("it holds though the packs were cut short")
+	}
+	testenv.Write(t, p.dir, map[string]string{"edited": string(make([]byte, draftRoom+1))})
+	if p.uploadOf().Draft(t.Context()) != nil {
+		t.Error("there is a draft of a large edit")
 	}
 }
 
