@@ -74,13 +74,9 @@ func TestForwardOnThisMachineAndOverSSH(t *testing.T) {
 func TestOneConnectServesEveryCommand(t *testing.T) {
 	t.Parallel()
 	u := newUserOf(t, ownRig(t), "slurm")
-	config := u.hostPath("ssh/sshd_config")
-	usual, err := os.ReadFile(config)
-	testenv.Must(t, err)
-	testenv.Must(t, os.WriteFile(config, append([]byte("UsePAM yes\nKbdInteractiveAuthentication yes\nAuthenticationMethods publickey,keyboard-interactive\n"), usual...), 0o644))
 	u.admin("login", `echo alice:246810 | chpasswd -c SHA512
-		printf '%s\n' 'auth required pam_unix.so' 'account required pam_permit.so' 'session required pam_permit.so' >/etc/pam.d/sshd
-		sshd=$(cat /run/sshd.pid); rm /run/sshd.pid; kill -HUP $sshd; until [ -s /run/sshd.pid ]; do sleep 0.1; done`)
+		printf '%s\n' 'auth required pam_unix.so' 'account required pam_permit.so' 'session required pam_permit.so' >/etc/pam.d/sshd`)
+	u.configuresSSHD("UsePAM yes\nKbdInteractiveAuthentication yes\nAuthenticationMethods publickey,keyboard-interactive\n")
 	phone := testenv.Dir(t, map[string]string{"answer": "#!/bin/sh\necho >>\"$0.log\"; echo 246810\n"}) + "/answer"
 	testenv.Must(t, os.Chmod(phone, 0o755))
 	answers := func() int {

@@ -65,6 +65,15 @@ func TestTransfersSurviveADroppedConnection(t *testing.T) {
 	}
 }
 
+// configuresSSHD gives the sshd of the user's own rig more settings, for the logins that follow.
+func (u *user) configuresSSHD(settings string) {
+	config := u.hostPath("ssh/sshd_config")
+	usual, err := os.ReadFile(config)
+	testenv.Must(u.t, err)
+	testenv.Must(u.t, os.WriteFile(config, append([]byte(settings), usual...), 0o644))
+	u.admin("login", "sshd=$(cat /run/sshd.pid); rm /run/sshd.pid; kill -HUP $sshd; until [ -s /run/sshd.pid ]; do sleep 0.1; done")
+}
+
 func TestFarTransferTakesMoreChannelsButNoMoreLogins(t *testing.T) {
 	t.Parallel()
 	u := newUserOf(t, ownRig(t), "ssh")
@@ -83,7 +92,7 @@ func TestFarTransferTakesMoreChannelsButNoMoreLogins(t *testing.T) {
 	if n := channels("wide"); n < 2 {
 		t.Errorf("it used %d channel", n)
 	}
-	u.admin("login", `sshd=$(pgrep -of 'sshd.*listener'); echo MaxSessions 1 >>$(grep -o '/\S*sshd_config' /proc/$sshd/cmdline); kill -HUP $sshd; sleep 1`)
+	u.configuresSSHD("MaxSessions 1\n")
 	equal(t, "channels where the server allows one", channels("narrow"), 1)
 }
 
