@@ -29,6 +29,14 @@ const (
 // Go needs this library, which Wine 8 lacks. Its one function is another name for one that Wine has.
 const randomLibrary = "LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"
 
+// needsAnIdleMachine keeps a test from running beside others. With two Wines and other tests at work,
+// a Firecracker guest has gone down whole, so these tests are asked for, and none of them is parallel.
+func needsAnIdleMachine(t *testing.T) {
+	if os.Getenv("TEST_WINE") == "" {
+		t.Skip("set TEST_WINE=1 to run it, and test only this package")
+	}
+}
+
 // startWine returns the C: drive of a Windows that has no programs, and the variables that select it.
 func startWine(t *testing.T) (drive string, env []string) {
 	if _, err := os.Stat(wineSystem); err != nil {
@@ -69,7 +77,7 @@ func (u *user) onWindows(t *testing.T) copyOfSortie {
 }
 
 func TestWindowsExample(t *testing.T) {
-	t.Parallel()
+	needsAnIdleMachine(t)
 	testenv.Program(t, "python3") // for the stand-in's machines
 	u := newUser(t, "vertex")
 	sortie := u.onWindows(t)
@@ -119,7 +127,7 @@ func TestWindowsExample(t *testing.T) {
 }
 
 func TestWindowsSubmitsToSlurm(t *testing.T) {
-	t.Parallel()
+	needsAnIdleMachine(t)
 	u := newUserOf(t, ownRig(t), "slurm")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
