@@ -205,13 +205,9 @@ func BenchmarkCollectFar(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			id := u.submit("--", job)
 			u.ok("wait")
-			var ours string
-			versus(b, 1, func() time.Duration {
-				ours = b.TempDir()
-				return u.timed("collect", "--to", ours)
-			}, func() time.Duration {
-				theirs := b.TempDir()
-				defer timed(b, "diff", "-r", ours+"/outputs", theirs)
+			ours, theirs := u.there+"/ours", u.there+"/theirs"
+			versus(b, 1, func() time.Duration { return u.timed("collect", "--to", ours) }, func() time.Duration {
+				defer timed(b, "sh", "-ec", `diff -r "$0"/outputs "$1"; rm -r "$0" "$1"`, ours, theirs)
 				return timed(b, "rsync", "-a", "-e", ssh, "login:"+u.root+"/runs/"+id+"/outputs/", theirs)
 			})
 		})
