@@ -113,7 +113,7 @@ func TestWindowsExample(t *testing.T) {
 	collected := filesByContent(t, work+"/out")
 	equal(t, "the number of files", len(collected), len(names))
 	for content, name := range map[string]string{
-		"a:b": "a%3Ab", "con.txt": "%63on.txt", "dot.": "dot%2E", "dot": "dot", "space ": "space%20", "q?": "q%3F", `back\slash`: "back%5Cslash",
+		"a:b": "a%3Ab", "con.txt": "%63on.txt", "dot.": "dot%2E", "dot": "dot", "space\x20": "space%20", "q?": "q%3F", `back\slash`: "back%5Cslash",
 		"Model.pt": "Model.pt", "aux/inside": "%61ux/inside", "Eval/score": "Eval/score",
 	} {
 		equal(t, "the name of "+content, collected[content], name)

@@ -20,7 +20,7 @@ func TestNamesThatWindowsCannotHold(t *testing.T) {
 		"con.txt":           "%63on.txt",
 		"console":           "console",
 		"dot.":              "dot%2E",
-		"space ":            "space%20",
+		"space\x20":         "space%20",
 		"caf\xe9":           "caf%E9",
 		"Model.pt":          "Model.pt",
 		"model.pt":          distinguish("model.pt", "model.pt"),

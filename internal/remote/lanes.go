@@ -125,7 +125,7 @@ func (e *nearEnd) govern(ctx context.Context, another func(context.Context) (net
 				}
 			})
 		}
-		for busy() { //nolint:revive // waiting is all that there is to do
+		for busy() { // it waits
 		}
 		narrow()
 		lanes.Wait()

@@ -1,7 +1,6 @@
 package supply
 
 import (
-	_ "embed"
 	"iter"
 	"os"
 	"path"
