@@ -280,12 +280,16 @@ func BenchmarkList(b *testing.B) {
 	versus(b, 0.03, func() time.Duration { return u.timed("ls") }, func() time.Duration { return firstLine(b, ray("ray job list && echo listed"), "listed") })
 }
 
-// busyJob says how long it took by its own clock, which leaves out what BenchmarkFirstLine measures.
-const busyJob = `import time
-began = time.perf_counter()
+// busyJob logs some 4,000 lines a second. It says how long it took for each second of CPU that its sums took,
+// since a shared machine's speed changes by ten times what is to be measured.
+const busyJob = `from time import perf_counter, thread_time
+began, summing = perf_counter(), 0
 for step in range(20000):
-    print("step", step, "loss", sum(i * i for i in range(5000)), flush=True)
-print("took", time.perf_counter() - began)
+    summing -= thread_time()
+    loss = sum(i * i for i in range(5000))
+    summing += thread_time()
+    print("step", step, "loss", loss, flush=True)
+print("took", (perf_counter() - began) / summing)
 `
 
 func BenchmarkBusyJob(b *testing.B) {

@@ -202,9 +202,9 @@ func (c *Client) Watch(ctx context.Context, q target.Query) iter.Seq2[target.Upd
 		if err == nil {
 			defer body.Close()
 		}
-		for err == nil {
+		for frames := (&frameReader{r: body}); err == nil; {
 			var f frame
-			if f, err = readFrame(body); f.Error != nil {
+			if f, err = frames.read(); f.Error != nil {
 				err = f.Error
 			} else if err == nil && !yield(f.Update, nil) {
 				return

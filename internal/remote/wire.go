@@ -80,18 +80,25 @@ func writeFrame(w io.Writer, f frame) error {
 	return err
 }
 
-func readFrame(r io.Reader) (f frame, err error) {
+// A frameReader reuses its buffer, so a chunk's data lasts until the next read.
+type frameReader struct {
+	r    io.Reader
+	body []byte
+}
+
+func (r *frameReader) read() (f frame, err error) {
 	var sizes [8]byte
-	if _, err := io.ReadFull(r, sizes[:]); err != nil {
+	if _, err := io.ReadFull(r.r, sizes[:]); err != nil {
 		return f, err
 	}
-	headSize := binary.BigEndian.Uint32(sizes[:])
-	body := make([]byte, int(headSize)+int(binary.BigEndian.Uint32(sizes[4:])))
-	if _, err := io.ReadFull(r, body); err != nil {
+	headSize := int(binary.BigEndian.Uint32(sizes[:]))
+	size := headSize + int(binary.BigEndian.Uint32(sizes[4:]))
+	r.body = slices.Grow(r.body[:0], size)[:size]
+	if _, err := io.ReadFull(r.r, r.body); err != nil {
 		return f, fmt.Errorf("reading a frame: %w", err)
 	}
-	if err = json.Unmarshal(body[:headSize], &f); f.Update.Chunk != nil {
-		f.Update.Chunk.Data = body[headSize:]
+	if err = json.Unmarshal(r.body[:headSize], &f); f.Update.Chunk != nil {
+		f.Update.Chunk.Data = r.body[headSize:]
 	}
 	return f, err
 }

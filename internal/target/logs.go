@@ -35,8 +35,9 @@ type Chunk struct {
 	// LabelWidth is that of the run's longest role/index, or 0 if it has only one process.
 	LabelWidth int `json:"label_width,omitempty"`
 	// IsBuild marks the output of building an image or an environment.
-	IsBuild bool   `json:"is_build,omitempty"`
-	Data    []byte `json:"-"`
+	IsBuild bool `json:"is_build,omitempty"`
+	// Data may be overwritten by the next chunk.
+	Data []byte `json:"-"`
 }
 
 // Source names the chunk's log.

@@ -1,0 +1,5 @@
+package journal
+
+import "os"
+
+func unpolledPipe() (r, w *os.File, err error) { return os.Pipe() }
