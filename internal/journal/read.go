@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -24,7 +25,14 @@ func Read(ctx context.Context, s store.Store, key string, off, limit int64) ([]b
 		return nil, err
 	}
 	defer r.Close()
-	return io.ReadAll(io.LimitReader(r, limit))
+	var data bytes.Buffer
+	if file, ok := r.(fs.File); ok {
+		if info, err := file.Stat(); err == nil { // growing by steps would double the cost of a follow
+			data.Grow(int(min(max(info.Size()-off, 0), limit)) + bytes.MinRead)
+		}
+	}
+	_, err = data.ReadFrom(io.LimitReader(r, limit))
+	return data.Bytes(), err
 }
 
 // Open reads a journal from off to its present end.
