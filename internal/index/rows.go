@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"iter"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -48,30 +51,33 @@ func (x Index) DropDigest() error {
 // Rows lists the runs that can be read, newest first, and returns the errors of the others.
 func (x Index) Rows() ([]Row, error) {
 	ids, err := x.ids()
-	rows := x.readDigest(len(ids))
-	var unknown []string
-	for _, id := range ids {
-		if _, ok := rows[id]; !ok {
-			unknown = append(unknown, id)
+	rows := make([]Row, len(ids))
+	at := 0
+	for row := range x.readDigest() { // both are newest first
+		for at < len(ids) && ids[at] > row.ID {
+			at++
+		}
+		if at < len(ids) && ids[at] == row.ID {
+			rows[at] = row
 		}
 	}
-	entries, readErr := x.Read(unknown)
+	unknown := map[string]*Row{}
+	for i, id := range ids {
+		if rows[i].ID == "" {
+			unknown[id] = &rows[i]
+		}
+	}
+	entries, readErr := x.Read(slices.Sorted(maps.Keys(unknown)))
 	lacking := 0
 	for _, e := range entries {
-		if rows[e.Run.ID] = e.row(); e.Run.State.Final() {
+		if *unknown[e.Run.ID] = e.row(); e.Run.State.Final() {
 			lacking++
 		}
 	}
-	listed := make([]Row, 0, len(ids))
-	for _, id := range ids {
-		if row, ok := rows[id]; ok {
-			listed = append(listed, row)
-		}
+	if rows = slices.DeleteFunc(rows, func(r Row) bool { return r.ID == "" }); lacking >= digestSlack {
+		x.writeDigest(rows)
 	}
-	if lacking >= digestSlack {
-		x.writeDigest(listed)
-	}
-	return listed, errors.Join(err, readErr)
+	return rows, errors.Join(err, readErr)
 }
 
 // Read returns the entries that can be read, in the order given, and the errors of the others.
@@ -98,23 +104,26 @@ func (x Index) Read(ids []string) (entries []Entry, _ error) {
 }
 
 // readDigest skips what it cannot read, which is then taken from the entries.
-func (x Index) readDigest(size int) map[string]Row {
-	data, _ := os.ReadFile(x.digest())
-	rows := make(map[string]Row, size)
-	for line := range strings.Lines(string(data)) {
-		var r Row
-		var err error
-		for _, field := range []*string{&r.ID, &r.Name, &r.Target, (*string)(&r.State), &r.Where} {
-			var quoted string
-			if quoted, line, _ = strings.Cut(strings.TrimSuffix(line, "\n"), "\t"); err == nil {
-				*field, err = strconv.Unquote(quoted)
+func (x Index) readDigest() iter.Seq[Row] {
+	return func(yield func(Row) bool) {
+		data, _ := os.ReadFile(x.digest())
+		for line := range strings.Lines(string(data)) {
+			if r, err := parseRow(strings.TrimSuffix(line, "\n")); err == nil && r.State.Final() && !yield(r) {
+				return
 			}
 		}
-		if err == nil && r.State.Final() {
-			rows[r.ID] = r
+	}
+}
+
+func parseRow(line string) (r Row, err error) {
+	for _, field := range []*string{&r.ID, &r.Name, &r.Target, (*string)(&r.State), &r.Where} {
+		var quoted string
+		quoted, line, _ = strings.Cut(line, "\t")
+		if *field, err = strconv.Unquote(quoted); err != nil {
+			break
 		}
 	}
-	return rows
+	return r, err
 }
 
 func (x Index) writeDigest(rows []Row) {
