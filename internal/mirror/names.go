@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -125,7 +124,7 @@ func (l Limits) fold(name string) string {
 	return strings.ToLower(strings.ToUpper(norm.NFC.String(name)))
 }
 
-var device = regexp.MustCompile(`(?i)^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)`)
+var device = text.Pattern(`(?i)^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)`)
 
 // escape writes what cannot be in a name as in a URL.
 func (l Limits) escape(name string) string {
@@ -133,7 +132,7 @@ func (l Limits) escape(name string) string {
 	for i := 0; i < len(name); {
 		r, size := utf8.DecodeRuneInString(name[i:])
 		notText := r == utf8.RuneError && size == 1 && (l.Windows || l.Folds)
-		refused := r < ' ' || strings.ContainsRune(`<>:"\|?*`, r) || i == len(name)-1 && (r == '.' || r == ' ') || i == 0 && device.MatchString(name)
+		refused := r < ' ' || strings.ContainsRune(`<>:"\|?*`, r) || i == len(name)-1 && (r == '.' || r == ' ') || i == 0 && device().MatchString(name)
 		if notText || l.Windows && refused {
 			fmt.Fprintf(&b, "%%%02X", name[i])
 		} else {

@@ -2,9 +2,9 @@ package run
 
 import (
 	"encoding/json"
-	"regexp"
 
 	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/text"
 )
 
 // A TrialView is a trial as `trials` shows it. Its JSON is a public format.
@@ -28,11 +28,11 @@ func (v View) Best() int {
 // A Value is a parameter's, as the trial got it. In JSON it is a number if it reads as one.
 type Value string
 
-var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d{1,2})?$`)
+var jsonNumber = text.Pattern(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d{1,2})?$`)
 
 // MarshalJSON implements json.Marshaler.
 func (v Value) MarshalJSON() ([]byte, error) {
-	if jsonNumber.MatchString(string(v)) {
+	if jsonNumber().MatchString(string(v)) {
 		return []byte(v), nil
 	}
 	return json.Marshal(string(v))
@@ -40,7 +40,7 @@ func (v Value) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (v *Value) UnmarshalJSON(data []byte) error {
-	if *v = Value(data); jsonNumber.Match(data) {
+	if *v = Value(data); jsonNumber().Match(data) {
 		return nil
 	}
 	return json.Unmarshal(data, (*string)(v))

@@ -8,12 +8,13 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 	"github.com/go-git/go-git/v5/plumbing/format/index"
+
+	"github.com/sortie/sortie/internal/text"
 )
 
 // A repo is what sortie reads of a git repository, with no git installed.
@@ -80,7 +81,7 @@ func (r *repo) mode(path []string) filemode.FileMode {
 	return r.tracked[strings.Join(path[r.depth:], "/")]
 }
 
-var commitForm = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
+var commitForm = text.Pattern(`^[0-9a-f]{40,64}$`)
 
 // commit returns the commit that is checked out, or "".
 func (r *repo) commit() string {
@@ -93,7 +94,7 @@ func (r *repo) commit() string {
 			}
 		}
 	}
-	return commitForm.FindString(head)
+	return commitForm().FindString(head)
 }
 
 // gitSettings are the settings that bear on which files git ignores.

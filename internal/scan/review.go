@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -54,10 +53,10 @@ func (s *scanner) largest(weigh func(size int64) int64, show func(int64) string)
 	return strings.Join(names, ", ")
 }
 
-var dataName = regexp.MustCompile(`(?i)^([a-z]+[_-])?(data|datasets?|corpus|corpora|inputs?|images|assets)([_-]\w+)?$`)
+var dataName = text.Pattern(`(?i)^([a-z]+[_-])?(data|datasets?|corpus|corpora|inputs?|images|assets)([_-]\w+)?$`)
 
 // IsDataName reports whether a folder's name suggests that it holds data.
-func IsDataName(name string) bool { return dataName.MatchString(name) }
+func IsDataName(name string) bool { return dataName().MatchString(name) }
 
 // IgnoredData lists the folders at the top of the project that are left out, and look as if they hold data.
 func (t *Tree) IgnoredData() (names []string) {

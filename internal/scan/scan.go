@@ -9,7 +9,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
@@ -192,8 +191,8 @@ func (s *scanner) walk(sc scope) {
 }
 
 var (
-	secretName  = regexp.MustCompile(`^(\.env(\..+)?|id_(rsa|dsa|ecdsa|ed25519)(_sk)?)$`)
-	exampleName = regexp.MustCompile(`\.(example|sample|template|dist)$`)
+	secretName  = text.Pattern(`^(\.env(\..+)?|id_(rsa|dsa|ecdsa|ed25519)(_sk)?)$`)
+	exampleName = text.Pattern(`\.(example|sample|template|dist)$`)
 )
 
 // visit takes one entry, whose scope is its folder's with its own path, or says why not.
@@ -227,7 +226,7 @@ func (s *scanner) visit(sc scope, entry fs.DirEntry) (whyNot string) {
 		return "it is in a virtual environment"
 	case isDir:
 		s.visitDir(sc, mode == filemode.Submodule)
-	case !named && secretName.MatchString(name) && !exampleName.MatchString(name):
+	case !named && secretName().MatchString(name) && !exampleName().MatchString(name):
 		s.secrets = append(s.secrets, sc.rel)
 		return "it looks like a secret"
 	default:

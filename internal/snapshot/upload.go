@@ -9,7 +9,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -173,7 +172,7 @@ func (m *making) packFile(ctx context.Context, file File) (hashed, error) {
 }
 
 // privateKey matches the start of a PEM, OpenSSH or PuTTY key, and a Google service account's key file.
-var privateKey = regexp.MustCompile(`^\s*(-----BEGIN [A-Z ]*PRIVATE KEY|PuTTY-User-Key-File|\{[^{}]*"private_key"\s*:\s*"-----BEGIN)`)
+var privateKey = text.Pattern(`^\s*(-----BEGIN [A-Z ]*PRIVATE KEY|PuTTY-User-Key-File|\{[^{}]*"private_key"\s*:\s*"-----BEGIN)`)
 
 // readFile hashes the very bytes that it packs.
 func (m *making) readFile(ctx context.Context, file File) (hashed, error) {
@@ -195,7 +194,7 @@ func (m *making) readFile(ctx context.Context, file File) (hashed, error) {
 		} else if err := cmp.Or(err, ctx.Err(), m.failure()); err != nil {
 			return hashed{}, err
 		}
-		if left == before.Size() && privateKey.Match(chunk[:min(len(chunk), 1024)]) {
+		if left == before.Size() && privateKey().Match(chunk[:min(len(chunk), 1024)]) {
 			if content.PrivateKey = true; !file.Wanted {
 				return content, nil
 			}

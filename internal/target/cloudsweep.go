@@ -98,7 +98,7 @@ func (t *Cloud) sweepCache(ctx context.Context, w *sweep) error {
 		}
 		for name, e := range entries {
 			switch {
-			case needed[name] || !hashName.MatchString(name) && !randomName.MatchString(name):
+			case needed[name] || !hashName().MatchString(name) && !randomName().MatchString(name):
 			case w.now.Sub(e.Modified) < age:
 				w.TooNew += e.Size
 			default:

@@ -3,7 +3,6 @@ package target
 import (
 	"context"
 	"os"
-	"regexp"
 	"runtime"
 	"slices"
 	"sync"
@@ -16,6 +15,7 @@ import (
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/text"
 )
 
 // A Survey is what a target has, whatever the job. A Cloud's has only Problems.
@@ -90,11 +90,11 @@ func (s *Site) surveyPrograms(ctx context.Context, t plan.Target, login shell.En
 	return problems
 }
 
-var prettyName = regexp.MustCompile(`(?m)^PRETTY_NAME="?([^"\n]+)`)
+var prettyName = text.Pattern(`(?m)^PRETTY_NAME="?([^"\n]+)`)
 
 func systemName() string {
 	release, _ := os.ReadFile("/etc/os-release") // not every system has one
-	if m := prettyName.FindSubmatch(release); m != nil {
+	if m := prettyName().FindSubmatch(release); m != nil {
 		return string(m[1])
 	}
 	return runtime.GOOS

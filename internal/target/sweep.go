@@ -13,6 +13,7 @@ import (
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/text"
 )
 
 // A run's folder has no plan while a submit fills it; after this long, none is coming.
@@ -138,17 +139,17 @@ func (s *core) lastWrite(ctx context.Context, key string, folder store.Entry) ti
 }
 
 var (
-	hashName   = regexp.MustCompile(`^[0-9a-f]{40}$`)
-	randomName = regexp.MustCompile(`^[A-Z2-7]{26}$`)
+	hashName   = text.Pattern(`^[0-9a-f]{40}$`)
+	randomName = text.Pattern(`^[A-Z2-7]{26}$`)
 )
 
-var ownNames = map[string]*regexp.Regexp{
+var ownNames = map[string]func() *regexp.Regexp{
 	snapshot.PackDir: hashName,
-	run.RunnerDir:    regexp.MustCompile(`^(runner|sortie)-[0-9a-f]{16}(-\w+)?$`),
+	run.RunnerDir:    text.Pattern(`^(runner|sortie)-[0-9a-f]{16}(-\w+)?$`),
 	markDir:          randomName,
 }
 
 // isOurs keeps a sweep off the user's own files, should the root be a folder that has a bin of its own.
 func isOurs(folder, name string) bool {
-	return atomicfile.IsTemp(name) || ownNames[folder].MatchString(name)
+	return atomicfile.IsTemp(name) || ownNames[folder]().MatchString(name)
 }

@@ -13,9 +13,10 @@ import (
 	"github.com/sortie/sortie/internal/cache"
 	"github.com/sortie/sortie/internal/input"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/text"
 )
 
-var scratchName = regexp.MustCompile(`^[0-9a-z]{12}-\d+$`)
+var scratchName = text.Pattern(`^[0-9a-z]{12}-\d+$`)
 
 func (s *Site) listAll(_ context.Context, folder string) (entries []store.Entry, err error) {
 	files, err := os.ReadDir(s.store.Path(folder))
@@ -56,7 +57,7 @@ func (s *Site) sweepCache(ctx context.Context, w *sweep) error {
 	if err != nil {
 		return errors.Join(append(errs, err)...)
 	}
-	for folder, form := range map[string]*regexp.Regexp{
+	for folder, form := range map[string]func() *regexp.Regexp{
 		input.BlobDir: hashName, input.ManifestDir: hashName, cache.Scratch: scratchName,
 	} {
 		entries, err := store.Entries(ctx, s.cache, folder)
@@ -67,7 +68,7 @@ func (s *Site) sweepCache(ctx context.Context, w *sweep) error {
 				age = max(w.olderThan, abandonedAfter)
 			}
 			switch {
-			case needed[e.Name] || !form.MatchString(e.Name):
+			case needed[e.Name] || !form().MatchString(e.Name):
 			case w.now.Sub(e.Modified) >= age:
 				errs = append(errs, remove(folder+"/"+e.Name))
 			case folder != cache.Scratch:

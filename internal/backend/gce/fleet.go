@@ -90,7 +90,7 @@ func fromSlice(slice *tpu.QueuedResource) Machine {
 func (b *Backend) list(ctx context.Context) (map[string]Machine, error) {
 	root, fleet := google.Labels(b.Store.Address(), "")[google.RootLabel], map[string]Machine{}
 	add := func(m Machine, labels map[string]string) {
-		if suffix, ours := strings.CutPrefix(m.Name, Native(m.Run)); ours && labels[google.RootLabel] == root && ownSuffix.MatchString(suffix) {
+		if suffix, ours := strings.CutPrefix(m.Name, Native(m.Run)); ours && labels[google.RootLabel] == root && ownSuffix().MatchString(suffix) {
 			fleet[m.Name] = m
 		}
 	}

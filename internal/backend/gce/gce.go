@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,7 +39,7 @@ type Backend struct {
 	shortSince sync.Map
 }
 
-var ownSuffix = regexp.MustCompile(`^(-\d+|` + keeperSuffix + `)$`)
+var ownSuffix = text.Pattern(`^(-\d+|` + keeperSuffix + `)$`)
 
 // A submit rewrites its pulse at this interval, so that others can tell it from one that was killed.
 const pulseInterval = 2 * time.Second

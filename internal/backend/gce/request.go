@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,7 +33,7 @@ const (
 )
 
 // slowByDefault matches the series that may get a spinning disk unless told otherwise.
-var slowByDefault = regexp.MustCompile(`^(e2|n1|n2|n2d|m1|g2|a2)-`)
+var slowByDefault = text.Pattern(`^(e2|n1|n2|n2d|m1|g2|a2)-`)
 
 // runtimes gives the runtime version of the TPU generations that need one of their own.
 var runtimes = map[string]string{"v5litepod": "v2-alpha-tpuv5-lite", "v5p": "v2-alpha-tpuv5", "v6e": "v2-alpha-tpuv6e"}
@@ -198,7 +197,7 @@ func (b *Backend) orderVM(p *plan.Plan, k backend.Key, name string, role *plan.R
 			MaxRunDuration: &compute.Duration{Seconds: int64(Lifetime(p) / time.Second)}, InstanceTerminationAction: "DELETE", AutomaticRestart: new(!r.Spot),
 		},
 	}
-	if slowByDefault.MatchString(t.Name) {
+	if slowByDefault().MatchString(t.Name) {
 		vm.Disks[0].InitializeParams.DiskType = zone + "/diskTypes/pd-balanced"
 	}
 	if r.Spot {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,7 +51,7 @@ func (b *Backend) survey(ctx context.Context, k backend.Key, fleet map[string]Ma
 	}
 	for i, m := range s.machines {
 		// Just after a preemption, capacity is often short for a while.
-		if m.state == refused && s.hasStarted() && !expired.MatchString(m.failure) {
+		if m.state == refused && s.hasStarted() && !expired().MatchString(m.failure) {
 			s.machines[i].state = dead
 		}
 		// A sweep's worker leaves when there is no trial left for it.
@@ -99,7 +98,7 @@ func (b *Backend) assess(ctx context.Context, s survey) (backend.Status, error) 
 	switch failed := s.in(refused); {
 	case len(failed) > 0:
 		fault := b.refusal(failed[0], failed[0].failure)
-		if fault.ID == google.ProblemRefused && expired.MatchString(failed[0].failure) {
+		if fault.ID == google.ProblemRefused && expired().MatchString(failed[0].failure) {
 			fault = b.refusal(failed[0], "no capacity came within "+units.Duration(p.QueueLimit())+" (limits.queue): "+failed[0].failure)
 		}
 		status.Reason, status.Detail = backend.SetupFailed, fault.Message+"; "+fault.Fix
@@ -138,7 +137,7 @@ func (b *Backend) assess(ctx context.Context, s survey) (backend.Status, error) 
 	return status, nil
 }
 
-var expired = regexp.MustCompile(`(?i)valid.?until|expire`)
+var expired = text.Pattern(`(?i)valid.?until|expire`)
 
 // assessCreation waits a few pulses to learn whether the submit lives. No clocks are compared.
 func (b *Backend) assessCreation(ctx context.Context, s survey) (backend.Status, error) {

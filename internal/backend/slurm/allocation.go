@@ -115,7 +115,7 @@ func (a *Allocation) End(ctx context.Context) (time.Time, error) {
 		return time.Time{}, err
 	case first == "UNLIMITED":
 		return time.Time{}, nil
-	case !timeForm.MatchString(first):
+	case !timeForm().MatchString(first):
 		return time.Time{}, fmt.Errorf("squeue gives %q as the time left to job %s", first, a.id)
 	}
 	return asked.Add(parseTime(first)), nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/sortie/sortie/internal/gpu"
 	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/units"
 )
 
@@ -40,14 +40,14 @@ type nodeKind struct {
 type settings map[string]string
 
 var (
-	settingForm = regexp.MustCompile(`(?m)(?:^| )(\w+) *= ?(\S*)`)
-	gresForm    = regexp.MustCompile(`(?:^|,)gpu(?::([^:,(]+))??:(\d+)(?:\([^)]*\))?(?:$|\b)`)
-	timeForm    = regexp.MustCompile(`^(?:(?:(\d+)-)?(\d+):)?(\d+):(\d+)$`)
+	settingForm = text.Pattern(`(?m)(?:^| )(\w+) *= ?(\S*)`)
+	gresForm    = text.Pattern(`(?:^|,)gpu(?::([^:,(]+))??:(\d+)(?:\([^)]*\))?(?:$|\b)`)
+	timeForm    = text.Pattern(`^(?:(?:(\d+)-)?(\d+):)?(\d+):(\d+)$`)
 )
 
 func parseSettings(output string) settings {
 	s := settings{}
-	for _, m := range settingForm.FindAllStringSubmatch(output, -1) {
+	for _, m := range settingForm().FindAllStringSubmatch(output, -1) {
 		s[m[1]] = m[2]
 	}
 	return s
@@ -63,7 +63,7 @@ func atoi(s string) int {
 
 // parseTime reads [[days-]hours:]minutes:seconds; 0 for NONE or UNLIMITED.
 func parseTime(s string) time.Duration {
-	m := timeForm.FindStringSubmatch(s)
+	m := timeForm().FindStringSubmatch(s)
 	if m == nil {
 		return 0
 	}
@@ -98,7 +98,7 @@ func parseCluster(config, partitions, nodes string) cluster {
 				continue
 			}
 			kind := nodeKind{count: atoi(row[1]), cpus: atoi(row[2]), memory: int64(atoi(row[3])) * units.MB, gpus: map[string]int{}}
-			for _, m := range gresForm.FindAllStringSubmatch(row[4], -1) {
+			for _, m := range gresForm().FindAllStringSubmatch(row[4], -1) {
 				kind.gpus[m[1]] += atoi(m[2])
 			}
 			p.kinds = append(p.kinds, kind)

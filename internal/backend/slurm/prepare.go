@@ -36,7 +36,7 @@ func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k backend.Key) (bac
 	request.Notes = c.describeDefaults(p, components, &problems)
 
 	_, stderr, err := b.sbatch(ctx, request, "", "--test-only")
-	for tooMany.MatchString(stderr) && err != nil && halveArray(&request) {
+	for tooMany().MatchString(stderr) && err != nil && halveArray(&request) {
 		_, stderr, err = b.sbatch(ctx, request, "", "--test-only")
 	}
 	refusal, refused := errors.AsType[*process.Failure](err)

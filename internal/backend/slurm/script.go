@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,8 +22,8 @@ import (
 type option struct{ name, value string }
 
 var (
-	optionForm = regexp.MustCompile(`^(?:--([a-z][a-z0-9-]*)(?:(=| +)(.*))?|-([A-Za-z]) *(.*))$`)
-	plainValue = regexp.MustCompile(`^[\w@%+=:,./|&*\[\]-]+$`)
+	optionForm = text.Pattern(`^(?:--([a-z][a-z0-9-]*)(?:(=| +)(.*))?|-([A-Za-z]) *(.*))$`)
+	plainValue = text.Pattern(`^[\w@%+=:,./|&*\[\]-]+$`)
 
 	longNames = map[string]string{
 		"A": "account", "a": "array", "c": "cpus-per-task", "G": "gpus", "J": "job-name", "M": "clusters",
@@ -42,7 +41,7 @@ var (
 func applyTargetOptions(options []option, given []string) ([]option, problem.List) {
 	var problems problem.List
 	for _, raw := range given {
-		m := optionForm.FindStringSubmatch(strings.TrimSpace(raw))
+		m := optionForm().FindStringSubmatch(strings.TrimSpace(raw))
 		if m == nil {
 			problems.Add(problem.Errorf(invalidRequest, "the target's sbatch_options has %q, which is not an option", raw).
 				WithFix("write one option in each item, such as --constraint=v100"))
@@ -77,7 +76,7 @@ func (o option) String() string {
 	switch {
 	case o.value == "":
 		return flag
-	case plainValue.MatchString(o.value):
+	case plainValue().MatchString(o.value):
 		return flag + separator + o.value
 	}
 	return flag + separator + `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ", "\r", " ").Replace(o.value) + `"`
@@ -154,7 +153,7 @@ func leaderCommand(root string, p *plan.Plan, k backend.Key, c cluster, componen
 	}
 }
 
-var directiveName = regexp.MustCompile(`(?m)^#SBATCH --([a-z-]+)`)
+var directiveName = text.Pattern(`(?m)^#SBATCH --([a-z-]+)`)
 
 // overriders lists the SBATCH_* variables that would beat the script's own lines.
 func overriders(script string) []string {
@@ -163,7 +162,7 @@ func overriders(script string) []string {
 		"requeue": {"NO_REQUEUE"}, "no-requeue": {"REQUEUE"},
 	}
 	names := []string{"SBATCH_ARRAY_INX", "SBATCH_WAIT", "SBATCH_EXPORT", "SBATCH_ERROR"}
-	for _, m := range directiveName.FindAllStringSubmatch(script, -1) {
+	for _, m := range directiveName().FindAllStringSubmatch(script, -1) {
 		for _, name := range append(irregular[m[1]], strings.ToUpper(strings.ReplaceAll(m[1], "-", "_"))) {
 			names = append(names, "SBATCH_"+name)
 		}

@@ -205,21 +205,21 @@ func withLog(status backend.Status, log string) backend.Status {
 const startMark = "sortie: the job has started"
 
 var logEndings = []struct {
-	form   *regexp.Regexp
+	form   func() *regexp.Regexp
 	reason backend.Reason
 }{
-	{regexp.MustCompile(`\*\*\* .* DUE TO TIME LIMIT`), backend.TimeLimit},
-	{regexp.MustCompile(`\*\*\* .* DUE TO NODE FAILURE`), backend.NodeLost},
-	{regexp.MustCompile(`\*\*\* .* DUE TO (PREEMPTION|JOB REQUEUE)`), backend.Preempted},
+	{text.Pattern(`\*\*\* .* DUE TO TIME LIMIT`), backend.TimeLimit},
+	{text.Pattern(`\*\*\* .* DUE TO NODE FAILURE`), backend.NodeLost},
+	{text.Pattern(`\*\*\* .* DUE TO (PREEMPTION|JOB REQUEUE)`), backend.Preempted},
 	// After those, since it is also logged at the end of a job that got past an earlier kill.
-	{regexp.MustCompile(`(?i)exceeded (job |step )?memory limit|oom[-_]kill event|task \d+: Out Of Memory`), backend.OutOfMemory},
-	{regexp.MustCompile(`\*\*\* JOB .* CANCELLED AT`), backend.Cancelled},
+	{text.Pattern(`(?i)exceeded (job |step )?memory limit|oom[-_]kill event|task \d+: Out Of Memory`), backend.OutOfMemory},
+	{text.Pattern(`\*\*\* JOB .* CANCELLED AT`), backend.Cancelled},
 }
 
 func reasonInLog(log string) backend.Reason {
 	log = log[strings.LastIndex(log, startMark)+1:]
 	for _, ending := range logEndings {
-		if ending.form.MatchString(log) {
+		if ending.form().MatchString(log) {
 			return ending.reason
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/sortie/sortie/internal/backend"
@@ -51,11 +50,11 @@ func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receip
 	}
 	args := []string{"--parsable"}
 	if strings.Contains(folder, "%") { // Slurm would expand it, even as part of the working folder
-		args = append(args, "--output="+strings.ReplaceAll(filepath.Join(folder, run.RunnerLogName), "%", "%%")+map[bool]string{true: ".%a"}[arrayLine.MatchString(string(r.Text))])
+		args = append(args, "--output="+strings.ReplaceAll(filepath.Join(folder, run.RunnerLogName), "%", "%%")+map[bool]string{true: ".%a"}[arrayLine().MatchString(string(r.Text))])
 	}
 	stdout, stderr, err := b.sbatch(ctx, r, folder, args...)
 	// A site limits how many jobs a user may have queued, and tells only by refusing.
-	for tooMany.MatchString(stderr) && err != nil && halveArray(&r) {
+	for tooMany().MatchString(stderr) && err != nil && halveArray(&r) {
 		stdout, stderr, err = b.sbatch(ctx, r, folder, args...)
 	}
 	native := parseSubmitted(stdout)
@@ -75,13 +74,13 @@ func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receip
 }
 
 var (
-	arrayLine = regexp.MustCompile(`(?m)^#SBATCH --array=0-(\d+)%`)
-	tooMany   = regexp.MustCompile(`MaxSubmit|GrpSubmit|job submit limit|Invalid job array spec`)
+	arrayLine = text.Pattern(`(?m)^#SBATCH --array=0-(\d+)%`)
+	tooMany   = text.Pattern(`MaxSubmit|GrpSubmit|job submit limit|Invalid job array spec`)
 )
 
 // halveArray reports whether there was an array left to halve.
 func halveArray(r *backend.Request) bool {
-	m := arrayLine.FindStringSubmatch(string(r.Text))
+	m := arrayLine().FindStringSubmatch(string(r.Text))
 	if m == nil || m[1] == "0" {
 		return false
 	}
@@ -90,10 +89,10 @@ func halveArray(r *backend.Request) bool {
 }
 
 // A site's wrapper may ignore --parsable, or print more.
-var submittedForm = regexp.MustCompile(`(?m)^(?:(\d+)(?:;(\S+))?|Submitted batch job (\d+)(?: on cluster (\S+))?)\s*$`)
+var submittedForm = text.Pattern(`(?m)^(?:(\d+)(?:;(\S+))?|Submitted batch job (\d+)(?: on cluster (\S+))?)\s*$`)
 
 func parseSubmitted(stdout string) string {
-	all := submittedForm.FindAllStringSubmatch(stdout, -1)
+	all := submittedForm().FindAllStringSubmatch(stdout, -1)
 	if all == nil {
 		return ""
 	}
@@ -114,11 +113,11 @@ func notices(stderr string) (lines []string) {
 	return lines
 }
 
-var unreachableForm = regexp.MustCompile(`(?i)timed out|did not answer|unable to contact|zero bytes|connection (refused|reset)|` +
+var unreachableForm = text.Pattern(`(?i)timed out|did not answer|unable to contact|zero bytes|connection (refused|reset)|` +
 	`communication (connection|shutdown) failure|message (send|receive) failure|temporarily un|backup controller|exited with 1[3-5]\d`)
 
 // isUnreachable reports whether a tool failed without hearing the controller's answer.
-func isUnreachable(err error) bool { return unreachableForm.MatchString(err.Error()) }
+func isUnreachable(err error) bool { return unreachableForm().MatchString(err.Error()) }
 
 // Release implements backend.Backend.
 func (b *Backend) Release(ctx context.Context, k backend.Key) error {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net/http"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +20,7 @@ import (
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/google"
 	"github.com/sortie/sortie/internal/store/gcs"
+	"github.com/sortie/sortie/internal/text"
 )
 
 type job = aiplatform.GoogleCloudAiplatformV1CustomJob
@@ -55,7 +55,7 @@ func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receip
 	return backend.Receipt{Native: path.Base(created.Name)}, nil
 }
 
-var jobID = regexp.MustCompile(`^\d+$`)
+var jobID = text.Pattern(`^\d+$`)
 
 // find returns each run's jobs, oldest first. There are two if a create was repeated.
 func (b *Backend) find(ctx context.Context, keys []backend.Key) (map[string][]*job, error) {
@@ -77,7 +77,7 @@ func (b *Backend) find(ctx context.Context, keys []backend.Key) (map[string][]*j
 	}
 	for _, k := range keys {
 		// A new job may not be listed yet.
-		if jobID.MatchString(k.Native) && !slices.ContainsFunc(found[k.Run], func(j *job) bool { return path.Base(j.Name) == k.Native }) {
+		if jobID().MatchString(k.Native) && !slices.ContainsFunc(found[k.Run], func(j *job) bool { return path.Base(j.Name) == k.Native }) {
 			j, err := b.jobs().Get(b.parent() + "/customJobs/" + k.Native).Context(ctx).Do()
 			if err == nil && j.Labels[google.RunLabel] == k.Run {
 				found[k.Run] = append(found[k.Run], j)
@@ -115,9 +115,9 @@ func (b *Backend) Status(ctx context.Context, keys []backend.Key) (map[backend.K
 const errorLag = 90 * time.Second
 
 var (
-	timedOut    = regexp.MustCompile(`(?i)timeout|timed out|deadline|time limit`)
-	outOfMemory = regexp.MustCompile(`(?i)out[ -]of[ -]memory`)
-	preempted   = regexp.MustCompile(`(?i)preempt|stockout`)
+	timedOut    = text.Pattern(`(?i)timeout|timed out|deadline|time limit`)
+	outOfMemory = text.Pattern(`(?i)out[ -]of[ -]memory`)
+	preempted   = text.Pattern(`(?i)preempt|stockout`)
 )
 
 func statusOf(j *job, now time.Time) backend.Status {
@@ -141,13 +141,13 @@ func statusOf(j *job, now time.Time) backend.Status {
 		state == "FAILED" && j.Error == nil && now.Sub(ended).Abs() < errorLag:
 		s.Phase, s.Detail = backend.Running, ""
 	case started.IsZero() && state != "CANCELLED":
-	case state == "EXPIRED" || state != "FAILED" && timedOut.MatchString(s.Detail) || !started.IsZero() && timeout > 0 && ended.Sub(started) >= timeout:
+	case state == "EXPIRED" || state != "FAILED" && timedOut().MatchString(s.Detail) || !started.IsZero() && timeout > 0 && ended.Sub(started) >= timeout:
 		s.Reason, s.Detail = backend.TimeLimit, "reached its time limit"
 	case state == "CANCELLED":
 		s.Reason, s.Detail = backend.Cancelled, "cancelled in Vertex AI"
-	case outOfMemory.MatchString(s.Detail):
+	case outOfMemory().MatchString(s.Detail):
 		s.Reason = backend.OutOfMemory
-	case preempted.MatchString(s.Detail):
+	case preempted().MatchString(s.Detail):
 		s.Reason = backend.Preempted
 	}
 	return s

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/sortie/sortie/internal/google"
 	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/text"
 )
 
 // ProblemForeign is the id of the problem of a bucket that is not the project's.
@@ -22,12 +22,12 @@ const ProblemForeign = "bucket-name-taken"
 // ObjectPermissions are what whoever uses a store must have.
 var ObjectPermissions = []string{"storage.objects.create", "storage.objects.delete", "storage.objects.get", "storage.objects.list"}
 
-var forbidden = regexp.MustCompile(`[^a-z0-9-]|g[o0][o0]g`)
+var forbidden = text.Pattern(`[^a-z0-9-]|g[o0][o0]g`)
 
 // DefaultName names a project's own bucket in a region. All of Google's customers share one set of names.
 func DefaultName(project, region string) string {
 	name := "sortie-" + project + "-" + region
-	if forbidden.MatchString(name) || len(name) > 63 {
+	if forbidden().MatchString(name) || len(name) > 63 {
 		name = fmt.Sprintf("sortie-%.6x-%s", sha256.Sum256([]byte(project)), region)
 	}
 	return name
