@@ -64,6 +64,19 @@ func (u *user) runnersOf(id string) []int {
 	return slices.Collect(maps.Keys(all))
 }
 
+// rollCall ends once every actor has started. They meet in a file, since thousands would overflow a socket's queue.
+const rollCall = `
+envs: {ROLLS: %q}
+roles:
+  learner:
+    primary: true
+    run: roll=$ROLLS/$SORTIE_RUN_ID; touch $roll; until [ $(wc -l <$roll) = $SORTIE_ACTOR_COUNT ]; do sleep 0.1; done
+  actor:
+    num_nodes: %d
+    procs_per_node: 20
+    run: echo hello; echo >>$ROLLS/$SORTIE_RUN_ID; exec sleep 600
+`
+
 func BenchmarkTenfold(b *testing.B) {
 	b.Run("files", func(b *testing.B) {
 		tenfold(b, treeFiles, func(files int) work {
@@ -95,7 +108,7 @@ func BenchmarkTenfold(b *testing.B) {
 	b.Run("processes", func(b *testing.B) {
 		tenfold(b, 32, func(nodes int) work {
 			u := newUser(b, "local")
-			u.job(strings.Replace(fmt.Sprintf(manyActors, "true"), "num_nodes: 32", fmt.Sprint("num_nodes: ", nodes), 1))
+			u.job(fmt.Sprintf(rollCall, u.there, nodes))
 			return u.measuredRun
 		})
 	})

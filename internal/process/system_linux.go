@@ -33,7 +33,7 @@ func Adopt() error {
 }
 
 func reapOrphans() {
-	children := childrenByParent()[os.Getpid()]
+	children := currentFamily()(os.Getpid())
 	awaited.Lock()
 	defer awaited.Unlock()
 	for _, p := range children {
@@ -43,8 +43,9 @@ func reapOrphans() {
 	}
 }
 
-// childless is a cheap way to learn that there are no descendants.
+// childless reports whether there are no descendants.
 func childless() bool {
+	reapOrphans()
 	err := unix.Waitid(unix.P_ALL, 0, &unix.Siginfo{}, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
 	return errors.Is(err, unix.ECHILD)
 }
@@ -62,41 +63,6 @@ var bootID = sync.OnceValue(func() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return strings.TrimSpace(string(id))
 })
-
-func table() []info {
-	entries, _ := os.ReadDir("/proc")
-	var all []info
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if p, ok := lookup(pid); ok {
-				all = append(all, p)
-			}
-		}
-	}
-	return all
-}
-
-// lookup reads /proc/<pid>/stat; the fields are numbered as in proc(5).
-func lookup(pid int) (info, bool) {
-	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	stat := string(data)
-	open, closing := strings.IndexByte(stat, '('), strings.LastIndexByte(stat, ')')
-	fields := strings.Fields(stat[closing+1:])
-	if open < 0 || len(fields) < 32 {
-		return info{}, false
-	}
-	number := func(field int) uint64 {
-		n, _ := strconv.ParseUint(fields[field-3], 10, 64)
-		return n
-	}
-	return info{
-		pid: pid, name: stat[open+1 : closing], parent: int(number(4)), group: int(number(5)),
-		// A main thread that has left before the others also reads as a zombie.
-		zombie:  fields[0] == "Z" && number(20) <= 1,
-		started: number(22), caught: number(34),
-		cpu: time.Duration(number(14)+number(15)+number(16)+number(17)) * time.Second / 100, resident: int64(number(24)) * int64(os.Getpagesize()),
-	}, true
-}
 
 // interpreter names the program behind p; a script's process bears the script's name.
 func interpreter(p info) string {

@@ -15,6 +15,7 @@ func Self() (string, error) { return os.Executable() }
 // OOMKills is 0: only Linux counts them.
 func OOMKills() int { return 0 }
 
+func currentFamily() family     { return wholeFamily() }
 func childless() bool           { return false }
 func bootID() string            { return "" } // start times are absolute here
 func interpreter(p info) string { return p.name }

@@ -22,18 +22,22 @@ type info struct {
 	resident int64
 }
 
-func childrenByParent() map[int][]info {
+// A family gives a process's children.
+type family func(parent int) []info
+
+// wholeFamily reads the row of every process on the machine.
+func wholeFamily() family {
 	children := map[int][]info{}
 	for _, p := range table() {
 		children[p.parent] = append(children[p.parent], p)
 	}
-	return children
+	return func(parent int) []info { return children[parent] }
 }
 
 // descendants lists the live processes below this one, and those in the groups
 // that the given children lead, which is how orphans are found without Adopt.
 func descendants(groups []*Child) []int {
-	children := childrenByParent()
+	children := currentFamily()
 	seen := map[int]bool{}
 	var found []int
 	var visit func(p info)
@@ -45,15 +49,15 @@ func descendants(groups []*Child) []int {
 		if !p.zombie {
 			found = append(found, p.pid)
 		}
-		for _, child := range children[p.pid] {
+		for _, child := range children(p.pid) {
 			visit(child)
 		}
 	}
-	for _, p := range children[os.Getpid()] {
+	for _, p := range children(os.Getpid()) {
 		visit(p)
 	}
 	if !canAdopt {
-		for _, p := range children[1] {
+		for _, p := range children(1) {
 			if slices.ContainsFunc(groups, func(c *Child) bool { return c.PID == p.group }) {
 				visit(p)
 			}
@@ -73,7 +77,8 @@ func StopAll(grace time.Duration, started ...*Child) {
 		for _, pid := range pids {
 			_ = kill(pid, sig) // it may just have ended
 		}
-		return len(pids) == 0
+		// One whose parent dies during the walk is missed, so the kernel has the last word.
+		return len(pids) == 0 && (!canAdopt || childless())
 	}
 	ctx := context.Background()
 	if grace > 0 && !signalAll(syscall.SIGTERM) {
@@ -89,13 +94,13 @@ var shells = []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "csh", "tcsh", 
 // it and are not shells, and returns how many there were. A shell would die of
 // it and take `python t.py | tee log` along; a data loader below would die too.
 func Notify(sig syscall.Signal, roots []*Child) int {
-	children := childrenByParent()
+	children := currentFamily()
 	var visit func(p info) int
 	visit = func(p info) (sent int) {
 		if p.caught&(1<<(sig-1)) != 0 && !slices.Contains(shells, interpreter(p)) && kill(p.pid, sig) == nil {
 			return 1
 		}
-		for _, child := range children[p.pid] {
+		for _, child := range children(p.pid) {
 			sent += visit(child)
 		}
 		return sent
