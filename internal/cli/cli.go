@@ -164,9 +164,9 @@ func (a *app) withRuns(cmd *cobra.Command, body func(context.Context, []index.En
 func (a *app) completeRuns(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	var refs []cobra.Completion
 	if a.open() == nil {
-		entries, _ := a.Index.All()
-		for _, e := range entries[:min(len(entries), 50)] {
-			refs = append(refs, cobra.CompletionWithDesc(e.Run.ID, e.Run.Name+", "+string(e.Run.State)))
+		rows, _ := a.Index.Rows()
+		for _, r := range rows[:min(len(rows), 50)] {
+			refs = append(refs, cobra.CompletionWithDesc(r.ID, r.Name+", "+string(r.State)))
 		}
 	}
 	return refs, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder

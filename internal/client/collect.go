@@ -68,11 +68,12 @@ func (c *Client) collectRun(ctx context.Context, e index.Entry, view run.View, d
 	}
 	defer root.Close()
 	folder := run.Folder(e.Run.ID)
-	parcels := c.filesParcels(ctx, t.Store(), folder, files.Folders, mirror.LimitsOf(root))
+	limits := mirror.LimitsOf(root)
+	parcels := c.filesParcels(ctx, t.Store(), folder, files.Folders, limits)
 	if err := c.claimFolder(root, view, parcels); err != nil {
 		return done, err
 	}
-	parcels = append(parcels, logsParcel(ctx, t.Store(), folder, files.Logs))
+	parcels = append(parcels, logsParcel(ctx, t.Store(), folder, files.Logs, limits))
 	progress := c.report.Progress("collecting", done.Bytes+logBytes)
 	err = c.persist(ctx, func() error { return pullAll(parcels, root, progress) })
 	done.Dir = root.Name()
@@ -107,7 +108,7 @@ func (c *Client) filesParcels(ctx context.Context, s store.Store, folder run.Fol
 }
 
 // logsParcel writes 2/logs/actor.7 as actor.7.attempt2.log.
-func logsParcel(ctx context.Context, s store.Store, folder run.Folder, stored mirror.Listing) parcel {
+func logsParcel(ctx context.Context, s store.Store, folder run.Folder, stored mirror.Listing, limits mirror.Limits) parcel {
 	for i, e := range stored.Entries {
 		attempt, _, _ := strings.Cut(string(e.Path), "/")
 		stored.Entries[i].As = path.Base(string(e.Path)) + ".attempt" + attempt + ".log"
@@ -116,7 +117,7 @@ func logsParcel(ctx context.Context, s store.Store, folder run.Folder, stored mi
 	source.Open = func(e mirror.Entry) (io.ReadCloser, error) {
 		return journal.Open(ctx, s, folder.Attempts()+"/"+string(e.Path), 0)
 	}
-	return parcel{"logs", source, stored}
+	return parcel{"logs", source, (&mirror.Namer{Limits: limits}).Fit(stored)}
 }
 
 func pullAll(parcels []parcel, root *os.Root, progress io.Writer) error {
@@ -153,11 +154,18 @@ func homeOf(mirror string) string {
 	return mirror
 }
 
+// mayLeave distrusts a ".." after a name, since that name may be another link.
+func mayLeave(link, target string) bool {
+	elements := slices.DeleteFunc(strings.Split(filepath.ToSlash(target), "/"), func(e string) bool { return e == "" || e == "." })
+	named := slices.IndexFunc(elements, func(e string) bool { return e != ".." })
+	return path.IsAbs(target) || !filepath.IsLocal(path.Join(path.Dir(link), target)) || named >= 0 && slices.Contains(elements[named:], "..")
+}
+
 // withoutLeavingLinks drops the links that would point at the user's own files here.
 func (c *Client) withoutLeavingLinks(folder string, l mirror.Listing) mirror.Listing {
 	var dropped []string
 	l.Entries = slices.DeleteFunc(l.Entries, func(e mirror.Entry) bool {
-		leaves := e.Link != "" && (path.IsAbs(string(e.Link)) || !filepath.IsLocal(path.Join(path.Dir(string(e.Path)), string(e.Link))))
+		leaves := e.Link != "" && mayLeave(string(e.Path), string(e.Link))
 		if leaves {
 			dropped = append(dropped, folder+"/"+string(e.Path)+" -> "+string(e.Link))
 		}

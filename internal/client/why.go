@@ -123,17 +123,26 @@ func lacksMetric(v run.View) bool {
 	return v.State == run.Failed && v.Reason == backend.Exited && slices.ContainsFunc(v.Trials, func(t run.TrialView) bool { return t.State == run.Succeeded })
 }
 
-// changesSinceSuccess returns nil unless such a run can be read without another login.
+// lastSuccess finds the job's latest run before e that succeeded, and that can be read without another login.
+func (c *Client) lastSuccess(e index.Entry) (index.Entry, bool) {
+	rows, _ := c.Index.Rows()
+	for _, r := range rows {
+		if r.ID >= e.Run.ID || r.State != run.Succeeded || r.Name != e.Run.Name {
+			continue
+		}
+		if o, err := c.Index.Get(r.ID); err == nil && o.Workdir == e.Workdir && (o.Where.Host == "" || place(c.whereIs(o)) == place(c.whereIs(e))) {
+			return o, true
+		}
+	}
+	return index.Entry{}, false
+}
+
 func (c *Client) changesSinceSuccess(ctx context.Context, e index.Entry, now frozen) *Changes {
-	entries, _ := c.Index.All()
-	at := slices.IndexFunc(entries, func(o index.Entry) bool {
-		return o.Run.ID < e.Run.ID && o.Run.State == run.Succeeded && o.Run.Name == e.Run.Name && o.Workdir == e.Workdir &&
-			(o.Where.Host == "" || place(c.whereIs(o)) == place(c.whereIs(e)))
-	})
-	if at < 0 {
+	earlier, found := c.lastSuccess(e)
+	if !found {
 		return nil
 	}
-	then, err := c.thaw(ctx, entries[at])
+	then, err := c.thaw(ctx, earlier)
 	if err != nil {
 		return nil
 	}

@@ -184,6 +184,22 @@ func TestKilledNodeLeavesItsFinishedFiles(t *testing.T) {
 	equal(t, "what is left", u.admin(left[2], "cat "+left[1]+"/work/file"), "model")
 }
 
+func TestFinishedFilesOutlastTheWholeRunner(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "local")
+	u.env = append(u.env, "TMPDIR="+u.there)
+	id := u.submit("--procs-per-node", "2", "--", "[ $SORTIE_INDEX = 0 ] || exec sleep 600; echo model >file")
+	u.eventually("one process has finished", func() bool { return u.status().Roles[0].Succeeded == 1 })
+	u.kill(id, syscall.SIGSTOP) // so that none can clear up after another
+	u.kill(id, syscall.SIGKILL)
+	said := u.try("wait")
+	left := regexp.MustCompile(`is left in (\S+) on`).FindStringSubmatch(said.stderr.String())
+	if left == nil {
+		t.Fatal(said)
+	}
+	equal(t, "what is left", mustTool(t, "", nil, "sh", "-c", "cat "+left[1]+"/work/file"), "model\n")
+}
+
 // These take turns on one cluster, and each leaves it as it found it.
 func TestClusterInTrouble(t *testing.T) {
 	t.Parallel()

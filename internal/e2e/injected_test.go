@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -246,7 +247,8 @@ func (p *pass) judge(submit *session, earlier int) {
 	var kept []string
 	left, _ := filepath.Glob(p.own + "/tmp/*")
 	for _, folder := range left {
-		if kept = append(kept, files(t, folder)...); !strings.Contains(said, folder) {
+		pattern := regexp.MustCompile(`\.\d\.unsaved$`).ReplaceAllString(folder, "*")
+		if kept = append(kept, files(t, folder)...); !strings.Contains(said, pattern) {
 			wrong("%s is left", folder)
 		}
 	}

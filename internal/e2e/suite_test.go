@@ -124,10 +124,11 @@ func TestFailedJobsFilesComeHome(t *testing.T) {
 		u.write(map[string]string{"changed.txt": "old", "same.txt": "same", "train.sh": `
 			mkdir -p ckpt/empty __pycache__ "$SORTIE_OUTPUT/plots"
 			echo weights > 'ckpt/epoch 1.pt'; ln -s "$PWD/ckpt/epoch 1.pt" last.pt; ln -s /etc/passwd leak
+			ln -s .. ckpt/up; ln -s ckpt/up/.. chained
 			echo loss > "$SORTIE_OUTPUT/plots/loss.txt"; echo x > __pycache__/x.pyc
 			printf new > changed.txt; echo true > tool; chmod +x tool
 			echo "ValueError: the real cause"; exit 7`})
-		u.try("run", "--", "sh", "train.sh").exits(7).says("leak -> /etc/passwd")
+		u.try("run", "--", "sh", "train.sh").exits(7).says("leak -> /etc/passwd", "chained -> ckpt/up/..")
 		for name, want := range map[string]string{
 			"work/ckpt/epoch 1.pt": "weights\n", "work/last.pt": "weights\n", "work/changed.txt": "new",
 			"outputs/plots/loss.txt": "loss\n", "logs/main.0.attempt1.log": "ValueError: the real cause\n",

@@ -108,8 +108,10 @@ func TestWindowsExample(t *testing.T) {
 	t.Log("names that Windows cannot hold")
 	names := []string{"a:b", "con.txt", "dot.", "dot", "space ", "q?", `back\slash`, "Model.pt", "model.pt", "aux/inside", "Eval/score", "eval/score"}
 	u.write(map[string]string{"names.sh": "mkdir out; cd out; mkdir aux Eval eval; ln -s model.pt latest\nfor name in " + text.Quote(names...) + `; do printf %s "$name" >"$name"; done`})
-	sortie("run", "--", "sh", "names.sh").exits(0).says("a:b as ", "latest -> model.pt")
+	u.write(map[string]string{"names.yaml": "roles: {aux: {run: echo named; sh names.sh}}"})
+	sortie("run", "names.yaml").exits(0).says("a:b as ", "latest -> model.pt")
 	_, work = latest()
+	equal(t, "the name of the log", filesByContent(t, filepath.Dir(work)+"/logs")["named\n"], "%61ux.0.attempt1.log")
 	collected := filesByContent(t, work+"/out")
 	equal(t, "the number of files", len(collected), len(names))
 	for content, name := range map[string]string{

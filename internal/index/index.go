@@ -85,13 +85,6 @@ func (x Index) ids() ([]string, error) {
 	return ids, err
 }
 
-// All returns every entry that can be read, newest first, and the errors of the others.
-func (x Index) All() ([]Entry, error) {
-	ids, err := x.ids()
-	entries, readErr := x.Read(ids)
-	return entries, errors.Join(err, readErr)
-}
-
 // Find returns the run that ref stands for: an id, "latest", a name, or a unique prefix of an id.
 // Any of those and ".7" stands for a trial.
 func (x Index) Find(ref string) (Entry, error) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/text"
 )
 
 // EventKind says which fields of an Event matter. Readers skip kinds that they do not know.
@@ -23,7 +24,7 @@ const (
 	Stepped EventKind = "step"
 	// Restarted: Process exited with Code and will be started again.
 	Restarted EventKind = "restarted"
-	// Exited: Process exited with Code, of its own accord.
+	// Exited: Process exited with Code, of its own accord. If Node is killed, its files stay where Text says.
 	Exited EventKind = "exited"
 	// Stopped: Process exited with Code after the attempt's outcome was settled.
 	Stopped EventKind = "stopped"
@@ -81,6 +82,26 @@ func (a Attempt) Last(kind EventKind) *Event {
 		}
 	}
 	return nil
+}
+
+// remains says where finished work may be left, for an attempt whose leader did not live to say.
+func (a Attempt) remains() (warnings []string) {
+	if a.Last(Ended) != nil {
+		return nil
+	}
+	hosts, seen := map[int]string{}, map[int]bool{}
+	var places []string
+	for _, e := range a {
+		if e.Kind == Arrived {
+			hosts[e.Node] = e.Text
+		} else if (e.Kind == Exited || e.Kind == Stopped) && e.Text != "" && !seen[e.Node] {
+			seen[e.Node], places = true, append(places, e.Text+" on "+hosts[e.Node])
+		}
+	}
+	if places == nil {
+		return nil
+	}
+	return []string{"the runner died after a process had finished; anything unsaved is left in " + text.Some(places, 5)}
 }
 
 // IsFinal reports whether the attempt has ended, and the run with it.

@@ -47,6 +47,11 @@ func Fold(r *Record, status backend.Status, now time.Time) (View, *Result) {
 	} else {
 		v.State, v.Message = liveState(r, status)
 	}
+	for i, attempt := range r.Attempts {
+		if result != nil || i+1 < len(r.Attempts) {
+			v.Warnings = append(v.Warnings, attempt.remains()...)
+		}
+	}
 	v.Timeline, v.Roles = timeline(r, v.Summary), roles(r, v.State)
 	return v, unrecorded
 }

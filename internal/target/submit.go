@@ -77,9 +77,9 @@ func (s *core) submitAgain(ctx context.Context, sub Submission) (backend.Receipt
 	var err error
 	isGone := false
 	backoff.Until(ctx, run.SubmitPatience, func() bool {
-		var begun bool
-		begun, err = store.Exists(ctx, s.store, run.Folder(sub.Plan.ID).Intent(sub.Request.Key.Launch))
-		if isGone = err == nil && !begun; begun {
+		var left []store.Entry // while anything is, a withdrawal could delete what is written anew
+		left, err = store.Entries(ctx, s.store, run.Folder(sub.Plan.ID).Root())
+		if isGone = err == nil && left == nil; left != nil {
 			record, err = s.takeOver(ctx, sub.Request.Key)
 		}
 		return isGone || record != nil || err != nil

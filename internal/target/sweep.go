@@ -62,7 +62,10 @@ func (s *core) sweep(ctx context.Context, w *sweep) (err error) {
 			return errors.Join(s.discardMarked(ctx, w, candidates), unmark())
 		}
 		if problem.IsDiskFull(err) {
-			candidates, err = candidates[1:], s.discard(ctx, w, candidates[0])
+			if w.runs, err = s.takeStock(ctx, w.runs); err == nil && !w.runs.pinned()[candidates[0].key] {
+				err = s.discard(ctx, w, candidates[0])
+			}
+			candidates = candidates[1:]
 		}
 	}
 	return err

@@ -107,7 +107,7 @@ func (m *meeting) hear(a *attendee, message link.Message) {
 		m.advance()
 	case link.Happened:
 		if message.Event.Node = a.Number; message.Event.Kind == run.Exited {
-			a.remains = message.Text
+			a.remains = message.Event.Text
 			m.exited(a, message.Event)
 		} else {
 			m.events.add(message.Event)

@@ -43,7 +43,7 @@ func (c Config) inside() bool { return c.Box != "" }
 func enter(evicted context.Context, c Config, args []string) error {
 	ctx, self := context.WithoutCancel(evicted), c.Plan.Nodes()[c.Number]
 	defer context.AfterFunc(evicted, func() { c.tell(ctx, run.Imposed(backend.NodeLost, "the runner of %s was sent TERM", self)) })()
-	box, err := makePrivateDir(c.Plan, c.Number)
+	box, err := c.makePrivateDir()
 	if err == nil {
 		err = c.runInside(ctx, box, args)
 	}

@@ -244,11 +244,10 @@ func (n *node) warn() int {
 }
 
 func (n *node) report(e run.Event) {
-	m := link.Message{Kind: link.Happened, Event: e}
 	if e.Kind == run.Exited {
-		m.Text = n.markFinished()
+		e.Text = n.markFinished()
 	}
-	n.conn.Send(m)
+	n.conn.Send(link.Message{Kind: link.Happened, Event: e})
 }
 
 func (n *node) step(name string) { n.report(run.Event{Kind: run.Stepped, Text: name}) }

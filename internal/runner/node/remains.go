@@ -13,17 +13,16 @@ import (
 // its folder when one ends, and whoever clears up after it leaves a marked folder for the user.
 const finishedMark = "finished"
 
-func keptSuffix(attempt int) string { return fmt.Sprintf(".%d%s", attempt, unsavedSuffix) }
-
 // markFinished returns where the node's files will be if it is killed, or "" if they would not outlast it.
+// It is a pattern, since the folder is renamed only if someone lives to clear up.
 func (n *node) markFinished() string {
 	switch w := n.space; {
 	case w.doomed || os.WriteFile(filepath.Join(w.private, finishedMark), nil, 0o600) != nil:
 		return ""
 	case n.inside():
-		return n.Box + keptSuffix(n.Attempt) + w.private
+		return n.Box + "*" + w.private
 	default:
-		return w.private + keptSuffix(n.Attempt)
+		return w.private + "*"
 	}
 }
 
@@ -33,7 +32,7 @@ func ClearUp(p *plan.Plan, attempt, node int) {
 	// A node in a container has its folder in the container's /tmp.
 	for _, folder := range []string{private, filepath.Join(private, "tmp", filepath.Base(private))} {
 		if _, err := os.Lstat(filepath.Join(folder, finishedMark)); err == nil && process.IsPrivateDir(private) {
-			_ = os.Rename(private, private+keptSuffix(attempt)) // or it stays where it is
+			_ = os.Rename(private, fmt.Sprintf("%s.%d%s", private, attempt, unsavedSuffix)) // or it stays where it is
 			return
 		}
 	}

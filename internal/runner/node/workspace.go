@@ -61,9 +61,9 @@ func RemoveWorkspace(p *plan.Plan, node int) {
 	}
 }
 
-func makePrivateDir(p *plan.Plan, node int) (string, error) {
-	RemoveWorkspace(p, node)
-	private := privateDir(p, node)
+func (c Config) makePrivateDir() (string, error) {
+	ClearUp(c.Plan, c.Attempt-1, c.Number)
+	private := privateDir(c.Plan, c.Number)
 	if os.Mkdir(private, 0o700) != nil {
 		return os.MkdirTemp("", filepath.Base(private)+"-")
 	}
@@ -72,7 +72,7 @@ func makePrivateDir(p *plan.Plan, node int) (string, error) {
 
 // openWorkspace unpacks the snapshot, then restores node 0's working files, then this node's own.
 func openWorkspace(ctx context.Context, c Config, supplies supply.Supplies) (*workspace, error) {
-	private, err := makePrivateDir(c.Plan, c.Number)
+	private, err := c.makePrivateDir()
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,46 +37,55 @@ var requestFaults = map[string]requestFault{
 	"crash": func(int) standin.Fault { return refusal },
 }
 
-// A tpuRun has a secret and two TPUs. They wait for capacity, so they exist and never boot, and nothing but the client can delete them.
-type tpuRun struct {
+// A waitingRun has a secret and two machines. They wait for capacity, so they exist and never boot, and nothing but the client can delete them.
+type waitingRun struct {
 	*user
 	target *target.Cloud
 	plan   *plan.Plan
 }
 
-func newTPURun(t *testing.T) tpuRun {
-	u := &user{t: t, cloud: standin.Start(t)}
-	u.cloud.Set(func(s *standin.Settings) { s.TPUs = 0 })
-	u.cloud.AddBucket(ownBucket, standin.Number, map[string]string{"sortie/bin/runner": "x"})
-	config := target.Config{Root: gcs.Scheme + ownBucket + "/sortie", Target: plan.Target{Kind: plan.GCE, Google: plan.Google{
-		Project: standin.Project, Region: standin.Region, Zone: standin.Zone, Endpoint: u.cloud.URL, NoKeeper: true,
-	}}}
-	role := plan.Role{Name: "main", Nodes: 2, ProcsPerNode: 1, Resources: plan.Resources{TPU: "v2-8"}}
-	role.Secrets = []string{"TOKEN"}
-	p := &plan.Plan{ID: plan.NewID(time.Now()), Created: time.Now(), Runner: "runner", Target: config.Target, Limits: plan.DefaultLimits, Roles: []plan.Role{role}}
-	return tpuRun{u, target.OpenCloud(config, map[string]string{"CLOUDSDK_AUTH_ACCESS_TOKEN": standin.User}), p}
+// waiters has, for each kind, a machine that there is no capacity for, and how many things a submit makes.
+var waiters = map[string]struct {
+	resources plan.Resources
+	things    int
+}{
+	plan.GCE:    {plan.Resources{TPU: "v2-8"}, 3},
+	plan.Vertex: {plan.Resources{GPUs: 1, GPUType: "T4"}, 2},
 }
 
-func (r tpuRun) submit() error {
+func newWaitingRun(t *testing.T, kind string) waitingRun {
+	u := &user{t: t, cloud: standin.Start(t)}
+	u.cloud.Set(func(s *standin.Settings) { s.TPUs, s.GPUs = 0, 0 })
+	u.cloud.AddBucket(ownBucket, standin.Number, map[string]string{"sortie/bin/runner": "x"})
+	config := target.Config{Root: gcs.Scheme + ownBucket + "/sortie", Target: plan.Target{Kind: kind, Google: plan.Google{
+		Project: standin.Project, Region: standin.Region, Zone: standin.Zone, Endpoint: u.cloud.URL, NoKeeper: true,
+	}}}
+	role := plan.Role{Name: "main", Nodes: 2, ProcsPerNode: 1, Resources: waiters[kind].resources}
+	role.Secrets = []string{"TOKEN"}
+	p := &plan.Plan{ID: plan.NewID(time.Now()), Created: time.Now(), Runner: "runner", Target: config.Target, Limits: plan.DefaultLimits, Roles: []plan.Role{role}}
+	return waitingRun{u, target.OpenCloud(config, map[string]string{"CLOUDSDK_AUTH_ACCESS_TOKEN": standin.User}), p}
+}
+
+func (r waitingRun) submit() error {
 	request := backend.Request{Key: backend.Key{Run: r.plan.ID, Launch: run.FirstLaunch}}
 	_, err := r.target.Submit(r.t.Context(), target.Submission{Plan: r.plan, Request: request, Secrets: secret.Values{"TOKEN": "x"}})
 	return err
 }
 
-func (r tpuRun) cancel() error { return r.target.Cancel(r.t.Context(), r.plan.ID) }
+func (r waitingRun) cancel() error { return r.target.Cancel(r.t.Context(), r.plan.ID) }
 
-func (r tpuRun) gc() error {
+func (r waitingRun) gc() error {
 	_, err := r.target.Sweep(r.t.Context(), 0)
 	return err
 }
 
 // endUnseen ends the run as a leader would that could delete nothing.
-func (r tpuRun) endUnseen() error {
+func (r waitingRun) endUnseen() error {
 	return store.CreateJSON(r.t.Context(), r.target.Store(), run.Folder(r.plan.ID).Result(), run.Result{Outcome: run.Outcome{Reason: backend.Exited}})
 }
 
 // judge checks that whatever exists is a live run's or is warned of, and that a cancel or a gc then frees it.
-func (r tpuRun) judge() {
+func (r waitingRun) judge() {
 	var state run.State
 	for update, err := range r.target.Watch(r.t.Context(), target.Query{All: true}) {
 		if testenv.Must(r.t, err); update.View != nil {
@@ -96,12 +106,15 @@ func TestInjectedFaultsLeaveNothingBilling(t *testing.T) {
 	t.Parallel()
 	var passes errgroup.Group
 	passes.SetLimit(64) // they mostly wait
-	for name, steps := range map[string][]func(tpuRun) error{
-		"submit": {tpuRun.submit}, "cancel": {tpuRun.submit, tpuRun.cancel}, "gc": {tpuRun.submit, tpuRun.endUnseen, tpuRun.gc},
+	submit, cancel := waitingRun.submit, waitingRun.cancel
+	for name, steps := range map[string][]func(waitingRun) error{
+		"gce submit": {submit}, "gce cancel": {submit, cancel}, "gce gc": {submit, waitingRun.endUnseen, waitingRun.gc},
+		"vertex submit": {submit}, "vertex cancel": {submit, cancel},
 	} {
+		on, command, _ := strings.Cut(name, " ")
 		// play returns the requests of the last step, of which the nth meets the fault.
 		play := func(t *testing.T, n int, kind string) (requests []string) {
-			r := newTPURun(t)
+			r := newWaitingRun(t, on)
 			for _, step := range steps[:len(steps)-1] {
 				testenv.Must(t, step(r))
 			}
@@ -118,9 +131,9 @@ func TestInjectedFaultsLeaveNothingBilling(t *testing.T) {
 			switch isSure := kind != "crash" && !errors.Is(err, backend.ErrUnknownOutcome) && !problem.Has(err, backend.ProblemLeft); {
 			case kind == "" && err != nil:
 				t.Fatal(err)
-			case name == "submit" && err == nil:
-				equal(t, "things that exist", len(r.cloud.Exist()), 3)
-			case name == "submit" && isSure:
+			case command == "submit" && err == nil:
+				equal(t, "things that exist", len(r.cloud.Exist()), waiters[on].things)
+			case command == "submit" && isSure:
 				r.leavesNothingBilled()
 			}
 			r.judge()
