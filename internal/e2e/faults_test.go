@@ -188,7 +188,8 @@ func TestFinishedFilesOutlastTheWholeRunner(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, "local")
 	u.env = append(u.env, "TMPDIR="+u.there)
-	id := u.submit("--procs-per-node", "2", "--", "[ $SORTIE_INDEX = 0 ] || exec sleep 600; echo model >file")
+	u.job("{procs_per_node: 2, run: '[ $SORTIE_INDEX = 0 ] || exec sleep 600; echo model >file'}")
+	id := u.submit()
 	u.eventually("one process has finished", func() bool { return u.status().Roles[0].Succeeded == 1 })
 	u.kill(id, syscall.SIGSTOP) // so that none can clear up after another
 	u.kill(id, syscall.SIGKILL)

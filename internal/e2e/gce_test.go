@@ -208,7 +208,7 @@ func TestNothingIsLeftBilling(t *testing.T) {
 		testenv.Write(u.t, u.there, map[string]string{"root/usr/local/bin/sleep": "#!/bin/sh\n[ $1 -gt 900 -a $1 != 3600 ] 2>/dev/null || exec /bin/sleep $1\n" + wait})
 		id := u.submit("--gpus", "tpu-v2-8", "--", "echo up; sleep 600")
 		u.awaitLog("up", 1)
-		u.kill(id, syscall.SIGSTOP, "/usr/local/bin/sortie-runner runner cloud")
+		u.kill(id, syscall.SIGSTOP, runnerName()+" runner cloud")
 		expire()
 		u.leavesNothingBilled()
 	}, "--keeper", "none")

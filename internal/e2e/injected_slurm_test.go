@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -78,6 +79,7 @@ func TestInjectedFaultsInSlurmsCommands(t *testing.T) {
 		then func(slurmPass)
 	}{
 		{`{num_nodes: 2, resources: {cpus: 1}, retries: 1, run: '%s echo weights >model'}`, func(slurmPass) {}},
+		{`{resources: {time: 2s}, resume: {max_attempts: 2, grace: 1s}, run: '%s [ $SORTIE_ATTEMPT = 2 ] || sleep 600; echo weights >model'}`, func(slurmPass) {}},
 		{`{resume: true, run: '%s echo up; sleep 600'}`, func(p slurmPass) {
 			p.eventually("it has left the queue", func() bool { return p.status().State != run.Queued })
 			if p.try("cancel").code != 0 {
@@ -97,7 +99,7 @@ func TestInjectedFaultsInSlurmsCommands(t *testing.T) {
 			}
 			seen[call] = true
 			kinds := []fault.Kind{fault.ErrorBefore, fault.CrashBefore, fault.ErrorAfter, fault.CrashAfter}
-			if strings.Contains(call, "squeue") || strings.Contains(call, "show") {
+			if !regexp.MustCompile(`sbatch|srun|scancel|requeue`).MatchString(call) { // the rest only read
 				kinds = kinds[:2]
 			}
 			for _, kind := range kinds {

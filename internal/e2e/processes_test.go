@@ -3,8 +3,10 @@
 package e2e
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -46,7 +48,7 @@ next:
 		}
 	}
 	if killed == 0 {
-		u.t.Fatalf("run %s has no process with %q", id, marks)
+		u.t.Fatalf("run %s has no process with %q, only %.200q", id, marks, slices.Collect(maps.Values(u.processesOf(id))))
 	}
 }
 

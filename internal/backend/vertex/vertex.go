@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"path"
 	"slices"
 	"strings"
@@ -161,11 +160,17 @@ func (b *Backend) Release(ctx context.Context, k backend.Key) error {
 			continue
 		}
 		_, refusal := b.jobs().Cancel(j.Name, &aiplatform.GoogleCloudAiplatformV1CancelCustomJobRequest{}).Context(ctx).Do()
-		if google.Code(refusal) != http.StatusBadRequest && !google.IsMissing(refusal) { // or it has ended meanwhile
+		if refusal != nil && !google.IsMissing(refusal) && !b.isEnding(ctx, j.Name) {
 			err = errors.Join(err, b.Project.Explain(refusal, "cancel the job "+path.Base(j.Name)))
 		}
 	}
 	return err
+}
+
+// isEnding tells a cancel that came too late from one that failed, since both can be a 400.
+func (b *Backend) isEnding(ctx context.Context, name string) bool {
+	j, err := b.jobs().Get(name).Context(ctx).Do()
+	return err == nil && (j.State == "JOB_STATE_CANCELLING" || j.EndTime != "" || statusOf(j, time.Time{}).Phase == backend.Ended)
 }
 
 // Console returns the address of a job's page.
