@@ -29,7 +29,7 @@ import (
 	"github.com/sortie/sortie/internal/text"
 )
 
-// versus times sortie and its peer in turn, and reports their medians, the ratio, and the most that it should be.
+// versus times sortie and its peer in turn, and reports their medians, the ratio, and the most that it should be, if anything.
 func versus(b *testing.B, atMost float64, own, peer func() time.Duration) {
 	var owns, peers []float64
 	for b.Loop() {
@@ -42,7 +42,9 @@ func versus(b *testing.B, atMost float64, own, peer func() time.Duration) {
 	b.ReportMetric(median(owns), "s")
 	b.ReportMetric(median(peers), "s-peer")
 	b.ReportMetric(median(owns)/median(peers), "x-peer")
-	b.ReportMetric(atMost, "x-wanted")
+	if atMost > 0 {
+		b.ReportMetric(atMost, "x-wanted")
+	}
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
@@ -156,13 +158,23 @@ func BenchmarkFirstLine(b *testing.B) {
 	}
 	remote := newUserOf(b, ownRig(b), "slurm")
 	ssh := remote.byHand()
-	b.Run("slurm", func(b *testing.B) {
-		own(remote)()
-		versus(b, 1, own(remote), func() time.Duration {
+	// Slurm schedules once a second, so a round begins anywhere in that second.
+	random := rand.New(rand.NewPCG(1, 2))
+	anyMoment := func(round func() time.Duration) func() time.Duration {
+		return func() time.Duration {
+			time.Sleep(time.Duration(random.Int64N(int64(time.Second))))
+			return round()
+		}
+	}
+	tailing := func(flags string) func() time.Duration {
+		return func() time.Duration {
 			return firstLine(b, exec.Command("sh", "-ec", `id=$($0 login "sbatch --parsable --wrap 'echo hello'")
-				$0 login "timeout 3 tail -F slurm-$id.out" || true`, ssh), "hello")
-		})
-	})
+				$0 login "timeout 3 tail $1 slurm-$id.out" || true`, ssh, flags), "hello")
+		}
+	}
+	own(remote)()
+	b.Run("slurm", func(b *testing.B) { versus(b, 1, anyMoment(own(remote)), anyMoment(tailing("-F"))) })
+	b.Run("slurm-eager-tail", func(b *testing.B) { versus(b, 0, anyMoment(own(remote)), anyMoment(tailing("-s 0.01 -F"))) })
 	b.Run("local", func(b *testing.B) {
 		ray := withRay(b, remote)
 		versus(b, 0.05, own(newUser(b, "local")), func() time.Duration { return firstLine(b, ray("ray job submit -- echo hello"), "hello") })
