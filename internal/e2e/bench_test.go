@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -99,21 +100,27 @@ func timed(b *testing.B, name string, args ...string) time.Duration {
 func BenchmarkCheckpointInABucket(b *testing.B) {
 	u := newUser(b, "vertex")
 	u.job(`{retries: 1, run: '[ $SORTIE_ATTEMPT = 2 ] || { head -c 1G /dev/urandom > model; cksum model > sum; exit 1; }; cksum model | cmp - sum'}`)
-	for b.Loop() {
-		id := u.submit()
+	home := filepath.Join(b.TempDir(), "home")
+	var id string
+	var runner, client float64
+	versus(b, 0, func() time.Duration {
+		id = u.submit()
 		waiter := u.start("wait")
-		runner := peakMemory(waiter.exited, func() []int { return slices.Collect(maps.Keys(u.processesOf(id))) })
+		runner = max(runner, peakMemory(waiter.exited, func() []int { return slices.Collect(maps.Keys(u.processesOf(id))) }))
 		waiter.wait().exits(0)
-		own, client := u.measured("collect", "--to", "home")
-		timed(b, "sh", "-ec", `cd "$0"; cksum model | cmp - sum`, u.dir+"/home/work")
-		curl := timed(b, "curl", "-fsSo", u.dir+"/home/peer", "-H", "Authorization: Bearer "+standin.User,
+		took, peak := u.measured("collect", "--to", home)
+		client = max(client, peak)
+		timed(b, "sh", "-ec", `cd "$0"/work; cksum model | cmp - sum; rm model`, home)
+		return took
+	}, func() time.Duration {
+		took := timed(b, "curl", "-fsSo", home+"/peer", "-H", "Authorization: Bearer "+standin.User,
 			u.cloud.URL+"/storage/v1/b/"+ownBucket+"/o/"+url.PathEscape("sortie/runs/"+id+"/work/model")+"?alt=media")
-		b.ReportMetric(runner, "runner-MB")
-		b.ReportMetric(client, "client-MB")
-		b.ReportMetric(own.Seconds()/curl.Seconds(), "x-curl")
 		u.ok("rm", id)
-	}
-	b.ReportMetric(0, "ns/op")
+		testenv.Must(b, os.RemoveAll(home))
+		return took
+	})
+	b.ReportMetric(runner, "runner-MB")
+	b.ReportMetric(client, "client-MB")
 }
 
 // BenchmarkWhy diagnoses a 1 GB training log that ends in an error. The peer is grep.
