@@ -134,11 +134,12 @@ echo "0, GPU-${GPU_SET:-rig}-a, NVIDIA A100-SXM4-80GB"
 echo "1, GPU-${GPU_SET:-rig}-b, NVIDIA A100-SXM4-80GB"
 `
 
-// furnish makes every login noisy, as on a real site, and keeps Ray from asking clouds who it is.
+// furnish makes every login noisy, as on a real site, keeps Ray from asking clouds who it is, and has images compressed quickly.
 const furnish = `
 cd /home/alice
 printf 'echo "Welcome to the cluster"; echo "quota: 97%%" >&2; printf "no newline"\nPATH=/opt/gpus:$PATH\n' >.bashrc
 printf '. ~/.bashrc\necho "Broken conda" >&2\nexport FROM_PROFILE=yes SCRATCH=/home/alice/scratch\n' >.profile
+echo 'export APPTAINER_MKSQUASHFS_ARGS="-Xcompression-level 1"' >>.profile
 echo '{}' >ray_bootstrap_config.yaml
 chown alice: .bashrc .profile
 mkdir /opt/gpus /opt/bin
