@@ -32,7 +32,17 @@ func Adopt() error {
 	return nil
 }
 
+// peek asks the kernel about the children, which costs far less than listing them.
+func peek() (exist, anyEnded bool) {
+	var ended unix.Siginfo
+	err := unix.Waitid(unix.P_ALL, 0, &ended, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
+	return !errors.Is(err, unix.ECHILD), ended.Signo != 0
+}
+
 func reapOrphans() {
+	if _, anyEnded := peek(); !anyEnded {
+		return
+	}
 	children := currentFamily()(os.Getpid())
 	awaited.Lock()
 	defer awaited.Unlock()
@@ -46,8 +56,8 @@ func reapOrphans() {
 // childless reports whether there are no descendants.
 func childless() bool {
 	reapOrphans()
-	err := unix.Waitid(unix.P_ALL, 0, &unix.Siginfo{}, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
-	return errors.Is(err, unix.ECHILD)
+	exist, _ := peek()
+	return !exist
 }
 
 // Self returns a path to this program that outlasts an upgrade of it.

@@ -69,23 +69,26 @@ func descendants(groups []*Child) []int {
 // StopAll ends every descendant of this process: TERM, then KILL for those that
 // outlast the grace. started lists the children that this process has had.
 func StopAll(grace time.Duration, started ...*Child) {
-	if childless() {
-		return
-	}
-	signalAll := func(sig syscall.Signal) bool {
-		pids := descendants(started)
-		for _, pid := range pids {
+	signalAll := func(sig syscall.Signal) {
+		for _, pid := range descendants(started) {
 			_ = kill(pid, sig) // it may just have ended
 		}
-		// One whose parent dies during the walk is missed, so the kernel has the last word.
-		return len(pids) == 0 && (!canAdopt || childless())
 	}
+	// A walk misses one whose parent dies meanwhile, so the kernel has the last word where it can.
+	gone := func() bool { return childless() || !canAdopt && len(descendants(started)) == 0 }
 	ctx := context.Background()
-	if grace > 0 && !signalAll(syscall.SIGTERM) {
-		backoff.Until(ctx, grace, func() bool { return childless() || signalAll(0) })
+	if grace > 0 && !gone() {
+		signalAll(syscall.SIGTERM)
+		backoff.Until(ctx, grace, gone)
 	}
 	// Repeated, since one may fork meanwhile; bounded, since one may be stuck in the kernel.
-	backoff.Until(ctx, 5*time.Second, func() bool { return signalAll(syscall.SIGKILL) })
+	backoff.Until(ctx, 5*time.Second, func() bool {
+		if gone() {
+			return true
+		}
+		signalAll(syscall.SIGKILL)
+		return false
+	})
 }
 
 var shells = []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "csh", "tcsh", "fish"}

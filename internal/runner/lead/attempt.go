@@ -46,7 +46,7 @@ func (l *leader) attempt(past []*run.Outcome) (run.Event, error) {
 	if err != nil {
 		return run.Event{Final: true, Outcome: new(run.Imposed(backend.SetupFailed, "%v", err))}, err
 	}
-	m := &meeting{leader: l, number: number, events: events{writer}}
+	m := &meeting{leader: l, number: number, events: events{writer}, processes: len(l.Plan.Processes())}
 	outputsChanged := m.aroundOutputs(m.holdGPUsAndMeet)
 	outcome := m.judge()
 	again, gaveUp := goesOn(l.Plan, past, outcome)

@@ -22,8 +22,8 @@ type meeting struct {
 	over   chan struct{}
 	nodes  []attendee
 
-	// awaited counts the processes that must exit for the run to be finished.
-	awaited int
+	// awaited counts those of the processes that must exit for the run to be finished.
+	processes, awaited int
 	// begun is set once the attempt's time runs, and started once its processes do.
 	begun, started bool
 	// hopeless is set if another attempt would fare no better.
@@ -141,7 +141,7 @@ func (m *meeting) exited(a *attendee, e run.Event) {
 	if m.Plan.Decides(a.Role) {
 		m.awaited--
 	}
-	if e.Code != 0 && len(m.Plan.Processes()) > 1 {
+	if e.Code != 0 && m.processes > 1 {
 		outcome.Message = fmt.Sprintf("%s on %s %s", e.Process, a.member.Host, outcome.Message)
 	}
 	switch {
