@@ -140,7 +140,7 @@ func TestDashboard(t *testing.T) {
 	u.ok("run", "--name", "done", "--on", "local", "--", "true")
 	wait, proceed := u.gate("proceed")
 	u.submit("--name", "live", "--", `log() { echo "{\"step\": $1, \"loss\": $2}" >> "$SORTIE_METRICS"; echo at step $1; }; log 1 10; log 2 0; log 3 5; `+wait+`; log 4 0.125; sleep 600`)
-	address := strings.TrimSpace(u.start("ui").awaits("Ctrl-C").out())
+	address := strings.TrimSpace(u.start("ui").awaits("Ctrl-C").awaits("http://").out())
 	for _, c := range [][2]string{{strings.Split(address, "?")[0] + "runs", ""}, {address + "x", ""}, {address, "example.org:80"}} {
 		request, _ := http.NewRequest(http.MethodGet, c[0], nil)
 		request.Host = c[1]

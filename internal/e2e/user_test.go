@@ -298,7 +298,7 @@ func (s *session) prints(want string) *session {
 	return s
 }
 
-// awaits waits until the command has said something.
+// awaits waits until the command has said something. Its two streams arrive apart, so await the one that is then read.
 func (s *session) awaits(want string) *session {
 	s.u.t.Helper()
 	for !strings.Contains(s.out()+s.stderr.String(), want) {
