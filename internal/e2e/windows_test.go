@@ -29,8 +29,8 @@ const (
 // Go needs this library, which Wine 8 lacks. Its one function is another name for one that Wine has.
 const randomLibrary = "LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"
 
-// needsAnIdleMachine keeps a test from running beside others. With two Wines and other tests at work,
-// a Firecracker guest has gone down whole, so these tests are asked for, and none of them is parallel.
+// needsAnIdleMachine keeps a test from running beside others. A busy Firecracker guest can go down whole
+// while Wine runs, so these tests are asked for, none of them is parallel, and each compiles before Wine starts.
 func needsAnIdleMachine(t *testing.T) {
 	if os.Getenv("TEST_WINE") == "" {
 		t.Skip("set TEST_WINE=1 to run it, and test only this package")
@@ -63,10 +63,10 @@ func startWine(t *testing.T) (drive string, env []string) {
 
 // onWindows moves a user's project to a Windows laptop, and returns the released program there.
 func (u *user) onWindows(t *testing.T) copyOfSortie {
-	drive, env := startWine(t)
 	archive, err := zip.OpenReader(releaseFile(t, "windows_amd64.zip"))
 	testenv.Must(t, err)
 	defer archive.Close()
+	drive, env := startWine(t)
 	testenv.Must(t, os.CopyFS(drive+"/Program Files/sortie", archive))
 
 	u.dir = drive + "/My Projects/première"
@@ -142,9 +142,11 @@ func TestWindowsSubmitsToSlurm(t *testing.T) {
 		}
 	}()
 	u.env = append(u.env, "RELAY_TO="+listener.Addr().String(), `WINEPATH=C:\OpenSSH`)
-	sortie := u.onWindows(t)
+	openSSH := t.TempDir()
 	mustTool(t, "", []string{"GOOS=windows", "GOARCH=amd64", "CGO_ENABLED=0"},
-		"go", slices.Concat([]string{"build", "-o", u.dir + "/../../OpenSSH/ssh.exe"}, runnerbin.BuildFlags, []string{"./testdata/relay"})...)
+		"go", slices.Concat([]string{"build", "-o", openSSH + "/ssh.exe"}, runnerbin.BuildFlags, []string{"./testdata/relay"})...)
+	sortie := u.onWindows(t)
+	testenv.Must(t, os.CopyFS(u.dir+"/../../OpenSSH", os.DirFS(openSSH)))
 
 	sortie(u.addArguments("cluster", "--default")...).exits(0)
 	u.write(map[string]string{"data/set/a.txt": "one\n", "jobs/copy.yaml": `{workdir: .., inputs: {data: '..\data'}, run: mkdir b; cp data/set/a.txt b}`})
