@@ -110,6 +110,9 @@ func newUserOf(t testing.TB, r *rig.Rig, kind string, targetFlags ...string) *us
 	}
 	u.addTarget("there", append([]string{"--default"}, targetFlags...)...)
 	t.Cleanup(func() {
+		if t.Failed() { // a failure that seldom comes has to be explained from one log
+			t.Log(u.try("status"))
+		}
 		for _, r := range u.list() {
 			if !r.State.Final() {
 				u.try("cancel", r.ID)
