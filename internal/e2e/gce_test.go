@@ -55,7 +55,11 @@ func TestRayOnTPUs(t *testing.T) {
 		u := prepare(t, "--rounds 20", "--rounds 20 --pause 600")
 		id := u.submit()
 		u.awaitLog("round 1 done", 1)
-		u.cloud.Preempt(u.status().NativeID+"-2", 0)
+		v := u.status()
+		if v.Attempt != 1 {
+			t.Fatalf("an attempt ended before the preemption: %s", u.try("logs", "--attempt", "1", "--tail", "8"))
+		}
+		u.cloud.Preempt(v.NativeID+"-2", 0)
 		u.awaitResult(id)
 		u.leavesNothingBilled()
 		u.ok("logs", "--attempt", "2").says("starting at round 1", "the slope is 3.000, from 2 TPU hosts")
@@ -64,6 +68,16 @@ func TestRayOnTPUs(t *testing.T) {
 	})
 	t.Run("the head is a TPU", func(t *testing.T) {
 		prepare(t, "{cpus: 2}", "{accelerators: tpu-v2-8}").ok("run").says("the slope is 3.000, from 3 TPU hosts")
+	})
+	t.Run("Ray's crash on a Spot machine is no preemption", func(t *testing.T) {
+		u := withExample(t, "gce", "ray-tpu", "ray")
+		u.job(`{framework: ray, resources: {use_spot: true}, run: echo up; sleep 600}`)
+		id := u.submit()
+		u.awaitLog("up\n", 1)
+		u.kill(id, syscall.SIGKILL, "/raylet/raylet")
+		u.awaitResult(id)
+		u.ended("failed node-lost")
+		u.ok("status").says("`ray start` on", "exited unexpectedly")
 	})
 }
 

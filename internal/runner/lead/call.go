@@ -67,9 +67,9 @@ func (m *meeting) giveUpWaiting(waited, more time.Duration) {
 	m.missArrivals(" within " + units.Duration(waited) + map[bool]string{true: " (limits.queue and limits.arrival)"}[m.hopeless])
 }
 
-// blame takes the loss of a Spot machine for what it nearly always is.
+// blame takes the loss of a Spot machine for what it nearly always is, unless the node lived to name a process of its own as the cause.
 func (m *meeting) blame(a *attendee, o run.Outcome) run.Outcome {
-	if o.Reason == backend.NodeLost && a.conn != nil && a.Role.Resources.Spot && m.Plan.Target.IsCloud() {
+	if o.Reason == backend.NodeLost && o.Cause == nil && a.conn != nil && a.Role.Resources.Spot && m.Plan.Target.IsCloud() {
 		o.Reason, o.Message = backend.Preempted, fmt.Sprintf("%s was preempted (%s)", a.Node, o.Message)
 	}
 	return o
