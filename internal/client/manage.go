@@ -86,8 +86,8 @@ func (c *Client) Remove(ctx context.Context, e index.Entry, force bool) error {
 	if err != nil && !e.Run.State.Final() && !problem.Has(err, "damaged-file") {
 		err = fmt.Errorf("it may still be running, as %s: %w", e.Run.NativeID, err)
 	} else if err = reachErr; err == nil {
-		if cloud, ok := t.(*target.Cloud); ok && e.Where.Kind == plan.GCE {
-			c.warnAll(cloud.Release(ctx, e.Run.ID), "")
+		if cloud, ok := t.(*target.Cloud); ok {
+			c.warnAll(cloud.Vacate(ctx, e.Run.ID, func() { c.report.Say("waiting for the machines of run %s to stop", e.Run.ID) }), "")
 		}
 		err = c.persist(ctx, func() error { return t.Store().Delete(ctx, run.Folder(e.Run.ID).Root()) })
 	}

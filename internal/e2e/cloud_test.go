@@ -41,6 +41,10 @@ func once(method string, n int, fault standin.Fault) func(*standin.Settings) {
 	}
 }
 
+func isMachinesWrite(method, caller string) bool {
+	return method == "storage.objects.insert" && caller != standin.User
+}
+
 // changedNothing checks that no call so far could have.
 func (u *user) changedNothing() {
 	u.t.Helper()
@@ -158,6 +162,26 @@ func TestEnvironmentIsCachedInTheBucket(t *testing.T) {
 		}
 		u.ok("gc", "--on", "there", "--older-than", "0s")
 		equal(t, "what is left in the bucket", u.stored(""), 0)
+	}, cloudKinds...)
+}
+
+// A run can have its result while a machine is still at work, and stores its log on the way out.
+func TestRemoveLeavesNothingThatAStoppingMachineWrites(t *testing.T) {
+	everywhere(t, func(t *testing.T, u *user) {
+		builds, _ := u.slowInstaller()
+		id := u.submit("--num-nodes", "2")
+		u.eventually("both machines are building", func() bool { return builds() == 2 })
+		u.cloud.Set(func(s *standin.Settings) {
+			s.Intercept = func(method, caller string) standin.Fault {
+				return map[bool]standin.Fault{true: 503}[isMachinesWrite(method, caller)]
+			}
+		})
+		rm := u.start("rm", "--force", id)
+		rm.awaits("waiting for the machines of run " + id)
+		u.cloud.Set(func(s *standin.Settings) { s.Intercept = nil })
+		rm.wait().exits(0)
+		u.leavesNothingBilled()
+		equal(t, "what is left of the run", u.stored("runs"), 0)
 	}, cloudKinds...)
 }
 

@@ -255,6 +255,30 @@ func TestCreationIsAllOrNothing(t *testing.T) {
 			u.leavesNothingBilled()
 		}, "--keeper", map[bool]string{true: "vm", false: "none"}[strings.Contains(s.method, "instances") || s.n == 1 && s.method != "queuedResources.create"])
 	}
+	inParallel(t, "a refusal after the leader has begun", func(t *testing.T, u *user) {
+		u.job(fmt.Sprintf(swarm, "true"))
+		var writes int
+		var refused time.Time
+		u.cloud.Set(func(s *standin.Settings) {
+			s.Intercept = func(method, caller string) standin.Fault {
+				switch isTPU := strings.HasSuffix(method, "queuedResources.create"); {
+				case isTPU && writes < 3:
+					return 429
+				case isTPU:
+					refused = time.Now()
+					return 400
+				case isMachinesWrite(method, caller) && time.Since(refused) < 3*time.Second: // so that its last words come late
+					return 503
+				case isMachinesWrite(method, caller):
+					writes++
+				}
+				return standin.NoFault
+			}
+		})
+		u.try("run").exits(125).says("the TPU")
+		u.leavesNothingBilled()
+		equal(t, "what is left of the run", u.stored("runs"), 0)
+	})
 	inParallel(t, "a lost reply", func(_ *testing.T, u *user) {
 		u.job(fmt.Sprintf(swarm, "true"))
 		u.cloud.Set(once("queuedResources.create", 1, standin.LoseReply))

@@ -40,6 +40,8 @@ type platform interface {
 	// Draft is Prepare, less the checks that take a call.
 	Draft(p *plan.Plan, k backend.Key) (backend.Request, problem.List)
 	Console(k backend.Key) string
+	// HasMachines reports whether a run has any, including those that are being stopped.
+	HasMachines(ctx context.Context, k backend.Key) (bool, error)
 	// Log returns what the platform has of a runner that never got as far as its own journals.
 	Log(ctx context.Context, k backend.Key) (string, error)
 }

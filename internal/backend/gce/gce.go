@@ -130,6 +130,12 @@ func (b *Backend) Release(ctx context.Context, k backend.Key) error {
 	return errors.Join(listErr, readErr)
 }
 
+// HasMachines reports whether any of a run's machines is still listed.
+func (b *Backend) HasMachines(ctx context.Context, k backend.Key) (bool, error) {
+	fleet, err := b.list(ctx)
+	return slices.ContainsFunc(slices.Collect(maps.Values(fleet)), func(m Machine) bool { return m.Run == k.Run }), err
+}
+
 // Delete deletes machines. A leader's comes after the others, since the caller may be on it, and a
 // keeper's only if all else is gone, since it tries again.
 func (b *Backend) Delete(ctx context.Context, machines []Machine) error {

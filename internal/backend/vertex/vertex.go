@@ -167,6 +167,12 @@ func (b *Backend) Release(ctx context.Context, k backend.Key) error {
 	return err
 }
 
+// HasMachines reports whether any of a run's jobs has yet to end.
+func (b *Backend) HasMachines(ctx context.Context, k backend.Key) (bool, error) {
+	found, err := b.find(ctx, []backend.Key{k})
+	return slices.ContainsFunc(found[k.Run], func(j *job) bool { return statusOf(j, time.Time{}).Phase != backend.Ended }), err
+}
+
 // isEnding tells a cancel that came too late from one that failed, since both can be a 400.
 func (b *Backend) isEnding(ctx context.Context, name string) bool {
 	j, err := b.jobs().Get(name).Context(ctx).Do()
