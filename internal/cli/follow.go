@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/sortie/sortie/internal/backend"
@@ -16,7 +15,6 @@ import (
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/units"
 )
 
@@ -46,7 +44,11 @@ func (a *app) follow(interrupted context.Context, entry index.Entry, p *plan.Pla
 	if a.json {
 		out = a.stderr
 	}
-	view, err := a.stream(ctx, entry, target.LogQuery{}, out, a.stderr, a.forwardServices(ctx, entry, p))
+	story, forward := &narrator{console: a.console, fromStart: true}, a.forwardServices(ctx, entry, p)
+	view, err := a.stream(ctx, entry, target.LogQuery{}, out, a.stderr, func(v run.View) {
+		story.tell(v)
+		forward(v)
+	})
 	if errors.Is(err, context.Canceled) {
 		a.Say("detached from run %s: `sortie logs -f %[1]s` follows it, `sortie cancel %[1]s` stops it, `sortie collect %[1]s` brings its files", id)
 		return exitCode(run.ExitCancelled)
@@ -72,83 +74,11 @@ func (a *app) follow(interrupted context.Context, entry index.Entry, p *plan.Pla
 }
 
 // stream copies a run's logs to out, and that of its builds to builds. Given a
-// function for the run's views, it follows the run, and says how that is getting on.
+// function for the run's views, it follows the run.
 func (a *app) stream(ctx context.Context, entry index.Entry, q target.LogQuery, out, builds io.Writer, following func(run.View)) (run.View, error) {
 	printer := &logPrinter{out: a.jobOutput(out), builds: builds, onAttempt: func(n int) { a.Say("attempt %d", n) }}
-	watcher := client.Watcher{Logs: &q, Follow: following != nil, Chunk: printer.print}
-	if narrator := (&narrator{console: a.console}); watcher.Follow {
-		watcher.View = func(v run.View) {
-			narrator.tell(v)
-			following(v)
-		}
-	}
-	views, err := a.Watch(ctx, []index.Entry{entry}, watcher)
+	views, err := a.Watch(ctx, []index.Entry{entry}, client.Watcher{Logs: &q, Follow: following != nil, Chunk: printer.print, View: following})
 	return views[entry.Run.ID], errors.Join(err, printer.flush())
-}
-
-// A narrator says what is new in each view of a run.
-type narrator struct {
-	*console
-	said string
-	// warnings and steps count those already gone through.
-	warnings, steps int
-	// trials holds those whose end has been told, or came before this command began.
-	trials map[int]bool
-}
-
-func (n *narrator) tell(v run.View) {
-	for ; n.warnings < len(v.Warnings); n.warnings++ {
-		n.Warn(problem.Warnf("run", "%s", v.Warnings[n.warnings]))
-	}
-	if n.said == "" && v.Attempt > 1 { // what came before this command began is for `status`
-		n.steps = len(v.Timeline)
-	}
-	for ; n.steps < len(v.Timeline); n.steps++ {
-		if step := v.Timeline[n.steps]; step.Name == run.StepEnded {
-			n.Say("attempt %d ended: %s", step.Attempt, step.Detail)
-		}
-	}
-	n.tellTrials(v)
-	news := string(v.State)
-	switch hosts := hostsOf(v); {
-	case v.State == run.Queued && v.Message != "":
-		news += ": " + v.Message
-	case v.State == run.Running && hosts != nil && v.Target != plan.Local && v.HasReached(run.StepUnpack):
-		news += " on " + text.Some(hosts, 4)
-	default:
-		n.said = cmp.Or(n.said, news)
-		return
-	}
-	if news != n.said {
-		n.said = news
-		n.Say("%s", news)
-	}
-}
-
-func (n *narrator) tellTrials(v run.View) {
-	isFirst := n.trials == nil
-	if isFirst {
-		n.trials = map[int]bool{}
-	}
-	for _, t := range slices.SortedFunc(slices.Values(v.Trials), func(a, b run.TrialView) int { return a.Trial - b.Trial }) {
-		if t.State == run.Running || n.trials[t.Trial] {
-			continue
-		}
-		if n.trials[t.Trial] = true; !isFirst {
-			n.Say("%s", describeTrial(v.Sweep, t))
-		}
-	}
-}
-
-func hostsOf(v run.View) (hosts []string) {
-	for _, role := range v.Roles {
-		for _, host := range role.Hosts {
-			if !slices.Contains(hosts, host) {
-				hosts = append(hosts, host)
-			}
-		}
-	}
-	return hosts
 }
 
 // announceEnd says how a run ended; with lastLines, also how the log that explains it did.

@@ -48,7 +48,7 @@ func (a *app) logsCommand() *cobra.Command {
 		}
 		var following func(run.View)
 		if follow {
-			following = func(run.View) {}
+			following = (&narrator{console: a.console}).tell
 		}
 		view, err := a.stream(ctx, entries[0], q, a.stdout, a.stdout, following)
 		switch {

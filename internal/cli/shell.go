@@ -148,7 +148,9 @@ func (a *app) shellInNewRun(ctx context.Context, o shellOptions) error {
 func (a *app) awaitStart(ctx context.Context, entry index.Entry, see func(run.View)) (run.View, error) {
 	waiting, started := context.WithCancel(ctx)
 	defer started()
+	story := &narrator{console: a.console}
 	view, err := a.stream(waiting, entry, target.LogQuery{}, a.stderr, a.stderr, func(v run.View) {
+		story.tell(v)
 		if see(v); v.State == run.Running && v.HasReached(run.StepRun) {
 			started()
 		}
