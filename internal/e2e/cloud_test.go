@@ -165,7 +165,7 @@ func TestEnvironmentIsCachedInTheBucket(t *testing.T) {
 	}, cloudKinds...)
 }
 
-// A run can have its result while a machine is still at work, and stores its log on the way out.
+// A machine that is still at work when its run ends stores its log on the way out.
 func TestRemoveLeavesNothingThatAStoppingMachineWrites(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
 		builds, _ := u.slowInstaller()
@@ -182,6 +182,19 @@ func TestRemoveLeavesNothingThatAStoppingMachineWrites(t *testing.T) {
 		rm.wait().exits(0)
 		u.leavesNothingBilled()
 		equal(t, "what is left of the run", u.stored("runs"), 0)
+	}, cloudKinds...)
+}
+
+func TestRemoveRightAfterASuccessLeavesNothing(t *testing.T) {
+	everywhere(t, func(t *testing.T, u *user) {
+		id := u.submit("--num-nodes", "3", "--", "sleep 5")
+		u.awaitResult(id)
+		u.ok("rm", id)
+		u.leavesNothingBilled()
+		equal(t, "what is left of the run", u.stored("runs"), 0)
+		for _, job := range u.cloud.Jobs() {
+			equal(t, "the job's state", strings.Fields(job)[0], "JOB_STATE_SUCCEEDED")
+		}
 	}, cloudKinds...)
 }
 

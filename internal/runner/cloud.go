@@ -66,6 +66,8 @@ func runInCloud(evicted context.Context, s store.Store, p *plan.Plan, a argument
 	}
 	record, readErr := run.Read(ctx, s, p.ID)
 	switch {
+	case problem.Has(readErr, run.ProblemNotFound): // whoever removed it has freed its machines
+		return 0, nil
 	case readErr != nil || record.Result == nil && record.Key().Native == native:
 		return 1, errors.Join(err, readErr)
 	case p.Target.Kind == plan.GCE:

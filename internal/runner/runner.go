@@ -132,7 +132,7 @@ func dispatch(a arguments) (int, error) {
 	}
 	s := a.store()
 	p, err := run.ReadPlan(context.WithoutCancel(evicted), s, a.run)
-	if problem.Has(err, run.ProblemNotFound) && a.verb == "keep" { // the run has been removed, with its machines
+	if problem.Has(err, run.ProblemNotFound) && (a.verb == "keep" || a.verb == "cloud") { // the run has been removed, and a failure would store a log in its place
 		return 0, nil
 	}
 	if err := errors.Join(err, process.Adopt()); err != nil {

@@ -66,14 +66,15 @@ func (s *core) withdraw(ctx context.Context, k backend.Key) error {
 	if fate, _ := s.decideFate(ctx, k, withdrawn); fate != withdrawn {
 		return backend.ErrUnknownOutcome
 	}
-	if cloud, ok := s.backend.(platform); ok { // the first machine may have started before the last was refused
-		if record, err := run.Read(ctx, s.store, k.Run); err == nil && mayStillWrite(record) {
-			outlast(ctx, cloud, record, func() {})
-		}
-	}
 	// The plan goes before the claim, and the secrets while a plan still leads to them.
 	folder := run.Folder(k.Run)
-	return errors.Join(run.DropSecrets(ctx, s.store, folder), s.store.Delete(ctx, folder.Plan()), s.store.Delete(ctx, folder.Root()))
+	err := run.DropSecrets(ctx, s.store, folder)
+	if cloud, ok := s.backend.(platform); ok {
+		if hasLeader, _ := store.Exists(ctx, s.store, folder.Owner(k.Launch)); hasLeader { // it started before the last machine was refused
+			err = errors.Join(err, awaitGone(ctx, cloud, k, func() {}))
+		}
+	}
+	return errors.Join(err, s.store.Delete(ctx, folder.Plan()), s.store.Delete(ctx, folder.Root()))
 }
 
 // submitAgain answers a repeated submit. It goes on from the first call's plan, and deletes nothing.

@@ -43,7 +43,7 @@ func (f Follower) Run(evicted context.Context) error {
 		patient, stop := context.WithTimeout(evicted, f.Plan.ArrivalLimit())
 		call, over := f.next(patient, answered, 2*time.Second)
 		switch stop(); {
-		case over:
+		case over || evicted.Err() != nil && f.isOver(context.WithoutCancel(evicted)):
 			return nil
 		case evicted.Err() != nil:
 			return errors.New("it was sent TERM")
@@ -61,6 +61,14 @@ func (f Follower) Run(evicted context.Context) error {
 			return err
 		}
 	}
+}
+
+// isOver reports whether the run has ended or been removed, either of which explains a TERM.
+func (f Follower) isOver(ctx context.Context) bool {
+	folder := run.Folder(f.Plan.ID)
+	ended, _ := store.Exists(ctx, f.Store, folder.Result())
+	planned, err := store.Exists(ctx, f.Store, folder.Plan())
+	return ended || err == nil && !planned
 }
 
 // next waits for a call that follows last, or for the end of this job's part in the run.
