@@ -19,7 +19,6 @@ import (
 
 // swarm is a VM and two Spot TPUs, which also makes a keeper.
 const swarm = `
-limits: {silence: 10s}
 roles:
   head: {primary: true, run: '%s'}
   worker: {num_nodes: 2, resources: {accelerators: tpu-v2-8, use_spot: true}, run: echo up; exec sleep 600}
@@ -107,7 +106,7 @@ func TestMachines(t *testing.T) {
 
 func TestPreemption(t *testing.T) {
 	t.Parallel()
-	const head = `echo up; echo $SORTIE_ATTEMPT >> attempts; [ $SORTIE_ATTEMPT != 1 ] || sleep 600`
+	const head = `echo $SORTIE_ATTEMPT >> attempts; echo up; [ $SORTIE_ATTEMPT != 1 ] || sleep 600`
 	start := func(u *user, settings string) (id, machines string) {
 		u.job(fmt.Sprintf(swarm, head) + settings)
 		id = u.submit()
@@ -164,7 +163,7 @@ func TestNothingIsLeftBilling(t *testing.T) {
 				u.cloud.Set(func(s *standin.Settings) { s.TPUs = c.tpus })
 				job, want := fmt.Sprintf(swarm, c.run)+c.settings, c.want
 				if c.tpus < 2 {
-					job = strings.Replace(job, "silence: 10s", "queue: 3s, arrival: "+map[string]string{"vm": "5m", "none": "10s"}[keeper], 1)
+					job += "limits: {queue: 3s, arrival: " + map[string]string{"vm": "5m", "none": "10s"}[keeper] + "}"
 					want = map[string]string{"vm": want, "none": "failed node-lost"}[keeper]
 				}
 				u.job(job)
@@ -276,6 +275,7 @@ func TestCreationIsAllOrNothing(t *testing.T) {
 			}
 		})
 		u.try("run").exits(125).says("the TPU")
+		u.cloud.Set(func(*standin.Settings) { equal(t, "whether it got as far as the refusal", !refused.IsZero(), true) })
 		u.leavesNothingBilled()
 		equal(t, "what is left of the run", u.stored("runs"), 0)
 	})
@@ -302,7 +302,9 @@ func TestStraysAreFlaggedAndOnlyTheyAreDeleted(t *testing.T) {
 			return map[bool]standin.Fault{true: 403}[id == "compute.instances.delete" && caller == standin.Account]
 		}
 	})
-	ended := u.submit("--", "true")
+	wait, finish := u.gate("finish") // a submit that finds the result would delete the machine itself
+	ended := u.submit("--", wait)
+	finish()
 	u.awaitResult(ended)
 	live := u.submit("--", "sleep 600")
 	others := []string{"sortie-" + ended + "-0-clone", "sortie-" + ended + "-5", "workstation"}

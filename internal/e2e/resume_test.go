@@ -33,7 +33,7 @@ func TestResumeAcrossTimeLimits(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
 		testenv.Program(t, "python3")
 		u.write(map[string]string{"train.py": counter})
-		u.job("{run: python3 train.py | tee log, resources: {time: 15s}, resume: {signal: USR1, grace: 5s}}")
+		u.job("{run: python3 train.py | tee log, resources: {time: 25s}, resume: {signal: USR1, grace: 10s}}")
 		u.ok("run").prints("attempt 1 from 0\nattempt 2 from 1\nattempt 3 from 2\n").says("attempt 1 ended: reached its time limit")
 		equal(t, "attempts", u.ended("succeeded exited").Attempt, 3)
 		u.ok("logs", "--attempt", "2").prints("attempt 2 from 1\n")
@@ -44,7 +44,7 @@ func TestResumeAcrossTimeLimits(t *testing.T) {
 func TestResumeIsBoundedAndWarnsOfNoProgress(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, "local")
-	u.job("{run: sleep 600, resources: {time: 4s}, resume: {signal: USR1, max_attempts: 2}}")
+	u.job("{run: sleep 600, resources: {time: 10s}, resume: {signal: USR1, max_attempts: 2}}")
 	u.try("run").exits(124).says("changed no file", "no process catches USR1", "the last of 2 attempts")
 	equal(t, "attempts", u.ended("failed time-limit").Attempt, 2)
 }
@@ -83,7 +83,6 @@ func TestTwoNodesCrossATimeLimitAndARequeue(t *testing.T) {
 
 // survivor waits in its first attempt, and finishes in any later one.
 const survivor = `
-limits: {silence: 8s}
 roles:
   learner: {primary: true, run: 'echo up; [ $SORTIE_ATTEMPT != 1 ] || sleep 600'}
   actor: {run: echo up; exec sleep 600}
@@ -123,6 +122,7 @@ func TestKilledActorIsRestarted(t *testing.T) {
 		u.awaitLog("up", 2)
 		u.kill(id, syscall.SIGKILL, "SORTIE_ROLE=actor")
 		u.awaitLog("up", 3)
+		u.eventually("the leader has heard of it", func() bool { return u.status().Roles[1].Restarts > 0 })
 		v := u.status()
 		equal(t, "state and restarts", fmt.Sprint(v.State, " ", v.Roles[1].Restarts), "running 1")
 	}, "local", "slurm")
@@ -132,7 +132,7 @@ func TestCuttingANodesLink(t *testing.T) {
 	t.Parallel()
 	u := newUserOf(t, ownRig(t), "slurm", "--partition", "long")
 	for settings, want := range map[string]string{"": "failed node-lost", "resume: true": "succeeded exited"} {
-		u.job(survivor + settings)
+		u.job(survivor + "limits: {silence: 8s}\n" + settings)
 		id := u.submit()
 		u.awaitLog("up", 2)
 		u.admin("c2", "ip link set eth0 down")

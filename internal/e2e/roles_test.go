@@ -152,11 +152,12 @@ func TestHundredsOfProcesses(t *testing.T) {
 
 func TestFirstFailureIsTheCause(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
-		u.job(`
+		report, awaitAll := u.rollCall(5)
+		u.job(fmt.Sprintf(`
 roles:
-  learner: {primary: true, run: "trap 'echo connection reset; exit 1' TERM; sleep 600 & wait"}
-  actor: {num_nodes: 2, procs_per_node: 2, run: "[ $SORTIE_INDEX = 3 ] || exec sleep 600; sleep 1; echo bad flag; exit 42"}
-`)
+  learner: {primary: true, run: "trap 'echo connection reset; exit 1' TERM; %[1]s; sleep 600 & wait"}
+  actor: {num_nodes: 2, procs_per_node: 2, run: "%[1]s; [ $SORTIE_INDEX = 3 ] || exec sleep 600; %[2]s; echo bad flag; exit 42"}
+`, report, awaitAll))
 		u.try("run").exits(42).says("actor/3 on ", "4 other processes stopped as a consequence", "last lines of actor/3")
 		v := u.ended("failed exited")
 		equal(t, "last lines", fmt.Sprint(v.LastLines), "[bad flag]")
@@ -175,14 +176,14 @@ func TestServices(t *testing.T) {
 	everywhere(t, func(_ *testing.T, u *user) {
 		u.job(`
 services:
-  viewer: {run: sleep 1; exec python3 -m http.server 8081 --bind 127.0.0.1, port: 8081}
+  viewer: {run: sleep 1; exec python3 -m http.server 8083 --bind 127.0.0.1, port: 8083}
   broken: {run: exit 3, port: 8082}
 run: python3 -c "import urllib.request as r; print(r.urlopen('http://$SORTIE_VIEWER_ADDR/sortie.yaml').status)"
 `)
 		u.ok("run").says("main/0   200\n", "the service broken exited with 3")
 		u.ok("logs", "--role", "viewer").says("GET /sortie.yaml")
 		u.leavesNoProcess(u.status().ID)
-	}, "ssh", "slurm") // each on a host of the rig, where the port is known to be free
+	}, "ssh", "slurm") // each on a host of the rig, where no other test takes these ports
 }
 
 func TestTwoRunsOnOneHostGetDifferentPorts(t *testing.T) {

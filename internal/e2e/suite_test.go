@@ -355,7 +355,7 @@ func TestFilesAreMirroredWhileTheJobRuns(t *testing.T) {
 			_, err := os.Stat(filepath.Join(u.dir, strings.TrimSpace(u.ok("collect").out()), "work/ckpt"))
 			return err == nil
 		})
-		u.ok("status").says("limits.mirror_files")
+		u.eventually("status names the cap", func() bool { return strings.Contains(u.ok("status").stderr.String(), "limits.mirror_files") })
 		u.ok("cancel", id)
 		u.ok("collect")
 		equal(t, "what was over the cap", u.collected("work/a"), "old\n")

@@ -205,6 +205,12 @@ func (u *user) gate(name string) (wait string, open func()) {
 	return "until [ -e " + file + " ]; do sleep 0.1; done", func() { testenv.Must(u.t, os.WriteFile(u.hostPath(file), nil, 0o644)) }
 }
 
+// rollCall returns two shell commands: one by which a process reports, and one that waits until this many have.
+func (u *user) rollCall(processes int) (report, wait string) {
+	file := u.there + "/present"
+	return "touch " + file + ".$SORTIE_ROLE$SORTIE_INDEX", fmt.Sprintf("until [ $(ls %s.* | wc -l) = %d ]; do sleep 0.1; done", file, processes)
+}
+
 // A session is a sortie command that has been started.
 type session struct {
 	u              *user

@@ -80,15 +80,16 @@ func TestGPUThatWasNotAskedFor(t *testing.T) {
 
 func TestWhoFellFirstIsTheCause(t *testing.T) {
 	everywhere(t, func(_ *testing.T, u *user) {
-		u.job(`
+		report, awaitAll := u.rollCall(4)
+		u.job(fmt.Sprintf(`
 roles:
-  learner: {primary: true, run: "trap 'echo OSError: [Errno 28] No space left on device; exit 1' TERM; sleep 600 & wait"}
+  learner: {primary: true, run: "trap 'echo OSError: [Errno 28] No space left on device; exit 1' TERM; %[1]s; sleep 600 & wait"}
   actor:
     procs_per_node: 3
     run: |
       echo 'E tensorflow/stream_executor/cuda/cuda_driver.cc:318] failed call to cuInit: UNKNOWN ERROR (303)'
-      [ $SORTIE_INDEX = 2 ] || exec sleep 600
-      sleep 1; python3 -c '1 / 0'`)
+      %[1]s; [ $SORTIE_INDEX = 2 ] || exec sleep 600
+      %[2]s; python3 -c '1 / 0'`, report, awaitAll))
 		u.submit()
 		u.try("wait").exits(1).says("cause:    user-exception", "evidence: actor/2:", "ZeroDivisionError", `harmless: "failed call to cuInit"`, "3 logs of actor")
 	}, "local", "slurm", "vertex")
