@@ -40,18 +40,19 @@ func TestInputsAreSentOnceAndKeptOnce(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, "ssh")
 	u.addTarget("there", "--cache", u.there+"/cache")
-	large := make([]byte, 40<<20)
+	large := make([]byte, 80<<20)
 	_, _ = rand.Read(large)
 	u.write(map[string]string{"data/large": string(large), "data/small": "one", "sortie.yaml": "{inputs: {data: data}, run: cat data/small; wc -c < data/large}"})
 	u.ok("check")
 
 	sent := func(want string) int64 {
 		before := u.link.sent.Load()
-		u.ok("run").prints(want + "41943040\n")
+		u.ok("run").prints(want + "83886080\n")
 		return u.link.sent.Load() - before
 	}
-	u.link.cutAfter.Store(38 << 20)
-	if n := sent("one"); n > 76<<20 {
+	// At most eight chunks of 8 MiB travel at once, so the tenth means that two have arrived.
+	u.link.cutAfter.Store(76 << 20)
+	if n := sent("one"); n > (76+64+2)<<20 {
 		t.Errorf("sent %d bytes, so the upload began again after the cut", n)
 	}
 	u.write(map[string]string{"data/small": "two"})
@@ -59,8 +60,8 @@ func TestInputsAreSentOnceAndKeptOnce(t *testing.T) {
 		t.Errorf("sent %d bytes after a small edit", n)
 	}
 	megabytes := func() string { return strings.Fields(u.admin("login", "du -sm --apparent-size "+u.there+"/cache"))[0] }
-	equal(t, "megabytes kept for two versions", megabytes(), "41")
-	u.ok("rerun", "--on", "local").prints("two41943040\n")
+	equal(t, "megabytes kept for two versions", megabytes(), "81")
+	u.ok("rerun", "--on", "local").prints("two83886080\n")
 
 	for _, r := range u.list() {
 		u.ok("rm", r.ID)
