@@ -27,14 +27,16 @@ func (n *node) markFinished() string {
 }
 
 // ClearUp removes the folder of a node that has gone, unless it holds finished work that was not saved.
-func ClearUp(p *plan.Plan, attempt, node int) {
+// Then it returns a pattern for where that is.
+func ClearUp(p *plan.Plan, attempt, node int) (kept string) {
 	private := privateDir(p, node)
 	// A node in a container has its folder in the container's /tmp.
 	for _, folder := range []string{private, filepath.Join(private, "tmp", filepath.Base(private))} {
 		if _, err := os.Lstat(filepath.Join(folder, finishedMark)); err == nil && process.IsPrivateDir(private) {
 			_ = os.Rename(private, fmt.Sprintf("%s.%d%s", private, attempt, unsavedSuffix)) // or it stays where it is
-			return
+			return private + "*"
 		}
 	}
 	RemoveWorkspace(p, node)
+	return ""
 }
