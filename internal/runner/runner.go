@@ -181,7 +181,7 @@ func runMachine(evicted context.Context, p *plan.Plan, a arguments) (code int, e
 	for _, number := range numbers {
 		if kept := node.ClearUp(p, a.attempt, number); kept != "" { // for the runner's log, since the leader may not have heard
 			host, _ := os.Hostname()
-			fmt.Fprintf(os.Stderr, "sortie: what %s had not saved is left in %s on %s\n", p.Nodes()[number], kept, host)
+			fmt.Fprintln(os.Stderr, "sortie:", node.DescribeRemains(p.Nodes()[number], kept, host))
 		}
 	}
 	return code, err

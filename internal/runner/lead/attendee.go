@@ -8,6 +8,7 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/link"
+	"github.com/sortie/sortie/internal/runner/node"
 	"github.com/sortie/sortie/internal/text"
 )
 
@@ -98,7 +99,7 @@ func (m *meeting) missArrivals(detail string) {
 func (m *meeting) lose(a *attendee, err error) {
 	a.gone = true
 	if a.remains != "" {
-		m.events.note("what %s had not saved is left in %s on %s, unless that machine was lost too", a.Node, a.remains, a.member.Host)
+		m.events.note("%s, unless that machine was lost too", node.DescribeRemains(a.Node, a.remains, a.member.Host))
 	}
 	if m.outcome != nil && m.outcome.ExitCode == 0 { // success needs every node's files
 		m.outcome = nil

@@ -94,9 +94,10 @@ func (m *meeting) dismiss(c *crew) {
 	}
 	process.StopAll(0, c.children...)
 	for _, number := range c.beside {
+		kept := node.ClearUp(m.Plan, m.number, number)
 		// It may have been killed after a process had finished, and before it could say so.
-		if a, kept := &m.nodes[number], node.ClearUp(m.Plan, m.number, number); kept != "" && a.conn != nil && a.remains == "" {
-			m.events.note("what %s had not saved is left in %s on %s", a.Node, kept, a.member.Host)
+		if a := &m.nodes[number]; kept != "" && a.conn != nil && a.remains == "" {
+			m.events.note("%s", node.DescribeRemains(a.Node, kept, a.member.Host))
 		}
 	}
 }

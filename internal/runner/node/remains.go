@@ -26,8 +26,13 @@ func (n *node) markFinished() string {
 	}
 }
 
+// DescribeRemains tells the user where the files of a killed node are.
+func DescribeRemains(n plan.Node, pattern, host string) string {
+	return fmt.Sprintf("what %s had not saved is left in %s on %s", n, pattern, host)
+}
+
 // ClearUp removes the folder of a node that has gone, unless it holds finished work that was not saved.
-// Then it returns a pattern for where that is.
+// It returns a pattern for a folder that it kept, or "".
 func ClearUp(p *plan.Plan, attempt, node int) (kept string) {
 	private := privateDir(p, node)
 	// A node in a container has its folder in the container's /tmp.
