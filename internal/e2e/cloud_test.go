@@ -77,8 +77,8 @@ func TestCheckListsWhatIsBilledAndChangesNothing(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
 		u.job(fmt.Sprintf(learnerAndActors, "true") + "resume: {max_attempts: 3}\nresources: {time: 2h}")
 		u.ok("check").says("billed: 1 x n1-standard-4 (4 CPUs, 15 GB, 1 x T4) for learner", "billed: 2 x e2-highmem-2 (2 CPUs, 16 GB) for actor",
-			map[string]string{"vertex": "at most 6h: 3 attempts of 2h", "gce": "at most 8h: 3 attempts of 2h"}[u.kind],
-			map[string]string{"vertex": `"timeout": "21600s"`, "gce": `"seconds": "28800"`}[u.kind])
+			map[string]string{"vertex": "at most 6h15m: 3 attempts of 2h", "gce": "at most 8h: 3 attempts of 2h"}[u.kind],
+			map[string]string{"vertex": `"timeout": "22500s"`, "gce": `"seconds": "28800"`}[u.kind])
 		u.changedNothing()
 
 		u.cloud.Set(func(s *standin.Settings) {

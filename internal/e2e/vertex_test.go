@@ -103,7 +103,7 @@ func TestRestartByVertex(t *testing.T) {
 			u.try("wait")
 			equal(t, "whether there was a second attempt", u.ended(c.want).Attempt == 2, c.settings != "")
 			if u.ok("collect"); c.settings != "" && c.notice > 0 {
-				equal(t, "the file that both attempts wrote", u.collected("work.1/attempts"), "1\n2\n")
+				equal(t, "the file that both attempts wrote", u.collected("work/attempts"), "1\n2\n")
 			}
 		})
 	}

@@ -46,6 +46,9 @@ func (p *Plan) TimeLimit() time.Duration {
 	return p.Time
 }
 
+// SaveTime is how long cloud machines may outlast a run's time limit, so that its last save is not cut off.
+const SaveTime = 15 * time.Minute
+
 // QueueLimit is how long a run waits for Google to find it machines.
 func (p *Plan) QueueLimit() time.Duration { return cmp.Or(p.Limits.Queue, 30*time.Minute) }
 

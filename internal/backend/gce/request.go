@@ -88,9 +88,8 @@ const keeperSuffix = "-keeper"
 
 // Lifetime is the longest that any of a run's machines exists.
 func Lifetime(p *plan.Plan) time.Duration {
-	const toSave = 15 * time.Minute
 	attempts := time.Duration(p.MostAttempts() * p.Rounds())
-	return min(attempts*min(p.TimeLimit()+p.ArrivalLimit(), longestLife/attempts)+p.SupplyLimit()+toSave, longestLife)
+	return min(attempts*min(p.TimeLimit()+p.ArrivalLimit(), longestLife/attempts)+p.SupplyLimit()+plan.SaveTime, longestLife)
 }
 
 // needsKeeper reports whether a run has machines that Google may take away, or will never delete.

@@ -21,9 +21,9 @@ import (
 	"github.com/sortie/sortie/internal/units"
 )
 
-// Timeout is the platform's own bound on a run. Vertex cannot requeue, so it covers every attempt.
+// Timeout is the platform's own bound on a run. Vertex cannot requeue, so it covers every attempt, and the last save.
 func Timeout(p *plan.Plan) time.Duration {
-	return p.TimeLimit() * time.Duration(p.MostAttempts()*p.Rounds())
+	return p.TimeLimit()*time.Duration(p.MostAttempts()*p.Rounds()) + plan.SaveTime
 }
 
 // Draft returns the request for a plan, and what is wrong with it that needs no call to find.
@@ -57,7 +57,7 @@ func (b *Backend) Draft(p *plan.Plan, k backend.Key) (backend.Request, problem.L
 	}
 	request.Notes = append(request.Notes, "billed for at most "+units.Duration(Timeout(p)))
 	if n := p.MostAttempts() * p.Rounds(); n > 1 {
-		request.Notes[len(pools)] += fmt.Sprintf(": %d attempts of %s", n, units.Duration(p.TimeLimit()))
+		request.Notes[len(pools)] += fmt.Sprintf(": %d attempts of %s, and time to save", n, units.Duration(p.TimeLimit()))
 	}
 	if p.NeedsSupplies() {
 		request.Notes[len(pools)] += ", which includes getting the environment and inputs"

@@ -71,6 +71,9 @@ func scheduleFor(p *plan.Plan, left time.Duration) (s schedule) {
 	}
 	if left > 0 {
 		toSave := min(max(left/20, 10*time.Second), 3*time.Minute, left/2)
+		if p.Target.IsCloud() {
+			toSave = min(plan.SaveTime, left/2)
+		}
 		if s.stop == 0 || left-toSave < s.stop {
 			s.stop = left - toSave
 		}

@@ -24,6 +24,7 @@ func TestSchedule(t *testing.T) {
 		"time is left to save":          {plan.Slurm, 3 * h, 3 * h, signal(0), schedule{3*h - 5*m, 3*h - 3*m}},
 		"the lead scales to the limit":  {plan.Slurm, 2 * m, 2 * m, signal(0), schedule{82500 * time.Millisecond, 110 * s}},
 		"a grace over the site's limit": {plan.Slurm, 0, 2 * m, signal(2 * m), schedule{11 * s, 110 * s}},
+		"a bucket takes time to fill":   {plan.Vertex, h, h + 10*m, nil, schedule{0, 55 * m}},
 		"no signal is named":            {plan.SSH, h, 0, &plan.Resume{}, schedule{0, h}},
 		"no limit":                      {plan.Local, 0, 0, signal(0), schedule{}},
 	} {

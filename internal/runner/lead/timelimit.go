@@ -5,6 +5,7 @@ import (
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/units"
@@ -25,6 +26,9 @@ func (m *meeting) setTimers() {
 		})
 		if err != nil {
 			left = m.Plan.TimeLimit()
+			if m.Plan.Target.IsCloud() {
+				left += plan.SaveTime
+			}
 			m.events.note("cannot learn when the allocation ends: %v", err)
 		} else if !end.IsZero() {
 			left = max(time.Until(end), time.Second)
