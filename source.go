@@ -13,5 +13,5 @@ import "embed"
 //go:embed internal/diagnose/*.go internal/diagnose/rules internal/display/*.go internal/door/*.go internal/google internal/gpu/*.go internal/input/*.go internal/journal/*.go internal/metrics/*.go internal/mirror/*.go
 //go:embed internal/plan/*.go internal/problem/*.go internal/process/*.go internal/remote internal/rooted internal/run/*.go internal/runner
 //go:embed internal/search/*.go internal/secret/*.go internal/shell internal/snapshot/*.go internal/store/*.go internal/store/dir internal/store/gcs
-//go:embed internal/fault/*.go internal/supply internal/target/*.go internal/text/*.go internal/units/*.go
+//go:embed internal/fault/*.go internal/supply internal/target/*.go internal/text/*.go internal/units/*.go internal/save/*.go internal/workspace/*.go
 var RunnerSource embed.FS

@@ -14,7 +14,7 @@ var layers = strings.Fields(`
 	problem text units backoff atomicfile rooted process fault
 	google store store/dir store/gcs journal metrics archive plan search google/machine
 	snapshot mirror shell gpu backend
-	secret cache input container display door
+	secret cache input workspace save container display door
 	run backend/proc backend/slurm backend/vertex backend/gce supply diagnose
 	target remote
 	runner/link runner/rendezvous runner/node runner/lead runner/trials runner runner/standalone

@@ -183,6 +183,25 @@ func IsWhole(folder string) bool {
 	return err == nil && strings.Join(names, "\x00") == string(wanted)
 }
 
+// IsUnwritten reports whether no file of a folder that Get has returned has been written to since.
+func IsUnwritten(folder string) bool {
+	ready, err := os.Stat(folder + ".ready")
+	if err != nil {
+		return false
+	}
+	err = filepath.WalkDir(folder, func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil && info.ModTime().After(ready.ModTime()) {
+			return fs.ErrInvalid
+		}
+		return err
+	})
+	return err == nil
+}
+
 // Unused lists the entries, as "kind/key", that no run needs any more.
 func Unused(ctx context.Context, s dir.Store) (unused []string, err error) {
 	for _, kind := range []string{Environments, Images, Inputs} {

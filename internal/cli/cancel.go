@@ -14,7 +14,7 @@ func (a *app) cancelCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "cancel [RUN...]",
 		Short:   "Stop runs, keeping their files",
-		Long:    "Stop runs: TERM, a short grace, then KILL. Their files are saved, and can be collected.\n\n" + runHelp,
+		Long:    "Stop runs: TERM, a short grace, then KILL. Their files are kept, and can be collected.\n\n" + runHelp,
 		Example: "  sortie cancel\n  sortie cancel seed1 seed2",
 	}
 	return a.withRuns(cmd, func(ctx context.Context, entries []index.Entry) error {

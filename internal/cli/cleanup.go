@@ -20,11 +20,11 @@ func (a *app) rmCommand() *cobra.Command {
 		Use:   "rm RUN...",
 		Short: "Delete finished runs from their target",
 		Long: "Delete finished runs from their target: their logs, outputs and working files. What you have\n" +
-			"collected stays. `sortie gc` then frees what only they used.",
+			"collected stays, and a run whose files were never collected is refused. `sortie gc` then frees\nwhat only they used.",
 		Example: "  sortie rm cartpole\n  sortie rm --force 6k3f9x",
 		Args:    cobra.MinimumNArgs(1),
 	}
-	cmd.Flags().BoolVarP(&force, "force", "f", false, "cancel a run that is still going, and forget one whose target is out of reach")
+	cmd.Flags().BoolVarP(&force, "force", "f", false, "delete files that were never collected, cancel a run that is still going, and forget one whose target is out of reach")
 	return a.withRuns(cmd, func(ctx context.Context, entries []index.Entry) error {
 		removed := []string{}
 		var errs []error
@@ -53,7 +53,7 @@ func (a *app) gcCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "gc",
 		Short:   "Free the code, environments, images and inputs that no run needs",
-		Long:    "Free the code, environments, images and inputs that no run needs, and delete the\nmachines that have outlived their runs, on every target. Runs are never touched, and it is\nsafe while jobs are being submitted.",
+		Long:    "Free the code, environments, images and inputs that no run needs, and delete the\nmachines that have outlived their runs, on every target. A run's own files are never touched, and it is\nsafe while jobs are being submitted.",
 		Example: "  sortie gc\n  sortie gc --on cedar --older-than 30d",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -23,8 +23,9 @@ func (a *app) collectCommand() *cobra.Command {
 		Use:   "collect [RUN]",
 		Short: "Bring a run's files home",
 		Long: `Bring a run's files home, and print the folder: outputs/ from $SORTIE_OUTPUT, work/ for what the
-job made or changed beside its code, logs/ and run.json. A failed run has them too, and
-one that is still going gives what it has saved so far. A sweep's trial goes into trials/<n>/.
+job made or changed beside its code, parent/ for what it wrote through .., logs/ and run.json.
+A failed run has them too, and one that is still going gives them as they are now. A file that
+you have edited is never replaced. A sweep's trial goes into trials/<n>/.
 
 ` + runHelp,
 		Example: "  sortie collect\n  sortie collect cartpole --to results/cartpole\n  sortie collect my-sweep --trials 3,7",
@@ -39,7 +40,7 @@ one that is still going gives what it has saved so far. A sweep's trial goes int
 			return err
 		}
 		if !view.State.Final() {
-			a.Say("run %s is still %s; this is what it has saved so far", view.ID, view.State)
+			a.Say("run %s is still %s; these are its files so far", view.ID, view.State)
 		}
 		return a.collect(ctx, entries[0], view, client.Wanted{Dir: to, Trials: trials}, true)
 	})
@@ -51,18 +52,24 @@ func (a *app) collect(ctx context.Context, entry index.Entry, view run.View, wan
 	switch {
 	case err != nil:
 		return err
-	case done.Dir == "":
-		a.Say("its files come to %s, so they were not collected; `sortie collect %s` brings them", units.Size(done.Bytes), view.ID)
 	case done.Trials != nil:
 		into := filepath.Join(done.Dir, "trials")
 		if len(done.Trials) == 1 {
 			into = filepath.Join(into, strconv.Itoa(done.Trials[0]))
 		}
 		a.Say("collected %s, %s, of %s into %s", text.Count(done.Files, "file"), units.Size(done.Bytes), text.Count(len(done.Trials), "trial"), into)
+	case done.Files == 0 && done.LeftFiles > 0:
+		a.Say("its log is in %s", done.Dir)
 	case done.Files == 0:
 		a.Say("it wrote no files; its log is in %s", done.Dir)
 	default:
 		a.Say("collected %s, %s, into %s", text.Count(done.Files, "file"), units.Size(done.Bytes), done.Dir)
+	}
+	for _, folder := range done.Outside[:min(len(done.Outside), 3)] {
+		a.Say("what it wrote above its working folder, through .., is in %s", filepath.Join(done.Dir, folder))
+	}
+	if done.LeftFiles > 0 {
+		a.Say("left %s, %s, on %s as too large; `sortie collect %s` brings the rest", text.Count(done.LeftFiles, "file"), units.Size(done.LeftBytes), view.Target, view.ID)
 	}
 	if asResult && a.json {
 		return a.printJSON(done)
@@ -73,7 +80,7 @@ func (a *app) collect(ctx context.Context, entry index.Entry, view run.View, wan
 	return err
 }
 
-// collectUnasked brings home the files of a followed run that has ended, if it is to and they are not too large.
+// collectUnasked brings home the files of a followed run that has ended, if it is to, as far as they are not too large.
 func (a *app) collectUnasked(ctx context.Context, entry index.Entry, view run.View, wanted bool) error {
 	if !wanted || view.Started == nil {
 		return nil

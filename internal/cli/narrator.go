@@ -39,7 +39,7 @@ func (n *narrator) tell(v run.View) {
 	switch hosts := hostsOf(v); {
 	case v.State == run.Queued && v.Message != "":
 		news += ": " + v.Message
-	case v.State == run.Running && hosts != nil && v.Target != plan.Local && v.HasReached(run.StepUnpack):
+	case v.State == run.Running && hosts != nil && v.Target != plan.Local && !slices.ContainsFunc(v.Roles, func(r run.RoleView) bool { return r.Arrived < r.Nodes }):
 		news += " on " + text.Some(hosts, 4)
 	default:
 		n.said = cmp.Or(n.said, news)

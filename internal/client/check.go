@@ -14,6 +14,7 @@ import (
 	"github.com/sortie/sortie/internal/image"
 	"github.com/sortie/sortie/internal/index"
 	"github.com/sortie/sortie/internal/input"
+	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/preflight"
 	"github.com/sortie/sortie/internal/problem"
@@ -40,6 +41,8 @@ type Checked struct {
 	// The code comes from tree, or else from the run earlier.
 	tree    *scan.Tree
 	earlier *index.Entry
+	// inherited lists the files of that run which this one starts with.
+	inherited mirror.Listing
 	// draft, if set, waits for the snapshot that was begun during the checks.
 	draft func() *snapshot.Draft
 
@@ -88,6 +91,11 @@ func (c *Client) Check(ctx context.Context, job *spec.Job, on string) *Checked {
 			dirty = scan.IsDirty(ctx, options.Dir)
 		}
 	})
+	// How many trials may run at once depends on how many files each unpacks.
+	if job.Plan.Sweep != nil {
+		scanning.Wait()
+		job.Plan.Snapshot.Files = len(checked.tree.Files)
+	}
 	c.checkTarget(ctx, checked)
 	scanning.Wait()
 
@@ -150,7 +158,9 @@ func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags spec
 	if resume && was.Sweep != nil {
 		return nil, problem.Errorf("bad-value", "run %s is a sweep, whose files are its trials'", was.ID).WithFix("name one, as in `sortie rerun %s.1 --resume`", was.ID)
 	}
-	if checked.Plan.Inherits = resume; resume {
+	var notes []string
+	checked.Plan.Inherits = resume
+	if resume {
 		view, err := c.Status(ctx, earlier)
 		if err != nil {
 			return nil, err
@@ -158,10 +168,13 @@ func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags spec
 		if !view.State.Final() {
 			checked.Problems.Add(problem.Errorf("run-active", "run %s is still %s, so its files are not final", view.ID, view.State).
 				WithFix("`sortie wait %s` or `sortie cancel %[1]s` first", view.ID))
+		} else if notes, err = c.checkInherited(ctx, checked, source, was); err != nil {
+			return nil, err
 		}
 	}
 	c.checkTarget(ctx, checked)
 	checked.review(0)
+	checked.Notes = append(checked.Notes, notes...)
 	c.checkNeeds(ctx, checked)
 	return checked, nil
 }
@@ -201,6 +214,9 @@ func (checked *Checked) review(bytes int64) {
 	checked.Notes = slices.Concat(report.Request.Notes, ignoredNotes(checked.Plan), notes)
 	if p := checked.Plan; p.Sweep != nil {
 		checked.Notes = append(checked.Notes, fmt.Sprintf("a %s sweep of %s, up to %d at once", p.Sweep.Method, text.Count(p.Sweep.Trials, "trial"), p.Workers()))
+	}
+	if p := checked.Plan; p.Target.IsCloud() && p.Workspace == plan.Shared && len(p.Nodes()) > 1 {
+		checked.Notes = append(checked.Notes, "each machine has its own disk, so a node sees what the others write only in the next attempt")
 	}
 	if report.Packs == nil { // the root is not usable, which has been said
 		return

@@ -1,17 +1,14 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
-	"maps"
+	"io/fs"
 	"os"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/sortie/sortie/internal/index"
 	"github.com/sortie/sortie/internal/journal"
@@ -21,159 +18,167 @@ import (
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/workspace"
 )
 
 // Collected is what a collect brought home. Its JSON is a public format.
 type Collected struct {
-	ID string `json:"id"`
-	// Dir is empty if nothing was collected because there was too much.
+	ID  string `json:"id"`
 	Dir string `json:"dir"`
-	// Files and Bytes count the outputs and the working files.
+	// Files and Bytes count the job's files, and not its logs.
 	Files int   `json:"files"`
 	Bytes int64 `json:"bytes"`
 	// Trials lists those of a sweep that were collected.
 	Trials []int `json:"trials,omitempty"`
+	// Outside lists the folders in Dir that have what the job wrote above its working folder.
+	Outside []string `json:"outside,omitempty"`
+
+	// LeftFiles and LeftBytes count what was over the limit.
+	LeftFiles int   `json:"-"`
+	LeftBytes int64 `json:"-"`
+	// complete is set if the run has ended, and nothing of it was left behind.
+	complete bool
 }
 
-// A parcel is files that go into one folder of a collected run.
-type parcel struct {
-	folder  string
-	source  mirror.Source
-	listing mirror.Listing
-}
+// logsFolder is where the logs come home to.
+const logsFolder = "logs"
 
 // collectRun is Collect for a plain run, or a trial.
-func (c *Client) collectRun(ctx context.Context, e index.Entry, view run.View, dir string, limit int64) (Collected, error) {
+func (c *Client) collectRun(ctx context.Context, e index.Entry, view run.View, dir string, limit int64) (done Collected, err error) {
 	t, err := c.reach(c.whereIs(e))
 	if err != nil {
-		return Collected{}, err
+		return done, err
 	}
-	files, err := fetch(ctx, c, func() (target.Files, error) { return t.Files(ctx, e.Run.ID) })
-	if err != nil {
-		return Collected{}, err
+	// A job that is running may replace a file between the listing and the copy.
+	for range 3 {
+		done, err = c.collectOnce(ctx, t, view, dir, limit)
+		if _, isPull := errors.AsType[*mirror.PullError](err); !isPull || !errors.Is(err, fs.ErrNotExist) {
+			return done, err
+		}
 	}
-	for _, warning := range files.Warnings {
-		c.report.Warn(problem.Warnf("incomplete", "%s", warning).WithFix("`sortie collect %s` tries again", e.Run.ID))
+	if view.State.Final() {
+		return done, err
 	}
-	done := Collected{ID: e.Run.ID}
-	done.Files, done.Bytes = totals(files.Folders)
-	_, logBytes := files.Logs.Totals()
-	if limit > 0 && done.Bytes+logBytes > limit {
-		done.Bytes += logBytes
-		return done, nil
-	}
-	root, err := openCollectDir(dir, e.Run.ID)
+	c.report.Warn(problem.Warnf("incomplete", "the job keeps replacing some files: %v", err).WithFix("`sortie collect %s` tries again", view.ID))
+	return done, nil
+}
+
+func (c *Client) collectOnce(ctx context.Context, t target.Target, view run.View, dir string, limit int64) (Collected, error) {
+	done := Collected{ID: view.ID}
+	files, err := fetch(ctx, c, func() (target.Files, error) { return t.Files(ctx, view.ID) })
 	if err != nil {
 		return done, err
 	}
-	defer root.Close()
-	folder := run.Folder(e.Run.ID)
-	limits := mirror.LimitsOf(root)
-	parcels := c.filesParcels(ctx, t.Store(), folder, files.Folders, limits)
-	if err := c.claimFolder(root, view, parcels); err != nil {
+	c.warnOfFiles(view.ID, files)
+	home, err := openCollectDir(dir, view)
+	if err != nil {
 		return done, err
 	}
-	parcels = append(parcels, logsParcel(ctx, t.Store(), folder, files.Logs, limits))
-	progress := c.report.Progress("collecting", done.Bytes+logBytes)
-	err = c.persist(ctx, func() error { return pullAll(parcels, root, progress) })
-	done.Dir = root.Name()
-	return done, errors.Join(err, progress.Close())
-}
+	defer home.Close()
 
-// filesParcels returns a run's mirrors as they can be written here, and says what has to change for that.
-func (c *Client) filesParcels(ctx context.Context, s store.Store, folder run.Folder, mirrors map[string]mirror.Listing, limits mirror.Limits) (parcels []parcel) {
-	for _, name := range []string{run.Outputs, run.Work(0)} { // always there, for scripts to rely on
-		mirrors[name] = mirror.Listing{Entries: mirrors[name].Entries}
+	all := c.fit(mirror.Listing{Entries: slices.Concat(files.Entries, files.Logs.Entries)}, mirror.LimitsOf(home.Root))
+	wanted, left := withinLimit(all, limit)
+	if err := home.claim(view, wanted); err != nil {
+		return done, err
 	}
-	namers := map[string]*mirror.Namer{}
-	for _, name := range slices.Sorted(maps.Keys(mirrors)) {
-		if home := homeOf(name); run.IsMirror(name) {
-			if namers[home] == nil {
-				namers[home] = &mirror.Namer{Limits: limits}
-			}
-			parcels = append(parcels, parcel{home, mirror.From(ctx, s, folder.Key(name)), namers[home].Fit(c.withoutLeavingLinks(home, mirrors[name]))})
+	for _, name := range []string{workspace.Outputs, workspace.Work, logsFolder} { // Scripts may rely on these.
+		if err := home.MkdirAll(name, 0o777); err != nil {
+			return done, err
 		}
 	}
-	for _, home := range slices.Sorted(maps.Keys(namers)) {
-		if renamed := namers[home].Renamed; renamed != nil {
-			c.report.Warn(problem.Warnf("name-changed", "this disk cannot hold some names in %s, or tell them apart, and gets %s", home, text.Some(renamed, 10)).
-				WithFix("nothing is lost; a collect on Linux keeps the names"))
-		}
-		if unlinked := namers[home].Unlinked; unlinked != nil {
-			c.report.Warn(problem.Warnf("link-not-made", "links cannot be made here, so these in %s were not collected: %s", home, text.Some(unlinked, 5)).
-				WithFix("what they lead to was collected; on Windows, Developer Mode allows links"))
-		}
+	// If the listing may lack files, those here could be their only copies.
+	if files.Warnings == nil {
+		home.dropAllBut(all)
 	}
-	return parcels
-}
 
-// logsParcel writes 2/logs/actor.7 as actor.7.attempt2.log.
-func logsParcel(ctx context.Context, s store.Store, folder run.Folder, stored mirror.Listing, limits mirror.Limits) parcel {
-	for i, e := range stored.Entries {
-		attempt, _, _ := strings.Cut(string(e.Path), "/")
-		stored.Entries[i].As = path.Base(string(e.Path)) + ".attempt" + attempt + ".log"
+	needed, edited := home.compare(wanted)
+	if edited != nil {
+		c.report.Warn(problem.Warnf("edited", "kept your own version of %s in %s", text.Some(edited, 5), home.Name()).
+			WithFix("to get the run's, rename or delete yours and collect again"))
 	}
-	source := mirror.From(ctx, s, folder.Attempts())
-	source.Open = func(e mirror.Entry) (io.ReadCloser, error) {
-		return journal.Open(ctx, s, folder.Attempts()+"/"+string(e.Path), 0)
-	}
-	return parcel{"logs", source, (&mirror.Namer{Limits: limits}).Fit(stored)}
-}
-
-func pullAll(parcels []parcel, root *os.Root, progress io.Writer) error {
-	errs := make([]error, len(parcels))
-	var pulls errgroup.Group
-	pulls.SetLimit(4)
-	for i, p := range parcels {
-		pulls.Go(func() error {
-			errs[i] = p.pull(root, progress)
-			return nil
-		})
-	}
-	_ = pulls.Wait()
-	return errors.Join(errs...)
-}
-
-func (p parcel) pull(root *os.Root, progress io.Writer) error {
-	if err := root.MkdirAll(p.folder, 0o777); err != nil {
+	_, bytes := needed.Totals()
+	progress := c.report.Progress("collecting", bytes)
+	err = c.persist(ctx, func() error {
+		err := pull(ctx, t.Store(), needed, home.Root, progress)
+		needed = home.note(needed, err)
 		return err
-	}
-	dir, err := root.OpenRoot(p.folder)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return mirror.Pull(p.source, p.listing, dir, progress)
-}
-
-// homeOf returns the folder that a mirror is collected into. All nodes' outputs share one.
-func homeOf(mirror string) string {
-	if run.IsOutputs(mirror) {
-		return run.Outputs
-	}
-	return mirror
-}
-
-// mayLeave distrusts a ".." after a name, since that name may be another link.
-func mayLeave(link, target string) bool {
-	elements := slices.DeleteFunc(strings.Split(filepath.ToSlash(target), "/"), func(e string) bool { return e == "" || e == "." })
-	named := slices.IndexFunc(elements, func(e string) bool { return e != ".." })
-	return path.IsAbs(target) || !filepath.IsLocal(path.Join(path.Dir(link), target)) || named >= 0 && slices.Contains(elements[named:], "..")
-}
-
-// withoutLeavingLinks drops the links that would point at the user's own files here.
-func (c *Client) withoutLeavingLinks(folder string, l mirror.Listing) mirror.Listing {
-	var dropped []string
-	l.Entries = slices.DeleteFunc(l.Entries, func(e mirror.Entry) bool {
-		leaves := e.Link != "" && mayLeave(string(e.Path), string(e.Link))
-		if leaves {
-			dropped = append(dropped, folder+"/"+string(e.Path)+" -> "+string(e.Link))
-		}
-		return leaves
 	})
-	if dropped != nil {
-		c.report.Warn(problem.Warnf("link-leaves-run", "these links lead out of the run's files, and were not collected: %s", text.Some(dropped, 5)).
-			WithFix("have the job copy such files instead"))
+	home.dateFolders(wanted)
+	err = errors.Join(err, progress.Close(), home.writeRecord())
+
+	done.Dir, done.Outside = home.Name(), outsideFolders(wanted)
+	done.Files, done.Bytes = wanted.Where(func(e mirror.Entry) bool { return !isLog(e) }).Totals()
+	done.LeftFiles, done.LeftBytes = left.Totals()
+	done.complete = view.State.Final() && err == nil && files.Warnings == nil && done.LeftFiles == 0
+	return done, err
+}
+
+func topFolder(e mirror.Entry) string {
+	top, _, _ := strings.Cut(string(e.Path), "/")
+	return top
+}
+
+func isLog(e mirror.Entry) bool { return topFolder(e) == logsFolder }
+
+func outsideFolders(l mirror.Listing) (folders []string) {
+	for _, e := range l.Entries {
+		top := topFolder(e)
+		if kind, _, _ := strings.Cut(top, "."); !e.IsDir && (kind == workspace.Parent || kind == workspace.Grandparent) && !slices.Contains(folders, top) {
+			folders = append(folders, top)
+		}
 	}
-	return l
+	return folders
+}
+
+func (c *Client) warnOfFiles(id string, files target.Files) {
+	for _, warning := range files.Warnings {
+		c.report.Warn(problem.Warnf("incomplete", "%s", warning).WithFix("`sortie collect %s` tries again", id))
+	}
+	if files.Versions != nil {
+		c.report.Warn(problem.Warnf("nodes-differ", "nodes wrote different files at one path, and the newest has it: %s", text.Some(files.Versions, 5)).
+			WithFix("have each node write under a name of its own, or set `workspace: per-node`"))
+	}
+	unfinished := files.Where(func(e mirror.Entry) bool { return topFolder(e) == workspace.Unfinished })
+	if count, _ := unfinished.Totals(); count > 0 {
+		c.report.Warn(problem.Warnf("unfinished", "the job was stopped half-way through a checkpoint, so %s/ has the %s that it had got to", workspace.Unfinished, text.Count(count, "file")).
+			WithFix("nothing is lost; the last whole checkpoint is in its usual place"))
+	}
+}
+
+// largestSmall is the largest file that comes home when not all of them can.
+const largestSmall = 32 << 20
+
+// withinLimit returns all of a listing if that fits, and otherwise the logs and the smallest files. A limit of 0 is none.
+func withinLimit(all mirror.Listing, limit int64) (wanted, left mirror.Listing) {
+	if _, bytes := all.Totals(); limit == 0 || bytes <= limit {
+		return all, left
+	}
+	rank := func(e mirror.Entry) int {
+		if isLog(e) {
+			return 0
+		}
+		return 1
+	}
+	inOrder := slices.SortedStableFunc(slices.Values(all.Entries), func(a, b mirror.Entry) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Size, b.Size)) })
+	isLeft := map[text.Raw]bool{}
+	for _, e := range inOrder {
+		if e.Size > limit || e.Size > largestSmall && !isLog(e) {
+			isLeft[e.Path] = true
+		} else {
+			limit -= e.Size
+		}
+	}
+	wanted = all.Where(func(e mirror.Entry) bool { return !isLeft[e.Path] })
+	left = all.Where(func(e mirror.Entry) bool { return isLeft[e.Path] })
+	return wanted, left
+}
+
+// pull copies files and logs at once. It returns a PullError for all that failed.
+func pull(ctx context.Context, s store.Store, l mirror.Listing, root *os.Root, progress io.Writer) error {
+	files, logs := mirror.From(ctx, s), mirror.From(ctx, s)
+	logs.Open = func(e mirror.Entry) (io.ReadCloser, error) { return journal.Open(ctx, s, string(e.Key), 0) }
+	logsErr := make(chan error, 1)
+	go func() { logsErr <- mirror.Pull(logs, l.Where(isLog), root, progress) }()
+	filesErr := mirror.Pull(files, l.Where(func(e mirror.Entry) bool { return !isLog(e) }), root, progress)
+	return mirror.JoinPullErrors(filesErr, <-logsErr)
 }

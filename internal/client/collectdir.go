@@ -6,21 +6,30 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 
 	"github.com/sortie/sortie/internal/atomicfile"
+	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/scan"
 	"github.com/sortie/sortie/internal/text"
 )
 
+// A collectDir is the folder on this machine that one run is collected into.
+type collectDir struct {
+	*os.Root
+	// fetched has what collects have written here, by name.
+	fetched map[string]fetched
+	// isLive is set if the run has yet to end.
+	isLive bool
+}
+
 // openCollectDir opens dir, or else the run's own folder in sortie-runs.
-func openCollectDir(dir, id string) (*os.Root, error) {
+func openCollectDir(dir string, view run.View) (*collectDir, error) {
 	if dir == "" {
-		dir = filepath.Join(scan.CollectDir, strings.TrimPrefix(run.Folder(id).Root(), run.Dir+"/"))
+		dir = filepath.Join(scan.CollectDir, strings.TrimPrefix(run.Folder(view.ID).Root(), run.Dir+"/"))
 		if err := makeCollectDir(); err != nil {
 			return nil, err
 		}
@@ -28,7 +37,13 @@ func openCollectDir(dir, id string) (*os.Root, error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
 	}
-	return os.OpenRoot(dir)
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	d := &collectDir{Root: root, isLive: !view.State.Final()}
+	d.readRecord()
+	return d, nil
 }
 
 func makeCollectDir() error {
@@ -42,42 +57,41 @@ func makeCollectDir() error {
 	return os.WriteFile(ignoreFile, []byte("*\n"), 0o666)
 }
 
-// claimFolder writes run.json, which marks a folder as collected into. In any
-// other folder, files that a collect would replace are the user's own.
-func (c *Client) claimFolder(root *os.Root, view run.View, parcels []parcel) error {
+// claim writes run.json, which marks the folder as this run's. It refuses one that is
+// another run's, and one in which files of the user's own would pass for the run's.
+func (d *collectDir) claim(view run.View, wanted mirror.Listing) error {
 	const name = "run.json"
+	const fix = "collect into another folder with --to"
 	var earlier run.Summary
-	data, err := root.ReadFile(name)
+	data, err := d.ReadFile(name)
 	var clashes []string
 	if err == nil && (json.Unmarshal(data, &earlier) != nil || earlier.ID == "") {
 		clashes = append(clashes, name)
 	}
-	for i := 0; i < len(parcels) && earlier.ID != view.ID; i++ {
-		clashes = append(clashes, parcels[i].present(root)...)
+	if earlier.ID != "" && earlier.ID != view.ID {
+		return problem.Errorf("folder-in-use", "%s has the files of run %s, which would be mixed with those of run %s", d.Name(), earlier.ID, view.ID).
+			WithFix("%s, or delete that one first", fix)
 	}
-	if clashes != nil && earlier.ID == "" && filepath.Base(root.Name()) != view.ID {
-		return problem.Errorf("folder-in-use", "%s already has %s, which would be replaced", root.Name(), text.Some(clashes, 3)).WithFix("collect into another folder with --to")
-	}
-	if clashes != nil && earlier.ID != "" {
-		c.report.Warn(problem.Warnf("folder-in-use", "replacing the copies of %s from run %s", text.Some(clashes, 3), earlier.ID).WithFix("`sortie collect %s` brings those again", earlier.ID))
+	if earlier.ID == "" && filepath.Base(d.Name()) != view.ID {
+		clear(d.fetched) // Without run.json, nothing says whose they are.
+		_, present := d.compare(wanted)
+		clashes = append(clashes, present...)
+		if clashes != nil {
+			return problem.Errorf("folder-in-use", "%s already has %s, which would be replaced", d.Name(), text.Some(clashes, 3)).WithFix(fix)
+		}
 	}
 	if data, err = json.MarshalIndent(view, "", "  "); err != nil {
 		return err
 	}
 	// Half of it would pass for the user's own at the next try.
-	return atomicfile.Write(filepath.Join(root.Name(), name), bytes.NewReader(append(data, '\n')), 0o666)
+	return atomicfile.Write(filepath.Join(d.Name(), name), bytes.NewReader(append(data, '\n')), 0o666)
 }
 
-// present lists the parcel's files that root already has.
-func (p parcel) present(root *os.Root) (names []string) {
-	if _, err := root.Lstat(p.folder); err != nil {
-		return nil
-	}
-	for _, e := range p.listing.Entries {
-		name := path.Join(p.folder, e.Name())
-		if _, err := root.Lstat(name); err == nil && !e.IsDir {
-			names = append(names, name)
+// dateFolders gives folders the times that they had in the run, so that `ls -t` shows checkpoints in order.
+func (d *collectDir) dateFolders(l mirror.Listing) {
+	for _, e := range l.Entries {
+		if e.IsDir && !e.Modified.IsZero() {
+			_ = d.Chtimes(filepath.FromSlash(e.Name()), e.Modified, e.Modified) // Not every disk can.
 		}
 	}
-	return names
 }

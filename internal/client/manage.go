@@ -62,8 +62,8 @@ func (c *Client) Cancel(ctx context.Context, entries []index.Entry) (map[string]
 	return views, errors.Join(append(errs, err)...)
 }
 
-// Remove deletes a run from its target and from the index. With force it first
-// cancels one that is live, and forgets one that it cannot get at.
+// Remove deletes a run from its target and from the index. With force it first cancels one
+// that is live, deletes files that were never collected, and forgets one that it cannot get at.
 func (c *Client) Remove(ctx context.Context, e index.Entry, force bool) error {
 	if sweep, trial := plan.SplitID(e.Run.ID); trial > 0 {
 		return problem.Errorf("bad-value", "%s is a trial, and goes only with its sweep", e.Run.ID).WithFix("run `sortie rm %s`", sweep)
@@ -81,6 +81,11 @@ func (c *Client) Remove(ctx context.Context, e index.Entry, force bool) error {
 		return problem.Errorf("run-active", "run %s is still %s", e.Run.ID, view.State).WithFix("`sortie cancel %s` first, or pass --force", e.Run.ID)
 	case err != nil && (!force || ctx.Err() != nil):
 		return err
+	}
+	if !force {
+		if err := c.refuseUncollected(ctx, e, view); err != nil {
+			return err
+		}
 	}
 	t, reachErr := c.reach(c.whereIs(e))
 	if err != nil && !e.Run.State.Final() && !problem.Has(err, "damaged-file") {

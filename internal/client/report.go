@@ -3,13 +3,9 @@ package client
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"maps"
-	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,11 +14,9 @@ import (
 	"github.com/sortie/sortie/internal/index"
 	"github.com/sortie/sortie/internal/insight"
 	"github.com/sortie/sortie/internal/metrics"
-	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/scan"
-	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/text"
 )
@@ -199,37 +193,4 @@ func (d *Dossier) readLog(ctx context.Context) error {
 	}
 	d.last.Log = strings.ToValidUTF8(log.String()[max(0, log.Len()-logBytes):], "")
 	return err
-}
-
-var imageTypes = map[string]string{".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
-
-const listedFiles, shownImages, imageBytes = 500, 24, 8 << 20
-
-func (d *Dossier) listFiles(ctx context.Context) error {
-	files, err := d.target.Files(ctx, d.plan.ID)
-	if err != nil {
-		return err
-	}
-	d.last.Files, d.last.MoreFiles = nil, 0
-	images, room := map[string]string{}, int64(imageBytes)
-	for _, folder := range slices.Sorted(maps.Keys(files.Folders)) {
-		for _, e := range slices.DeleteFunc(files.Folders[folder].Entries, func(e mirror.Entry) bool { return !e.IsFile() }) {
-			f := File{Path: text.Printable(homeOf(folder) + "/" + string(e.Path)), Size: e.Size}
-			if kind := imageTypes[strings.ToLower(path.Ext(f.Path))]; kind != "" && len(images) < shownImages && e.Size <= room {
-				stamp := fmt.Sprint(f.Path, e.Size, e.Modified)
-				if f.Image = d.images[stamp]; f.Image == "" {
-					data, _ := store.Read(ctx, d.target.Store(), run.Folder(d.plan.ID).Key(folder)+"/"+string(e.Path)) // a running job may have removed it
-					f.Image = "data:image/" + kind + ";base64," + base64.StdEncoding.EncodeToString(data)
-				}
-				images[stamp], room = f.Image, room-e.Size
-			}
-			if len(d.last.Files) < listedFiles || f.Image != "" {
-				d.last.Files = append(d.last.Files, f)
-			} else {
-				d.last.MoreFiles++
-			}
-		}
-	}
-	d.images = images
-	return nil
 }

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -9,8 +8,6 @@ import (
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/index"
-	"github.com/sortie/sortie/internal/input"
-	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/remote"
 	"github.com/sortie/sortie/internal/run"
@@ -50,7 +47,7 @@ func (c *Client) stageAndSubmit(ctx context.Context, checked *Checked) (index.En
 		submission.Packs, stage = draft.Packs, func() error { return nil }
 	} else if checked.earlier != nil {
 		stage = func() (err error) {
-			submission.InheritFrom, err = c.carryOver(ctx, checked)
+			submission.Inherit, err = c.carryOver(ctx, checked)
 			return err
 		}
 	}
@@ -140,48 +137,4 @@ func (c *Client) adopt(checked *Checked, uploaded snapshot.Uploaded) {
 	s := uploaded.Snapshot
 	checked.Plan.Snapshot = s
 	c.report.Say("snapshot of %s, %s; sent %s", text.Count(s.Files, "file"), units.Size(s.Bytes), units.Size(uploaded.Sent))
-}
-
-// carryOver brings an earlier run's code, and its files if they are wanted, to
-// the new run's store. It returns the key below which those files lie.
-func (c *Client) carryOver(ctx context.Context, checked *Checked) (inheritFrom string, err error) {
-	p, from := checked.Plan, run.Folder(checked.earlier.Run.ID)
-	source, err := c.reach(c.whereIs(*checked.earlier))
-	if err != nil {
-		return "", err
-	}
-	if source != checked.target {
-		c.report.Say("copying the code of run %s from %s", from, checked.earlier.Where.Name)
-		err = snapshot.Copy(ctx, checked.target.Store(), checked.Report.Packs, source.Store(), p.Snapshot)
-		for _, tree := range p.Trees() {
-			err = cmp.Or(err, input.Copy(ctx, checked.target.Cache(), source.Cache(), tree))
-		}
-	}
-	switch {
-	case err != nil || !p.Inherits:
-		return "", err
-	case source == checked.target:
-		return from.Root(), nil
-	}
-	files, err := source.Files(ctx, string(from))
-	if err != nil {
-		return "", err
-	}
-	count, bytes := totals(files.Folders)
-	c.report.Say("copying its %s, %s", text.Count(count, "file"), units.Size(bytes))
-	inheritFrom = run.Folder(p.ID).Inherited()
-	for name, listing := range files.Folders {
-		if err := mirror.Copy(ctx, checked.target.Store(), inheritFrom+"/"+name, source.Store(), from.Key(name), listing); err != nil {
-			return "", err
-		}
-	}
-	return inheritFrom, nil
-}
-
-func totals(folders map[string]mirror.Listing) (files int, bytes int64) {
-	for _, listing := range folders {
-		n, size := listing.Totals()
-		files, bytes = files+n, bytes+size
-	}
-	return files, bytes
 }

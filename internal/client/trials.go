@@ -3,12 +3,14 @@ package client
 import (
 	"context"
 	"errors"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/text"
@@ -18,19 +20,29 @@ import (
 type Wanted struct {
 	// Dir, if set, takes the place of sortie-runs/<id>.
 	Dir string
-	// Limit, unless it is 0, is the most to collect at all.
+	// Limit, unless it is 0, is the most to collect. If there is more, the logs and the smallest files come first.
 	Limit int64
 	// Trials picks from a sweep: best, all, or numbers with commas between them.
 	Trials string
 }
 
-// Collect copies a run's files home. It skips what is already there.
-func (c *Client) Collect(ctx context.Context, e index.Entry, view run.View, w Wanted) (Collected, error) {
-	if view.Sweep == nil && w.Trials != "" {
-		return Collected{}, problem.Errorf("bad-value", "run %s is not a sweep", view.ID).WithFix("leave --trials out")
-	} else if view.Sweep == nil {
-		return c.collectRun(ctx, e, view, w.Dir, w.Limit)
+// Collect copies a run's files home. It skips what is already there, and keeps what the user has edited.
+func (c *Client) Collect(ctx context.Context, e index.Entry, view run.View, w Wanted) (done Collected, err error) {
+	switch {
+	case view.Sweep != nil:
+		done, err = c.collectTrials(ctx, e, view, w)
+	case w.Trials != "":
+		err = problem.Errorf("bad-value", "run %s is not a sweep", view.ID).WithFix("leave --trials out")
+	default:
+		done, err = c.collectRun(ctx, e, view, w.Dir, w.Limit)
 	}
+	if err == nil && done.complete && done.Files > 0 {
+		c.markCollected(ctx, e)
+	}
+	return done, err
+}
+
+func (c *Client) collectTrials(ctx context.Context, e index.Entry, view run.View, w Wanted) (Collected, error) {
 	numbers, err := pickTrials(view, w.Trials)
 	if err != nil {
 		return Collected{}, err
@@ -40,19 +52,24 @@ func (c *Client) Collect(ctx context.Context, e index.Entry, view run.View, w Wa
 		entries = append(entries, e.Trial(n))
 	}
 	views, err := c.Watch(ctx, entries, Watcher{})
-	root, openErr := openCollectDir(w.Dir, view.ID)
+	root, openErr := openCollectDir(w.Dir, view)
 	if err := errors.Join(err, openErr); err != nil {
 		return Collected{}, err
 	}
 	defer root.Close()
-	if err := c.claimFolder(root, view, nil); err != nil {
+	if err := root.claim(view, mirror.Listing{}); err != nil {
 		return Collected{}, err
 	}
-	all := Collected{ID: view.ID, Dir: root.Name(), Trials: numbers}
+	all := Collected{ID: view.ID, Dir: root.Name(), Trials: numbers, complete: view.State.Final()}
 	for i, trial := range entries {
 		done, err := c.collectRun(ctx, trial, views[trial.Run.ID], filepath.Join(root.Name(), "trials", strconv.Itoa(numbers[i])), min(w.Limit, max(1, w.Limit-all.Bytes)))
-		if all.Files, all.Bytes = all.Files+done.Files, all.Bytes+done.Bytes; err != nil || done.Dir == "" {
-			all.Dir = ""
+		all.Files, all.Bytes = all.Files+done.Files, all.Bytes+done.Bytes
+		all.LeftFiles, all.LeftBytes = all.LeftFiles+done.LeftFiles, all.LeftBytes+done.LeftBytes
+		all.complete = all.complete && done.complete
+		for _, folder := range done.Outside {
+			all.Outside = append(all.Outside, path.Join("trials", strconv.Itoa(numbers[i]), folder))
+		}
+		if err != nil {
 			return all, err
 		}
 	}

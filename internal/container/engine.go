@@ -98,12 +98,8 @@ func (e Engine) Command(b Box, argv ...string) (*exec.Cmd, error) {
 		return nil, err
 	}
 	mounts := append([]plan.Mount{{Inside: "/tmp", Host: tmp}, {Inside: "/var/tmp", Host: tmp}, {Inside: Home, Host: home}}, b.Mounts...)
-	for _, m := range b.Mounts { // Apptainer makes no mount point inside another mount
-		if rel, below := strings.CutPrefix(m.Inside, "/tmp/"); below {
-			if info, err := os.Stat(m.Host); err == nil && info.IsDir() {
-				_ = os.MkdirAll(filepath.Join(tmp, rel), 0o700) // if it cannot be made, the engine says so
-			}
-		}
+	for _, m := range b.Mounts {
+		makeMountPoint(m, tmp)
 	}
 
 	var args []string
@@ -137,6 +133,23 @@ func (e Engine) Command(b Box, argv ...string) (*exec.Cmd, error) {
 	}
 	args = append(append(args, mountFlags(mounts, false)...), b.Image)
 	return e.command(append(args, argv[1:]...)...), nil
+}
+
+// makeMountPoint makes the place for a mount that lies in the container's /tmp, since Apptainer makes
+// none inside another mount. If it cannot be made, the engine says so.
+func makeMountPoint(m plan.Mount, tmp string) {
+	below, isBelow := strings.CutPrefix(strings.TrimPrefix(m.Inside, "/var"), "/tmp/")
+	info, err := os.Stat(m.Host)
+	if !isBelow || err != nil {
+		return
+	}
+	point := filepath.Join(tmp, below)
+	if info.IsDir() {
+		_ = os.MkdirAll(point, 0o700)
+		return
+	}
+	_ = os.MkdirAll(filepath.Dir(point), 0o700)
+	_ = os.WriteFile(point, nil, 0o600)
 }
 
 // mountFlags uses --mount, whose fields can be quoted. Older Singularity has only --bind, so that serves where it can.

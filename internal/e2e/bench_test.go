@@ -113,8 +113,15 @@ func BenchmarkCheckpointInABucket(b *testing.B) {
 		timed(b, "sh", "-ec", `cd "$0"/work; cksum model | cmp - sum; rm model`, home)
 		return took
 	}, func() time.Duration {
+		// The model is the one large value of the run.
+		var object string
+		for name, content := range u.cloud.Objects(u.root + "/runs/" + id) {
+			if len(content) == 1<<30 {
+				object = strings.TrimPrefix(name, ownBucket+"/")
+			}
+		}
 		took := timed(b, "curl", "-fsSo", home+"/peer", "-H", "Authorization: Bearer "+standin.User,
-			u.cloud.URL+"/storage/v1/b/"+ownBucket+"/o/"+url.PathEscape("sortie/runs/"+id+"/work/model")+"?alt=media")
+			u.cloud.URL+"/storage/v1/b/"+ownBucket+"/o/"+url.PathEscape(object)+"?alt=media")
 		u.ok("rm", id)
 		testenv.Must(b, os.RemoveAll(home))
 		return took

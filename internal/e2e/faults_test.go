@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -173,15 +172,13 @@ func TestScancelTakesTheSecretsAlong(t *testing.T) {
 func TestKilledNodeLeavesItsFinishedFiles(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, "slurm")
-	id := u.submit("--num-nodes", "2", "--", "echo model >file; [ $SORTIE_NODE_RANK = 1 ] || sleep 600")
+	id := u.submit("--num-nodes", "2", "--", "[ $SORTIE_NODE_RANK = 1 ] || exec sleep 600; echo model >file")
 	u.eventually("one process has finished", func() bool { return u.status().Roles[0].Succeeded == 1 })
 	u.kill(id, syscall.SIGKILL, "runner node --node 1")
 	u.try("wait")
-	left := regexp.MustCompile(`is left in (\S+) on (\w+)`).FindStringSubmatch(fmt.Sprint(u.ended("failed node-lost").Warnings))
-	if left == nil {
-		t.Fatal(u.ok("status"))
-	}
-	equal(t, "what is left", u.admin(left[2], "cat "+left[1]+"/work/file"), "model")
+	u.ended("failed node-lost")
+	u.ok("collect")
+	equal(t, "its file", u.collected("work/file"), "model\n")
 }
 
 func TestFinishedFilesOutlastTheWholeRunner(t *testing.T) {
@@ -193,12 +190,15 @@ func TestFinishedFilesOutlastTheWholeRunner(t *testing.T) {
 	u.eventually("one process has finished", func() bool { return u.status().Roles[0].Succeeded == 1 })
 	u.kill(id, syscall.SIGSTOP) // so that none can clear up after another
 	u.kill(id, syscall.SIGKILL)
-	said := u.try("wait")
-	left := regexp.MustCompile(`is left in (\S+) on`).FindStringSubmatch(said.stderr.String())
-	if left == nil {
-		t.Fatal(said)
-	}
-	equal(t, "what is left", mustTool(t, "", nil, "sh", "-c", "cat "+left[1]+"/work/file"), "model\n")
+	u.try("wait")
+	u.ok("collect")
+	equal(t, "its file", u.collected("work/file"), "model\n")
+
+	// Nobody lived to remove the unchanged code.
+	work := u.root + "/runs/" + id + "/job/files/work"
+	equal(t, "what is left", fmt.Sprint(files(t, work)), "[file sortie.yaml]")
+	u.ok("gc", "--on", "there", "--older-than", "0s")
+	equal(t, "what is left after gc", fmt.Sprint(files(t, work)), "[file]")
 }
 
 // These take turns on one cluster, and each leaves it as it found it.
@@ -263,14 +263,11 @@ func (u *user) smallDisk(node, folder, options string) {
 func nodeIsFull(t *testing.T, r *rig.Rig) {
 	u := newUserOf(t, r, "slurm", "--sbatch-option=--nodelist=c1")
 	u.smallDisk("c1", "/tmp", "size=1m")
-	s := u.try("run", "--", "echo model >file; cat /dev/zero >fill || seq 50000; exit 3").exits(3)
+	s := u.try("run", "--", "echo model >file; cat /dev/zero >$SORTIE_SCRATCH/fill || seq 50000; exit 3").exits(3)
 	s.says("No space left on device")
 	equal(t, "lines in the log", strings.Count(s.out(), "\n"), 50001)
 	equal(t, "the file", u.collected("work/file"), "model\n")
 
-	u.write(map[string]string{"big": strings.Repeat("x", 2<<20)})
-	u.try("run", "--", "true").exits(125).says("no space left")
-	u.ended("failed setup-failed")
 	equal(t, "what is left on the node", u.admin("c1", "ls -A /tmp"), "")
 }
 
@@ -285,16 +282,14 @@ func storeIsFull(t *testing.T, r *rig.Rig) {
 
 	// It fills up while the job runs, and nothing more can be written there, the result included.
 	wait, proceed := u.gate("proceed")
-	s := u.start("run", "--", "echo up; "+wait+"; echo model >file").awaits("up\n")
+	s := u.start("run", "--", "echo model >file; echo up; "+wait+"; echo next >more").awaits("up\n")
 	u.ok("rm", "old")
 	u.admin("login", "cd "+root+"; cat /dev/zero >fill || true; for i in $(seq 200); do touch fill$i 2>/dev/null || break; done")
 	proceed()
-	s.wait().exits(125).says("no space left")
-	left := regexp.MustCompile(`left in (\S+) on login`).FindStringSubmatch(u.ended("failed exited").Message)
-	if left == nil {
-		t.Fatal(u.ok("status"))
+	if s.wait().code == 0 {
+		t.Fatal(s)
 	}
-	equal(t, "what is left", u.admin("login", "cat "+left[1]+"/work/file"), "model")
+	equal(t, "what it had written", u.collected("work/file"), "model\n")
 
 	u.admin("login", "cd "+root+"; rmdir sweeps || true; for i in $(seq 200); do touch more$i 2>/dev/null || break; done")
 	u.try("run", "--", "true").exits(125).says("no space left")

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -243,14 +242,8 @@ func (p *pass) judge(submit *session, earlier int) {
 	}
 	p.leavesNoSecret()
 
-	// A folder may stay on a node only if the user is told of it.
-	var kept []string
-	left, _ := filepath.Glob(p.own + "/tmp/*")
-	for _, folder := range left {
-		pattern := regexp.MustCompile(`\.\d\.unsaved$`).ReplaceAllString(folder, "*")
-		if kept = append(kept, files(t, folder)...); !strings.Contains(said, pattern) {
-			wrong("%s is left", folder)
-		}
+	if left, _ := filepath.Glob(p.own + "/tmp/*"); left != nil {
+		wrong("%s is left", left[0])
 	}
 	if len(began) == 0 {
 		if v.State == run.Succeeded {
@@ -270,7 +263,7 @@ func (p *pass) judge(submit *session, earlier int) {
 	for _, r := range listed[1:] {
 		checkpoints = append(checkpoints, r.ID+".1.ckpt")
 	}
-	for n, attempt := range record.Attempts {
+	for n := range record.Attempts {
 		me := fmt.Sprint(id, ".", n+1)
 		starts := slices.DeleteFunc(slices.Clone(began), func(line string) bool { return !strings.HasPrefix(line, me+" ") })
 		if len(starts) > 1 {
@@ -285,14 +278,12 @@ func (p *pass) judge(submit *session, earlier int) {
 		if saved {
 			checkpoints = append(checkpoints, me+".ckpt")
 		}
-		// A node that dies before its job has ended takes the job along, however little that had left to do.
-		cutShort := by(fmt.Sprint("node ", n+1))(p.call) && strings.HasPrefix(string(p.kind), "crash") && attempt.Last(run.Exited) == nil
 		isWhole := saved && has("outputs/"+me+".model", me) && has(fmt.Sprintf("logs/main.0.attempt%d.log", n+1), me)
 		switch {
 		case v.State == run.Succeeded && n+1 == len(record.Attempts) && !isWhole:
 			wrong("its files are not all there: %q", files(t, p.own+"/collected"))
 		case !slices.Contains(finished, me):
-		case !has("outputs/"+me+".model", me), !saved && !cutShort && !slices.Contains(kept, "work/"+me+".ckpt"):
+		case !has("outputs/"+me+".model", me), !saved:
 			wrong("attempt %d finished, and its files are lost", n+1)
 		}
 	}
@@ -323,7 +314,7 @@ func TestInjectedFaults(t *testing.T) {
 			from := newPass(t, nil)
 			from.job("{run: exec sh job.sh, secrets: [TOKEN], envs: {ATTEMPTS: 2}, retries: 1, resume: true}")
 			injectEverywhere(t, from, func(call string) bool {
-				return by("node 2")(call) || strings.Contains(call, "/attempts/2/") || strings.Contains(call, "/work") || strings.Contains(call, "/events/")
+				return by("node 2")(call) || strings.Contains(call, "/attempts/2/") || strings.Contains(call, "/given.json") || strings.Contains(call, "/events/")
 			}, submits(0, "run", "-d"))
 		},
 		"rerun --resume": func(t *testing.T) {
@@ -384,7 +375,7 @@ func injectIntoGC(t *testing.T) {
 	}
 	submit("removed", from.faulty)
 	submit("ended", from.sound)
-	from.sound("rm", "removed")
+	from.sound("rm", "--force", "removed")
 	// This one is stopped just short of its builder, so only its plan says what it needs.
 	calls := from.lines(fault.Calls)
 	from.call, from.kind = calls[slices.IndexFunc(calls, func(call string) bool { return strings.Contains(call, "Put") && strings.Contains(call, "/request") })], fault.CrashBefore

@@ -115,17 +115,6 @@ func TestKillingPartsOfARun(t *testing.T) {
 	}
 }
 
-func TestFinishedWorkIsNamedThoughItsNodeDiedBeforeSayingSo(t *testing.T) {
-	everywhere(t, func(_ *testing.T, u *user) {
-		id := u.submit("--", "touch ../finished; echo up; sleep 600") // the mark that a node makes ahead of its report
-		u.awaitLog("up", 1)
-		u.kill(id, syscall.SIGKILL, "runner node")
-		u.try("wait")
-		u.ended("failed node-lost")
-		u.ok("status").says("what node 0 of main had not saved is left in", "sortie-"+id+"-0*")
-	}, "ssh", "slurm")
-}
-
 func TestKilledActorIsRestarted(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
 		u.job(survivor + "on_failure: restart")

@@ -29,6 +29,7 @@ func TestRolesSeeTheSameVariablesEverywhere(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
 		u.job(`
 envs: {WHO: anyone}
+workspace: per-node
 run: |
   echo $WHO $SORTIE_ROLE $SORTIE_INDEX/$SORTIE_COUNT node $SORTIE_NODE_RANK/$SORTIE_NUM_NODES $(wc -l <<<"$SORTIE_NODE_IPS") $SORTIE_DATA_FEED_COUNT
   echo $SORTIE_LEARNER_ADDR $SORTIE_DATA_FEED_ADDR > "$SORTIE_OUTPUT/$SORTIE_ROLE$SORTIE_INDEX"

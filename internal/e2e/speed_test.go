@@ -181,6 +181,44 @@ func BenchmarkFirstLine(b *testing.B) {
 	})
 }
 
+// BenchmarkFirstLineBesideFormatOne compares working in the run's folder with the release that worked on the node's own disk.
+// With TEST_SLOW_DIR, this build's root is in that folder, which may be on a slow filesystem.
+func BenchmarkFirstLineBesideFormatOne(b *testing.B) {
+	old := buildRelease(b, formatOne)
+	for _, size := range []int{200, treeFiles} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			u, before := newUser(b, "local"), newUser(b, "local")
+			if slow := os.Getenv("TEST_SLOW_DIR"); slow != "" {
+				u.root = filepath.Join(slow, fmt.Sprint("root-", size))
+				u.addTarget("there")
+			}
+			writeTree(b, u.dir, size)
+			before.dir = u.dir
+			round := func(u *user, program string) func() time.Duration {
+				return func() time.Duration {
+					cmd := u.command("run", "--no-collect", "--", "echo", "hello").cmd
+					cmd.Path = program
+					return firstLine(b, cmd, "hello")
+				}
+			}
+			own, peer := round(u, quickBinary()), round(before, old)
+			own()
+			peer()
+			versus(b, 1.2, own, peer)
+			b.ReportMetric(float64(entriesBelow(b, u.root+"/runs/"+u.status().ID)), "entries-left")
+		})
+	}
+}
+
+// entriesBelow counts the files and folders below a folder.
+func entriesBelow(t testing.TB, folder string) (count int) {
+	testenv.Must(t, filepath.WalkDir(folder, func(_ string, _ fs.DirEntry, err error) error {
+		count++
+		return err
+	}))
+	return count
+}
+
 // BenchmarkUnpack does what a node does with a snapshot, in this process.
 func BenchmarkUnpack(b *testing.B) {
 	u := newUser(b, "local")

@@ -260,7 +260,11 @@ run: |
 		for _, step := range u.status().Timeline {
 			steps = append(steps, strings.Fields(step.Name)[0])
 		}
-		equal(t, "the timeline", strings.Join(slices.Compact(steps), " "), "submitted queued unpack target setup: run save")
+		want := "submitted queued unpack target setup: run"
+		if u.isInCloud() {
+			want += " save"
+		}
+		equal(t, "the timeline", strings.Join(slices.Compact(steps), " "), want)
 	}, append(kinds, "login/slurm")...)
 }
 
@@ -347,24 +351,48 @@ func TestRemoveAndSweep(t *testing.T) {
 	})
 }
 
-func TestFilesAreMirroredWhileTheJobRuns(t *testing.T) {
+func TestRunningJobsFilesComeHome(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
-		u.job("limits: {mirror_interval: 1s, mirror_files: 1}\nrun: echo old > a; sleep 1; echo newest > ckpt; sleep 600")
+		wait, proceed := u.gate("proceed")
+		u.job("limits: {mirror_interval: 3s}\nrun: echo 1 > best-1.pt; while sleep 0.2; do echo x >> busy; done & " + wait + "; mv best-1.pt best-2.pt")
 		id := u.submit()
-		u.eventually("the checkpoint is home", func() bool {
-			_, err := os.Stat(filepath.Join(u.dir, strings.TrimSpace(u.ok("collect").out()), "work/ckpt"))
-			return err == nil
-		})
-		u.eventually("status names the cap", func() bool { return strings.Contains(u.ok("status").stderr.String(), "limits.mirror_files") })
-		u.ok("cancel", id)
-		u.ok("collect")
-		equal(t, "what was over the cap", u.collected("work/a"), "old\n")
+		atHome := func() string {
+			names, _ := filepath.Glob(filepath.Join(u.dir, strings.TrimSpace(u.ok("collect", id).out()), "work", "*"))
+			for i, name := range names {
+				names[i] = filepath.Base(name)
+			}
+			return fmt.Sprint(names)
+		}
+		u.eventually("the checkpoint and the file that never settles are home", func() bool { return atHome() == "[best-1.pt busy]" })
+		proceed()
+		u.ok("wait")
+		equal(t, "what is at home at the end", atHome(), "[best-2.pt busy]")
 	})
 }
 
-func TestUnsavedFilesFailTheRun(t *testing.T) {
-	everywhere(t, func(_ *testing.T, u *user) {
-		u.try("run", "--", "echo secret > unreadable; chmod 0 unreadable; echo fine > other").exits(125).says("could not save unreadable", map[bool]string{false: "left in"}[u.isInCloud()])
-		u.ended("failed exited")
-	}, "ssh", "slurm", "gce") // elsewhere the job may be root, who can read anything
+func TestCapOnSavingLosesNothing(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "vertex")
+	u.job("limits: {mirror_interval: 1s, mirror_files: 1}\nrun: echo old > a; sleep 0.1; echo newest > ckpt; sleep 600")
+	id := u.submit()
+	u.eventually("status names the cap", func() bool { return strings.Contains(u.ok("status").stderr.String(), "limits.mirror_files") })
+	u.ok("cancel", id)
+	u.ok("collect")
+	equal(t, "what was over the cap", u.collected("work/a"), "old\n")
+}
+
+// Elsewhere the job may be root, who can read anything.
+func TestUnreadableFileIsNamedAndCostsNoOther(t *testing.T) {
+	everywhere(t, func(t *testing.T, u *user) {
+		s := u.try("run", "--", "echo secret > unreadable; chmod 0 unreadable; echo fine > other").exits(125)
+		equal(t, "the other file", u.collected("work/other"), "fine\n")
+		if u.isInCloud() {
+			s.says("could not save work/unreadable")
+			u.ended("failed exited")
+			return
+		}
+		// It is still in the run's folder, and only its way home is barred.
+		s.says("could not copy work/unreadable")
+		u.try("rm", "latest").exits(1).says("never collected")
+	}, "ssh", "slurm", "gce")
 }

@@ -105,6 +105,9 @@ func (c *conversion) readReplicas(in *value, isTuned bool) (hasTPU bool) {
 		cmp.Or(in.get("workerType"), tier).drop("a TPU is now a machine of its own, so the master runs on it and finds it as \"local\"")
 	}
 	alone := pools[1].count+pools[2].count+pools[3].count == 0
+	if steps, _ := c.job.find("setup").([]string); !alone {
+		c.keepNodesApart(steps, "")
+	}
 
 	master := in.get("masterConfig")
 	command := c.replicaCommand(in, master, isTuned)

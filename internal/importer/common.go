@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -71,6 +72,22 @@ func (c *conversion) addInput(mount *value, from string) {
 	default:
 		inputs.set(name, from)
 		c.lose(mount.line, "the path %s: the job finds %s, read-only, at $%s instead", mount.key, from, plan.InputVariable(name))
+	}
+}
+
+var (
+	// leavesFolderAlone matches the setup commands that make no files beside the code.
+	leavesFolderAlone = text.Pattern(`^(sudo )?((uv |python3? -m )?pip3? (un)?install|(conda|mamba|micromamba) (install|activate)|apt(-get)?|export|source|set|echo|nvidia-smi)\b[^;&|>]*$`)
+	fetchesFiles      = text.Pattern(`\b(git clone|wget|curl|unzip)\b`)
+)
+
+// keepNodesApart gives each node a folder of its own, as its machine's disk was, if they would make the same files.
+// Otherwise they share one, in which every rank finds the checkpoints of the others.
+func (c *conversion) keepNodesApart(setup []string, run string) {
+	commands := text.CommandLines(strings.ReplaceAll(strings.Join(setup, "\n"), "\\\n", ""))
+	makesFiles := slices.ContainsFunc(commands, func(command string) bool { return !leavesFolderAlone().MatchString(command) })
+	if makesFiles || fetchesFiles().MatchString(run) {
+		c.job.set("workspace", plan.PerNode)
 	}
 }
 

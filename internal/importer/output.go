@@ -25,7 +25,7 @@ type entry struct {
 	dropped bool
 }
 
-var keyOrder = strings.Fields(`name workdir primary task_type framework num_nodes procs_per_node resume resources image mounts
+var keyOrder = strings.Fields(`name workdir primary task_type framework num_nodes procs_per_node workspace resume resources image mounts
 	environment inputs envs secrets setup run roles sweep cpus memory accelerators instance_type`)
 
 // put sets a key, even to nothing.

@@ -37,6 +37,7 @@ func (c *conversion) fromRay(root *value) {
 	}
 	common = append(common, raySteps(root.get("setup_commands"))...)
 	roles := c.job.at("roles")
+	var allSteps []string
 	add := func(side string, nodeType, config *value) *mapping {
 		name := side
 		if nodeType != nil {
@@ -46,6 +47,7 @@ func (c *conversion) fromRay(root *value) {
 		steps := slices.Concat(common, raySteps(cmp.Or(nodeType.get(side+"_setup_commands"), root.get(side+"_setup_commands"))))
 		image := cmp.Or(nodeType.get("docker", side+"_image"), docker.get(side+"_image")).text()
 		role.set("setup", steps)
+		allSteps = append(allSteps, steps...)
 		role.set("image", image)
 		if image == "" && c.job.find("image") == nil && !strings.Contains(strings.Join(steps, " "), "ray") {
 			c.note("every node needs Ray: add `pip install \"ray[default]\"` to `setup` where the machine lacks it")
@@ -90,6 +92,9 @@ func (c *conversion) fromRay(root *value) {
 		addWorkers(root, nil, root.get("worker_nodes"))
 	} else if total < limit {
 		root.get("max_workers").drop(fmt.Sprintf("there is no autoscaling, and the job has %s", text.Count(total, "worker")))
+	}
+	if total > 0 {
+		c.keepNodesApart(allSteps, "")
 	}
 }
 

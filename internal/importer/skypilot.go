@@ -60,6 +60,9 @@ func (c *conversion) fromSkyPilot(root *value) {
 	gpus := c.readSkyResources(root.get("resources"))
 	c.job.set("setup", c.skyScript(root.get("setup"), gpus))
 	c.setRun(c.commandOr(c.skyScript(root.get("run"), gpus)))
+	if root.get("num_nodes").count(1) > 1 {
+		c.keepNodesApart(root.get("setup").literals(), strings.Join(root.get("run").literals(), "\n"))
+	}
 }
 
 // readSkyResources returns the number of GPUs on each node.

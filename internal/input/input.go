@@ -108,15 +108,6 @@ func Assemble(ctx context.Context, s dir.Store, tree, into string) error {
 	return err
 }
 
-// IsIntact reports whether each file of an assembled tree still has its size.
-func IsIntact(ctx context.Context, s store.Store, tree, folder string) bool {
-	m, err := ReadManifest(ctx, s, tree)
-	return err == nil && !slices.ContainsFunc(m.Entries, func(e Entry) bool {
-		info, err := os.Lstat(filepath.Join(folder, string(e.Path)))
-		return err != nil || info.Mode().IsRegular() && info.Size() != e.Size
-	})
-}
-
 // place links a file into the tree. It copies one that is executable, since links
 // share their mode, and any that the filesystem will not link.
 func place(s dir.Store, e Entry, root *os.Root) error {
@@ -125,6 +116,9 @@ func place(s dir.Store, e Entry, root *os.Root) error {
 		if err := join(s, e.Chunks, blob); err != nil {
 			return err
 		}
+	}
+	if err := verifyBlob(s, e); err != nil {
+		return err
 	}
 	perm, name := fs.FileMode(0o555), string(e.Path)
 	if e.Kind != snapshot.Executable {

@@ -21,7 +21,7 @@ import (
 var insights = map[string]func(Case, *diagnose.Diagnosis){
 	"host-oom": memory, "cuda-oom": gpuMemory, "gpu-not-visible": noGPU, "bad-arguments": emptyVariable,
 	"file-not-found": missingFile, "python-module-missing": missingModule, "r-package-missing": missingRPackage,
-	"no-display": graphics, "opengl-unavailable": graphics,
+	"no-display": graphics, "opengl-unavailable": graphics, "permission-denied": readOnlyInput,
 }
 
 func memory(c Case, d *diagnose.Diagnosis) {
@@ -97,8 +97,8 @@ func emptyVariable(c Case, d *diagnose.Diagnosis) {
 	d.Fix = fmt.Sprintf("$%s %s in this job; give it a value under `envs`, or pass --env %[1]s=VALUE", use[1], state)
 }
 
-// inWorkspace matches the start of a path in a node's copy of the project.
-var inWorkspace = text.Pattern(`(/[\w.-]+)*/sortie-\w{12}(\.\d+)?-\d+/work/`)
+// inWorkspace matches the start of a path in a job's working folder, as it is now and as it was in format 1.
+var inWorkspace = text.Pattern(`(/[\w.-]+)*/(job(\.\d+)?/files|sortie-\w{12}(\.\d+)?-\d+)/work/`)
 
 // leftOut explains a file that the project has here, and that the run lacked.
 func (c Case) leftOut(name string, d *diagnose.Diagnosis) bool {

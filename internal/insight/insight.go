@@ -32,7 +32,8 @@ func (c Case) Explain(d diagnose.Diagnosis) diagnose.Diagnosis {
 	if add := insights[d.Cause]; add != nil {
 		add(c, &d)
 	}
-	for i := range d.Evidence { // the node's copy of the project is gone, and the user's own is at hand
+	c.weighRepeatedSetup(&d)
+	for i := range d.Evidence { // the run's copy of the project is gone, and the user's own is at hand
 		d.Evidence[i].Text = inWorkspace().ReplaceAllString(d.Evidence[i].Text, "")
 	}
 	if d.Kind == diagnose.Exception && c.Plan.Target.Kind == plan.Local {

@@ -1,146 +1,148 @@
-// Package mirror keeps a folder and a prefix in a store alike.
-//
-// A prefix holds the files under their own names. Beside it, <prefix>.json lists
-// them, along with the links and empty folders that a store cannot hold.
+// Package mirror lists the files of a folder, and writes listed files from a store into another.
 package mirror
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"io/fs"
-	"os"
+	"iter"
+	"maps"
 	"path"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/atomicfile"
-	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/text"
 )
 
-// An Entry is a file, a link or an empty folder.
+// An Entry is a file, a link or a folder.
 type Entry struct {
-	Path       text.Raw  `json:"path"`
-	Size       int64     `json:"size,omitempty"`
-	Modified   time.Time `json:"modified,omitzero"`
-	Executable bool      `json:"executable,omitempty"`
-	Link       text.Raw  `json:"link,omitempty"`
-	IsDir      bool      `json:"dir,omitempty"`
-	// As, if set, is the path under which Pull writes it.
+	Path     text.Raw  `json:"path"`
+	Size     int64     `json:"size,omitempty"`
+	Modified time.Time `json:"modified,omitzero"`
+	// Changed is the inode's change time, which no program can set back.
+	Changed time.Time `json:"changed,omitzero"`
+	// Mode holds the permission bits.
+	Mode  fs.FileMode `json:"mode,omitempty"`
+	Link  text.Raw    `json:"link,omitempty"`
+	IsDir bool        `json:"dir,omitempty"`
+	// Hash is that of a file's content, if anyone has read it. See snapshot.HashContent.
+	Hash string `json:"hash,omitempty"`
+	Content
+	// Node is the number of the node that wrote it, if it was saved to a bucket.
+	Node int `json:"node,omitempty"`
+
+	// Inode tells a file that was rewritten from one that was replaced.
+	Inode uint64 `json:"-"`
+	// As, if set, is the path under which Pull writes the entry.
 	As string `json:"-"`
+}
+
+// Content says where a store holds a file's bytes.
+type Content struct {
+	Key text.Raw `json:"key,omitempty"`
+	// Packed is set if the value holds other files too. This one's bytes then start at Offset.
+	Packed bool  `json:"packed,omitempty"`
+	Offset int64 `json:"offset,omitempty"`
 }
 
 // Name is the path under which Pull writes the entry.
 func (e Entry) Name() string { return cmp.Or(e.As, string(e.Path)) }
 
-// IsFile reports whether the entry has content in the store.
+// IsFile reports whether the entry has content.
 func (e Entry) IsFile() bool { return !e.IsDir && e.Link == "" }
 
-// Same reports whether two entries describe the same state of one path.
+// IsExecutable reports whether the file's owner may run it.
+func (e Entry) IsExecutable() bool { return e.Mode&0o100 != 0 }
+
+// Same reports whether the filesystem says the same of two entries.
 func (e Entry) Same(other Entry) bool {
-	e.Modified, other.Modified = e.Modified.UTC(), other.Modified.UTC()
-	return e == other
+	return e.IsDir == other.IsDir && e.Link == other.Link && e.Size == other.Size && e.Mode == other.Mode &&
+		e.Modified.Equal(other.Modified) && e.Changed.Equal(other.Changed)
 }
 
-// A Listing says what a prefix holds. It is written after the files.
+// A Listing is entries in order of path.
 type Listing struct {
 	Entries []Entry `json:"entries"`
 }
 
-// Totals counts the files and their bytes.
+// ListingOf returns the listing of entries that are kept by path.
+func ListingOf(entries map[text.Raw]Entry) Listing {
+	return Listing{slices.SortedFunc(maps.Values(entries), comparePaths)}
+}
+
+func comparePaths(a, b Entry) int { return cmp.Compare(a.Path, b.Path) }
+
+// ByPath returns the entries by their paths.
+func (l Listing) ByPath() map[text.Raw]Entry {
+	entries := make(map[text.Raw]Entry, len(l.Entries))
+	for _, e := range l.Entries {
+		entries[e.Path] = e
+	}
+	return entries
+}
+
+// Where returns the entries for which keep is true.
+func (l Listing) Where(keep func(Entry) bool) Listing {
+	var kept Listing
+	for _, e := range l.Entries {
+		if keep(e) {
+			kept.Entries = append(kept.Entries, e)
+		}
+	}
+	return kept
+}
+
+// Totals counts the files and links, and their bytes.
 func (l Listing) Totals() (files int, bytes int64) {
 	for _, e := range l.Entries {
 		if !e.IsDir {
-			files, bytes = files+1, bytes+e.Size
+			files++
+			bytes += e.Size
 		}
 	}
 	return files, bytes
 }
 
-// ReadListing returns a prefix's listing, which is empty if none was written.
-func ReadListing(ctx context.Context, s store.Store, prefix string) (Listing, error) {
-	var l Listing
-	if err := store.GetJSON(ctx, s, prefix+".json", &l); !errors.Is(err, fs.ErrNotExist) {
-		return l, err
-	}
-	return l, nil
-}
-
-// WriteListing replaces a prefix's listing.
-func WriteListing(ctx context.Context, s store.Store, prefix string, l Listing) error {
-	return store.PutJSON(ctx, s, prefix+".json", l)
-}
-
-var caches = []string{"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints"}
-
-// IsCache reports whether the folder dir is a cache or a virtual environment,
-// which a job can make again and nobody wants at home.
-func IsCache(dir string) bool {
-	return slices.Contains(caches, filepath.Base(dir)) || IsVirtualEnv(dir)
-}
-
-// IsVirtualEnv reports whether the folder dir is a venv or a conda environment.
-func IsVirtualEnv(dir string) bool {
-	return slices.ContainsFunc([]string{"pyvenv.cfg", "conda-meta"}, func(marker string) bool {
-		_, err := os.Lstat(filepath.Join(dir, marker))
-		return err == nil
-	})
-}
-
-// Scan lists a folder, less the folders for which skip, if set, is true. With an
-// error it still returns all that could be read.
-func Scan(dir string, skip func(dir string) bool) (Listing, error) {
-	var l Listing
-	var errs []error
-	note := func(err error) {
-		if err != nil && !errors.Is(err, fs.ErrNotExist) { // a running job deletes files
-			errs = append(errs, err)
-		}
-	}
-	var visit func(rel string)
-	visit = func(rel string) {
-		children, err := os.ReadDir(filepath.Join(dir, rel))
-		note(err)
-		if err == nil && len(children) == 0 && rel != "" {
-			l.Entries = append(l.Entries, Entry{Path: text.Raw(rel), IsDir: true})
-		}
-		for _, child := range children {
-			name := path.Join(rel, child.Name())
-			switch file := filepath.Join(dir, name); {
-			case child.IsDir():
-				if skip == nil || !skip(file) {
-					visit(name)
-				}
-			case child.Type() == fs.ModeSymlink:
-				link, err := os.Readlink(file)
-				if note(err); err == nil {
-					l.Entries = append(l.Entries, Entry{Path: text.Raw(name), Link: text.Raw(portableLink(dir, file, link))})
-				}
-			case child.Type().IsRegular() && !atomicfile.IsTemp(child.Name()):
-				info, err := child.Info()
-				if note(err); err == nil {
-					l.Entries = append(l.Entries, fileEntry(name, info))
-				}
+// WithFolders adds the folders that hold entries and are not listed. Each gets the time of the newest thing in it.
+func (l Listing) WithFolders() Listing {
+	listed := l.ByPath()
+	added := map[text.Raw]Entry{}
+	for _, e := range l.Entries {
+		for parent := range Parents(e.Path) {
+			if _, ok := listed[parent]; ok {
+				continue
+			}
+			if folder, ok := added[parent]; !ok || e.Modified.After(folder.Modified) {
+				added[parent] = Entry{Path: parent, IsDir: true, Mode: fs.ModePerm, Modified: e.Modified, Changed: e.Changed}
 			}
 		}
 	}
-	visit("")
-	return l, errors.Join(errs...)
+	maps.Copy(listed, added)
+	return ListingOf(listed)
 }
 
-func fileEntry(name string, info fs.FileInfo) Entry {
-	return Entry{Path: text.Raw(name), Size: info.Size(), Modified: info.ModTime().UTC(), Executable: info.Mode()&0o100 != 0}
+// WithoutOrphans leaves out the entries that lie below a file or a link.
+func (l Listing) WithoutOrphans() Listing {
+	entries := l.ByPath()
+	return l.Where(func(e Entry) bool { return !IsBelowFile(e.Path, entries) })
 }
 
-// portableLink makes an absolute link into dir relative, so that it holds wherever dir is copied.
-func portableLink(dir, file, link string) string {
-	if strings.HasPrefix(link, dir+string(filepath.Separator)) {
-		if relative, err := filepath.Rel(filepath.Dir(file), link); err == nil {
-			return relative
+// IsBelowFile reports whether some folder of a path is listed as a file or a link.
+func IsBelowFile(name text.Raw, entries map[text.Raw]Entry) bool {
+	for parent := range Parents(name) {
+		if e, listed := entries[parent]; listed && !e.IsDir {
+			return true
 		}
 	}
-	return link
+	return false
+}
+
+// Parents yields the folders above a path, the nearest first.
+func Parents(name text.Raw) iter.Seq[text.Raw] {
+	return func(yield func(text.Raw) bool) {
+		for dir := path.Dir(string(name)); dir != "." && dir != "/"; dir = path.Dir(dir) {
+			if !yield(text.Raw(dir)) {
+				return
+			}
+		}
+	}
 }

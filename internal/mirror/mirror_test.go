@@ -3,165 +3,113 @@
 package mirror
 
 import (
-	"context"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/testenv"
+	"github.com/sortie/sortie/internal/text"
 )
 
-type fixture struct {
-	*testing.T
-	*Pusher
+func openRoot(t *testing.T, path string) *os.Root {
+	root, err := os.OpenRoot(path)
+	testenv.Must(t, err)
+	t.Cleanup(func() { _ = root.Close() })
+	return root
 }
 
-func newFixture(t *testing.T, s store.Store) fixture {
-	return fixture{t, NewPusher(s, testenv.Dir(t, nil), "work", Listing{}, Listing{})}
+func paths(l Listing) string {
+	var names []string
+	for _, e := range l.Entries {
+		names = append(names, string(e.Path))
+	}
+	return strings.Join(names, " ")
 }
 
-// settled writes files that stopped changing a while ago.
-func (f fixture) settled(files map[string]string) {
-	testenv.Write(f, f.dir, files)
-	for name := range files {
-		past := time.Now().Add(-time.Minute)
-		testenv.Must(f, os.Chtimes(filepath.Join(f.dir, name), past, past))
+func TestResultsInAnEnvironmentsFolderAreListed(t *testing.T) {
+	top := testenv.Dir(t, map[string]string{
+		"exp/pyvenv.cfg": "", "exp/bin/python": "", "exp/lib/python3.12/os.py": "", "exp/lib/mine.so": "", "exp/model.pt": "",
+		".venv/pyvenv.cfg": "", ".venv/bin/python": "", ".venv/lib/python3.12/os.py": "",
+		"conda/conda-meta/history": "", "conda/lib/libz.so": "", "conda/results/a": "",
+		"src/__pycache__/a.pyc": "", "plain/bin/tool": "",
+	})
+	testenv.Must(t, os.Mkdir(top+"/empty", 0o777))
+	l, err := Scan(top, IsDisposable)
+	testenv.Must(t, err)
+	if got, want := paths(l), "conda conda/results conda/results/a empty exp exp/lib exp/lib/mine.so exp/model.pt plain plain/bin plain/bin/tool"; got != want {
+		t.Errorf("it lists %s, want %s", got, want)
 	}
 }
 
-func (f fixture) remove(name string) { testenv.Must(f, os.RemoveAll(filepath.Join(f.dir, name))) }
-
-func (f fixture) periodic() { testenv.Must(f, f.Periodic(f.Context(), 1<<20, 100)) }
-
-// restores checks what a new attempt would get.
-func (f fixture) restores(want string) {
-	f.Helper()
-	listing, err := ReadListing(f.Context(), f.store, "work")
-	testenv.Must(f, err)
-	root, err := os.OpenRoot(f.TempDir())
-	testenv.Must(f, err)
-	defer root.Close()
-	testenv.Must(f, Pull(From(f.Context(), f.store, "work"), listing, root, io.Discard))
-	restored, _ := Scan(root.Name(), nil)
-	var got []string
-	for i, e := range restored.Entries {
-		data, _ := root.ReadFile(string(e.Path))
-		if got = append(got, string(e.Path)+"="+string(data)); !e.Same(listing.Entries[i]) {
-			f.Errorf("%+v is restored as %+v", listing.Entries[i], e)
+func TestPullKeepsWhatIsPrivatePrivate(t *testing.T) {
+	s, to := dir.Store(testenv.Dir(t, map[string]string{"k": "key"})), t.TempDir()
+	l := Listing{[]Entry{{Path: "keys", IsDir: true, Mode: 0o700}, {Path: "keys/id", Size: 3, Mode: 0o400, Content: Content{Key: "k"}}}}
+	testenv.Must(t, Pull(From(t.Context(), s), l, openRoot(t, to), io.Discard))
+	for name, want := range map[string]fs.FileMode{"keys": 0o700, "keys/id": 0o600} {
+		if info, err := os.Stat(filepath.Join(to, name)); err != nil || info.Mode().Perm() != want {
+			t.Errorf("%s is %v, want %v (%v)", name, info, want, err)
 		}
 	}
-	if strings.Join(got, " ") != want {
-		f.Errorf("restored %q, want %q", got, want)
+}
+
+func TestPullTakesFilesOutOfAPack(t *testing.T) {
+	s, to := dir.Store(testenv.Dir(t, map[string]string{"pack": "onestaletwo"})), t.TempDir()
+	packed := func(name text.Raw, offset, size int64) Entry {
+		return Entry{Path: name, Size: size, Content: Content{Key: "pack", Packed: true, Offset: offset}}
 	}
-}
-
-func TestOldCheckpointIsKeptUntilTheNewOneIsSaved(t *testing.T) {
-	f := newFixture(t, dir.Store(t.TempDir()))
-	f.settled(map[string]string{"ckpt1": "one"})
-	f.periodic()
-	f.remove("ckpt1")
-	testenv.Write(t, f.dir, map[string]string{"ckpt2": "tw"})
-	f.periodic()
-	f.restores("ckpt1=one")
-	f.settled(map[string]string{"ckpt2": "two"})
-	f.periodic()
-	f.restores("ckpt2=two")
-	if entries, _ := store.Entries(t.Context(), f.store, "work"); len(entries) != 1 {
-		t.Errorf("the store still has %v", entries)
+	l := Listing{[]Entry{packed("b", 8, 3), packed("a", 0, 3), packed("empty", 8, 0), packed("short", 11, 1)}}
+	err := Pull(From(t.Context(), s), l, openRoot(t, to), io.Discard)
+	if failure, ok := errors.AsType[*PullError](err); !ok || fmt.Sprint(failure.Names) != "[short]" {
+		t.Errorf("the error is %v", err)
 	}
-}
-
-// hooked is a store that calls before ahead of each Put of a file.
-type hooked struct {
-	dir.Store
-	before func(key string) error
-}
-
-func (h *hooked) Put(ctx context.Context, key string, body *io.SectionReader) error {
-	if h.before != nil && strings.HasPrefix(key, "work/") {
-		if err := h.before(key); err != nil {
-			return err
+	for name, want := range map[string]string{"a": "one", "b": "two", "empty": ""} {
+		if data, err := os.ReadFile(filepath.Join(to, name)); err != nil || string(data) != want {
+			t.Errorf("%s has %q (%v)", name, data, err)
 		}
 	}
-	return h.Store.Put(ctx, key, body)
 }
 
-func TestTornCopyNeverReplacesAWholeOne(t *testing.T) {
-	s := &hooked{Store: dir.Store(t.TempDir())}
-	f := newFixture(t, s)
-	f.settled(map[string]string{"ckpt": "one"})
-	f.periodic()
-	f.settled(map[string]string{"ckpt": "two"})
-	s.before = func(string) error { return os.WriteFile(filepath.Join(f.dir, "ckpt"), []byte("thr"), 0o600) }
-	f.periodic()
-	f.restores("ckpt=one")
-}
-
-func TestFinalSaveNamesWhatWasLostAndDropsNothing(t *testing.T) {
-	s := &hooked{Store: dir.Store(t.TempDir())}
-	f := newFixture(t, s)
-	f.settled(map[string]string{"ckpt1": "one"})
-	f.periodic()
-	f.remove("ckpt1")
-	f.settled(map[string]string{"ckpt2": "two", "log": "text"})
-	s.before = func(key string) error { return map[string]error{"work/ckpt2": errors.New("quota")}[key] }
-	if err := f.Final(t.Context()); err == nil || err.Error() != "could not save ckpt2: quota" {
-		t.Error(err)
+func TestOrderHoldsByBothTimes(t *testing.T) {
+	// The names run against the times, and one file was changed long after it was modified.
+	began := time.Now().Add(-time.Hour)
+	var l Listing
+	for i, name := range []text.Raw{"z/step", "z", "y/step", "y", "x.pt", "a.pt"} {
+		at := began.Add(time.Duration(i) * time.Minute)
+		l.Entries = append(l.Entries, Entry{Path: name, IsDir: len(name) == 1, Modified: at, Changed: at})
 	}
-	f.restores("ckpt1=one log=text")
-}
+	l.Entries[4].Changed = time.Now()
+	to := testenv.Dir(t, map[string]string{"z/step": "", "y/step": "", "x.pt": "", "a.pt": "", "code.py": ""})
+	testenv.Must(t, os.Chtimes(to+"/code.py", began.Add(-time.Hour), began.Add(-time.Hour)))
+	testenv.Must(t, Order(l, openRoot(t, to)))
 
-func TestListingThatFailedIsWrittenLater(t *testing.T) {
-	s := dir.Store(testenv.Dir(t, map[string]string{"work.json/in-the-way": ""}))
-	f := newFixture(t, s)
-	f.settled(map[string]string{"model": "one"})
-	if f.Periodic(t.Context(), 100, 100) == nil {
-		t.Fatal("the listing was written")
+	copied, err := Scan(to, nil)
+	testenv.Must(t, err)
+	for want, timeOf := range map[string]func(Entry) time.Time{
+		"code.py z/step z y/step y x.pt a.pt": func(e Entry) time.Time { return e.Modified },
+		"code.py z/step z y/step y a.pt x.pt": func(e Entry) time.Time { return e.Changed },
+	} {
+		sorted := slices.SortedFunc(slices.Values(copied.Entries), func(a, b Entry) int { return timeOf(a).Compare(timeOf(b)) })
+		distinct := slices.CompactFunc(sorted, func(a, b Entry) bool { return timeOf(a).Equal(timeOf(b)) })
+		if got := paths(Listing{distinct}); got != want {
+			t.Errorf("the order is %s, want %s", got, want)
+		}
 	}
-	testenv.Must(t, s.Delete(t.Context(), "work.json"))
-	testenv.Must(t, f.Final(t.Context()))
-	f.restores("model=one")
-}
-
-func TestFilesAndFoldersTakeEachOthersPlace(t *testing.T) {
-	f := newFixture(t, dir.Store(t.TempDir()))
-	f.settled(map[string]string{"a": "file", "b/deep/x": "1", "c/x": "1"})
-	f.periodic()
-	f.remove("c/x")
-	f.periodic()
-	f.remove("a")
-	f.remove("b")
-	f.remove("c")
-	f.settled(map[string]string{"a/x": "1", "b": "file", "c": "file"})
-	testenv.Must(t, f.Final(t.Context()))
-	f.restores("a/x=1 b=file c=file")
-}
-
-func TestDeletedWorkingFolderDropsNothing(t *testing.T) {
-	f := newFixture(t, dir.Store(t.TempDir()))
-	f.settled(map[string]string{"ckpt": "one"})
-	f.periodic()
-	f.remove("")
-	if f.Final(t.Context()) == nil {
-		t.Error("it passes for a save")
-	}
-	f.restores("ckpt=one")
 }
 
 func TestListingCannotWriteOutside(t *testing.T) {
 	outside := testenv.Dir(t, map[string]string{"inside/keep": ""})
 	testenv.Must(t, os.Symlink("..", filepath.Join(outside, "inside", "earlier")))
-	root, err := os.OpenRoot(filepath.Join(outside, "inside"))
-	testenv.Must(t, err)
-	defer root.Close()
 	source := Source{Open: func(Entry) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader("x")), nil }}
-	err = Pull(source, Listing{[]Entry{{Path: "../a"}, {Path: "earlier/b"}, {Path: "../c", IsDir: true}, {Path: "../d", Link: "x"}}}, root, io.Discard)
+	l := Listing{[]Entry{{Path: "../a"}, {Path: "earlier/b"}, {Path: "../c", IsDir: true}, {Path: "../d", Link: "x"}}}
+	err := Pull(source, l, openRoot(t, filepath.Join(outside, "inside")), io.Discard)
 	if entries, _ := os.ReadDir(outside); err == nil || len(entries) != 1 {
 		t.Errorf("%v; outside lie %v", err, entries)
 	}

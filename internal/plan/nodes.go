@@ -2,7 +2,10 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/sortie/sortie/internal/text"
 )
 
 // A Node is one node of one role.
@@ -26,6 +29,15 @@ func (p *Plan) Nodes() []Node {
 		}
 	}
 	return nodes
+}
+
+// RepeatsSetup reports whether an earlier node runs the same setup steps as this one, in the same folder.
+func (p *Plan) RepeatsSetup(n Node) bool {
+	steps := n.Role.Setup.Steps
+	return p.SharesFolder() && len(steps) > 0 &&
+		slices.ContainsFunc(p.Nodes()[:n.Number], func(earlier Node) bool {
+			return slices.ContainsFunc(earlier.Role.Setup.Steps, func(step text.Raw) bool { return slices.Contains(steps, step) })
+		})
 }
 
 // Procs is the number of processes on the node.

@@ -35,12 +35,36 @@ type Plan struct {
 	Sweep   *Sweep        `json:"sweep,omitempty"`
 	// Interactive is set if a user's shell takes the place of the processes.
 	Interactive bool `json:"interactive,omitempty"`
+	// Workspace is Shared or PerNode. It is empty in a plan of format 1, whose nodes each had a private copy.
+	Workspace string `json:"workspace,omitempty"`
 	// Packed asks for a plain Slurm job even if the roles' shapes differ.
 	Packed bool   `json:"packed,omitempty"`
 	Limits Limits `json:"limits"`
 	// RerunOf is the run that the code came from; with Inherits, so did the files.
 	RerunOf  string `json:"rerun_of,omitempty"`
 	Inherits bool   `json:"inherits,omitempty"`
+}
+
+// FormatVersion implements store.Versioned. It keeps a sortie that knows only format 1 from looking for the run's files in the wrong place.
+func (Plan) FormatVersion() int { return 2 }
+
+// The kinds of workspace.
+const (
+	// Shared gives all nodes one working folder.
+	Shared = "shared"
+	// PerNode gives each node a working folder of its own.
+	PerNode = "per-node"
+)
+
+// SharesFolder reports whether nodes see each other's files as they are written.
+func (p *Plan) SharesFolder() bool { return p.Workspace != PerNode && !p.Target.IsCloud() }
+
+// Folders is how many working folders the run has.
+func (p *Plan) Folders() int {
+	if p.Workspace == PerNode {
+		return len(p.Nodes())
+	}
+	return 1
 }
 
 // The kinds of target.
@@ -167,8 +191,10 @@ const DefaultMaxAttempts = 10
 
 // Limits are the runner's adjustable bounds.
 type Limits struct {
-	MirrorBytes    int64         `json:"mirror_bytes"`
-	MirrorFiles    int           `json:"mirror_files"`
+	// MirrorBytes and MirrorFiles, unless they are 0, bound what is saved to a bucket while the job runs.
+	MirrorBytes int64 `json:"mirror_cap_bytes,omitempty"`
+	MirrorFiles int   `json:"mirror_cap_files,omitempty"`
+	// MirrorInterval is how long a change may wait for the files around it to settle.
 	MirrorInterval time.Duration `json:"mirror_interval_ns"`
 	// Arrival is how long the leader waits for every node to appear.
 	Arrival time.Duration `json:"arrival_ns"`
@@ -179,10 +205,7 @@ type Limits struct {
 }
 
 // DefaultLimits holds the bounds of a job that sets none.
-var DefaultLimits = Limits{
-	MirrorBytes: 10 << 30, MirrorFiles: 10_000, MirrorInterval: time.Minute,
-	Arrival: 5 * time.Minute, Silence: 45 * time.Second,
-}
+var DefaultLimits = Limits{MirrorInterval: time.Minute, Arrival: 5 * time.Minute, Silence: 45 * time.Second}
 
 // A Snapshot names the frozen code of a run.
 type Snapshot struct {

@@ -45,8 +45,11 @@ func (p Param) Variable() string {
 	return "SORTIE_PARAM_" + notInName().ReplaceAllString(strings.ToUpper(p.Name), "_")
 }
 
-// Workers is how many trials may run at once; 1 for a plain run. Unless the
-// sweep says, only a scheduler's own limits hold back trials that need not learn from each other.
+// mostUnpacked bounds the files of code that a sweep's trials have unpacked at once, since sites limit a user's files.
+const mostUnpacked = 200_000 - 1
+
+// Workers is how many trials may run at once; 1 for a plain run. Unless the sweep says, only a
+// scheduler's own limits and mostUnpacked hold back trials that need not learn from each other.
 func (p *Plan) Workers() int {
 	switch s := p.Sweep; {
 	case s == nil:
@@ -54,7 +57,7 @@ func (p *Plan) Workers() int {
 	case s.Parallel > 0:
 		return min(s.Parallel, s.Trials)
 	case p.Target.Kind == Slurm && s.Method != Bayes && !s.EarlyStop:
-		return s.Trials
+		return min(s.Trials, max(1, mostUnpacked/max(1, p.Snapshot.Files*p.Folders())))
 	}
 	return 1
 }

@@ -88,6 +88,26 @@ func reviewFiles(tree *scan.Tree, c call, sure bool) problem.List {
 	return problem.List{fault}
 }
 
+// settingsName matches the files that a command is more likely to read than to write.
+var settingsName = text.Pattern(`(?i)\.(ya?ml|toml|ini|cfg|conf|gin|json)$|config`)
+
+// reviewArguments finds the settings that a call names, and that are ignored. A program often
+// goes on with its defaults when such a file is missing.
+func reviewArguments(tree *scan.Tree, c call) (problems problem.List) {
+	script, _ := scriptOf(c)
+	for _, w := range c.words {
+		name := path.Clean(w.text[strings.LastIndexByte(w.text, '=')+1:])
+		if !w.fixed || w.text == script || !settingsName().MatchString(name) || !filepath.IsLocal(name) || !tree.GitIgnores(name) {
+			continue
+		}
+		if info, err := os.Stat(filepath.Join(tree.Dir, filepath.FromSlash(name))); err == nil && info.Mode().IsRegular() && tree.LeftOut(name) != "" {
+			problems.Add(problem.Warnf("file-not-found", "%s is named in the command, and is not sent: %s", name, tree.LeftOut(name)).
+				WithFix("if the job reads it, add a line `!%s` to .sortieignore", name))
+		}
+	}
+	return problems
+}
+
 // reviewEnvironment checks that an environment's files are in the snapshot.
 func reviewEnvironment(tree *scan.Tree, e plan.Environment) (problems problem.List) {
 	for _, name := range e.Files() {

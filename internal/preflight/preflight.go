@@ -146,6 +146,7 @@ func (r role) reviewCalls(p *plan.Plan, tree *scan.Tree, found target.Probed) (p
 			sure := untouched && c.always
 			if tree != nil && !moved {
 				problems.Add(reviewFiles(tree, c, sure)...)
+				problems.Add(reviewArguments(tree, c)...)
 			}
 			if isRun && sure && !slices.Contains(s.sets, "PATH") && !slices.Contains(sets, c.name()+"()") {
 				problems.Add(reviewProgram(p, c.name(), found, r.Command.Script != "")...)

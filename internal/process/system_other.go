@@ -19,3 +19,7 @@ func currentFamily() family     { return wholeFamily() }
 func childless() bool           { return false }
 func bootID() string            { return "" } // start times are absolute here
 func interpreter(p info) string { return p.name }
+func commandLine(p info) string { return p.name }
+
+// OpenForWriting is empty: only Linux shows what other processes have open.
+func OpenForWriting() []string { return nil }

@@ -25,15 +25,23 @@ type Cursor struct {
 // To returns the folder of a slash-separated name, which it makes if need be,
 // and the name within it. The folder is open until the next call.
 func (c *Cursor) To(name string) (folder *os.Root, base string, err error) {
+	folder, base, err = c.Find(name)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return folder, base, err
+	}
+	if err := c.Root.MkdirAll(c.path, 0o777); err != nil {
+		return nil, base, err
+	}
+	return c.Find(name)
+}
+
+// Find is To for a folder that must be there already.
+func (c *Cursor) Find(name string) (folder *os.Root, base string, err error) {
 	name = filepath.FromSlash(name)
 	if path := filepath.Dir(name); c.folder == nil || path != c.path {
 		c.Close()
 		c.path = path
-		if c.folder, err = c.Root.OpenRoot(path); errors.Is(err, fs.ErrNotExist) {
-			if err = c.Root.MkdirAll(path, 0o777); err == nil {
-				c.folder, err = c.Root.OpenRoot(path)
-			}
-		}
+		c.folder, err = c.Root.OpenRoot(path)
 	}
 	return c.folder, filepath.Base(name), err
 }

@@ -24,7 +24,7 @@ const (
 	Stepped EventKind = "step"
 	// Restarted: Process exited with Code and will be started again.
 	Restarted EventKind = "restarted"
-	// Exited: Process exited with Code, of its own accord. If Node is killed, its files stay where Text says.
+	// Exited: Process exited with Code, of its own accord. In format 1, its files stay where Text says if Node is killed.
 	Exited EventKind = "exited"
 	// Stopped: Process exited with Code after the attempt's outcome was settled.
 	Stopped EventKind = "stopped"
@@ -36,7 +36,7 @@ const (
 	Ended EventKind = "ended"
 )
 
-// The steps that every node takes. Setup steps lie between the first two.
+// The steps of an attempt. Setup steps lie between the first two, and the last is only for a bucket.
 const (
 	StepUnpack = "unpack"
 	StepRun    = "run"
@@ -84,7 +84,7 @@ func (a Attempt) Last(kind EventKind) *Event {
 	return nil
 }
 
-// remains says where finished work may be left, for an attempt whose leader did not live to say.
+// remains says where finished work may be left, for an attempt of format 1 whose leader did not live to say.
 func (a Attempt) remains() (warnings []string) {
 	if a.Last(Ended) != nil {
 		return nil

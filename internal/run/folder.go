@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"path"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
@@ -144,15 +143,6 @@ func (f Folder) MetricsFolders(ctx context.Context, s store.Store) (folders []st
 // LogName is a log's name in Logs.
 func LogName(p plan.Process) string { return fmt.Sprintf("%s.%d", p.Role, p.Index) }
 
-// Outputs is the name of the mirror of $SORTIE_OUTPUT.
-const Outputs = "outputs"
-
-// Work returns the name of the mirror of a node's working folder.
-func Work(node int) string { return ofNode("work", node) }
-
-// OutputsOf returns the name of the mirror of a node's $SORTIE_OUTPUT, where nodes cannot share one.
-func OutputsOf(node int) string { return ofNode(Outputs, node) }
-
 func ofNode(name string, node int) string {
 	if node == 0 {
 		return name
@@ -160,19 +150,19 @@ func ofNode(name string, node int) string {
 	return name + "." + strconv.Itoa(node)
 }
 
-func nodeOf(mirror string) int {
-	node, _ := strconv.Atoi(strings.TrimPrefix(path.Ext(mirror), "."))
-	return node
+// MetricsFile is a node's $SORTIE_METRICS while it runs attempt n, where the store is a folder.
+func (f Folder) MetricsFile(n, node int) string {
+	return fmt.Sprintf("%s/%d/metrics.%d.jsonl", f.Attempts(), n, node)
 }
 
-// IsOutputs reports whether OutputsOf returns this name.
-func IsOutputs(name string) bool { return name == OutputsOf(nodeOf(name)) }
+// Saves holds the job's files, where the store is a bucket.
+func (f Folder) Saves() string { return f.Key("saves") }
 
-// IsMirror reports whether OutputsOf or Work returns this name.
-func IsMirror(name string) bool { return IsOutputs(name) || name == Work(nodeOf(name)) }
+// Staged holds copies of the files of a run on another target, until the submit has taken them over.
+func (f Folder) Staged() string { return f.Key("staged") }
 
-// Inherited holds the mirrors of a run from another target, until the submit has taken them over.
-func (f Folder) Inherited() string { return f.Key("inherited") }
+// Collected exists once the run has ended and its files have been brought home.
+func (f Folder) Collected() string { return f.Key("collected") }
 
 // FirstLaunch is the launch that a submit makes.
 const FirstLaunch = 1

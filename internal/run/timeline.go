@@ -78,8 +78,11 @@ func roles(r *Record, state State) []RoleView {
 		}
 		node := nodes[e.Node]
 		switch v := byName[node.Role.Name]; {
-		case e.Kind == Arrived && !slices.Contains(v.Hosts, e.Text):
-			v.Hosts = append(v.Hosts, e.Text)
+		case e.Kind == Arrived:
+			v.Arrived++
+			if !slices.Contains(v.Hosts, e.Text) {
+				v.Hosts = append(v.Hosts, e.Text)
+			}
 		case e.Kind == Stepped && e.Text == StepRun:
 			v.Running += node.Procs()
 		case e.Kind == Used && e.Usage != nil:

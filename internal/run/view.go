@@ -83,8 +83,10 @@ type RoleView struct {
 	Stopped  int      `json:"stopped"`
 	Restarts int      `json:"restarts"`
 	Hosts    []string `json:"hosts"`
-	Asked    Asked    `json:"asked"`
-	Peak     *Usage   `json:"peak,omitempty"`
+	// Arrived counts the nodes that have reported.
+	Arrived int    `json:"arrived"`
+	Asked   Asked  `json:"asked"`
+	Peak    *Usage `json:"peak,omitempty"`
 }
 
 // Summarize returns the summary of a run that is yet to be submitted.

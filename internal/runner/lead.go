@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"time"
 
@@ -27,6 +28,10 @@ import (
 
 // runLeader is what the backend of a host starts.
 func runLeader(evicted context.Context, p *plan.Plan, a arguments) (int, error) {
+	// The job's folder has one path, whether a process follows links to it or sees it in a container.
+	if resolved, err := filepath.EvalSymlinks(a.root); err == nil {
+		a.root = resolved
+	}
 	s := dir.Store(a.root)
 	w := trials.Worker{Config: lead.Config{
 		Store: s, StoreFlags: a.storeFlags(), Plan: p, Launch: a.launch, Allocation: proc.Allocation{PID: os.Getpid()}, Env: shell.Current(), EvictionGrace: a.evictionGrace,
@@ -86,7 +91,7 @@ func keepWorker(evicted context.Context, args []string) error {
 			return err
 		}
 		child.TerminateWhen(evicted)
-		// Its nodes stop and save by themselves, in the folders that the next attempt would take.
+		// Its nodes stop by themselves, in the folders that the next attempt would take.
 		if child.Wait().Signal() == 0 || backoff.Sleep(evicted, link.StopGrace+2*time.Second) != nil {
 			break
 		}

@@ -179,10 +179,7 @@ func runMachine(evicted context.Context, p *plan.Plan, a arguments) (code int, e
 	}
 	process.StopAll(0)
 	for _, number := range numbers {
-		if kept := node.ClearUp(p, a.attempt, number); kept != "" { // for the runner's log, since the leader may not have heard
-			host, _ := os.Hostname()
-			fmt.Fprintln(os.Stderr, "sortie:", node.DescribeRemains(p.Nodes()[number], kept, host))
-		}
+		node.ClearUp(p, number)
 	}
 	return code, err
 }

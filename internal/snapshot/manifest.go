@@ -10,6 +10,9 @@ import (
 	"encoding/hex"
 	"fmt"
 	"hash/fnv"
+	"io"
+	"strings"
+	"sync"
 
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/text"
@@ -22,6 +25,7 @@ const PackDir = "packs"
 const ChunkSize = 8 << 20
 
 const (
+	hashSize = 20
 	packSize = 16 << 20
 	// An edit sends one page, so this bounds what an edit costs beyond its own bytes.
 	pageEntries = 256
@@ -57,6 +61,38 @@ func (e Entry) Size() (size int64) {
 // ContentID identifies what the entry is, wherever that is stored.
 func (e Entry) ContentID() string { return identify([]Entry{e}) }
 
+// ContentHash is what HashContent gives for the file that the entry unpacks to.
+func (e Entry) ContentHash() string {
+	var hashes []byte
+	for _, chunk := range e.Chunks {
+		hashes = append(hashes, chunk.Hash...)
+	}
+	return Hash(hashes)
+}
+
+// HashChunks returns the hash of each chunk of a file.
+func HashChunks(file io.Reader) ([]string, error) {
+	buffer := hashBuffers.Get().(*[64 << 10]byte)
+	defer hashBuffers.Put(buffer)
+	var hashes []string
+	for {
+		sum := sha256.New()
+		n, err := io.CopyBuffer(sum, io.LimitReader(file, ChunkSize), buffer[:])
+		if n == 0 || err != nil {
+			return hashes, err
+		}
+		hashes = append(hashes, hex.EncodeToString(sum.Sum(nil)[:hashSize]))
+	}
+}
+
+var hashBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+// HashContent returns one hash for the whole of a file: that of its chunks' hashes, which a manifest has without the file.
+func HashContent(file io.Reader) (string, error) {
+	hashes, err := HashChunks(file)
+	return Hash([]byte(strings.Join(hashes, ""))), err
+}
+
 type root struct {
 	Pages []plan.Blob `json:"pages"`
 }
@@ -70,7 +106,7 @@ func packKey(name string) string { return PackDir + "/" + name }
 // Hash is SHA-256 cut to 160 bits, which keeps manifests small.
 func Hash(data []byte) string {
 	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:20])
+	return hex.EncodeToString(sum[:hashSize])
 }
 
 // identify hashes entries that are sorted by path.

@@ -51,14 +51,15 @@ func (r *reader) read(root yamlfile.Node) []draft {
 	top := draft{Role: plan.Role{Name: defaultRole, Nodes: 1, ProcsPerNode: 1}, nullEnvs: map[string]string{}, maxRestarts: defaultRestarts, base: r.base}
 	var roles *yamlfile.Node
 	wholeRun := yamlfile.Fields{
-		"name":    func(n yamlfile.Node) { p.Name = yamlfile.As(n, parseName) },
-		"workdir": func(n yamlfile.Node) { r.workdir = new(n.Text()) },
-		"resume":  func(n yamlfile.Node) { p.Resume = readResume(n) },
-		"retries": func(n yamlfile.Node) { p.Retries = yamlfile.As(n, wholeNumber(0, 1000)) },
-		"layout":  func(n yamlfile.Node) { p.Packed = ReadLayout(n) },
-		"limits":  r.readLimits,
-		"sweep":   func(n yamlfile.Node) { p.Sweep = readSweep(n) },
-		"roles":   func(n yamlfile.Node) { roles = &n },
+		"name":      func(n yamlfile.Node) { p.Name = yamlfile.As(n, parseName) },
+		"workdir":   func(n yamlfile.Node) { r.workdir = new(n.Text()) },
+		"resume":    func(n yamlfile.Node) { p.Resume = readResume(n) },
+		"retries":   func(n yamlfile.Node) { p.Retries = yamlfile.As(n, wholeNumber(0, 1000)) },
+		"layout":    func(n yamlfile.Node) { p.Packed = ReadLayout(n) },
+		"workspace": func(n yamlfile.Node) { p.Workspace = n.OneOf(plan.Shared, plan.PerNode) },
+		"limits":    r.readLimits,
+		"sweep":     func(n yamlfile.Node) { p.Sweep = readSweep(n) },
+		"roles":     func(n yamlfile.Node) { roles = &n },
 	}
 	fields := top.fields()
 	maps.Copy(fields, wholeRun)

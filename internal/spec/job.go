@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
@@ -49,7 +50,7 @@ func Load(path string, flags Flags) (*Job, problem.List) {
 	if err != nil {
 		return nil, problem.From(err)
 	}
-	job := &Job{Plan: &plan.Plan{Limits: plan.DefaultLimits}, MaxBytes: units.GB, MaxFiles: 200_000}
+	job := &Job{Plan: &plan.Plan{Workspace: plan.Shared, Limits: plan.DefaultLimits}, MaxBytes: units.GB, MaxFiles: 200_000}
 	r := reader{job: job, base: filepath.Dir(path)}
 	drafts := r.read(file.Root())
 	problems := file.Problems
@@ -96,6 +97,7 @@ func Load(path string, flags Flags) (*Job, problem.List) {
 func Revise(earlier *plan.Plan, flags Flags) (*plan.Plan, problem.List) {
 	p := *earlier
 	p.Roles, p.RerunOf, p.Inherits = slices.Clone(p.Roles), earlier.ID, false
+	p.Workspace = cmp.Or(p.Workspace, plan.Shared)
 	_, problems := flags.apply(&p)
 	return &p, append(problems, validate(&p)...)
 }

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"iter"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -103,10 +104,22 @@ func Entries(ctx context.Context, s Store, dir string) ([]Entry, error) {
 	return entries, nil
 }
 
-// Version is the version of every JSON document that this build stores.
-const Version = 1
+// Version is the newest format that this build reads and writes.
+const Version = 2
 
-var opening = fmt.Sprintf(`{"version":%d`, Version)
+// A Versioned document says which format it belongs to. Any other is as format 1 had it, and keeps
+// that number, so that the runner of a job that was queued before an upgrade can still read it.
+type Versioned interface {
+	FormatVersion() int
+}
+
+func opening(v any) string {
+	version := 1
+	if versioned, ok := v.(Versioned); ok {
+		version = versioned.FormatVersion()
+	}
+	return `{"version":` + strconv.Itoa(version)
+}
 
 // Encode returns the struct v as a JSON document that starts with its format's version.
 func Encode(v any) ([]byte, error) {
@@ -119,14 +132,14 @@ func Encode(v any) ([]byte, error) {
 	} else {
 		body = []byte("}")
 	}
-	return slices.Concat([]byte(opening), body, []byte("\n")), nil
+	return slices.Concat([]byte(opening(v)), body, []byte("\n")), nil
 }
 
 // Decode reads a document that Encode wrote, and refuses a newer version by name.
 func Decode(name string, data []byte, v any) error {
 	var head struct{ Version int }
 	var err error
-	if !bytes.HasPrefix(data, []byte(opening+",")) { // which spares a large document a second reading
+	if !bytes.HasPrefix(data, []byte(opening(v)+",")) { // which spares a large document a second reading
 		err = json.Unmarshal(data, &head)
 	}
 	if err == nil && head.Version > Version {

@@ -17,7 +17,7 @@ func TestDocumentsCarryTheirVersion(t *testing.T) {
 	if err := Decode("doc", []byte(`{"version":1,"A":2,"added_later":true}`), &doc); err != nil || doc.A != 2 {
 		t.Errorf("a new field gives %v", err)
 	}
-	if err := Decode("plan.json", []byte(`{"version":2,"A":"changed"}`), &doc); !problem.Has(err, "newer-format") || !strings.Contains(err.Error(), "plan.json") {
+	if err := Decode("plan.json", []byte(`{"version":3,"A":"changed"}`), &doc); !problem.Has(err, "newer-format") || !strings.Contains(err.Error(), "plan.json") {
 		t.Errorf("a newer version gives %v", err)
 	}
 }

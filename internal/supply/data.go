@@ -23,8 +23,7 @@ func (b *builder) locate(ctx context.Context, name string, data plan.Data) (stri
 		return path, err
 	}
 	folder, err := b.get(ctx, cache.Recipe{Kind: cache.Inputs, Key: data.Tree, Name: name, Usable: func(dir string) bool {
-		// A stat of every file is slow on a cluster, and only root writes to one by accident.
-		return os.Getuid() != 0 || input.IsIntact(ctx, b.cache.Store, data.Tree, dir)
+		return input.IsIntact(ctx, b.cache.Store, data.Tree, dir)
 	}, Build: func(dir string) error {
 		var err error
 		if b.plan.Target.IsCloud() {
@@ -51,7 +50,7 @@ func (b *builder) download(ctx context.Context, name string, data plan.Data) (st
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, problem.From(err)[0])
 	}
-	folder, err := b.get(ctx, cache.Recipe{Kind: cache.Inputs, Key: cache.Key(data.URL, found.Stamp), Name: name, Quiet: true, Build: func(dir string) error {
+	folder, err := b.get(ctx, cache.Recipe{Kind: cache.Inputs, Key: cache.Key(data.URL, found.Stamp), Name: name, Quiet: true, Usable: cache.IsUnwritten, Build: func(dir string) error {
 		b.say("downloading %s from %s", name, data.URL)
 		return found.Download(ctx, dir)
 	}})

@@ -8,9 +8,11 @@ import (
 	"slices"
 
 	"github.com/sortie/sortie/internal/cache"
+	"github.com/sortie/sortie/internal/input"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/text"
 )
 
@@ -24,17 +26,25 @@ type Supplies struct {
 	Inputs      map[string]text.Raw `json:"inputs,omitempty"`
 }
 
-// Inside returns the supplies as a container sees them, and the mounts that make it so.
-func (s Supplies) Inside() (inside Supplies, mounts []plan.Mount) {
+// Inside returns a role's supplies as its container sees them, and the mounts that make it so.
+func (s Supplies) Inside(role *plan.Role) (inside Supplies, mounts []plan.Mount) {
 	inside, inside.Inputs = s, map[string]text.Raw{}
 	if s.Environment != "" {
 		inside.Environment = environmentInside
 		mounts = append(mounts, plan.Mount{Inside: environmentInside, Host: s.Environment, ReadOnly: true})
 	}
-	for name, host := range s.Inputs {
-		// It keeps its last name, whose extension a program may go by.
-		m := plan.Mount{Inside: "/.sortie/inputs/" + name + "/" + filepath.Base(string(host)), Host: string(host), ReadOnly: true}
-		inside.Inputs[name], mounts = text.Raw(m.Inside), append(mounts, m)
+	for _, in := range role.Inputs {
+		// A cached input keeps its path, since the job's folders may link to it.
+		host := string(s.Inputs[in.Name])
+		m := plan.Mount{Inside: host, Host: host, ReadOnly: true}
+		if in.There != "" {
+			// It keeps its last name, whose extension a program may go by.
+			m.Inside = "/.sortie/inputs/" + in.Name + "/" + filepath.Base(host)
+		}
+		inside.Inputs[in.Name] = text.Raw(m.Inside)
+		if !slices.Contains(mounts, m) {
+			mounts = append(mounts, m)
+		}
 	}
 	return inside, mounts
 }
@@ -47,9 +57,35 @@ type stored struct {
 
 // InPlace reports whether Ensure has run, and all that it found is still whole.
 func InPlace(ctx context.Context, s store.Store, p *plan.Plan) bool {
+	if !p.NeedsSupplies() {
+		return true
+	}
 	var all stored
-	return !p.NeedsSupplies() || store.GetJSON(ctx, s, run.Folder(p.ID).Supplies(0), &all) == nil &&
-		!slices.ContainsFunc(all.Folders, func(folder string) bool { return !cache.IsWhole(folder) })
+	if store.GetJSON(ctx, s, run.Folder(p.ID).Supplies(0), &all) != nil {
+		return false
+	}
+	return !slices.ContainsFunc(all.Folders, func(folder string) bool { return !cache.IsWhole(folder) }) && CheckInputs(ctx, s, p)
+}
+
+// CheckInputs reports whether the run's cached inputs are as they were sent. It drops the files that are not, so that the next submit sends them again.
+func CheckInputs(ctx context.Context, s store.Store, p *plan.Plan) bool {
+	var all stored
+	if !p.NeedsSupplies() || store.GetJSON(ctx, s, run.Folder(p.ID).Supplies(0), &all) != nil {
+		return true
+	}
+	intact := true
+	for _, role := range p.Roles {
+		for _, in := range role.Inputs {
+			folder := string(all.Roles[role.Name].Inputs[in.Name])
+			if in.File != "" {
+				folder = filepath.Dir(folder)
+			}
+			if in.Tree != "" && !input.IsIntact(ctx, dir.Store(p.Target.Cache), in.Tree, folder) {
+				intact = false
+			}
+		}
+	}
+	return intact
 }
 
 // Read returns what Ensure or EnsureOn found for a node.

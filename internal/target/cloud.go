@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"path"
 	"slices"
 	"time"
 
@@ -13,8 +12,6 @@ import (
 	"github.com/sortie/sortie/internal/backend/vertex"
 	"github.com/sortie/sortie/internal/backoff"
 	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/journal"
-	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
@@ -22,7 +19,6 @@ import (
 	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/gcs"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // A Cloud is a Target in Google Cloud: a bucket, and machines that last for one run.
@@ -78,20 +74,6 @@ func (t *Cloud) Ensure(ctx context.Context) error {
 func (t *Cloud) owns(p *plan.Plan) bool {
 	theirs, ours := p.Target.Google, t.config.Google
 	return p.Target.Kind == t.config.Kind && theirs.Region == ours.Region && theirs.Zone == ours.Zone
-}
-
-func (t *Cloud) furnish(ctx context.Context, sub Submission) error {
-	if sub.InheritFrom == "" {
-		return nil
-	}
-	to := run.Folder(sub.Plan.ID)
-	files, err := run.Mirrors(ctx, t.store, sub.InheritFrom, run.IsMirror)
-	for name, listing := range files {
-		if err == nil {
-			err = mirror.Copy(ctx, t.store, to.Key(name), t.store, sub.InheritFrom+"/"+name, listing)
-		}
-	}
-	return errors.Join(err, t.store.Delete(ctx, to.Inherited()))
 }
 
 // longestQueue is how long a secret outlasts its run's own time, should nobody delete it.
@@ -163,27 +145,4 @@ func (t *Cloud) Cancel(ctx context.Context, id string) error {
 // Release frees all that a run is billed for.
 func (t *Cloud) Release(ctx context.Context, id string) error {
 	return t.backend.Release(ctx, backend.Key{Run: id, Launch: run.FirstLaunch})
-}
-
-// Files implements Target.
-func (t *Cloud) Files(ctx context.Context, id string) (files Files, err error) {
-	record, err := run.Read(ctx, t.store, id)
-	if err != nil {
-		return files, err
-	}
-	if files.Folders, err = run.Mirrors(ctx, t.store, record.Folder().Root(), run.IsMirror); err != nil {
-		return files, err
-	}
-	run.MergeOutputs(files.Folders)
-	for attempt := 1; attempt <= len(record.Attempts); attempt++ {
-		logs, err := journal.List(ctx, t.store, record.Folder().Logs(attempt))
-		if err != nil {
-			return files, err
-		}
-		for _, log := range logs {
-			name := path.Join(record.Folder().Logs(attempt), log.Name)[len(record.Folder().Attempts())+1:]
-			files.Logs.Entries = append(files.Logs.Entries, mirror.Entry{Path: text.Raw(name), Size: log.Size, Modified: log.Modified})
-		}
-	}
-	return files, nil
 }

@@ -4,76 +4,139 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/journal"
 	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/save"
+	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/workspace"
 )
+
+// Files is what a run has produced. Paths are as a collect has them, and keys are the target's store's.
+type Files struct {
+	mirror.Listing
+	// Logs lists the journals of every attempt.
+	Logs mirror.Listing `json:"logs"`
+	// Warnings say why the listing may lack something.
+	Warnings []string `json:"warnings,omitempty"`
+	// Versions describes the paths at which several nodes wrote different files.
+	Versions []string `json:"versions,omitempty"`
+}
 
 // A shared filesystem can take this long to show one host what another wrote.
 const visibilityLag = time.Minute
 
 // Files implements Target.
-func (s *Site) Files(ctx context.Context, id string) (Files, error) {
+func (s *Site) Files(ctx context.Context, id string) (files Files, err error) {
 	record, err := run.Read(ctx, s.store, id)
 	if err != nil {
-		return Files{}, err
-	}
-	folder := record.Folder()
-	var files Files
-	if files.Folders, err = s.filesOf(ctx, folder.Root()); err != nil {
 		return files, err
 	}
-	// Only at an attempt's end does the listing of outputs say all that should be there.
-	if end := record.Current().Last(run.Ended); end != nil {
-		var missing []string
-		backoff.Until(ctx, max(time.Millisecond, min(visibilityLag, visibilityLag-time.Since(end.Time))), func() bool {
-			missing, err = s.invisibleOutputs(ctx, folder)
-			return err != nil || missing == nil
-		})
-		if err != nil {
-			return files, err
-		}
-		if missing != nil {
-			files.Warnings = append(files.Warnings, "these outputs are no longer as the job left them: "+text.Some(missing, 5))
-		}
-	}
-	outputs, err := mirror.Scan(s.store.Path(folder.Key(run.Outputs)), nil)
+	place := workspace.InPlace{Store: s.store, Root: record.Folder().Root(), Plan: record.Plan}
+	saved, err := run.FormatOneFiles(ctx, s.store, record.Folder())
 	if err != nil {
-		files.Warnings = append(files.Warnings, fmt.Sprintf("some outputs cannot be read: %v", err))
+		return files, err
 	}
-	files.Folders[run.Outputs] = outputs
+	final, err := place.Final(ctx)
+	if err != nil {
+		return files, err
+	}
+	// Format 1 had its outputs in place too, and listed them at the end of each attempt.
+	isOutput := func(e mirror.Entry) bool { return strings.HasPrefix(string(e.Path), workspace.Outputs+"/") }
+	expected := append(workspace.Show(final).Entries, saved.Where(isOutput).Entries...)
+	patience := time.Millisecond
+	if end := record.Current().Last(run.Ended); end != nil {
+		patience = max(patience, min(visibilityLag, visibilityLag-time.Since(end.Time)))
+	} else {
+		expected = nil
+	}
 
-	logs, err := mirror.Scan(s.store.Path(folder.Attempts()), nil)
-	files.Logs.Entries = slices.DeleteFunc(logs.Entries, func(e mirror.Entry) bool { return path.Base(path.Dir(string(e.Path))) != "logs" })
+	var missing []string
+	var unreadable error
+	backoff.Until(ctx, patience, func() bool {
+		var found mirror.Listing
+		found, unreadable = place.Files(ctx, record.Result == nil)
+		files.Listing = workspace.Show(found)
+		missing = missingFrom(files.Listing, expected)
+		return missing == nil || unreadable != nil
+	})
+	if unreadable != nil {
+		files.Warnings = append(files.Warnings, fmt.Sprintf("some of its files cannot be read: %v", unreadable))
+	}
+	if missing != nil {
+		files.Warnings = append(files.Warnings, "these files are no longer as the job left them: "+text.Some(missing, 5))
+	}
+	files.Entries = append(files.Entries, saved.Where(func(e mirror.Entry) bool { return !isOutput(e) }).Entries...)
+	files.Logs, err = listLogs(ctx, s.store, record, 0)
 	return files, err
 }
 
-// filesOf returns the listings of the mirrors below a key.
-func (s *Site) filesOf(ctx context.Context, key string) (map[string]mirror.Listing, error) {
-	folders, err := run.Mirrors(ctx, s.store, key, run.IsMirror)
-	// A run's own outputs folder is the truth: a runner that was killed wrote no listing.
-	if err == nil && path.Base(key) != path.Base(run.Folder("").Inherited()) {
-		folders[run.Outputs], _ = mirror.Scan(s.store.Path(key+"/"+run.Outputs), nil) // Files reports what cannot be read
-	}
-	return folders, err
-}
-
-// invisibleOutputs lists what the runner saw in the outputs and this host does not.
-func (s *Site) invisibleOutputs(ctx context.Context, folder run.Folder) (missing []string, err error) {
-	listed, err := mirror.ReadListing(ctx, s.store, folder.Key(run.Outputs))
-	visible, _ := mirror.Scan(s.store.Path(folder.Key(run.Outputs)), nil)
-	sizes := map[text.Raw]int64{}
-	for _, e := range visible.Entries {
-		sizes[e.Path] = e.Size
-	}
-	for _, e := range listed.Entries {
-		if size, ok := sizes[e.Path]; e.IsFile() && (!ok || size < e.Size) {
+// missingFrom lists the files that the runner saw, and that this host sees less of.
+func missingFrom(visible mirror.Listing, expected []mirror.Entry) (missing []string) {
+	seen := visible.ByPath()
+	for _, e := range expected {
+		if found, ok := seen[e.Path]; e.IsFile() && (!ok || found.Size < e.Size) {
 			missing = append(missing, string(e.Path))
 		}
 	}
-	return missing, err
+	return missing
+}
+
+// Files implements Target.
+func (t *Cloud) Files(ctx context.Context, id string) (files Files, err error) {
+	record, err := run.Read(ctx, t.store, id)
+	if err != nil {
+		return files, err
+	}
+	if record.Plan.Workspace == "" {
+		files.Listing, err = run.FormatOneFiles(ctx, t.store, record.Folder())
+	} else {
+		var state save.State
+		state, err = save.Series{Store: t.store, Root: record.Folder().Saves()}.Read(ctx)
+		files.Listing = workspace.Show(state.Listing)
+		files.Versions = workspace.Versions(record.Plan, files.Listing)
+	}
+	if err != nil {
+		return files, err
+	}
+	files.Logs, err = listLogs(ctx, t.store, record, 1)
+	return files, err
+}
+
+// listLogs lists the logs from the attempt first on. That of actor 7 in attempt 2 is logs/actor.7.attempt2.log.
+func listLogs(ctx context.Context, s store.Store, record *run.Record, first int) (logs mirror.Listing, err error) {
+	for attempt := first; attempt <= len(record.Attempts); attempt++ {
+		folder := record.Folder().Logs(attempt)
+		journals, err := journal.List(ctx, s, folder)
+		if err != nil {
+			return logs, err
+		}
+		for _, log := range journals {
+			logs.Entries = append(logs.Entries, mirror.Entry{
+				Path:     text.Raw(fmt.Sprintf("logs/%s.attempt%d.log", log.Name, attempt)),
+				Size:     log.Size,
+				Modified: log.Modified,
+				Mode:     0o666,
+				Content:  mirror.Content{Key: text.Raw(path.Join(folder, log.Name))},
+			})
+		}
+	}
+	return logs, nil
+}
+
+// furnish gives a cloud run the files that it inherits.
+func (t *Cloud) furnish(ctx context.Context, sub Submission) error {
+	if len(sub.Inherit.Entries) == 0 {
+		return nil
+	}
+	folder := run.Folder(sub.Plan.ID)
+	if err := (save.Series{Store: t.store, Root: folder.Saves()}).Inherit(ctx, sub.Inherit); err != nil {
+		return err
+	}
+	return t.store.Delete(ctx, folder.Staged())
 }

@@ -3,12 +3,11 @@ package target
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 
-	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/workspace"
 )
 
 // An ssh target and a Slurm target on one host share their default root.
@@ -28,36 +27,12 @@ func (s *Site) equip(ctx context.Context, sub Submission) (err error) {
 
 // inherit gives a new run copies of an earlier run's files.
 func (s *Site) inherit(ctx context.Context, sub Submission) error {
-	if sub.InheritFrom == "" {
+	if len(sub.Inherit.Entries) == 0 {
 		return nil
 	}
-	files, err := s.filesOf(ctx, sub.InheritFrom)
-	if err != nil {
+	folder := run.Folder(sub.Plan.ID)
+	if err := (workspace.InPlace{Store: s.store, Root: folder.Root(), Plan: sub.Plan}).Inherit(ctx, sub.Inherit); err != nil {
 		return err
 	}
-	from, to := sub.InheritFrom, run.Folder(sub.Plan.ID)
-	for name, listing := range files {
-		if run.IsOutputs(name) {
-			// The job uses this folder directly, so it needs its links, modes and times.
-			err = s.pullInto(ctx, to.Key(run.Outputs), from+"/"+name, listing)
-		} else {
-			err = mirror.Copy(ctx, s.store, to.Key(name), s.store, from+"/"+name, listing)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return s.store.Delete(ctx, to.Inherited())
-}
-
-func (s *Site) pullInto(ctx context.Context, key, prefix string, listing mirror.Listing) error {
-	if err := os.MkdirAll(s.store.Path(key), 0o700); err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(s.store.Path(key))
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return mirror.Pull(mirror.From(ctx, s.store, prefix), listing, root, io.Discard)
+	return s.store.Delete(ctx, folder.Staged())
 }

@@ -43,7 +43,7 @@ func TestFilesWaitForOutputsToBecomeVisible(t *testing.T) {
 			time.AfterFunc(200*time.Millisecond, func() { _ = os.WriteFile(site.store.Path(folder.Key("outputs/model")), []byte("whole"), 0o600) })
 		}
 		files, err := site.Files(t.Context(), id)
-		if _, size := files.Folders[run.Outputs].Totals(); err != nil || (files.Warnings != nil) != wantWarning || (size == 5) == wantWarning {
+		if _, size := files.Totals(); err != nil || (files.Warnings != nil) != wantWarning || (size == 5) == wantWarning {
 			t.Errorf("%v after the end: %+v, %v", ago, files, err)
 		}
 	}

@@ -31,7 +31,7 @@ func (s *Site) listAll(_ context.Context, folder string) (entries []store.Entry,
 	return entries, err
 }
 
-// sweepCache frees the environments, images and inputs that no run needs. A run
+// sweepCache frees the unpacked code, environments, images and inputs that no run needs. A run
 // that starts to need one meanwhile finds it damaged, and builds it again.
 func (s *Site) sweepCache(ctx context.Context, w *sweep) error {
 	remove := func(key string) error {
@@ -45,8 +45,9 @@ func (s *Site) sweepCache(ctx context.Context, w *sweep) error {
 		})
 		return s.cache.Delete(ctx, key)
 	}
+	errs := []error{s.tidyRuns(ctx, w)}
 	unused, err := cache.Unused(ctx, s.cache)
-	errs := []error{err}
+	errs = append(errs, err)
 	for _, entry := range unused {
 		if !cache.IsUsed(ctx, s.cache, entry) {
 			errs = append(errs, remove(entry))

@@ -102,16 +102,8 @@ type Submission struct {
 	Secrets secret.Values   `json:"secrets,omitempty"`
 	// Packs has those of the snapshot that come with it instead, to spare a round trip.
 	Packs map[string][]byte `json:"packs,omitempty"`
-	// InheritFrom, if set, is the key below which lie the mirrors that the run starts with.
-	InheritFrom string `json:"inherit_from,omitempty"`
-}
-
-// Files is what a run has produced, by the name of each folder's mirror.
-type Files struct {
-	Folders map[string]mirror.Listing `json:"folders"`
-	// Logs lists the logs of every attempt, by their keys below run.Folder.Attempts.
-	Logs     mirror.Listing `json:"logs"`
-	Warnings []string       `json:"warnings,omitempty"`
+	// Inherit lists the files that the run starts with, by their paths in its workspace. They lie elsewhere in the same store.
+	Inherit mirror.Listing `json:"inherit,omitzero"`
 }
 
 // Swept is what a Sweep did.

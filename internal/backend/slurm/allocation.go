@@ -87,6 +87,8 @@ func (a *Allocation) Spread(argv []string) ([]*exec.Cmd, error) {
 			cmd.Env = shell.Parse(cmd.Env).Without("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU",
 				"SLURM_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "CUDA_VISIBLE_DEVICES").List()
 		}
+		// The job's own srun must not wait for what this step holds. A Slurm too old for --overlap ignores the variable.
+		cmd.Env = append(cmd.Env, "SLURM_OVERLAP=1")
 		commands = append(commands, cmd)
 	}
 	return commands, nil

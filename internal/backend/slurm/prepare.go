@@ -108,6 +108,9 @@ func (c cluster) describeDefaults(p *plan.Plan, components []component, problems
 			defaults = append(defaults, "a limit of "+units.Duration(limit))
 		}
 		note := fmt.Sprintf("%s in partition %s", text.Count(len(comp.machines), "node"), partition.name)
+		if sets("nodes", "ntasks") {
+			note = "the nodes that the target's sbatch_options ask for, in partition " + partition.name 
+		}
 		if comp.shape != (plan.Resources{Partition: comp.shape.Partition}) {
 			note += " with " + describeShape(comp.shape)
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -16,7 +15,6 @@ import (
 	"github.com/sortie/sortie/internal/backoff"
 	"github.com/sortie/sortie/internal/gpu"
 	"github.com/sortie/sortie/internal/journal"
-	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
@@ -47,13 +45,16 @@ func (l *leader) attempt(past []*run.Outcome) (run.Event, error) {
 		return run.Event{Final: true, Outcome: new(run.Imposed(backend.SetupFailed, "%v", err))}, err
 	}
 	m := &meeting{leader: l, number: number, events: events{writer}, processes: len(l.Plan.Processes())}
-	outputsChanged := m.aroundOutputs(m.holdGPUsAndMeet)
+	if err := m.holdGPUsAndMeet(); err != nil {
+		m.settle(run.Imposed(backend.SetupFailed, "%v", err))
+	}
+	m.closeSaves()
 	outcome := m.judge()
 	again, gaveUp := goesOn(l.Plan, past, outcome)
 	end := run.Event{Kind: run.Ended, Outcome: &outcome}
 	switch {
 	case len(m.unsaved) > 0: // going on would build on files that were lost
-		outcome.Message = strings.TrimPrefix(outcome.Message+"; its files were not all saved: ", "; ") + text.Some(m.unsaved, 3)
+		outcome.Message = strings.TrimPrefix(outcome.Message+"; not all of its files and logs were saved: ", "; ") + text.Some(m.unsaved, 3)
 		if end.Final = true; outcome.ExitCode == 0 {
 			outcome.ExitCode = run.ExitSortie
 		}
@@ -66,7 +67,7 @@ func (l *leader) attempt(past []*run.Outcome) (run.Event, error) {
 	default:
 		end.Final = !again
 	}
-	if again && !isOwnFailure(&outcome) && !end.Final && m.started && m.saved == 0 && !outputsChanged {
+	if again && !isOwnFailure(&outcome) && !end.Final && m.started && m.changedNoFile() {
 		m.events.note("attempt %d changed no file that sortie sees, so the next may start from scratch; "+
 			"write checkpoints beside the code or in $SORTIE_OUTPUT", number)
 	}
@@ -74,29 +75,11 @@ func (l *leader) attempt(past []*run.Outcome) (run.Event, error) {
 		_ = run.DropSecrets(l.ctx, l.Store, l.folder) // and who tries again
 	}
 	m.events.add(end)
-	return end, writer.Close()
-}
-
-// aroundOutputs runs an attempt, and lists the outputs if the nodes write them straight into the store.
-func (m *meeting) aroundOutputs(attempt func() error) (changed bool) {
-	try := func(err error) {
-		if err := errors.Join(err, attempt()); err != nil {
-			m.settle(run.Imposed(backend.SetupFailed, "%v", err))
-		}
+	err = writer.Close()
+	if m.dismissed {
+		l.tidy()
 	}
-	shared, ok := m.Store.(dir.Store)
-	if !ok {
-		try(nil)
-		return false
-	}
-	outputs := shared.Path(m.folder.Key(run.Outputs))
-	before, _ := mirror.Scan(outputs, nil)
-	try(os.MkdirAll(outputs, 0o700))
-	after, err := mirror.Scan(outputs, nil)
-	if err := errors.Join(err, mirror.WriteListing(m.ctx, m.Store, m.folder.Key(run.Outputs), after)); err != nil {
-		m.unsaved = append(m.unsaved, err.Error())
-	}
-	return !slices.EqualFunc(before.Entries, after.Entries, mirror.Entry.Same)
+	return end, err
 }
 
 // holdGPUsAndMeet waits for GPUs where no scheduler hands them out, and holds the meeting.
@@ -144,6 +127,14 @@ func (m *meeting) holdGPUsAndMeet() error {
 		if process.StopAll(0); m.outcome != nil {
 			return nil
 		}
+	}
+	err := m.unpack()
+	if m.evicted.Err() != nil {
+		m.evict()
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("unpacking: %w", err)
 	}
 	return m.hold(env, lease.Files)
 }

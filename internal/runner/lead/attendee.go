@@ -8,7 +8,6 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/link"
-	"github.com/sortie/sortie/internal/runner/node"
 	"github.com/sortie/sortie/internal/text"
 )
 
@@ -20,8 +19,8 @@ type attendee struct {
 	// reached is the last of Hello, Ready, Boot and Booted that it has got to.
 	reached link.Kind
 	gone    bool
-	// remains is where its files stay if it is killed, once a process has finished.
-	remains string
+	// admitted is set once it has been sent the roster, and may set up.
+	admitted bool
 }
 
 // relay passes one connection's messages to the meeting.
@@ -59,7 +58,37 @@ func (m *meeting) arrive(a *attendee, conn *link.Conn, member link.Member) {
 			m.events.add(run.Event{Kind: run.Started})
 			m.setTimers()
 		}
-		m.broadcast(link.Message{Kind: link.Roster, Members: m.roster()})
+		m.beginSaves(m.admit)
+	}
+}
+
+// admit lets nodes set up. In a folder that they share, a setup that downloads or builds
+// would race with itself, so the first node with each setup goes alone, and then the others.
+func (m *meeting) admit() {
+	if m.outcome != nil {
+		return
+	}
+	var roster link.Message
+	send := func(a *attendee) {
+		if a.admitted {
+			return
+		}
+		if roster.Members == nil {
+			roster = link.Message{Kind: link.Roster, Members: m.roster(), Text: m.saves.base}
+		}
+		a.admitted = true
+		a.conn.Send(roster)
+	}
+	for i := range m.nodes {
+		a := &m.nodes[i]
+		hasSetup := len(a.Role.Setup.Steps) > 0 || a.Number == 0 && len(m.Plan.Target.Setup.Steps) > 0
+		if m.Plan.SharesFolder() && a.Rank == 0 && hasSetup && a.reached < link.Ready {
+			send(a)
+			return
+		}
+	}
+	for i := range m.nodes {
+		send(&m.nodes[i])
 	}
 }
 
@@ -97,13 +126,10 @@ func (m *meeting) missArrivals(detail string) {
 }
 
 func (m *meeting) lose(a *attendee, err error) {
-	a.gone = true
-	if a.remains != "" {
-		m.events.note("%s, unless that machine was lost too", node.DescribeRemains(a.Node, a.remains, a.member.Host))
-	}
-	if m.outcome != nil && m.outcome.ExitCode == 0 { // success needs every node's files
+	a.gone, m.saves.mayGoOn = true, true
+	if m.outcome != nil && m.outcome.ExitCode == 0 { // success needs every node's files and logs
 		m.outcome = nil
-	} else if m.outcome != nil {
+	} else if m.outcome != nil && m.Plan.Target.IsCloud() {
 		m.events.note("lost %s on %s before it had saved; its files are those of its last periodic save", a.Node, a.member.Host)
 	}
 	m.settle(m.blame(a, run.Imposed(backend.NodeLost, "lost %s on %s: %v", a.Node, a.member.Host, err)))

@@ -41,6 +41,8 @@ type leader struct {
 	folder run.Folder
 	// evicted ends when the leader is sent TERM; ctx never does, so that saving goes on.
 	evicted, ctx context.Context
+	// dismissed is set if the platform has cut an attempt short, and has said that it will not requeue it.
+	dismissed bool
 }
 
 // Run leads a run for as long as this job lasts, and returns the job's exit code.
@@ -76,7 +78,7 @@ func Run(evicted context.Context, c Config) (int, error) {
 			code, concludeErr := l.conclude(*end.Outcome)
 			return code, errors.Join(err, concludeErr)
 		}
-		if err != nil || evicted.Err() != nil {
+		if err != nil || evicted.Err() != nil && !l.isOverdue(*end.Outcome) {
 			// Whether this was scancel or a preemption is the platform's to say, and to act on.
 			return end.Outcome.ExitCode, err
 		}
@@ -115,6 +117,12 @@ func (l *leader) cancelled() bool {
 	return cancelled
 }
 
+// isOverdue reports whether the scheduler's time limit came while the leader was ending the attempt for that very reason.
+// The scheduler will not requeue the job by itself.
+func (l *leader) isOverdue(o run.Outcome) bool {
+	return o.Reason == backend.TimeLimit && l.Plan.Resume != nil && !l.dismissed && l.Allocation.Verdict(l.ctx) == backend.TimeLimit
+}
+
 func (l *leader) requeue() (err error) {
 	pause := backoff.Backoff{Min: time.Second, Max: 4 * time.Second}
 	for range 3 {
@@ -131,6 +139,7 @@ func (l *leader) requeue() (err error) {
 }
 
 func (l *leader) conclude(o run.Outcome) (int, error) {
+	l.tidy()
 	err := run.Conclude(l.ctx, l.Store, l.folder, run.Result{Outcome: o, Time: time.Now()})
 	if errors.Is(err, fs.ErrExist) {
 		err = nil

@@ -38,10 +38,9 @@ type meeting struct {
 	stop                 link.Message
 	// platformDecides is set if the platform cut the attempt short, and may yet requeue it.
 	platformDecides bool
-	// dismissed is set if it has said that it will not.
-	dismissed      bool
-	stopped, saved int
-	unsaved        []string
+	stopped, saved  int
+	unsaved         []string
+	saves           saves
 }
 
 // hold runs the attempt until its outcome is settled and every node has left.
@@ -104,10 +103,15 @@ func (m *meeting) hear(a *attendee, message link.Message) {
 	switch message.Kind {
 	case link.Ready, link.Booted:
 		a.reached = message.Kind
+		m.admit()
 		m.advance()
+	case link.Due:
+		m.saves.wanted = true
+		m.startSave()
+	case link.Saved:
+		m.hearSaved(a, message)
 	case link.Happened:
 		if message.Event.Node = a.Number; message.Event.Kind == run.Exited {
-			a.remains = message.Event.Text
 			m.exited(a, message.Event)
 		} else {
 			m.events.add(message.Event)

@@ -87,3 +87,14 @@ func scheduleFor(p *plan.Plan, left time.Duration) (s schedule) {
 	}
 	return s
 }
+
+// finishTime is how long past its stop an attempt may go on writing a file. The next attempt would start from half of it.
+func finishTime(p *plan.Plan, s schedule, left time.Duration) time.Duration {
+	switch {
+	case p.Resume == nil:
+		return 0
+	case left == 0:
+		return time.Minute
+	}
+	return min(time.Minute, (left-s.stop)/2)
+}

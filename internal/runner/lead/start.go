@@ -86,7 +86,7 @@ func (m *meeting) dismiss(c *crew) {
 	if m.Plan.Target.IsCloud() && m.nodes[0].conn == nil { // it is still getting its supplies
 		process.StopAll(time.Second, c.children...)
 	}
-	// Only a node that the leader has lost can still be busy, stopping and saving by itself.
+	// Only a node that the leader has lost can still be busy, stopping by itself.
 	ctx, cancel := context.WithTimeout(m.ctx, link.StopGrace+5*time.Second)
 	defer cancel()
 	for _, child := range c.children {
@@ -94,10 +94,6 @@ func (m *meeting) dismiss(c *crew) {
 	}
 	process.StopAll(0, c.children...)
 	for _, number := range c.beside {
-		kept := node.ClearUp(m.Plan, m.number, number)
-		// It may have been killed after a process had finished, and before it could say so.
-		if a := &m.nodes[number]; kept != "" && a.conn != nil && a.remains == "" {
-			m.events.note("%s", node.DescribeRemains(a.Node, kept, a.member.Host))
-		}
+		node.ClearUp(m.Plan, number)
 	}
 }

@@ -43,7 +43,8 @@ func (m *meeting) setTimers() {
 		m.after(s.warn, m.warn)
 	}
 	if s.stop > 0 {
-		m.after(s.stop, func() { m.settle(m.timeLimit) })
+		stop := link.Message{Kind: link.Stop, Grace: link.StopGrace, Finish: finishTime(m.Plan, s, left)}
+		m.after(s.stop, func() { m.settleWith(m.timeLimit, stop) })
 	}
 }
 

@@ -11,6 +11,11 @@ import (
 //
 //	node:    Hello          Ready         Booted          ...         Done
 //	leader:        Roster          Boot          Start    Warn  Stop
+//
+// Where the store is a bucket, each save between Start and Stop goes:
+//
+//	node:    Due        Saved
+//	leader:      Save          Committed
 type Kind int
 
 // The kinds of message.
@@ -18,7 +23,7 @@ const (
 	ping Kind = iota
 	// Hello: Node has arrived, as Member.
 	Hello
-	// Roster: all have arrived, and are listed in Members.
+	// Roster: all have arrived, and are listed in Members. The node may set up; with a bucket, from the files that Text names.
 	Roster
 	// Ready: the node has unpacked and run its setup.
 	Ready
@@ -28,7 +33,7 @@ const (
 	Booted
 	// Start: start the processes.
 	Start
-	// Happened: Event is for the journal. With an exit, Text says where the files stay if the node is killed.
+	// Happened: Event is for the journal.
 	Happened
 	// Failed: the node cannot go on, because of Outcome.
 	Failed
@@ -37,9 +42,18 @@ const (
 	// Warned: Count processes were sent it.
 	Warned
 	// Stop: end the processes within Grace, then save. With Checkpoint, send the resume signal first.
+	// Before all that, give the files that are being written up to Finish to be closed.
 	Stop
 	// Done: Count files were saved; Text says what could not be.
 	Done
+	// Due: the node has changes to save.
+	Due
+	// Save: upload the changes that have settled.
+	Save
+	// Saved: Text is the key of the node's part. Whole is set unless it was in the middle of a change.
+	Saved
+	// Committed: that part is in the newest save.
+	Committed
 )
 
 // A Message passes between the leader and a node.
@@ -52,6 +66,8 @@ type Message struct {
 	Outcome    run.Outcome   `json:"outcome,omitzero"`
 	Grace      time.Duration `json:"grace,omitempty"`
 	Checkpoint bool          `json:"checkpoint,omitempty"`
+	Finish     time.Duration `json:"finish,omitempty"`
+	Whole      bool          `json:"whole,omitempty"`
 	Count      int           `json:"count,omitempty"`
 	Text       string        `json:"text,omitempty"`
 }

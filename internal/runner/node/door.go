@@ -40,7 +40,7 @@ func (n *node) openDoor(ctx context.Context) error {
 	}
 	n.hold = &hold{taken: make(chan struct{}), released: make(chan struct{})}
 	sign, key := door.Sign{Addresses: addresses, Key: rand.Text()}, n.folder.Door(n.Attempt, n.Number)
-	room := door.Room{Command: n.sessionCommand, Entered: n.hold.enter, Hosts: n.ownHosts(), Private: n.space.private, Patience: visitorPatience}
+	room := door.Room{Command: n.sessionCommand, Entered: n.hold.enter, Hosts: n.ownHosts(), Private: n.folders.private, Patience: visitorPatience}
 	err = store.PutJSON(ctx, n.Store, key, sign)
 	n.tasks.Go(func() {
 		room.Serve(ctx, listener, sign)

@@ -22,7 +22,6 @@ import (
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/shell"
-	"github.com/sortie/sortie/internal/snapshot"
 	dirstore "github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/supply"
 	"github.com/sortie/sortie/internal/text"
@@ -32,7 +31,6 @@ import (
 // its own link. So nothing depends on an engine passing on signals or variables.
 const (
 	runnerInside = "/.sortie/runner"
-	storeInside  = "/.sortie/store"
 	// handover is a file in the container's /tmp that holds the node's variables.
 	handover = ".sortie-variables"
 )
@@ -48,14 +46,11 @@ func enter(evicted context.Context, c Config, args []string) error {
 		err = c.runInside(ctx, box, args)
 	}
 	process.StopAll(time.Second)
-	if unsaved, _ := filepath.Glob(filepath.Join(box, "tmp", "*"+unsavedSuffix)); unsaved != nil {
-		return errors.Join(err, os.Rename(box, box+unsavedSuffix))
-	}
 	if err != nil {
 		p := problem.From(err)[0]
 		c.tell(ctx, run.Imposed(backend.SetupFailed, "the container of %s did not start: %s", self, p.Message))
 	}
-	ClearUp(c.Plan, c.Attempt, c.Number)
+	ClearUp(c.Plan, c.Number)
 	return err
 }
 
@@ -95,16 +90,14 @@ func (c Config) runInside(ctx context.Context, dir string, args []string) error 
 		if c.Plan.StaticRunner != "" {
 			runner = shared.Path(run.RunnerDir + "/" + c.Plan.StaticRunner)
 		}
-		folder := run.Folder(c.Plan.ID).Top().Root()
-		args, stored = append(args, "--root", storeInside), []plan.Mount{
-			{Inside: storeInside + "/" + folder, Host: shared.Path(folder)},
-			{Inside: storeInside + "/" + snapshot.PackDir, Host: shared.Path(snapshot.PackDir), ReadOnly: true},
-		}
+		// It keeps its path, since checkpoints record paths, and nodes tell them to each other.
+		folder := shared.Path(run.Folder(c.Plan.ID).Top().Root())
+		stored = []plan.Mount{{Inside: folder, Host: folder}}
 	}
 	trusted, trust := container.Trust(host)
-	_, supplied := supplies.Inside()
+	_, supplied := supplies.Inside(role)
 	box := container.Box{Image: supplies.Image, Dir: dir, Graphics: role.Display == plan.EGLDisplay, Mounts: slices.Concat(
-		[]plan.Mount{{Inside: runnerInside, Host: runner, ReadOnly: true}}, stored, trusted, supplied, supply.HostMounts(role))}
+		[]plan.Mount{{Inside: runnerInside, Host: runner, ReadOnly: true}}, trusted, supply.HostMounts(role), stored, supplied)}
 	box.Privileged = role.Resources.TPU != "" && c.Plan.Target.Kind == plan.GCE
 	box.GPUs = countGPUs(ctx, host) > 0 && (container.UsesSIF(engine.Name) || role.Resources.GPUs > 0)
 	cmd, err := engine.Command(box, args...)

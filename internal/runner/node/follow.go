@@ -106,7 +106,7 @@ func (f Follower) answer(evicted context.Context, call Call) error {
 		f.excuse(evicted, call, fmt.Errorf("its runner %s", exit))
 	}
 	process.StopAll(0)
-	RemoveWorkspace(called, f.Number)
+	ClearUp(called, f.Number)
 	return nil
 }
 

@@ -3,8 +3,9 @@ package node
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
-	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/sortie/sortie/internal/backoff"
@@ -13,15 +14,19 @@ import (
 	"github.com/sortie/sortie/internal/mirror"
 )
 
-func (w *workspace) metricsFile() string { return filepath.Join(w.private, "metrics.jsonl") }
-
 // followMetrics journals what the job logs from now on. The function that it returns takes the rest.
 func (n *node) followMetrics(ctx context.Context) (finish func(), err error) {
-	roots := []string{n.space.dir}
-	if n.Number == 0 || n.Plan.Target.IsCloud() { // elsewhere all nodes see the same outputs
-		roots = append(roots, n.space.outputs)
+	// A folder that nodes share is followed by the first of them.
+	var roots []string
+	if n.Number == 0 || !n.Plan.SharesFolder() {
+		roots = append(roots, n.folders.work)
 	}
-	harvester := metrics.NewHarvester(n.space.metricsFile(), mirror.IsCache, roots...)
+	if n.Number == 0 || n.Plan.Target.IsCloud() {
+		roots = append(roots, n.folders.outputs())
+	}
+	inputs := slices.Collect(maps.Values(n.inputPaths()))
+	skip := func(dir string) bool { return mirror.IsDisposable(dir) || slices.Contains(inputs, dir) }
+	harvester := metrics.NewHarvester(n.folders.metrics, skip, roots...)
 	writer, err := journal.NewWriter(n.Store, n.folder.MetricsOf(n.Attempt, n.Number), os.TempDir())
 	if err != nil {
 		return nil, err
@@ -43,6 +48,8 @@ func (n *node) followMetrics(ctx context.Context) (finish func(), err error) {
 		harvester.Discover()
 		if err, closeErr := harvester.Harvest(writer, true), writer.Close(); err != nil || closeErr != nil {
 			n.note("some metrics of %s were not stored: %v", n.self, errors.Join(err, closeErr))
+			return
 		}
+		_ = os.Remove(n.folders.metrics) // The job may never have written it.
 	}, nil
 }

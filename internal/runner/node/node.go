@@ -1,5 +1,5 @@
-// Package node is the runner's part on each node: it unpacks, sets up, runs the
-// processes and saves. It reports to the leader, and leaves every decision to it.
+// Package node is the runner's part on each node: it sets up and runs the processes, and on a machine
+// of its own it also unpacks and saves. It reports to the leader, and leaves every decision to it.
 package node
 
 import (
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,9 +19,11 @@ import (
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/runner/rendezvous"
+	"github.com/sortie/sortie/internal/save"
 	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/supply"
+	"github.com/sortie/sortie/internal/text"
 )
 
 // Config is what a node is told when it is started.
@@ -45,17 +48,22 @@ type node struct {
 	conn   *link.Conn
 	// orders holds the leader's Roster, Boot and Start, which come in that order.
 	orders chan link.Message
+	// saveOrders holds its Save and Committed. It sends no second Save before the first is answered.
+	saveOrders chan link.Kind
 	// killed is closed once every process has been sent KILL.
 	killed chan struct{}
 
 	seat     rendezvous.Seat
 	supplies supply.Supplies
-	space    *workspace
-	logs     logs
-	env      shell.Environ
-	rayUp    chan struct{}
-	meter    meter
-	hold     *hold
+	folders  folders
+	// saver is nil where the job works in the store itself.
+	saver  *save.Saver
+	writes writes
+	logs   logs
+	env    shell.Environ
+	rayUp  chan struct{}
+	meter  meter
+	hold   *hold
 	// lastMetrics, once the processes have ended, stores the rest of theirs.
 	lastMetrics func()
 
@@ -70,6 +78,8 @@ type node struct {
 type stopOrder struct {
 	grace      time.Duration
 	checkpoint bool
+	// finish is how long files that are being written may take to be closed.
+	finish time.Duration
 }
 
 func (stopOrder) Error() string { return "the node was told to stop" }
@@ -77,6 +87,7 @@ func (stopOrder) Error() string { return "the node was told to stop" }
 // Run runs one node of one attempt. evicted ends when the node is sent TERM.
 func Run(evicted context.Context, c Config) error {
 	n := &node{Config: c, self: c.Plan.Nodes()[c.Number], folder: run.Folder(c.Plan.ID), orders: make(chan link.Message, 3), killed: make(chan struct{})}
+	n.saveOrders = make(chan link.Kind, 2)
 	n.logs = logs{store: c.Store, folder: n.folder, attempt: c.Attempt}
 	ports, release, err := reservePorts(1 + rendezvous.Ports(n.self))
 	if err != nil {
@@ -95,7 +106,7 @@ func Run(evicted context.Context, c Config) error {
 	defer stop(nil)
 	context.AfterFunc(evicted, func() {
 		n.fail(run.Imposed(backend.NodeLost, "the runner of %s on %s was sent TERM", n.self, host))
-		stop(stopOrder{c.EvictionGrace, true})
+		stop(stopOrder{grace: c.EvictionGrace, checkpoint: true})
 	})
 	hungUp := make(chan struct{})
 	go func() {
@@ -108,6 +119,7 @@ func Run(evicted context.Context, c Config) error {
 	}
 	<-ctx.Done()
 	order, _ := errors.AsType[stopOrder](context.Cause(ctx))
+	n.writes.await(evicted, order.finish)
 	saved, err := n.finish(context.WithoutCancel(ctx), order)
 	done := link.Message{Kind: link.Done, Count: saved}
 	if err != nil {
@@ -127,7 +139,9 @@ func (n *node) listen(stop context.CancelCauseFunc) {
 			stop(stopOrder{grace: link.StopGrace})
 			return
 		case m.Kind == link.Stop:
-			stop(stopOrder{m.Grace, m.Checkpoint})
+			stop(stopOrder{grace: m.Grace, checkpoint: m.Checkpoint, finish: m.Finish})
+		case m.Kind == link.Save || m.Kind == link.Committed:
+			n.saveOrders <- m.Kind
 		case m.Kind == link.Warn:
 			n.conn.Send(link.Message{Kind: link.Warned, Count: n.warn()})
 		default:
@@ -152,14 +166,13 @@ func (n *node) work(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.step(run.StepUnpack)
 	if n.supplies, err = supply.Read(ctx, n.Store, n.Plan, n.self); err != nil {
 		return err
 	}
 	if n.inside() {
-		n.supplies, _ = n.supplies.Inside()
+		n.supplies, _ = n.supplies.Inside(n.self.Role)
 	}
-	if n.space, err = openWorkspace(ctx, n.Config, n.supplies); err != nil {
+	if err := n.openFolders(ctx, roster.Text); err != nil {
 		return err
 	}
 	if err := n.setUp(ctx, roster.Members); err != nil {
@@ -178,13 +191,20 @@ func (n *node) work(ctx context.Context) error {
 			n.note("`sortie shell` and `sortie forward` cannot reach %s: %v", n.self, err)
 		}
 	}
+	// This comes before any node starts, or what another writes first would pass for old.
+	if n.lastMetrics, err = n.followMetrics(ctx); err != nil {
+		return err
+	}
 	if _, err := await(link.Booted); err != nil {
 		return err
 	}
 	n.step(run.StepRun)
-	n.tasks.Go(func() { n.space.mirrorPeriodically(ctx, n.Plan.Limits, n.note) })
-	if n.lastMetrics, err = n.followMetrics(ctx); err != nil {
-		return err
+	if n.saver != nil {
+		n.tasks.Go(func() { n.keepSaving(ctx) })
+	}
+	if n.saver != nil || n.Plan.Resume != nil {
+		n.writes.begin(n.folders.top)
+		n.tasks.Go(func() { n.writes.follow(ctx) })
 	}
 	n.meter.sample()
 	n.tasks.Go(func() { n.measure(ctx) })
@@ -200,6 +220,8 @@ func (n *node) finish(ctx context.Context, order stopOrder) (saved int, err erro
 		order.grace /= 2
 		backoff.Until(ctx, order.grace, func() bool { return allEnded(programs) })
 	}
+	n.nameLeftovers(ctx, programs)
+	open, stoppedAt := n.writes.recent(), time.Now()
 	process.StopAll(order.grace, started...)
 	close(n.killed)
 	if n.tasks.Wait(); programs != nil && n.meter.sample().Memory > 0 {
@@ -212,13 +234,34 @@ func (n *node) finish(ctx context.Context, order stopOrder) (saved int, err erro
 	if n.lastMetrics != nil {
 		n.lastMetrics()
 	}
-	err = n.logs.close()
-	if n.space != nil {
+	if n.saver != nil {
 		n.step(run.StepSave)
-		saved, saveErr := n.space.saveAndRemove(ctx)
-		return saved, errors.Join(saveErr, err)
 	}
-	return 0, err
+	err = n.logs.close()
+	if n.saver != nil {
+		err = errors.Join(n.saveLast(ctx, open, stoppedAt), err)
+		saved = n.saver.Changes()
+	}
+	n.folders.removePrivate()
+	return saved, err
+}
+
+// leftoverPatience is how long a program's helpers may take to notice that it has ended.
+const leftoverPatience = 300 * time.Millisecond
+
+// nameLeftovers tells the user what a command that succeeded has left running, since that may be the training itself.
+func (n *node) nameLeftovers(ctx context.Context, programs []*process.Child) {
+	succeeded := slices.DeleteFunc(slices.Clone(programs), func(child *process.Child) bool {
+		return !allEnded([]*process.Child{child}) || child.Wait().Code != 0
+	})
+	var left []string
+	backoff.Until(ctx, leftoverPatience, func() bool {
+		left = process.LeftBy(succeeded)
+		return left == nil
+	})
+	if left != nil {
+		n.note("stopped %s, which the command of %s had left running; to let that finish, end the command with `wait`", text.Some(left, 5), n.self)
+	}
 }
 
 func allEnded(children []*process.Child) bool {
@@ -243,12 +286,7 @@ func (n *node) warn() int {
 	return process.Notify(process.SignalNumber(n.Plan.Resume.Signal), n.programs)
 }
 
-func (n *node) report(e run.Event) {
-	if e.Kind == run.Exited {
-		e.Text = n.markFinished()
-	}
-	n.conn.Send(link.Message{Kind: link.Happened, Event: e})
-}
+func (n *node) report(e run.Event) { n.conn.Send(link.Message{Kind: link.Happened, Event: e}) }
 
 func (n *node) step(name string) { n.report(run.Event{Kind: run.Stepped, Text: name}) }
 
@@ -266,6 +304,9 @@ func (n *node) setupFailure(err error) run.Outcome {
 	if len(n.Plan.Nodes()) > 1 {
 		host, _ := os.Hostname()
 		o.Message = fmt.Sprintf("%s on %s: %s", n.self, host, o.Message)
+	}
+	if _, isStep := errors.AsType[*shell.StepError](err); isStep && n.Plan.RepeatsSetup(n.self) {
+		o.Message += "; the same setup had already run in this folder, and if each node needs a folder of its own, set `workspace: per-node`"
 	}
 	o.Cause = new(n.firstProcess())
 	return o

@@ -73,8 +73,8 @@ func commandLine(c plan.Command, env shell.Environ) []string {
 
 // command returns argv as it runs in the job's folder.
 func (n *node) command(argv []string, env shell.Environ) (*exec.Cmd, error) {
-	path, err := process.LookPath(argv[0], env["PATH"], n.space.dir)
-	return &exec.Cmd{Path: path, Args: argv, Dir: n.space.dir, Env: env.List()}, err
+	path, err := process.LookPath(argv[0], env["PATH"], n.folders.work)
+	return &exec.Cmd{Path: path, Args: argv, Dir: n.folders.work, Env: env.List()}, err
 }
 
 func (n *node) exec(argv []string, p program) (*process.Child, error) {

@@ -38,15 +38,11 @@ func (n *node) setUp(ctx context.Context, members []link.Member) (err error) {
 	if role.Framework != "" || role.Display != "" {
 		n.seat.GPUs, n.seat.Interface = countGPUs(ctx, base), interfaceOf(members[n.Number].IP)
 	}
-	own := n.seat.NodeVariables().With(base.Only(gpu.Visible))
-	own["SORTIE_OUTPUT"], own["SORTIE_METRICS"] = n.space.outputs, n.space.metricsFile()
-	for name, path := range n.supplies.Inputs {
-		own[plan.InputVariable(name)] = string(path)
-	}
+	own := n.seat.NodeVariables().With(base.Only(gpu.Visible)).With(n.folderVariables())
 
 	steps := n.setupSteps()
 	session := shell.Session{
-		Login: n.Plan.Target.LogsIn() && !n.inside(), Dir: n.space.dir,
+		Login: n.Plan.Target.LogsIn() && !n.inside(), Dir: n.folders.work,
 		Env: n.seat.Defaults().With(base).With(own).With(n.logs.secrets.Only(role.Secrets)), OnStep: n.step,
 		OnStart: func(child *process.Child) { n.started = append(n.started, child) },
 	}
@@ -70,9 +66,9 @@ func (n *node) setUp(ctx context.Context, members []link.Member) (err error) {
 	if !slices.ContainsFunc(steps, func(step shell.Step) bool { return strings.Contains(step.Script, "DISPLAY") }) {
 		n.env = withoutDeadDisplay(n.env)
 	}
-	n.env["PWD"] = n.space.dir
+	n.env["PWD"] = n.folders.work
 	if n.Plan.PythonPath != "" { // ahead of an editable install, which would unfreeze the code
-		n.env["PYTHONPATH"] = strings.TrimSuffix(filepath.Join(n.space.dir, n.Plan.PythonPath)+":"+n.env["PYTHONPATH"], ":")
+		n.env["PYTHONPATH"] = strings.TrimSuffix(filepath.Join(n.folders.work, n.Plan.PythonPath)+":"+n.env["PYTHONPATH"], ":")
 	}
 	return n.openDisplay()
 }
@@ -104,11 +100,11 @@ func (n *node) openDisplay() (err error) {
 	case plan.VirtualDisplay:
 		n.step("start the display")
 		if path, set := n.env["LD_LIBRARY_PATH"]; set {
-			n.env["LD_LIBRARY_PATH"], err = display.Unshadow(path, n.space.private)
+			n.env["LD_LIBRARY_PATH"], err = display.Unshadow(path, n.folders.private)
 		}
 		var server shell.Environ
 		if err == nil && !n.supplies.HostDisplay {
-			server, err = display.Start(n.env, n.space.private)
+			server, err = display.Start(n.env, n.folders.private)
 		}
 		n.env = n.env.With(display.Software).With(server)
 	}

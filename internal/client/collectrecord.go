@@ -1,0 +1,173 @@
+package client
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/sortie/sortie/internal/atomicfile"
+	"github.com/sortie/sortie/internal/mirror"
+	"github.com/sortie/sortie/internal/rooted"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// recordName is the file in which a collect notes what it has written. That tells its own files from those that the user has edited or added.
+const recordName = ".sortie-collected"
+
+// largestRefetched is the largest file that is fetched again after the run's end, although it seems to be as it was
+// while the job ran. A write through a memory map may change neither the size nor the time.
+const largestRefetched = 64 << 20
+
+// fetched is a file that a collect has written.
+type fetched struct {
+	Name text.Raw `json:"name"`
+	// There is how the target listed it, and Here how it was on this disk afterwards.
+	There stamp `json:"there"`
+	Here  stamp `json:"here"`
+	// Live is set if the job was still running.
+	Live bool `json:"live,omitempty"`
+}
+
+// A stamp changes when a file does.
+type stamp struct {
+	Size     int64    `json:"size,omitempty"`
+	Modified int64    `json:"modified_ns,omitempty"`
+	Hash     string   `json:"hash,omitempty"`
+	Link     text.Raw `json:"link,omitempty"`
+	IsDir    bool     `json:"dir,omitempty"`
+}
+
+func stampOf(e mirror.Entry) stamp {
+	if !e.IsFile() {
+		return stamp{Link: e.Link, IsDir: e.IsDir}
+	}
+	return stamp{Size: e.Size, Modified: e.Modified.UnixNano(), Hash: e.Hash}
+}
+
+// isCopyOf reports whether a file here seems to be one that the target lists. Windows keeps times to 100 ns.
+func (s stamp) isCopyOf(there stamp) bool {
+	return s.Size == there.Size && s.Link == there.Link && s.IsDir == there.IsDir && time.Duration(s.Modified-there.Modified).Abs() < 100
+}
+
+type record struct {
+	Files []fetched `json:"files"`
+}
+
+// FormatVersion implements store.Versioned.
+func (record) FormatVersion() int { return 2 }
+
+// readRecord takes a record that cannot be read for none, so that every file that differs from the run's counts as the user's.
+func (d *collectDir) readRecord() {
+	d.fetched = map[string]fetched{}
+	var r record
+	if data, err := d.ReadFile(recordName); err == nil && store.Decode(recordName, data, &r) == nil {
+		for _, f := range r.Files {
+			d.fetched[string(f.Name)] = f
+		}
+	}
+}
+
+func (d *collectDir) writeRecord() error {
+	var r record
+	for _, name := range slices.Sorted(maps.Keys(d.fetched)) {
+		r.Files = append(r.Files, d.fetched[name])
+	}
+	data, err := store.Encode(r)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(filepath.Join(d.Name(), recordName), bytes.NewReader(data), 0o600)
+}
+
+// stampAt returns the stamp of what is here under a name, and whether anything is.
+func stampAt(at *rooted.Cursor, name string) (stamp, bool) {
+	folder, base, err := at.Find(name)
+	if err != nil {
+		return stamp{}, false
+	}
+	info, err := folder.Lstat(base)
+	if err != nil {
+		return stamp{}, false
+	}
+	e := mirror.EntryOf(text.Raw(name), info)
+	if info.Mode().Type() == fs.ModeSymlink {
+		link, _ := folder.Readlink(base)
+		e.Link = text.Raw(filepath.ToSlash(link))
+	}
+	return stampOf(e), true
+}
+
+// compare returns the entries that have to be fetched, and the names under which the user has something else.
+func (d *collectDir) compare(wanted mirror.Listing) (needed mirror.Listing, edited []string) {
+	at := &rooted.Cursor{Root: d.Root}
+	defer at.Close()
+	for _, e := range wanted.Entries {
+		here, isHere := stampAt(at, e.Name())
+		was, isRecorded := d.fetched[e.Name()]
+		switch {
+		case !isHere:
+			needed.Entries = append(needed.Entries, e)
+		case isRecorded && here == was.Here:
+			hasEndedSince := was.Live && !d.isLive
+			if was.There != stampOf(e) || hasEndedSince && e.Hash == "" && e.Size <= largestRefetched {
+				needed.Entries = append(needed.Entries, e)
+				continue
+			}
+			was.Live = d.isLive
+			d.fetched[e.Name()] = was
+		case here.isCopyOf(stampOf(e)):
+			// A collect was cut off before it could write its record.
+			d.fetched[e.Name()] = fetched{text.Raw(e.Name()), stampOf(e), here, d.isLive}
+		default:
+			edited = append(edited, e.Name())
+		}
+	}
+	return needed, edited
+}
+
+// note records the entries that a pull has written, given its error, and returns the rest.
+func (d *collectDir) note(pulled mirror.Listing, pullErr error) (rest mirror.Listing) {
+	failed := map[string]bool{}
+	if e, ok := errors.AsType[*mirror.PullError](pullErr); ok {
+		for _, name := range e.Names {
+			failed[name] = true
+		}
+	}
+	at := &rooted.Cursor{Root: d.Root}
+	defer at.Close()
+	for _, e := range pulled.Entries {
+		if failed[e.Name()] {
+			rest.Entries = append(rest.Entries, e)
+		} else if here, isHere := stampAt(at, e.Name()); isHere {
+			d.fetched[e.Name()] = fetched{text.Raw(e.Name()), stampOf(e), here, d.isLive}
+		}
+	}
+	return rest
+}
+
+// dropAllBut removes what was fetched while the job ran and the job has since deleted, unless the user has edited it.
+// What was fetched after the job's end stays whatever the target has now, since only a purge can have deleted that.
+func (d *collectDir) dropAllBut(listed mirror.Listing) {
+	isDir := map[string]bool{}
+	for _, e := range listed.Entries {
+		isDir[e.Name()] = e.IsDir
+	}
+	// A folder comes after what is in it, and stays if anything does.
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(d.fetched))) {
+		was := d.fetched[name]
+		if dir, isListed := isDir[name]; !was.Live || isListed && dir == was.Here.IsDir {
+			continue
+		}
+		at := &rooted.Cursor{Root: d.Root}
+		here, isHere := stampAt(at, name)
+		at.Close()
+		if !isHere || here != was.Here || d.Remove(filepath.FromSlash(name)) == nil {
+			delete(d.fetched, name)
+		}
+	}
+}

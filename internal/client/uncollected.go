@@ -1,0 +1,63 @@
+package client
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/units"
+)
+
+// markCollected notes on the target that a run's files have come home, so that every machine of the user's knows.
+func (c *Client) markCollected(ctx context.Context, e index.Entry) {
+	if t, err := c.reach(c.whereIs(e)); err == nil {
+		_ = t.Store().Put(ctx, run.Folder(e.Run.ID).Collected(), store.Bytes(nil)) // Without it, `rm` only asks for --force.
+	}
+}
+
+// refuseUncollected returns an error if a run has files that are nowhere but on its target.
+func (c *Client) refuseUncollected(ctx context.Context, e index.Entry, view run.View) error {
+	t, err := c.reach(c.whereIs(e))
+	if err != nil {
+		return err
+	}
+	collected, err := fetch(ctx, c, func() (bool, error) { return store.Exists(ctx, t.Store(), run.Folder(view.ID).Collected()) })
+	if collected || err != nil {
+		return err
+	}
+	ids := []string{view.ID}
+	for _, trial := range view.Trials {
+		ids = append(ids, plan.TrialID(view.ID, trial.Trial))
+	}
+	var mu sync.Mutex
+	var count int
+	var bytes int64
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for _, id := range ids {
+		group.Go(func() error {
+			files, err := fetch(ctx, c, func() (target.Files, error) { return t.Files(ctx, id) })
+			if problem.Has(err, run.ProblemNotFound) {
+				return nil
+			}
+			n, size := files.Totals()
+			mu.Lock()
+			defer mu.Unlock()
+			count, bytes = count+n, bytes+size
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil || count == 0 {
+		return err
+	}
+	return problem.Errorf("not-collected", "run %s has %s, %s, and was never collected in full", view.ID, text.Count(count, "file"), units.Size(bytes)).
+		WithFix("`sortie collect %s` brings them home; `sortie rm --force %[1]s` deletes them all the same", view.ID)
+}

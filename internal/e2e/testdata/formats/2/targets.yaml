@@ -1,0 +1,7 @@
+targets:
+  cedar:
+    kind: slurm
+    host: cedar
+    setup:
+      - source ~/venv/bin/activate
+    account: def-lab
