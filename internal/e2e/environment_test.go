@@ -186,7 +186,7 @@ func TestKilledCancelledAndPurgedBuildsAreNeverReused(t *testing.T) {
 		u.ok("gc", "--on", "there")
 		equal(t, "environments while runs need them", environments(), 1)
 		for _, r := range u.list() {
-			u.ok("rm", r.ID)
+			u.ok("rm", "--force", r.ID)
 		}
 		u.ok("gc", "--on", "there")
 		equal(t, "environments after gc", environments(), 0)
@@ -219,27 +219,6 @@ func TestUnsatisfiableRequirementFailsBeforeAnyAllocation(t *testing.T) {
 	u.job("{environment: {requirements: gone.txt, python: 3.99}, secrets: [NOT_SET], inputs: {a: nope, b: 'target:/nope'}, run: 'true'}")
 	u.finds(nil, "error file-not-found has no gone.txt", "error command-not-found python3.99", "error missing-secret export NOT_SET=",
 		"error file-not-found the input a", "error file-not-found the input b, /nope")
-}
-
-func TestEnvironmentHoldsDependenciesAndNotTheProject(t *testing.T) {
-	t.Parallel()
-	u := newUser(t, "slurm")
-	u.addTarget("there", u.withIndex()...)
-	// A build backend that needs no index: it hands over a wheel that is already made.
-	project := func(dir, name, version, requires string) {
-		file, content := wheel(t, name, version, requires)
-		u.write(map[string]string{
-			dir + "/made.zip": content, dir + "/pyproject.toml": "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n",
-			dir + "/backend.py": fmt.Sprintf("import shutil\ndef build_wheel(to, *_, **__):\n    shutil.copy('made.zip', to + '/%s')\n    return '%[1]s'\n", file),
-		})
-	}
-	project(".", "mine", "1.0", "beta")
-	u.write(map[string]string{"r.txt": "-r base.txt", "base.txt": "-e .\n-e ./données\n"})
-	u.job(`{environment: {requirements: r.txt}, run: "python -c 'import beta, lib; print(lib.VERSION)'; ! python -c 'from mine import VERSION' 2>/dev/null"}`)
-	for _, version := range []string{"1.0", "2.0"} {
-		project("données", "lib", version, "")
-		u.ok("run").prints(version + "\n")
-	}
 }
 
 func TestRequirementsOutsideTheProjectAreLeftAlone(t *testing.T) {

@@ -1,8 +1,11 @@
 # shellcheck shell=sh disable=SC2154
 # Builds an environment in $sortie_env from the files that the sortie_* variables
-# name in $sortie_project, and writes the script that activates it.
+# name in the current folder, a copy of the project, and writes the script that activates it.
+#
+# It runs once for each $sortie_stage. "lists" installs what the lists of packages name.
+# "project" then installs the project itself, if it is required, with its dependencies, and R's packages.
 
-cd "$sortie_project" || exit
+cat .sortie-probe >/dev/null
 has() { command -v "$1" >/dev/null 2>&1; }
 fail() {
 	echo "error: $*" >&2
@@ -13,7 +16,6 @@ on_activation() {
 	printf '%s\n' "$1" >>"$sortie_env/activate"
 	eval "$1"
 }
-printf "sortie_env='%s'\n" "$(printf %s "$sortie_env" | sed "s/'/'\\\\''/g")" >"$sortie_env/activate"
 
 # Downloads stay out of the home folder, whose quota is small.
 export PIP_CACHE_DIR="$sortie_downloads/pip" UV_CACHE_DIR="$sortie_downloads/uv" CONDA_PKGS_DIRS="$sortie_downloads/conda"
@@ -33,7 +35,7 @@ build_conda() {
 	fi
 	on_activation 'export CONDA_PREFIX="$sortie_env/conda" PATH="$sortie_env/conda/bin:$PATH" PYTHONNOUSERSITE=1'
 	# Packages write these for bash, so only a job's own shell runs them.
-	echo 'for sortie_hook in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ ! -r "$sortie_hook" ] || . "$sortie_hook" || true; done' >>"$sortie_env/activate"
+	echo '[ -n "${sortie_stage-}" ] || for sortie_hook in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ ! -r "$sortie_hook" ] || . "$sortie_hook" || true; done' >>"$sortie_env/activate"
 }
 
 # shellcheck disable=SC2016
@@ -63,22 +65,46 @@ pip_install() {
 	fi
 }
 
+project() { python -I .sortie-project.py "$@"; }
+
+# kind_of PYPROJECT
+kind_of() {
+	# Python reads TOML since 3.11. Before that pip lends its own reader, or one is fetched.
+	python -I -c 'import sys; sys.version_info >= (3, 11) or __import__("pip._vendor.tomli")' 2>/dev/null ||
+		[ ! -f "$1" ] || pip_install --target .sortie-tools tomli >&2
+	project kind "$1"
+}
+
+follows_lock() { has uv && [ -z "$sortie_image$sortie_conda" ] && [ -f "$(dirname "$1")/uv.lock" ]; }
+
 # install_dependencies PYPROJECT
 install_dependencies() {
-	if has uv && [ -z "$sortie_image$sortie_conda" ] && [ -f "$(dirname "$1")/uv.lock" ]; then
-		uv sync --project "$(dirname "$1")" --active --frozen --inexact --no-install-project --no-editable
+	if follows_lock "$1"; then
+		uv sync --project "$(dirname "$1")" --active --frozen --inexact --no-install-project
 	elif has uv && [ -z "$sortie_image" ]; then
 		pip_install -r "$1"
 	else
-		python - "$1" >.sortie-requirements.txt <<-'EOF'
-			import sys
-			toml = __import__("tomllib" if sys.version_info >= (3, 11) else "pip._vendor.tomli", fromlist=["load"])
-			project = toml.load(open(sys.argv[1], "rb")).get("project")
-			if project is None or "dependencies" in project.get("dynamic", []): sys.exit("error: list the dependencies under [project], or use uv")
-			print("\n".join(project.get("dependencies", [])))
-		EOF
+		project dependencies "$1" >.sortie-requirements.txt
 		pip_install -r .sortie-requirements.txt
 	fi
+}
+
+# install_project PYPROJECT EXTRAS: the file need not exist beside a setup.py.
+install_project() {
+	folder=$PWD/$(dirname "$1")
+	kind=$(kind_of "$1")
+	if [ -n "$2" ] || { [ "$kind" = dynamic ] && ! follows_lock "$1"; }; then
+		pip_install -e "${folder%/.}$2"
+		return
+	fi
+	install_dependencies "$1"
+	if [ "$kind" != plain ]; then
+		pip_install --no-deps -e "$folder" && return
+		# It may want the git history, which a job lacks, or the folder may be scripts and no package.
+		echo "sortie: the project's build backend failed, so its scripts and metadata are taken from [project] in $1"
+	fi
+	wheel=$(project wheel "$1")
+	[ -z "$wheel" ] || pip_install --no-deps --force-reinstall "$wheel"
 }
 
 # shellcheck disable=SC2016
@@ -112,24 +138,38 @@ build_r() {
 	Rscript .sortie-build.R
 }
 
-if [ -n "$sortie_conda" ]; then
-	build_conda
-elif [ -n "$sortie_requirements$sortie_pyproject$sortie_python" ]; then
-	make_venv
+stage_lists() {
+	printf "sortie_env='%s'\n" "$(printf %s "$sortie_env" | sed "s/'/'\\\\''/g")" >"$sortie_env/activate"
+	if [ -n "$sortie_conda" ]; then
+		build_conda
+	elif [ -n "$sortie_requirements$sortie_pyproject$sortie_python" ]; then
+		make_venv
+	fi
+	[ -z "$sortie_requirements" ] || pip_install -r "$sortie_requirements"
+}
+
+stage_project() {
+	if [ -n "$sortie_own" ] && [ "$sortie_own $sortie_pyproject" != ". pyproject.toml" ]; then
+		install_project pyproject.toml "${sortie_own#.}"
+	fi
+	[ -z "$sortie_pyproject" ] || install_project "$sortie_pyproject" ""
+	# A conda environment need not have a Python.
+	case $(command -v python) in
+	"$sortie_env"/*) ;;
+	*) return 0 ;;
+	esac
+	project compiled "${sortie_pyproject:-pyproject.toml}" >.sortie-compiled
+	while read -r folder; do
+		pip_install --no-deps --force-reinstall "$folder" </dev/null
+	done <.sortie-compiled
+	project finish >.sortie-copied
+}
+
+if [ "$sortie_stage" = lists ]; then
+	stage_lists
+else
+	# shellcheck source=/dev/null
+	. "$sortie_env/activate"
+	stage_project
+	[ -z "$sortie_r" ] || build_r
 fi
-[ -z "$sortie_requirements" ] || pip_install -r "$sortie_requirements"
-# The project was itself a requirement. Where only building it tells what it needs, it is installed and taken out again.
-if [ "$sortie_own" = . ] && grep -qs '^\[project\]' pyproject.toml && ! grep -q '^dynamic.*"dependencies"' pyproject.toml; then
-	install_dependencies pyproject.toml
-elif [ -n "$sortie_own" ]; then
-	pip_install "$sortie_own"
-	python -I - <<-'EOF'
-		import importlib.metadata, json, os, pathlib
-		for d in list(importlib.metadata.distributions()):
-		    if json.loads(d.read_text("direct_url.json") or "{}").get("url", "").rstrip("/") == pathlib.Path.cwd().as_uri():
-		        for file in d.files:
-		            if os.path.lexists(d.locate_file(file)): os.remove(d.locate_file(file))
-	EOF
-fi
-[ -z "$sortie_pyproject" ] || install_dependencies "$sortie_pyproject"
-[ -z "$sortie_r" ] || build_r

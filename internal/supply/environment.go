@@ -3,17 +3,15 @@ package supply
 import (
 	"cmp"
 	"context"
-	_ "embed"
-	"errors"
+	"encoding/json"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/sortie/sortie/internal/cache"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/snapshot"
@@ -21,69 +19,120 @@ import (
 	"github.com/sortie/sortie/internal/text"
 )
 
-// environmentInside is where a container sees its environment, when it is built and when it is used.
-const environmentInside = "/.sortie/env"
+const (
+	// environmentInside is where a container sees its environment, when it is built and when it is used.
+	environmentInside = "/.sortie/env"
+	// sourcesFile, in an environment, says what it was made from.
+	sourcesFile = "sources.json"
+	// CodeVariable names the folder of the run's code, in which an environment finds the project's own packages.
+	CodeVariable = "SORTIE_CODE"
+)
 
-//go:embed build.sh
-var buildScript string
+// installerSettings are the variables that package managers read unasked.
+var installerSettings = []string{"PIP_*", "UV_*", "CONDA_*", "MAMBA_*", "RENV_*"}
 
-// Activation returns the step that puts an environment to use.
+// Activation returns the step that puts an environment to use. It must run in the working folder.
 func Activation(dir string) shell.Step {
-	return shell.Step{Script: ". " + text.Quote(dir+"/activate")}
+	return shell.Step{Script: "export " + CodeVariable + `="$PWD"` + "\n. " + text.Quote(dir+"/activate")}
 }
 
+// buildEnvironment returns the folder of an environment that was made from the same sources as this run has.
+//
+// Only a build shows what its sources are. So the first key covers just what is known beforehand. If the
+// environment under that key was made from other sources, this run's version of those gives the next key.
+// Runs that agree on all that a build reads thus follow the same keys to the same environment.
 func (w *workshop) buildEnvironment(ctx context.Context) (string, error) {
-	spec := w.role.Environment
 	entries, err := snapshot.Manifest(ctx, w.store, w.plan.Snapshot)
 	if err != nil {
 		return "", err
 	}
-	project, err := os.MkdirTemp(w.scratch, "project-")
-	if err != nil {
-		return "", err
+	spec := w.role.Environment
+	b := &environmentBuild{
+		workshop: w, entries: entries, vars: w.buildVariables(),
+		name: "the environment of " + cmp.Or(strings.Join(spec.Files(), " and "), "Python "+spec.Python),
 	}
-	sources, err := sourcesOf(spec, w.installerSettings(), entries, func(e snapshot.Entry) ([]byte, error) { return snapshot.ReadFile(ctx, w.store, e) })
-	if err != nil {
-		return "", err
+	var known sources
+	for _, name := range spec.Files() {
+		known.Files = append(known.Files, text.Raw(name))
 	}
-
-	name := "the environment of " + cmp.Or(strings.Join(spec.Files(), " and "), "Python "+spec.Python)
-	return w.get(ctx, cache.Recipe{
-		Kind: cache.Environments, Key: cache.Key(buildScript, spec, sources, w.platform()), Name: name,
-		Build: func(dir string) error {
-			err := errors.Join(unpack(ctx, w.store, entries, project), os.MkdirAll(w.cache.Path(cache.Downloads), 0o700))
-			var own string
-			if err == nil {
-				own, err = dropOwnCode(project, sources)
+	if spec.Pyproject != "" {
+		known.Files = append(known.Files, text.Raw(path.Join(path.Dir(spec.Pyproject), "uv.lock")))
+	}
+	key := cache.Key(buildScript, projectScript, spec, w.platform(), known.digest(entries, b.vars))
+	for {
+		if noted, ok := b.notedSources(ctx, key); ok {
+			if digest := noted.digest(entries, b.vars); digest != noted.Digest {
+				key = cache.Key(key, digest)
+				continue
 			}
-			if err != nil {
-				return err
-			}
-			vars := shell.Environ{
-				"sortie_requirements": spec.Requirements, "sortie_pyproject": spec.Pyproject, "sortie_conda": spec.Conda, "sortie_r": spec.R,
-				"sortie_python": spec.Python, "sortie_image": w.imageKey, "sortie_own": own,
-			}
-			err = w.run(ctx, buildScript, vars, map[string]plan.Mount{
-				"sortie_env": {Inside: environmentInside, Host: dir}, "sortie_project": {Inside: "/.sortie/project", Host: project},
-				"sortie_downloads": {Inside: "/.sortie/downloads", Host: w.cache.Path(cache.Downloads)},
-			})
-			return toolFailure(err, "package-build-failed", "building "+name, "correct the file and submit again; `sortie logs "+w.plan.ID+"` has the whole build")
-		},
-	})
+		}
+		builtNow := false
+		folder, err := w.get(ctx, cache.Recipe{Kind: cache.Environments, Key: key, Name: b.name, Build: func(dir string) error {
+			builtNow = true
+			return b.build(ctx, dir)
+		}})
+		if err != nil || builtNow {
+			return folder, err
+		}
+		made, err := readSources(folder)
+		if err != nil {
+			return "", err
+		}
+		digest := made.digest(entries, b.vars)
+		if digest == made.Digest {
+			return folder, nil
+		}
+		b.noteSources(ctx, key, made)
+		key = cache.Key(key, digest)
+	}
 }
 
-// installerSettings returns the job's variables that tell package managers where to look.
-func (w *workshop) installerSettings() shell.Environ {
-	settings := shell.Environ{}
+// noteSources spares later cloud machines the download of an environment that they would only pass over.
+func (b *builder) noteSources(ctx context.Context, key string, made sources) {
+	if b.plan.Target.IsCloud() {
+		_ = store.PutJSON(ctx, b.store, path.Join(cache.Environments, key, sourcesFile), made) // it only saves work
+	}
+}
+
+// notedSources returns what noteSources has left for a key.
+func (b *builder) notedSources(ctx context.Context, key string) (noted sources, ok bool) {
+	if !b.plan.Target.IsCloud() {
+		return noted, false
+	}
+	err := store.GetJSON(ctx, b.store, path.Join(cache.Environments, key, sourcesFile), &noted)
+	return noted, err == nil
+}
+
+func readSources(environment string) (sources, error) {
+	var s sources
+	data, err := os.ReadFile(filepath.Join(environment, sourcesFile))
+	if err != nil {
+		return s, err
+	}
+	err = json.Unmarshal(data, &s)
+	return s, err
+}
+
+// buildVariables returns the variables that a build sees, but for those of the host that
+// differ from one login or job to the next, and do not change what is installed.
+func (w *workshop) buildVariables() shell.Environ {
+	vars := w.host.Without("PWD", "OLDPWD", "TMPDIR", "SLURM_*", "SSH_*", "SORTIE_*", "CONDA_*", "MAMBA_*",
+		"PIP_CACHE_DIR", "PIP_LOG", "UV_CACHE_DIR", "UV_RUN_RECURSION_DEPTH")
+	if w.image != "" {
+		vars = vars.Only("PIP_*", "UV_*")
+	}
+	vars = vars.With(w.secrets.Only(w.role.Secrets))
 	for _, env := range slices.Concat(w.plan.Target.Setup.Envs, w.role.Setup.Envs) {
-		settings[env.Name] = string(env.Value)
+		vars[env.Name] = env.Expand(
+			func(literal string) string { return literal },
+			func(name string) string { return vars[name] })
 	}
-	return settings.Only("PIP_*", "UV_*", "CONDA_*", "MAMBA_*", "RENV_*")
+	return vars
 }
 
-// platform is all that an environment depends on besides its files.
+// platform is all that an environment depends on besides its sources.
 func (w *workshop) platform() []any {
-	parts := []any{runtime.GOOS, runtime.GOARCH, w.imageKey, w.installerSettings()}
+	parts := []any{runtime.GOOS, runtime.GOARCH, w.imageKey}
 	if w.image != "" {
 		return parts
 	}
@@ -100,13 +149,4 @@ func (w *workshop) platform() []any {
 		}
 	}
 	return append(parts, tools)
-}
-
-func unpack(ctx context.Context, s store.Store, entries []snapshot.Entry, into string) error {
-	root, err := os.OpenRoot(into)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return snapshot.Unpack(ctx, s, entries, root, time.Now())
 }

@@ -72,7 +72,8 @@ func (w *workshop) run(ctx context.Context, script string, vars shell.Environ, f
 		vars = container.Inherited(w.host).With(w.host.Only("PIP_*", "UV_*").Without("PIP_CONFIG_FILE")).With(trust).With(vars)
 	}
 	// On standard input, since the script holds secrets; in braces, so that no command in it reads the rest.
-	script = "set -e\n{\n" + shell.Export(vars).Script + shell.Exports(envs).Script + script + "\n} </dev/null\n"
+	// The role's variables are set in the project, if there is one, since they may use ${PWD}.
+	script = "set -e\n{\n" + shell.Export(vars).Script + `cd "${sortie_project:-.}"` + "\n" + shell.Exports(envs).Script + script + "\n} </dev/null\n"
 
 	cmd := exec.Command("/bin/sh", "-s")
 	cmd.Env = w.host.Without("VIRTUAL_ENV", "PYTHONPATH").With(shell.Environ{"TMPDIR": dir}).List()

@@ -1,0 +1,5 @@
+//go:build !linux && !darwin
+
+package supply
+
+func startWatch(string) watch { return blindWatch{} }
