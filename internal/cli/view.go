@@ -42,7 +42,7 @@ func (a *app) viewCommand() *cobra.Command {
 			return err
 		}
 		path := output
-		switch old, err := os.ReadFile(output); {
+		switch old, err := startOf(output); {
 		case output == "-":
 			_, err := page.WriteTo(a.stdout)
 			return err
@@ -64,6 +64,16 @@ func (a *app) viewCommand() *cobra.Command {
 		}
 		return err
 	})
+}
+
+// startOf returns enough of a file to tell what it is.
+func startOf(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, 1<<10))
 }
 
 // isAtDesktop reports whether a person is there to see a browser open.

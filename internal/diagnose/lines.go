@@ -1,13 +1,11 @@
 package diagnose
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"io"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/sortie/sortie/internal/text"
 )
 
 const (
@@ -51,16 +49,11 @@ func (s *skimmer) findAlarm(data []byte) int {
 }
 
 func (s *skimmer) run(r io.Reader) error {
-	buffered := bufio.NewReader(r)
-	if mark, _ := buffered.Peek(2); string(mark) == "\xff\xfe" || string(mark) == "\xfe\xff" { // as PowerShell redirects
-		buffered = bufio.NewReader(transform.NewReader(buffered, unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder()))
-	} else if mark, _ := buffered.Peek(3); string(mark) == "\xef\xbb\xbf" {
-		_, _ = buffered.Discard(3) // they are in the buffer
-	}
+	r = text.NewReader(r)
 	s.attention = lookAhead
 	block, kept := make([]byte, blockSize), 0
 	for {
-		n, err := io.ReadFull(buffered, block[kept:])
+		n, err := io.ReadFull(r, block[kept:])
 		data := block[:kept+n]
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			last := backUp(data, len(data), lookAhead)

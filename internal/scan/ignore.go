@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -27,11 +27,17 @@ type rule struct {
 // rules are in rising order of precedence.
 type rules []rule
 
+const maxIgnoreBytes = 16 << 20
+
 // with returns r followed by the rules of an ignore file, which need not exist.
 func (r rules) with(path, shownAs string, depth int, foldCase bool) (rules, error) {
-	data, err := os.ReadFile(path)
+	data, err := text.ReadFile(path, maxIgnoreBytes)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EISDIR) {
 		return r, nil
+	}
+	// A misread line would send what it was to keep out. Git's files are bytes, as they are to git.
+	if err == nil && filepath.Base(path) == ownIgnoreFile {
+		_, err = text.DecodeStrictly(shownAs, data)
 	}
 	r = slices.Clip(r)
 	for i, line := range strings.Split(text.Decode(data), "\n") {

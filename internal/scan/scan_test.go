@@ -43,6 +43,14 @@ func TestSortieignoreExcludesAndTakesBack(t *testing.T) {
 	})), ".env.cluster data/small/keep.txt tables/a.csv")
 }
 
+func TestSortieignoreInAnotherEncodingIsRefused(t *testing.T) {
+	tree := scanDir(t, testenv.Dir(t, map[string]string{".sortieignore": "docs/\nk\x00e\x00y\x00", "key": ""}))
+	warns(t, tree, ".sortieignore:2: this line is not UTF-8")
+	if tree.Problems.Err() == nil {
+		t.Error("it is only a warning")
+	}
+}
+
 func TestWhatAlwaysStaysBehind(t *testing.T) {
 	root := testenv.Dir(t, map[string]string{
 		"a.py": "", ".env.example": "", ".env": "", "keys/id_ed25519": "", "keys/id_ed25519.pub": "", "tools/pyvenv.cfg": "", "tools/bin/x": "",

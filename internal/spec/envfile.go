@@ -1,34 +1,38 @@
 package spec
 
 import (
-	"os"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/text"
 )
 
+const (
+	maxEnvFileBytes    = 1 << 20
+	maxEnvFileProblems = 20
+)
+
 // readEnvFile reads NAME=value lines. Quotes around a value are dropped, and nothing expands.
 func readEnvFile(path string) (envs []plan.Env, problems problem.List) {
-	data, err := os.ReadFile(path)
+	data, err := text.ReadFile(path, maxEnvFileBytes)
 	if err != nil {
 		return nil, problem.From(err)
 	}
-	for i, line := range strings.Split(text.Decode(data), "\n") {
-		switch line, where := strings.TrimSpace(line), path+":"+strconv.Itoa(i+1); {
-		case strings.HasPrefix(line, "#"):
-		case strings.ContainsRune(line, 0):
-			problems.Add(problem.Errorf("encoding", "%s: this line is UTF-16, as PowerShell's >> adds it, and those before it are not", where).WithFix("type it again in an editor, and save the file as UTF-8"))
-			return nil, problems
-		case !utf8.ValidString(line):
-			problems.Add(problem.Warnf("encoding", "%s: this line is not UTF-8, and the job gets its bytes as they are", where).WithFix("save the file as UTF-8"))
-			fallthrough
-		default:
-			set(&problems, where, line, parseEnvLine, func(v plan.Env) { envs = append(envs, v) })
+	content, err := text.DecodeStrictly(path, data)
+	if err != nil {
+		return nil, problem.From(err)
+	}
+	for i, line := range strings.Split(content, "\n") {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "#") {
+			continue
 		}
+		if len(problems) == maxEnvFileProblems { // it is some other kind of file
+			break
+		}
+		set(&problems, path+":"+strconv.Itoa(i+1), line, parseEnvLine, func(v plan.Env) { envs = append(envs, v) })
 	}
 	return envs, problems
 }

@@ -51,7 +51,7 @@ func TestValuesKeepTheirText(t *testing.T) {
 func TestFileAsPeopleSaveIt(t *testing.T) {
 	want, forms := mustLoad(t, clean, Flags{}), testenv.SavedForms(clean)
 	maps.Copy(forms, map[string]string{
-		"Windows-1252": strings.Replace(forms["CRLF"], "é", "\xe9", 1), "1 gb": strings.Replace(clean, "1GB", "1 gb", 1), "1G": strings.Replace(clean, "1GB", "1G", 1),
+		"1 gb": strings.Replace(clean, "1GB", "1 gb", 1), "1G": strings.Replace(clean, "1GB", "1G", 1),
 		"pasted from a page": strings.ReplaceAll(clean, "\n  ", "\n\u00a0\u00a0"), "document marks": "---\n" + clean + "---\n",
 	})
 	for name, saved := range forms {
@@ -69,6 +69,10 @@ func TestWrongFileGetsLineCauseAndFix(t *testing.T) {
 	for _, c := range [][3]string{
 		{"run: x\nresourcse: {}", `:2: unknown key "resourcse"`, `"resources"`},
 		{"run: x\nresources:\n  cpus: 2\n  mem: 1G", `:4: resources: unknown key "mem"`, `"memory"`},
+		{"name: a\r\nrun: echo caf\xe9", ":2: this line is not UTF-8", "save it as UTF-8"},
+		{testenv.UTF16("run: x\n", binary.LittleEndian), ":1: this line is not UTF-8", "save it as UTF-8"},
+		{"envs: {A: &b " + strings.Repeat("x", 500_000) + "}\nsetup: [" + strings.Repeat("*b,", 5000) + "]", "aliased beyond reason", "8 MiB"},
+		{"? " + strings.Repeat("x", 500_000) + "\n: [" + strings.Repeat("1,", 5000) + "]", "aliased beyond reason", "8 MiB"},
 		{"run: x\ngpus: 1", ":2: unknown", "accelerators"},
 		{"run: x\nresources: {time: 60}", ":2: resources.time: \"60\" is ambiguous", "60s or 60m"},
 		{"run: x\nresources: {time: 4:00}", "4 hours and 00 minutes, or 4 minutes", "4h00m"},
@@ -147,10 +151,12 @@ func TestEnvFileAsPeopleSaveIt(t *testing.T) {
 	}
 	for saved, want := range map[string]string{
 		"A=1\nB=caf\xe9\n": "env:2: this line is not UTF-8",
-		"A=1\n" + testenv.UTF16("B=2\r\n", binary.LittleEndian): "env:2: this line is UTF-16",
+		"A=1\n" + testenv.UTF16("B=2\r\n", binary.LittleEndian): "env:2: this line is not UTF-8",
+		testenv.UTF16("B=2\r\n", binary.LittleEndian):           "env:1: this line is not UTF-8",
+		strings.Repeat("A=1\n", 300_000):                        "is over the limit of 1 MiB",
 	} {
-		if _, problems := load(t, "run: x", with(saved)); len(problems) != 1 || !strings.Contains(problems[0].Message, want) {
-			t.Errorf("%q gives %v", saved, problems)
+		if _, problems := load(t, "run: x", with(saved)); len(problems) != 1 || problems.Err() == nil || !strings.Contains(problems[0].Message, want) {
+			t.Errorf("%.100q gives %v", saved, problems)
 		}
 	}
 }

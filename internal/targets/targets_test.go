@@ -35,7 +35,6 @@ func TestEditsKeepCommentsAndValues(t *testing.T) {
 func TestFileAsPeopleSaveIt(t *testing.T) {
 	const file = "default: cedar # Zoë's\ntargets:\n  cedar:\n    kind: slurm\n    root: /données\n    modules: python/3.10, cuda\n    setup: |\n      one\n      two\n"
 	forms := testenv.SavedForms(file)
-	forms["Windows-1252"] = strings.NewReplacer("é", "\xe9", "ë", "\xeb").Replace(file)
 	forms["pasted from a page"] = strings.ReplaceAll(file, "  ", "\u00a0\u00a0")
 	for name, saved := range forms {
 		h := homeWith(t, saved)

@@ -13,7 +13,6 @@ func SavedForms(text string) map[string]string {
 		"CRLF": crlf, "CR": strings.ReplaceAll(text, "\n", "\r"), "mixed line ends": strings.Replace(text, "\n", "\r\n", 1),
 		"BOM": "\ufeff" + crlf, "no last newline": strings.TrimSuffix(text, "\n"), "empty lines around": "\n" + text + "\n\n",
 		"UTF-16LE": UTF16("\ufeff"+crlf, binary.LittleEndian), "UTF-16BE": UTF16("\ufeff"+text, binary.BigEndian),
-		"UTF-16 with no BOM": UTF16(text, binary.LittleEndian),
 	}
 }
 

@@ -1,31 +1,56 @@
 package text
 
 import (
-	"bytes"
-	"encoding/binary"
+	"io"
+	"os"
 	"strings"
-	"unicode/utf16"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/sortie/sortie/internal/problem"
 )
 
-// Decode returns the text of a file however an editor saved it: as UTF-8 or
-// UTF-16, with or without a byte order mark, and with any kind of line ending.
+// decoder honours a byte order mark. Without one, bytes stay as they are.
+func decoder() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
+
+var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
+
+// Decode returns a file's text, with \n for every kind of line ending. It is UTF-8 unless a byte order mark says UTF-16.
 func Decode(data []byte) string {
-	s := string(data)
-	switch {
-	case len(data) < 2:
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), data[0] != 0 && data[1] == 0:
-		s = fromUTF16(data, binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), data[0] == 0 && data[1] != 0:
-		s = fromUTF16(data, binary.BigEndian)
-	}
-	s = strings.TrimLeft(s, "\ufeff")
-	return strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(s)
+	decoded, _, _ := transform.Bytes(decoder(), data) // it replaces what it cannot decode, and never fails
+	return lineEnds.Replace(string(decoded))
 }
 
-func fromUTF16(data []byte, order binary.ByteOrder) string {
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
+// NewReader is Decode for a stream, whose line endings it leaves alone.
+func NewReader(r io.Reader) io.Reader { return transform.NewReader(r, decoder()) }
+
+// DecodeStrictly is Decode for a file that must not be misread. It refuses any other encoding. Messages call the file name.
+func DecodeStrictly(name string, data []byte) (string, error) {
+	decoded := Decode(data)
+	number := 0
+	for line := range strings.Lines(decoded) {
+		number++
+		// UTF-16 with no mark is valid UTF-8, with a NUL beside each letter.
+		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+			return "", problem.Errorf("encoding", "%s:%d: this line is not UTF-8", name, number).WithFix("open the file in an editor, and save it as UTF-8")
+		}
 	}
-	return string(utf16.Decode(units))
+	return decoded, nil
+}
+
+// ReadFile returns a file's bytes. It refuses one of more than limit, and so also one that never ends.
+func ReadFile(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if int64(len(data)) > limit {
+		return nil, problem.Errorf("file-too-large", "%s is over the limit of %d MiB", path, limit>>20).
+			WithFix("check that it is the right file, and move long scripts and data into files of their own")
+	}
+	return data, err
 }

@@ -3,7 +3,10 @@ package text
 import (
 	"encoding/json"
 	"fmt"
+	"runtime"
 	"testing"
+
+	"github.com/sortie/sortie/internal/problem"
 )
 
 func TestRawSurvivesJSON(t *testing.T) {
@@ -12,6 +15,26 @@ func TestRawSurvivesJSON(t *testing.T) {
 		if data, err := json.Marshal(want); err != nil || json.Unmarshal(data, &got) != nil || got != want {
 			t.Errorf("%q comes back as %q", want, got)
 		}
+	}
+}
+
+func TestOnlyAByteOrderMarkChangesTheEncoding(t *testing.T) {
+	for saved, want := range map[string]string{
+		"": "", "a": "a", "\xef\xbb\xbfé\r\n": "é\n", "\xff\xfe\xe9\x00": "é", "\xfe\xff\x00\xe9": "é",
+		"a\x00b\x00": "a\x00b\x00", "caf\xe9": "caf\xe9", "\xef\xbb\xbfcaf\xe9": "caf\xe9",
+	} {
+		if got := Decode([]byte(saved)); got != want {
+			t.Errorf("%q gives %q, want %q", saved, got, want)
+		}
+	}
+}
+
+func TestEndlessFileIsRefused(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no endless file")
+	}
+	if _, err := ReadFile("/dev/zero", 1<<20); !problem.Has(err, "file-too-large") {
+		t.Error(err)
 	}
 }
 

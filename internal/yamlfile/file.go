@@ -7,13 +7,10 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"os"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/charmap"
 
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/text"
@@ -22,8 +19,9 @@ import (
 const (
 	maxBytes = 1 << 20
 	maxDepth = 32
-	// maxNodes bounds a file with its aliases expanded.
+	// maxNodes and maxText bound a file with its aliases expanded.
 	maxNodes = 200_000
+	maxText  = 8 << 20
 )
 
 // A File is a parsed file, and the problems that reading its nodes has found so far.
@@ -35,25 +33,17 @@ type File struct {
 
 // Read parses the file at path.
 func Read(path string) (*File, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
+	data, err := text.ReadFile(path, maxBytes)
 	if err != nil {
 		return nil, err
 	}
 	return Parse(path, data)
 }
 
-// Decode returns a file's text. One that is neither UTF-8 nor UTF-16 is read as Windows-1252.
+// Decode returns a file's text, and whether Parse would accept its encoding.
 func Decode(data []byte) (source string, isUnicode bool) {
-	source = strings.TrimRight(text.Decode(data), "\x00\x1a")
-	if isUnicode = utf8.ValidString(source); !isUnicode {
-		source, _ = charmap.Windows1252.NewDecoder().String(source) // every byte has a meaning there
-	}
-	return source, isUnicode
+	_, err := text.DecodeStrictly("", data)
+	return text.Decode(data), err == nil
 }
 
 // pastedIndent matches the non-breaking spaces that a copy from a web page brings.
@@ -65,9 +55,9 @@ func Parse(name string, data []byte) (*File, error) {
 		return nil, problem.Errorf("file-too-large", "%s is over the limit of 1 MiB", name).WithFix("move long scripts and data into files of their own")
 	}
 	f := &File{name: name}
-	source, isUnicode := Decode(data)
-	if !isUnicode {
-		f.Problems.Add(problem.Warnf("encoding", "%s is not UTF-8, and was read as Windows-1252", name).WithFix("save it as UTF-8"))
+	source, err := text.DecodeStrictly(name, data)
+	if err != nil {
+		return nil, err
 	}
 	source = pastedIndent().ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "\u00a0", " ") })
 	if !strings.HasSuffix(source, "\n") { // or a script on the last line would differ
@@ -85,9 +75,9 @@ func Parse(name string, data []byte) (*File, error) {
 	default:
 		f.document = documents[0]
 	}
-	if budget := maxNodes; !withinReason(f.document, 0, &budget) {
+	if left := (budget{nodes: maxNodes, text: maxText}); !left.covers(f.document, 0, 0) {
 		return nil, problem.Errorf("file-too-large", "%s is nested or aliased beyond reason", name).
-			WithFix("keep it under %d levels, and under %d values with its aliases expanded", maxDepth, maxNodes)
+			WithFix("keep it under %d levels, and under %d values and %d MiB with its aliases expanded", maxDepth, maxNodes, maxText>>20)
 	}
 	return f, nil
 }
@@ -111,15 +101,26 @@ func parseAll(source string) (documents []*yaml.Node, err error) {
 	}
 }
 
-func withinReason(n *yaml.Node, depth int, budget *int) bool {
-	if *budget--; *budget < 0 || depth > maxDepth {
+// A budget is how much more a file may hold once its aliases are expanded.
+type budget struct{ nodes, text int }
+
+// covers charges a node and all below it. keys is the length of the keys that lead to it, which each Node repeats in its path.
+func (b *budget) covers(n *yaml.Node, depth, keys int) bool {
+	b.nodes--
+	b.text -= keys + len(n.Value)
+	if b.nodes < 0 || b.text < 0 || depth > maxDepth {
 		return false
 	}
 	if n.Alias != nil {
-		return withinReason(n.Alias, depth+1, budget)
+		return b.covers(n.Alias, depth+1, keys)
 	}
-	for _, child := range n.Content {
-		if !withinReason(child, depth+1, budget) {
+	for i, child := range n.Content {
+		childKeys := keys
+		if n.Kind == yaml.MappingNode && i%2 == 1 {
+			key := cmp.Or(n.Content[i-1].Alias, n.Content[i-1])
+			childKeys += len(key.Value)
+		}
+		if !b.covers(child, depth+1, childKeys) {
 			return false
 		}
 	}
