@@ -16,7 +16,9 @@ import (
 // arguments returns the user's ssh arguments and then sortie's, and the socket on which ssh shares that connection, if any.
 func (s SSH) arguments(ctx context.Context, program string) (args []string, controlPath string) {
 	// If this fails, so will the login, with a better message.
-	resolved, _ := exec.CommandContext(ctx, program, slices.Concat(s.Config.SSHArgs, []string{"-G", "--", s.Config.Host})...).Output()
+	// In batch mode Debian's ssh reports a keep-alive of 300 s that no user has chosen, so this asks without it.
+	query := slices.Concat([]string{"-o", "BatchMode=no"}, s.Config.SSHArgs, []string{"-G", "--", s.Config.Host})
+	resolved, _ := exec.CommandContext(ctx, program, query...).Output()
 	args, controlPath = options(string(resolved), s.Scope, socketDir(runtime.GOOS))
 	if s.Unattended {
 		args = append(args, "-o", "BatchMode=yes")

@@ -5,6 +5,7 @@ package remote
 import (
 	"context"
 	"net"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/storetest"
 	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/testenv"
 )
 
 func TestStoreConformance(t *testing.T) {
@@ -53,6 +55,25 @@ func TestSharedConnections(t *testing.T) {
 	}
 	if args, _ := options(host, "", socketDir("windows")); strings.Contains(strings.Join(args, " "), "Control") {
 		t.Errorf("Windows gets %q", args)
+	}
+}
+
+func TestDeadLinkIsNoticedSoonUnlessTheUserSaysOtherwise(t *testing.T) {
+	program := testenv.Program(t, "ssh")
+	for _, c := range []struct{ config, flag, want string }{
+		{"", "-4", "15"},
+		{"BatchMode yes", "-4", "15"},
+		{"", "-oBatchMode=yes", "15"},
+		{"BatchMode yes\nServerAliveInterval 300", "-4", "300"},
+	} {
+		config := testenv.Dir(t, map[string]string{"config": c.config}) + "/config"
+		s := SSH{Config: target.Config{Host: "127.0.0.1", SSHArgs: []string{"-F", config, c.flag}}}
+		args, _ := s.arguments(t.Context(), program)
+		used, err := exec.Command(program, append(args, "-G", s.Config.Host)...).Output()
+		testenv.Must(t, err)
+		if !strings.Contains(string(used), "serveraliveinterval "+c.want+"\n") {
+			t.Errorf("%q with %s does not give %s s: ssh gets %q", c.config, c.flag, c.want, args)
+		}
 	}
 }
 
