@@ -50,6 +50,11 @@ func (a *app) metricsCommand() *cobra.Command {
 		for _, note := range skipped {
 			defer a.Warn(problem.Warnf("metrics-skipped", "skipped in %s", note))
 		}
+		for _, s := range all {
+			if s.Diverged {
+				defer a.Warn(problem.Warnf("metrics-skipped", "the last value of %s was NaN, infinite or missing", s.Name))
+			}
+		}
 		switch {
 		case a.json:
 			return a.printPoints(all)
@@ -68,12 +73,22 @@ func (a *app) metricsCommand() *cobra.Command {
 		}
 		rows := [][]string{{"METRIC", "LAST", "MIN", "MAX", "STEP", "TREND"}}
 		for _, s := range all {
-			if n := len(s.Values); n > 0 {
-				rows = append(rows, []string{s.Name, short(s.Values[n-1]), short(slices.Min(s.Values)), short(slices.Max(s.Values)), fmt.Sprint(s.Steps[n-1]), sparkline(s.Values, 30)})
-			}
+			rows = append(rows, metricRow(s))
 		}
 		return a.printTable(rows)
 	})
+}
+
+func metricRow(s metrics.Series) []string {
+	n := len(s.Values)
+	if n == 0 {
+		return []string{s.Name, "NaN", "", "", "", ""}
+	}
+	last, step := short(s.Values[n-1]), fmt.Sprint(s.Steps[n-1])
+	if s.Diverged {
+		last, step = "NaN", "after "+step
+	}
+	return []string{s.Name, last, short(slices.Min(s.Values)), short(slices.Max(s.Values)), step, sparkline(s.Values, 30)}
 }
 
 func short(value float64) string { return strconv.FormatFloat(value, 'g', 5, 64) }

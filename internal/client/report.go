@@ -30,10 +30,12 @@ import (
 // A Report is all that the pages show of a run.
 type Report struct {
 	run.View
+	// AsOf is when the run was last looked at. What had not ended by then is timed up to it.
+	AsOf     time.Time         `json:"as_of"`
 	Why      *Verdict          `json:"why,omitempty"`
 	Settings map[string]string `json:"settings"`
 	Plan     *plan.Plan        `json:"plan"`
-	Series   []metrics.Series  `json:"series"`
+	Series   []metrics.Plot    `json:"series"`
 	Skipped  []string          `json:"skipped"`
 	// Curves has, for a sweep, a sample of its metric in each of the best trials.
 	Curves []metrics.Series `json:"curves"`
@@ -101,7 +103,7 @@ func ReportPath(entries []index.Entry) (string, error) {
 }
 
 // pointsOnAPage keeps a page under 2 MB, however much its runs have logged.
-const pointsOnAPage = 40_000
+const pointsOnAPage = 30_000
 
 // Reports returns one for each dossier.
 func Reports(ctx context.Context, dossiers []*Dossier) ([]Report, error) {
@@ -139,6 +141,7 @@ func (d *Dossier) update(ctx context.Context) (err error) {
 	if r.View, err = c.Status(ctx, d.entry); err != nil {
 		return err
 	}
+	r.AsOf = time.Now()
 	if d.plan == nil {
 		if d.frozen, err = c.thaw(ctx, d.entry); err != nil {
 			return err

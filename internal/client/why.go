@@ -24,14 +24,25 @@ func (c *Client) Rules() (rules []diagnose.Rule, err error) {
 	files, _ := os.ReadDir(c.Home.RulesDir()) // most users have none
 	for _, file := range files {
 		if name := filepath.Join(c.Home.RulesDir(), file.Name()); file.Name()[0] != '.' && slices.Contains([]string{".yaml", ".yml"}, filepath.Ext(name)) {
-			data, readErr := os.ReadFile(name)
-			own, parseErr := diagnose.ParseRules(name, data)
-			if err = errors.Join(err, readErr, parseErr); parseErr == nil {
+			own, readErr := readRules(name)
+			if err = errors.Join(err, readErr); readErr == nil {
 				rules = append(rules, own...)
 			}
 		}
 	}
 	return rules, err
+}
+
+func readRules(name string) ([]diagnose.Rule, error) {
+	data, err := text.ReadFile(name, 1<<20)
+	if err != nil {
+		return nil, err
+	}
+	content, err := text.DecodeStrictly(name, data)
+	if err != nil {
+		return nil, err
+	}
+	return diagnose.ParseRules(name, []byte(content))
 }
 
 // A Verdict is the diagnosis of a run. Its JSON is a public format.
@@ -118,9 +129,10 @@ func whyNoValue(sweep run.View) Verdict {
 	return Verdict{Diagnosis: d}
 }
 
-// lacksMetric reports whether a sweep has failed although some trial succeeded.
+// lacksMetric reports whether a sweep has failed because its trials that succeeded gave no value.
 func lacksMetric(v run.View) bool {
-	return v.State == run.Failed && v.Reason == backend.Exited && slices.ContainsFunc(v.Trials, func(t run.TrialView) bool { return t.State == run.Succeeded })
+	succeeded := slices.ContainsFunc(v.Trials, func(t run.TrialView) bool { return t.State == run.Succeeded })
+	return v.State == run.Failed && v.Reason == backend.Exited && succeeded && v.Sweep.Metric != "" && v.Best() == 0
 }
 
 // lastSuccess finds the job's latest run before e that succeeded, and that can be read without another login.

@@ -134,6 +134,33 @@ raise ValueError(markup)`})
 	b.awaits(inked(0, 1))
 }
 
+func TestReportDoesNotMislead(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "local")
+	u.write(map[string]string{"train.py": `
+import os, time
+with open(os.environ["SORTIE_METRICS"], "a") as f:
+    f.writelines('{"step": %d, "success": %d}\n' % (i, i % 10 == 3) for i in range(60000))
+    f.write('{"step": 7, "loss": 0.25}\n{"step": 8, "loss": null}\n')
+time.sleep(600)`})
+	u.submit("--", "python3", "train.py")
+	u.eventually("all is logged", func() bool { return strings.Contains(u.ok("metrics").out(), "after 7") })
+	u.ok("view", "-o", "report.html")
+	u.ok("cancel")
+
+	b := openTab(t, "file://"+u.dir+"/report.html")
+	b.shows("last NaN", "loss became NaN, infinite or missing after step 7", "running for", "as of")
+	const report = `JSON.parse(document.getElementById("data").textContent)`
+	for _, weight := range []float64{0.6, 0.99} {
+		inRange := fmt.Sprintf(`smooth(%s[0].series[1], %g).every((rate) => Math.abs(rate - 0.1) < 0.001)`, report, weight)
+		equal(t, fmt.Sprint("whether a rate of 10% stays so when smoothed by ", weight), b.eval(inRange), any(true))
+	}
+	drawn := `(() => { const page = reportPage(); page.show(` + report + `); return page.textContent; })()`
+	today := b.eval(drawn)
+	b.eval(`void (window.Date = class extends Date { constructor(time) { super(time ?? "2100-01-01"); } })`)
+	equal(t, "the report as it is read years later", b.eval(drawn), today)
+}
+
 func TestDashboard(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, "ssh")

@@ -37,7 +37,7 @@ func TestSweep(t *testing.T) {
 			[ $SORTIE_PARAM_X != 3 ] || python3 -c '{}["lr"]' || exit
 			echo '{"step": 1, "score": 99}' >> "$SORTIE_METRICS"; echo "{\"step\": 2, \"score\": $SORTIE_PARAM_X}" >> "$SORTIE_METRICS"`})
 		u.job(`{secrets: [TOKEN], inputs: {data: data}, run: sh train.sh, sweep: {metric: score, goal: maximize, parallel: 2, params: {x: [1, 3, 2.50, 0], odd: "=a b'$c"}}}`)
-		u.ok("run").says("a grid sweep of 4 trials", "4 of 4 trials: 3 succeeded, 1 failed; best is trial 3, with score 2.5", "cause:    user-exception")
+		u.try("run").exits(1).says("a grid sweep of 4 trials", "4 of 4 trials: 3 succeeded, 1 failed; best is trial 3, with score 2.5", "cause:    user-exception")
 		equal(t, "the trials", u.outcomes(), "3 succeeded, 1 succeeded, 4 succeeded, 2 failed")
 		equal(t, "the best trial's model", u.collected("trials/3/work/model"), "--x=2.50 --odd==a b'$c 5 input\n")
 		equal(t, "rows in ls", len(u.list()), 1)
@@ -133,6 +133,18 @@ sweep: {metric: loss, early_stop: true, params: {level: [2, 3, 4, 9, 1, NaN]}}`)
 	u.ok("run").says("trial 4 stopped: loss 9")
 	equal(t, "the trials", u.outcomes(), "5 succeeded, 1 succeeded, 2 succeeded, 3 succeeded, 4 stopped, 6 succeeded")
 	u.ok("trials").says("its last loss was NaN")
+}
+
+func TestFailedTrialFailsAGridButNotASearch(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "local")
+	script := "run: |\n  mkdir " + u.there + "/$SORTIE_PARAM_ONCE || python3 -c '{}[\"lr\"]'\n  true\n"
+	u.job(script + "sweep: {params: {once: grid, x: [1, 2]}}")
+	u.try("run").exits(1).says("1 succeeded, 1 failed")
+	u.ended("failed exited")
+	u.ok("why").says("KeyError: 'lr'")
+	u.job(script + "sweep: {max_trials: 2, params: {once: random, x: {min: 0, max: 1}}}")
+	u.ok("run").says("1 succeeded, 1 failed")
 }
 
 func TestMetricThatNeverAppears(t *testing.T) {

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/sortie/sortie/internal/text"
 )
 
 // longestRecord bounds the memory that one record or line may take.
@@ -129,6 +131,7 @@ func (f *file) read(r io.ReaderAt, to *json.Encoder, last bool) (err error) {
 	}
 	if f.parser == nil {
 		f.parser = f.newParser()
+		f.gaps = map[string]*gaps{}
 	}
 	for size := int64(1 << 20); err == nil && f.offset < f.size; {
 		if t, ok := f.parser.(*table); ok && t.step < 0 {
@@ -166,13 +169,18 @@ func (f *file) read(r io.ReaderAt, to *json.Encoder, last bool) (err error) {
 	return err
 }
 
-// finish deals with a file's last bytes. A JSON object shows by itself whether it is whole.
+// bufferSize divides the size of every buffer that a writer may have flushed in the middle of a row.
+const bufferSize = 4096
+
+// finish deals with a file's last bytes. A JSON object shows by itself whether it is whole. A row of a
+// table does not, and is taken to be whole unless the file ends just where a buffer would.
 func (f *file) finish(rest []byte) {
 	t, isTable := f.parser.(*table)
-	switch _, isJSON := f.parser.(jsonLines); {
-	case isJSON && unmarshal(string(rest), &map[string]any{}) == nil:
+	_, isJSON := f.parser.(jsonLines)
+	switch {
+	case len(bytes.TrimSpace(rest)) == 0, isTable && t.comma == 0:
+	case isJSON && unmarshal(text.Decode(rest), &map[string]any{}) == nil, isTable && f.size%bufferSize != 0:
 		f.parse(append(rest, '\n'), &f.sheaf)
-	case isTable && t.comma == 0, len(bytes.TrimSpace(rest)) == 0:
 	default:
 		f.skip("its half-written end")
 	}

@@ -60,7 +60,11 @@ func logged(t testing.TB, before files, attempts ...[]files) string {
 	all, skipped := r.Series()
 	var parts []string
 	for _, series := range all {
-		parts = append(parts, fmt.Sprint(series.Name, series.Steps, series.Values))
+		part := fmt.Sprint(series.Name, series.Steps, series.Values)
+		if series.Diverged {
+			part += " diverged"
+		}
+		parts = append(parts, part)
 	}
 	return strings.Join(append(parts, skipped...), "; ")
 }
@@ -71,20 +75,68 @@ func TestWhatIsGoodIsKept(t *testing.T) {
 	flipped := func(s string, at int) string { return s[:at] + string([]byte{^s[at]}) + s[at+1:] }
 	for want, writes := range map[string][]files{
 		"loss[1 2] [0.1 0.2]": {{events: one + two[:7]}, {events: one + two}},
-		"loss[1] [0.1]; " + events + ": its half-written end (1 time)":    {{events: one + two[:20]}},
-		"loss[1 3] [0.1 0.3]; " + events + ": a damaged record (1 time)":  {{events: one + flipped(two, 15) + three}},
-		"loss[1 3] [0.1 0.3]; " + events + ": a damaged stretch (1 time)": {{events: one + flipped(two, 2) + three}},
-		"loss[1] [0.1]; loss: 2 values that were NaN or infinite":         {{events: one + record("loss", 2, float32(math.NaN())) + record("loss", 3, float32(math.Inf(1)))}},
-		"train/loss[1] [0.1]; validation/loss[2] [0.2]":                   {{"logs/train/x.tfevents": one, "logs/validation/x.tfevents": two, "venv/x.tfevents": three}},
-		"a/b[3] [2]; acc[0 1] [0.5 0.6]; loss[3 5] [1 0.5]":               {{"own": "\ufeff" + `{"step": 3, "loss": 1, "a": {"b": 2}, "note": "x"}` + "\r\n{\"acc\": 0.5}\n\n{\"ac"}, {"own": "\ufeff" + `{"step": 3, "loss": 1, "a": {"b": 2}, "note": "x"}` + "\r\n{\"acc\": 0.5}\n\n{\"acc\": 0.6}\n" + `{"step": 5.0, "loss": 0.5}`}},
+		"loss[1] [0.1]; " + events + ": its half-written end (1 time)":     {{events: one + two[:20]}},
+		"loss[1 3] [0.1 0.3]; " + events + ": a damaged record (1 time)":   {{events: one + flipped(two, 15) + three}},
+		"loss[1 3] [0.1 0.3]; " + events + ": a damaged stretch (1 time)":  {{events: one + flipped(two, 2) + three}},
+		"loss[1] [0.1] diverged; loss: 2 values that were NaN or infinite": {{events: one + record("loss", 2, float32(math.NaN())) + record("loss", 3, float32(math.Inf(1)))}},
+		"train/loss[1] [0.1]; validation/loss[2] [0.2]":                    {{"logs/train/x.tfevents": one, "logs/validation/x.tfevents": two, "venv/x.tfevents": three}},
+		"a/b[3] [2]; acc[0 1] [0.5 0.6]; loss[3 5] [1 0.5]":                {{"own": "\ufeff" + `{"step": 3, "loss": 1, "a": {"b": 2}, "note": "x"}` + "\r\n{\"acc\": 0.5}\n\n{\"ac"}, {"own": "\ufeff" + `{"step": 3, "loss": 1, "a": {"b": 2}, "note": "x"}` + "\r\n{\"acc\": 0.5}\n\n{\"acc\": 0.6}\n" + `{"step": 5.0, "loss": 0.5}`}},
 		"x[2] [1]; $SORTIE_METRICS: a line that is not a JSON object (1 time); $SORTIE_METRICS: its half-written end (1 time); x: 1 value that was NaN or infinite": {{"own": "oops\n{\"step\": 1, \"x\": NaN}\n{\"step\": 2, \"x\": 1}\n{\"x\": 3"}},
 		"loss[0 1] [2 1]; val loss[1] [3]":       {{"training.log": "\ufeffepoch;loss;val loss\r\n0;2;NA\r\nepoch;loss;val loss\r\n1;1;3\r\n", "train.log": "epoch 1 of 3\nloss 2\n", "data.csv": "x,step\n1,2\n"}},
 		"a[9] [1]; b[19] [2]; epoch[9 19] [0 1]": {{"v0/metrics.csv": "a,epoch,step\n1,0,9\n"}, {"v0/metrics.csv": "a,b,epoch,step\n1,,0,9\n,2,1,19\n"}},
-		"loss[0] [2]; h.csv: a row that does not fit its header (1 time); h.csv: its half-written end (1 time)": {{"h.csv": "epoch,loss\n0,2\n1\n2,0.12"}},
-		"acc[1] [0.5]; loss[1 2] [3 2]": {{"runs/1/tfruns.d/metrics.json": `{"loss": [3]}`}, {"runs/1/tfruns.d/metrics.json": `{"loss": [3,`}, {"runs/1/tfruns.d/metrics.json": `{"loss": [3, 2, "NA"], "acc": 0.5}`}},
+		"loss[0] [2]; h.csv: a row that does not fit its header (1 time); h.csv: its half-written end (1 time)": {{"h.csv": fmt.Sprintf("%-*s\n2,0.12", bufferSize-7, "epoch,loss\n0,2\n1")}},
+		"acc[1] [0.5]; loss[1 2] [3 2] diverged": {{"runs/1/tfruns.d/metrics.json": `{"loss": [3]}`}, {"runs/1/tfruns.d/metrics.json": `{"loss": [3,`}, {"runs/1/tfruns.d/metrics.json": `{"loss": [3, 2, "NA"], "acc": 0.5}`}},
 	} {
 		if got := logged(t, nil, writes); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
+
+func TestLastValueThatIsNoNumberHasDiverged(t *testing.T) {
+	var logs []files
+	for _, last := range []string{"null", `"NA"`, "NA", "None", "nan", "-nan", "inf", `"tensor(nan)"`} {
+		logs = append(logs, files{"own": `{"step": 0, "loss": 0.04, "note": "x"}` + "\n" + `{"step": 1, "note": "a, NaN", "loss": ` + last + "}\n"})
+	}
+	for _, last := range []string{"NA", "", " N/A", "null", "-nan", "1e999"} {
+		logs = append(logs,
+			files{"log.csv": "epoch,loss\n0,0.04\n1," + last + "\n"},
+			files{"metrics.csv": "epoch,loss\n0,0.04\n1," + last},
+			files{"log.tsv": "epoch\tloss\n0\t0.04\n1\t" + last + "\r\n"})
+	}
+	for _, log := range logs {
+		if got := logged(t, nil, []files{log}); !strings.HasPrefix(got, "loss[0] [0.04] diverged") {
+			t.Errorf("%q gives %s", log, got)
+		}
+	}
+}
+
+func TestMetricThatIsMeasuredEveryFewRowsHasNotDiverged(t *testing.T) {
+	const everyOther = "epoch,val\n0,NA\n1,3\n2,NA\n3,2\n4,NA\n"
+	for log, want := range map[string]string{
+		everyOther:                               "val[1 3] [3 2]",
+		everyOther + "5,NA\n":                    "val[1 3] [3 2] diverged",
+		"epoch,val\n0,4\n1,3\n2,NA\n3,2\n4,NA\n": "val[0 1 3] [4 3 2] diverged",
+	} {
+		if got := logged(t, nil, []files{{"log.csv": log[:16]}, {"log.csv": log}}); got != want {
+			t.Errorf("%q gives %s, want %s", log, got, want)
+		}
+	}
+}
+
+func TestTablesAsPeopleWriteThem(t *testing.T) {
+	for _, log := range []string{
+		"Epoch,loss\n0,1.5\n1,0.5\n",
+		"epoch, loss\n0, 1.5\n1, 0.5\n",
+		"epoch,loss\n0,1.5\n1,0.5",
+		"EPOCH , \"loss\"\n0 , 1.5\n1 , 0.5\n",
+		"# epoch,loss\n0.0e+00,1.5\n1.0e+00,0.5\n",
+		"\"\",\"epoch\",\"loss\"\n\"1\",0,1.5\n\"2\",1,0.5\n",
+		"epoch;loss\n0;1,5\n1;0,5\n",
+		"epoch,loss,note\n0,1.5,warm\n1,0.5,\n",
+	} {
+		if got := logged(t, nil, []files{{"log.csv": log}}); got != "loss[0 1] [1.5 0.5]" {
+			t.Errorf("%q gives %s", log, got)
 		}
 	}
 }

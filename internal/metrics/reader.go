@@ -21,7 +21,7 @@ type Series struct {
 	Name   string    `json:"name"`
 	Steps  []int64   `json:"steps"`
 	Values []float64 `json:"values"`
-	// Diverged is set if its latest value was NaN or infinite.
+	// Diverged is set if its latest value was NaN, infinite or missing. Values has only the finite ones.
 	Diverged bool `json:"diverged,omitempty"`
 }
 
@@ -148,20 +148,4 @@ func (s Series) pick(indices []int) Series {
 		picked.Steps[i], picked.Values[i] = s.Steps[at], s.Values[at]
 	}
 	return picked
-}
-
-// Thin returns about limit of the points at most: the ends, and the lowest and highest of each stretch, so that spikes stay.
-func (s Series) Thin(limit int) Series {
-	n, stretches := len(s.Values), max(1, limit/2)
-	if n <= limit {
-		return s
-	}
-	kept := []int{0}
-	for i := range stretches {
-		from := i * n / stretches
-		stretch := s.Values[from : (i+1)*n/stretches]
-		low, high := from+slices.Index(stretch, slices.Min(stretch)), from+slices.Index(stretch, slices.Max(stretch))
-		kept = append(kept, min(low, high), max(low, high))
-	}
-	return s.pick(slices.Compact(append(kept, n-1)))
 }

@@ -17,30 +17,50 @@ import (
 func wholeLines(data []byte, each func(line string)) (used int) {
 	used = bytes.LastIndexByte(data, '\n') + 1
 	for line := range bytes.Lines(data[:used]) {
-		if text := strings.TrimSpace(strings.TrimPrefix(string(line), "\ufeff")); text != "" {
-			each(text)
+		// A tab at either end is an empty cell.
+		if decoded := strings.Trim(text.Decode(line), " \n"); strings.TrimSpace(decoded) != "" {
+			each(decoded)
 		}
 	}
 	return used
 }
 
-// Python writes these into JSON, which has no such words.
-var bareWord = text.Pattern(`([:\[,]\s*)(NaN|-?Infinity)\b`)
+// bareWord matches what Python, R and printf write into JSON, which has no such words. It matches strings too, so as to pass over them.
+var bareWord = text.Pattern(`"(?:[^"\\]|\\.)*"|(?i:[+-]?\b(?:nan|inf|infinity|na|none)\b)`)
 
 func unmarshal(text string, into any) error {
 	if err := json.Unmarshal([]byte(text), into); err == nil {
 		return nil
 	}
-	return json.Unmarshal([]byte(bareWord().ReplaceAllString(text, `$1"$2"`)), into)
+	quoted := bareWord().ReplaceAllStringFunc(text, func(word string) string {
+		if word[0] == '"' {
+			return word
+		}
+		return `"` + word + `"`
+	})
+	return json.Unmarshal([]byte(quoted), into)
 }
 
 func numberOf(value any) (float64, bool) {
 	if text, ok := value.(string); ok {
 		number, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+		if strings.EqualFold(strings.TrimSpace(text), "-nan") { // as C's printf writes it
+			return math.NaN(), true
+		}
 		return number, err == nil
 	}
 	number, ok := value.(float64)
 	return number, ok
+}
+
+// addValue adds what a row has under a name. What is no number is a missing value if it says so,
+// or if that name has had numbers. Otherwise it is text, and no metric.
+func (s *sheaf) addValue(name string, step int64, value any) {
+	if number, ok := numberOf(value); ok {
+		s.add(name, step, number)
+	} else if value == nil || value == "NA" || s.gaps[name] != nil {
+		s.addMissing(name, step)
+	}
 }
 
 func (s *sheaf) stepOf(value any) int64 {
@@ -72,8 +92,8 @@ func addAll(into *sheaf, prefix string, step int64, row map[string]any) {
 	for _, name := range slices.Sorted(maps.Keys(row)) {
 		if nested, ok := row[name].(map[string]any); ok {
 			addAll(into, prefix+name+"/", step, nested)
-		} else if number, ok := numberOf(row[name]); ok {
-			into.add(prefix+name, step, number)
+		} else {
+			into.addValue(prefix+name, step, row[name])
 		}
 	}
 }
@@ -90,7 +110,12 @@ type table struct {
 func (t *table) split(line string) ([]string, error) {
 	r := csv.NewReader(strings.NewReader(line))
 	r.Comma = t.comma
-	return r.Read()
+	r.TrimLeadingSpace = t.comma != '\t'
+	cells, err := r.Read()
+	for i := range cells {
+		cells[i] = strings.TrimSpace(cells[i])
+	}
+	return cells, err
 }
 
 func (t *table) parse(data []byte, into *sheaf) (used int) {
@@ -112,8 +137,13 @@ func (t *table) parse(data []byte, into *sheaf) (used int) {
 			return
 		}
 		for i, cell := range cells {
-			if number, ok := numberOf(cell); ok && i != t.step && t.columns[i] != "" {
-				into.add(t.columns[i], step, number)
+			if t.comma == ';' { // as R's write.csv2 writes numbers
+				cell = strings.Replace(cell, ",", ".", 1)
+			}
+			// pandas leaves NaN empty. Lightning writes it out, and leaves empty what a step has not logged.
+			isUnlogged := cell == "" && t.isLightning
+			if i != t.step && t.columns[i] != "" && !isUnlogged {
+				into.addValue(t.columns[i], step, cell)
 			}
 		}
 	})
@@ -124,12 +154,19 @@ func (t *table) readHeader(line string) {
 	if at := strings.IndexAny(line, ",;\t"); at >= 0 {
 		t.comma = rune(line[at])
 	}
-	t.columns, _ = t.split(line)
-	if len(t.columns) > 1 && t.columns[0] == "epoch" {
-		t.step = 0
+	t.columns, _ = t.split(strings.TrimPrefix(line, "#")) // NumPy's savetxt makes its header a comment
+	column := func(name string) int {
+		return slices.IndexFunc(t.columns, func(header string) bool { return strings.EqualFold(header, name) })
 	}
-	if at := slices.Index(t.columns, "step"); at >= 0 && (t.isLightning || t.step == 0) {
-		t.step = at
+	epoch, step := column("epoch"), column("step")
+	// pandas and R put a column of row numbers, which has no name, before all others.
+	startsWithEpoch := len(t.columns) > 1 && (epoch == 0 || epoch == 1 && t.columns[0] == "")
+	t.isLightning = t.isLightning && step >= 0
+	switch {
+	case step >= 0 && (t.isLightning || startsWithEpoch):
+		t.step = step
+	case startsWithEpoch:
+		t.step = epoch
 	}
 }
 
@@ -138,7 +175,7 @@ type tfruns struct{}
 
 func (tfruns) parse(data []byte, into *sheaf) (used int) {
 	var lists map[string]any
-	if unmarshal(strings.TrimPrefix(string(data), "\ufeff"), &lists) != nil {
+	if unmarshal(text.Decode(data), &lists) != nil {
 		return 0
 	}
 	for _, name := range slices.Sorted(maps.Keys(lists)) {
@@ -147,9 +184,7 @@ func (tfruns) parse(data []byte, into *sheaf) (used int) {
 			list = []any{lists[name]}
 		}
 		for i, item := range list {
-			if number, ok := numberOf(item); ok {
-				into.add(name, int64(i+1), number)
-			}
+			into.addValue(name, int64(i+1), item)
 		}
 	}
 	return len(data)

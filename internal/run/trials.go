@@ -133,7 +133,8 @@ func (r *Record) IsBusy(worker int) bool {
 	return slices.ContainsFunc(r.Trials, func(t Trial) bool { return t.State == Running && (worker < 0 || t.Worker == worker) })
 }
 
-// SweepOutcome says how a sweep has ended, if no more is to happen. It succeeds if any trial gives a result.
+// SweepOutcome says how a sweep has ended, if no more is to happen. A search succeeds if any trial gives a result.
+// In a grid every point was asked for, so there no trial may fail either.
 func (r *Record) SweepOutcome() Outcome {
 	if r.Cancelled {
 		return Imposed(backend.Cancelled, "cancelled; %s", r.tally(Cancelled))
@@ -143,6 +144,10 @@ func (r *Record) SweepOutcome() Outcome {
 		o.Message = missing
 	}
 	if !slices.ContainsFunc(r.Trials, func(t Trial) bool { return t.HasResult() || r.Plan.Sweep.Metric == "" && t.State == Succeeded }) {
+		o.ExitCode = 1
+	}
+	hasFailed := func(t Trial) bool { return t.State != Succeeded && t.State != StoppedEarly && t.State != Cancelled }
+	if r.Plan.Sweep.Method == plan.Grid && slices.ContainsFunc(r.Trials, hasFailed) {
 		o.ExitCode = 1
 	}
 	return o

@@ -99,7 +99,7 @@ func (j *judge) close(ctx context.Context, result run.Result) error {
 	case t.Message == stoppedEarly:
 		t.State, t.Message = run.StoppedEarly, ""
 	case t.State == run.Succeeded && t.Curve.Diverged:
-		t.Message = "its last " + t.Curve.Name + " was NaN or infinite"
+		t.Message = "its last " + t.Curve.Name + " was NaN, infinite or missing"
 	}
 	if err != nil {
 		t.Message = "its metrics could not be read: " + err.Error()

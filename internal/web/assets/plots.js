@@ -5,13 +5,16 @@ const axis = { stroke: "#838b98", font: "11px system-ui, sans-serif", grid: { st
 const tickLabels = (_, ticks) => ticks.map((tick) => (tick == null ? "" : Math.abs(tick) >= 1e4 && Math.abs(tick) < 1e13 ? Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 }).format(tick) : number(tick)));
 const plotHeight = 220;
 
-// smooth is a moving average that does not lean towards zero at its start.
-function smooth(values, weight) {
+// smooth is a moving average that does not lean towards zero at its start. The points of a thinned line are
+// its extremes, so there it averages the means of the stretches, each of which counts for as many values as it had.
+function smooth({ values, means, counts }, weight) {
+  if (weight === 0) return values;
   let sum = 0;
   let share = 0;
-  return values.map((value) => {
-    sum = sum * weight + value * (1 - weight);
-    share = share * weight + 1 - weight;
+  return (means ?? values).map((value, i) => {
+    const kept = weight ** (counts?.[i] ?? 1);
+    sum = sum * kept + value * (1 - kept);
+    share = share * kept + 1 - kept;
     return sum / share;
   });
 }
@@ -42,7 +45,8 @@ function linePlot(title) {
 
   const readOut = (plot) => {
     const at = plot?.cursor.idx;
-    const shownValue = (line, i) => (at == null ? line.values.at(-1) : plot.data[2 + 2 * i][at]);
+    const lastValue = (line) => (line.diverged ? Number.NaN : line.values.at(-1));
+    const shownValue = (line, i) => (at == null ? lastValue(line) : plot.data[2 + 2 * i][at]);
     const items = shown.map((line, i) => el("span", el("i", { style: `background:${line.colour}` }), line.label, " ", el("b", number(shownValue(line, i)))));
     legend.replaceChildren(...items, el("span.dim", at == null ? "" : `step ${plot.data[0][at]}`));
   };
@@ -60,7 +64,7 @@ function linePlot(title) {
   card.show = (lines, options) => {
     shown = lines;
     const drawable = (values) => values.map((value) => (options.log && value <= 0 ? null : value));
-    data = uPlot.join(lines.map((line) => [line.steps, drawable(line.values), drawable(smooth(line.values, options.smoothing))]));
+    data = uPlot.join(lines.map((line) => [line.steps, drawable(line.values), drawable(smooth(line, options.smoothing))]));
     const plot = mounted?.get();
     const next = JSON.stringify([lines.map((line) => line.label), options.log]);
     if (next !== shape) {

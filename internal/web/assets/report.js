@@ -28,15 +28,15 @@ function reportPage(live) {
     const only = runs.length === 1 ? runs[0] : null;
     document.title = `${runs.map((run) => run.label).join(", ")} · sortie`;
 
-    head.show(runs.map((run) => ({ ...pick(run, "id name label state message target created attempt"), took: duration(run.started, run.ended) })));
+    head.show(runs.map((run) => ({ ...pick(run, "id name label state message target created attempt"), took: duration(run.started, run.ended ?? run.as_of), asOf: !live && !isFinal(run) && run.as_of })));
     why.show(runs.filter((run) => run.why).map((run) => ({ ...run.why, label: only ? "" : run.label })));
-    notes.show(runs.flatMap((run) => [...(run.warnings ?? []), ...(run.skipped ?? []).map((note) => `Skipped in ${note}`)]));
+    notes.show(runs.flatMap((run) => [...(run.warnings ?? []), ...(run.skipped ?? []).map((note) => `Skipped in ${note}`), ...divergences(run, !only)]));
     plots.show(linesOf(runs));
     scatter.show(only && pick(only, "sweep trials"));
     trials.show(only && pick(only, "sweep trials"));
     settings.show(!only && runs.map((run) => pick(run, "label settings")));
     code.show(!only && runs.map((run) => pick(run, "label diffs")));
-    parts.timeline.show(only?.timeline.map((step) => ({ ...step, ended: step.ended ?? new Date() })));
+    parts.timeline.show(only?.timeline.map((step) => ({ ...step, ended: step.ended ?? only.ended ?? only.as_of })));
     parts.usage.show(only?.roles);
     parts.settings.show(only?.settings);
     parts.origin.show(only && pick(only, "id git_commit snapshot rerun_of plan"));
@@ -48,7 +48,8 @@ function reportPage(live) {
 
 function heading(run, live) {
   const cancel = live && !isFinal(run) && el("button.danger", { onclick: () => confirm(`Cancel ${run.name}? Its files are kept.`) && live.cancel(run.id) }, "Cancel");
-  const facts = [el("code", run.id), `on ${run.target}`, when(run.created), run.took && `${isFinal(run) ? "took" : "running for"} ${run.took}`, run.attempt > 1 && `attempt ${run.attempt}`];
+  const facts = [el("code", run.id), `on ${run.target}`, when(run.created), run.took && `${isFinal(run) ? "took" : "running for"} ${run.took}`, run.attempt > 1 && `attempt ${run.attempt}`,
+    run.asOf && `as of ${when(run.asOf)}`];
   return [el("header", el("h1", run.name), badge(run.state), el("span.spacer"), cancel), el("p.facts", facts.filter(Boolean).map((fact) => el("span", fact))), run.message && el("p", prose(run.message))];
 }
 
@@ -63,6 +64,15 @@ function diagnosis(why) {
     why.evidence.map((e) => el("pre", el("span.dim", `${e.source}${e.line ? `:${e.line}` : ""}  `), e.text)),
     el("p", el("b", "Fix"), " ", prose(why.fix)),
     changed?.length > 0 && el("p.dim", `Changed since run ${why.changed.since} succeeded: ${changed.slice(0, 12).join("; ")}`));
+}
+
+// divergences has a note for each metric whose plot ends before the run did.
+function divergences(run, isCompared) {
+  const note = (series) => {
+    const after = series.steps.length > 0 ? ` after step ${series.steps.at(-1)}` : "";
+    return `${isCompared ? `${run.label}: ` : ""}${series.name} became NaN, infinite or missing${after}`;
+  };
+  return (run.series ?? []).filter((series) => series.diverged).map(note);
 }
 
 function linesOf(runs) {
