@@ -27,8 +27,36 @@ func Write(path string, r io.Reader, perm fs.FileMode) error {
 }
 
 // Create is Write for a path that must be new; otherwise it returns fs.ErrExist.
-// A hard link decides, since that is atomic on NFS too.
+// A hard link decides, since that is atomic on NFS too. Once it returns, the name outlasts a crash of the host.
 func Create(path string, r io.Reader, perm fs.FileMode) error {
+	unsynced := foldersToSync(path)
+	if err := claim(path, r, perm); err != nil {
+		return err
+	}
+	for _, folder := range unsynced {
+		syncFolder(folder)
+	}
+	return nil
+}
+
+// foldersToSync lists a file's folder, and the parent of each that has yet to be made.
+func foldersToSync(path string) []string {
+	folder := filepath.Dir(path)
+	if _, err := os.Lstat(folder); errors.Is(err, fs.ErrNotExist) && folder != path {
+		return append(foldersToSync(folder), folder)
+	}
+	return []string{folder}
+}
+
+// syncFolder is a variable so that a test can see it called. Windows and some network filesystems refuse, and need none.
+var syncFolder = func(path string) {
+	if folder, err := os.Open(path); err == nil {
+		_ = folder.Sync()
+		_ = folder.Close()
+	}
+}
+
+func claim(path string, r io.Reader, perm fs.FileMode) error {
 	return publish(path, r, perm, func(temp, path string) error {
 		err := os.Link(temp, path)
 		if err == nil || sameFile(temp, path) { // NFS may resend a link that worked

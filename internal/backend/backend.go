@@ -79,6 +79,8 @@ type Status struct {
 	Native string
 	// Detail says why the job waits, or how it ended.
 	Detail string
+	// Warning says what is amiss with a job that has not ended.
+	Warning string
 	// Reason is set if the platform itself ended the job.
 	Reason Reason
 	// Requeues counts the times that the job has gone back to the queue.

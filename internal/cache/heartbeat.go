@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/sortie/sortie/internal/atomicfile"
 	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
@@ -46,8 +47,8 @@ func Hold(ctx context.Context, s dir.Store, key string) (release func(), err err
 			select {
 			case <-stop:
 				return
-			case now := <-time.After(beatInterval):
-				_ = os.Chtimes(s.Path(key), now, now) // a missed beat is made up for by the next
+			case <-time.After(beatInterval):
+				beat(s.Path(key))
 			}
 		}
 	}()
@@ -59,8 +60,27 @@ func Hold(ctx context.Context, s dir.Store, key string) (release func(), err err
 	}, nil
 }
 
-// HolderOf returns who has claimed key, and whether they still hold it. The
-// limit on silence is far above any skew between the clocks of one site's hosts.
+// beat writes a claim's first byte again, so that the file server stamps it with its own clock. A missed beat is made up for by the next.
+func beat(path string) {
+	if f, err := os.OpenFile(path, os.O_WRONLY, 0); err == nil {
+		_, _ = f.WriteString("{")
+		_ = f.Close()
+	}
+}
+
+// timeAt returns the time by the clock that stamps the files beside path, or this host's if none can be made.
+func timeAt(path string) time.Time {
+	probe := atomicfile.TempName(path)
+	defer os.Remove(probe)
+	_ = os.WriteFile(probe, nil, 0o600)
+	info, err := os.Stat(probe)
+	if err != nil {
+		return time.Now()
+	}
+	return info.ModTime()
+}
+
+// HolderOf returns who has claimed key, and whether they still hold it.
 func HolderOf(ctx context.Context, s dir.Store, key string) (h Holder, alive bool) {
 	err := store.GetJSON(ctx, s, key, &h)
 	info, statErr := os.Stat(s.Path(key))
@@ -70,5 +90,5 @@ func HolderOf(ctx context.Context, s dir.Store, key string) (h Holder, alive boo
 	case err == nil && h.isHere():
 		return h, h.Process.Alive()
 	}
-	return h, time.Since(info.ModTime()) < silenceLimit
+	return h, timeAt(s.Path(key)).Sub(info.ModTime()) < silenceLimit
 }

@@ -42,6 +42,8 @@ func usage(fix, format string, args ...any) error {
 
 // An app is one invocation.
 type app struct {
+	// doesHarm is set for a command that must not guess at another project's run.
+	doesHarm bool
 	*client.Client
 	*console
 	stdin *os.File
@@ -132,7 +134,14 @@ func (a *app) open() error {
 }
 
 // runHelp explains the RUN argument.
-const runHelp = "RUN is an id, a unique prefix of one, a name (its newest run) or `latest`, the default.\nRUN.7 is trial 7 of a sweep."
+const runHelp = "RUN is an id, a unique prefix of one, a name (its newest run) or `latest`, the default:\nthe newest run of the project that you are in. RUN.7 is trial 7 of a sweep."
+
+// find returns the run that ref stands for in the user's folder.
+func (a *app) find(ref string) (index.Entry, error) {
+	scope := client.Here()
+	scope.Strict = a.doesHarm
+	return a.Index.Find(ref, scope)
+}
 
 // findRuns returns the runs that args name, or else the latest.
 func (a *app) findRuns(args []string) (entries []index.Entry, err error) {
@@ -140,7 +149,7 @@ func (a *app) findRuns(args []string) (entries []index.Entry, err error) {
 		args = []string{spec.Latest}
 	}
 	for _, ref := range args {
-		e, findErr := a.Index.Find(ref)
+		e, findErr := a.find(ref)
 		if err = errors.Join(err, findErr); !slices.ContainsFunc(entries, func(o index.Entry) bool { return o.Run.ID == e.Run.ID }) {
 			entries = append(entries, e)
 		}
@@ -152,6 +161,7 @@ func (a *app) findRuns(args []string) (entries []index.Entry, err error) {
 func (a *app) withRuns(cmd *cobra.Command, body func(context.Context, []index.Entry) error) *cobra.Command {
 	cmd.ValidArgsFunction = a.completeRuns
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		a.doesHarm = cmd.Name() == "cancel" || cmd.Name() == "rm"
 		entries, err := a.findRuns(args)
 		if err != nil {
 			return err

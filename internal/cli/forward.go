@@ -48,7 +48,7 @@ LOCAL is the port here: the same unless given, and any free one if 0.
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			entry, err := a.Index.Find(args[0])
+			entry, err := a.find(args[0])
 			if err != nil {
 				return err
 			}

@@ -37,6 +37,8 @@ func (a *app) jobFlags(cmd *cobra.Command, o *jobOptions) {
 	f.StringVar(&o.GPUs, "gpus", "", "`accelerators` on each node: 4, A100, A100:4 or tpu-v2-8")
 	f.StringVar(&o.Time, "time", "", "the `limit` for one attempt: 90s, 1h30m, 2d or 12:00:00")
 	f.StringVar(&o.Nodes, "num-nodes", "", "`number` of nodes")
+	f.StringVar(&o.ProcsPerNode, "procs-per-node", "", "`number` of processes on each node")
+	f.StringVar(&o.Framework, "framework", "", "the `framework` whose processes find each other: torch, tensorflow, jax, ray or none")
 	f.StringVar(&o.Image, "image", "", "a container `image`: a name, docker-archive:FILE, oci:DIR or a .sif")
 	f.StringArrayVar(&o.Envs, "env", nil, "set `NAME=value` for the job; NAME alone passes on its value here")
 	f.StringArrayVar(&o.EnvFiles, "env-file", nil, "read NAME=value lines from a `file`")
@@ -54,7 +56,7 @@ func (a *app) jobFlags(cmd *cobra.Command, o *jobOptions) {
 		if len(args) > 1 {
 			line := "-- " + text.Quote(args...)
 			if cmd.ValidArgsFunction != nil && a.open() == nil { // it takes a run
-				if _, err := a.Index.Find(args[0]); err == nil {
+				if _, err := a.find(args[0]); err == nil {
 					line = text.Quote(args[0]) + " -- " + text.Quote(args[1:]...)
 				}
 			}
@@ -117,7 +119,7 @@ func (a *app) rerunCommand() *cobra.Command {
 	var o jobOptions
 	var resume bool
 	check := func(ctx context.Context, o jobOptions) (*client.Checked, error) {
-		entry, err := a.Index.Find(cmp.Or(o.subject, spec.Latest))
+		entry, err := a.find(cmp.Or(o.subject, spec.Latest))
 		if err != nil {
 			return nil, err
 		}

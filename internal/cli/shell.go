@@ -71,7 +71,7 @@ Exits with the shell's own code, or 125 if sortie itself failed or refused.
 		case o.on != "":
 			return a.shellInNewRun(cmd.Context(), o)
 		}
-		entry, err := a.Index.Find(cmp.Or(o.subject, spec.Latest))
+		entry, err := a.find(cmp.Or(o.subject, spec.Latest))
 		if err != nil {
 			return err
 		}

@@ -46,10 +46,12 @@ type Checked struct {
 	// draft, if set, waits for the snapshot that was begun during the checks.
 	draft func() *snapshot.Draft
 
-	secrets secret.Values
-	sources map[text.Raw]*input.Source
-	images  map[plan.Image]*image.Source
-	hinted  bool
+	// credentials names the variables that became secrets for how they look.
+	credentials []string
+	secrets     secret.Values
+	sources     map[text.Raw]*input.Source
+	images      map[plan.Image]*image.Source
+	hinted      bool
 }
 
 // LendStdin gives the job's process this standard input, if the job is to run on this machine.
@@ -70,7 +72,7 @@ func (c *Client) Check(ctx context.Context, job *spec.Job, on string) *Checked {
 		checked.Problems = problem.From(err)
 		return checked
 	}
-	options := scan.Options{Dir: job.Workdir, Exclude: c.ownFolders(all.All), MaxBytes: job.MaxBytes, MaxFiles: job.MaxFiles}
+	options := scan.Options{Dir: job.Workdir, Exclude: c.ownFolders(all.All), Private: job.Private, MaxBytes: job.MaxBytes, MaxFiles: job.MaxFiles}
 	for _, role := range job.Plan.Roles {
 		for _, in := range role.Inputs {
 			options.Inputs = append(options.Inputs, string(in.At))
@@ -175,6 +177,7 @@ func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags spec
 	c.checkTarget(ctx, checked)
 	checked.review(0)
 	checked.Notes = append(checked.Notes, notes...)
+	checked.Problems.Add(c.checkEdits(ctx, checked)...)
 	c.checkNeeds(ctx, checked)
 	return checked, nil
 }
@@ -190,6 +193,10 @@ func (c *Client) checkTarget(ctx context.Context, checked *Checked) {
 	} else if flagged.Partition+flagged.Account+flagged.QOS != "" {
 		checked.Problems.Add(problem.Warnf("not-slurm", "--partition, --account and --qos mean nothing on %s", p.Target.Name).WithFix("pick a Slurm target with --on"))
 	}
+
+	var missing problem.List
+	checked.secrets, checked.credentials, missing = spec.TakeSecrets(p)
+	checked.Problems.Add(missing...)
 
 	if checked.Problems.Add(checkResources(p)...); p.Target.IsCloud() {
 		p.Runner = c.runnerName(target.CloudArch)
@@ -209,9 +216,13 @@ func (c *Client) checkTarget(ctx context.Context, checked *Checked) {
 // review adds what follows from the project and the target's report together.
 func (checked *Checked) review(bytes int64) {
 	report := checked.Report
+	inferred := preflight.InferFrameworks(checked.Plan, checked.tree)
 	problems, notes := preflight.Review(checked.Plan, checked.tree, report.Probed)
 	checked.Problems.Add(problems...)
-	checked.Notes = slices.Concat(report.Request.Notes, ignoredNotes(checked.Plan), notes)
+	checked.Notes = slices.Concat(report.Request.Notes, ignoredNotes(checked.Plan), inferred, notes)
+	if checked.credentials != nil {
+		checked.Notes = append(checked.Notes, "handled as secrets, since they look like credentials: "+strings.Join(checked.credentials, ", "))
+	}
 	if p := checked.Plan; p.Sweep != nil {
 		checked.Notes = append(checked.Notes, fmt.Sprintf("a %s sweep of %s, up to %d at once", p.Sweep.Method, text.Count(p.Sweep.Trials, "trial"), p.Workers()))
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"github.com/sortie/sortie/internal/scan"
+	"github.com/sortie/sortie/internal/secret"
 	"github.com/sortie/sortie/internal/text"
 )
 
@@ -38,12 +40,18 @@ func (d *Dossier) diffFrom(ctx context.Context, base *Dossier) []Diff {
 		}
 		return string(data) + string(e.Link), whole && utf8.Valid(data) && !slices.Contains(data, 0)
 	}
+	redactor := secret.NewRedactor(base.plan, d.plan)
 	var diffs []Diff
 	for _, name := range names[:min(len(names), diffedFiles)] {
 		was, wasText := content(base.frozen, name)
 		is, isText := content(d.frozen, name)
 		diff := Diff{text.Printable(name), "it differs, in what cannot be shown as text"}
-		if wasText && isText && was != is {
+		switch {
+		case !wasText || !isText || was == is:
+		case scan.IsSecretPath(name), redactor.Text(was) == redactor.Text(is):
+			diff.Text = "it differs, in what looks like a secret"
+		default:
+			was, is = redactor.Text(was), redactor.Text(is)
 			unified := strings.SplitN(udiff.Unified("a", "b", was, is), "\n", 3)
 			diff.Text = fmt.Sprintf("%.*s", diffBytes, unified[len(unified)-1])
 		}

@@ -2,10 +2,13 @@ package client
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/sortie/sortie/internal/index"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/spec"
 	"github.com/sortie/sortie/internal/target"
 )
 
@@ -105,9 +108,18 @@ func (c *Client) refresh(ctx context.Context, config target.Config, all []target
 				entry.Where = all[i]
 			}
 			known, _ := c.Index.Get(entry.Run.ID) // it may be new here
-			entry.Run.Target, entry.Workdir = entry.Where.Name, known.Workdir
+			entry.Run.Target, entry.Workdir, entry.From = entry.Where.Name, known.Workdir, known.From
 			c.remember(entry)
 		}
 	}
 	return nil
+}
+
+// Here returns the scope of the folder that the user is in.
+func Here() index.Scope {
+	dir, _ := os.Getwd() // A folder that has been deleted is in no project.
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+		dir = resolved
+	}
+	return index.Scope{Dir: dir, IsProject: spec.FindDefault() != ""}
 }

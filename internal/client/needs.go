@@ -3,14 +3,12 @@ package client
 import (
 	"cmp"
 	"context"
-	"os"
 
 	"github.com/sortie/sortie/internal/google"
 	"github.com/sortie/sortie/internal/image"
 	"github.com/sortie/sortie/internal/input"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/secret"
 	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store/gcs"
 	"github.com/sortie/sortie/internal/text"
@@ -20,15 +18,10 @@ import (
 // largeForHome is the size of image from which a home folder's quota is worth a warning.
 const largeForHome = 500 * units.MB
 
-// checkNeeds finds, on this machine, the secrets, inputs and images that a plan names.
+// checkNeeds finds, on this machine, the inputs and images that a plan names.
 func (c *Client) checkNeeds(ctx context.Context, checked *Checked) {
-	checked.secrets, checked.sources, checked.images = secret.Values{}, map[text.Raw]*input.Source{}, map[plan.Image]*image.Source{}
+	checked.sources, checked.images = map[text.Raw]*input.Source{}, map[plan.Image]*image.Source{}
 	for _, role := range checked.Plan.Roles {
-		for _, name := range role.Secrets {
-			if checked.secrets[name] = text.Raw(os.Getenv(name)); checked.secrets[name] == "" {
-				checked.Problems.Add(problem.Errorf("missing-secret", "the secret %s is not set here", name).WithFix("run `export %s=...` in this shell first", name))
-			}
-		}
 		for _, in := range role.Inputs {
 			if in.Here != "" && in.Tree == "" && checked.sources[in.Here] == nil {
 				checked.checkInput(in)

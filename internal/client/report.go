@@ -17,6 +17,7 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/scan"
+	"github.com/sortie/sortie/internal/secret"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/text"
 )
@@ -140,7 +141,9 @@ func (d *Dossier) update(ctx context.Context) (err error) {
 		if d.frozen, err = c.thaw(ctx, d.entry); err != nil {
 			return err
 		}
-		r.Plan, r.Settings = d.plan, insight.Settings(d.plan)
+	}
+	if err := d.redactPlan(); err != nil {
+		return err
 	}
 	if r.State.Final() && r.State != run.Succeeded || r.State.Final() && r.Trials != nil {
 		if why, err := c.Why(ctx, d.entry, r.View); err == nil && why.Cause != diagnose.None {
@@ -154,6 +157,19 @@ func (d *Dossier) update(ctx context.Context) (err error) {
 		d.filesAt, err = time.Now(), d.listFiles(ctx)
 	}
 	return errors.Join(err, d.readMetrics(ctx), d.readLog(ctx))
+}
+
+// redactPlan gives the report what it shows of the plan, since a report is made to be passed on.
+func (d *Dossier) redactPlan() (err error) {
+	r, redactor := &d.last, secret.NewRedactor(d.plan)
+	r.Command, r.Message = redactor.Text(r.Command), redactor.Text(r.Message)
+	if r.Plan != nil {
+		return nil
+	}
+	if r.Plan, err = secret.Redact(redactor, d.plan); err == nil {
+		r.Settings = insight.Settings(r.Plan)
+	}
+	return err
 }
 
 func (d *Dossier) readCurves(ctx context.Context) error {
@@ -194,6 +210,6 @@ func (d *Dossier) readLog(ctx context.Context) error {
 			fmt.Fprintf(&log, "%.2000s\n", text.Printable(text.LastFrame(strings.TrimSuffix(line, "\n"))))
 		}
 	}
-	d.last.Log = strings.ToValidUTF8(log.String()[max(0, log.Len()-logBytes):], "")
+	d.last.Log = secret.NewRedactor(d.plan).Text(strings.ToValidUTF8(log.String()[max(0, log.Len()-logBytes):], ""))
 	return err
 }

@@ -76,6 +76,7 @@ func (c *Client) stageAndSubmit(ctx context.Context, checked *Checked) (index.En
 	} else {
 		entry.Workdir = checked.earlier.Workdir
 	}
+	entry.From = text.Raw(Here().Dir)
 	c.remember(entry)
 
 	inDoubt := false

@@ -15,6 +15,7 @@ import (
 	"github.com/sortie/sortie/internal/insight"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/scan"
+	"github.com/sortie/sortie/internal/secret"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/text"
 )
@@ -92,6 +93,11 @@ func (c *Client) Why(ctx context.Context, e index.Entry, view run.View) (Verdict
 			return string(content), e != nil
 		},
 	}.Explain(found.Diagnosis)}
+	grounds := v.Grounds
+	if v.Diagnosis, err = secret.Redact(secret.NewRedactor(f.plan), v.Diagnosis); err != nil {
+		return Verdict{}, err
+	}
+	v.Grounds = grounds
 	if v.Cause != diagnose.None && !f.plan.IsTrial() {
 		v.Changed = c.changesSinceSuccess(ctx, e, f)
 	}
@@ -162,9 +168,11 @@ func (c *Client) changesSinceSuccess(ctx context.Context, e index.Entry, now fro
 	if changes.Files, err = now.filesChangedFrom(then); err != nil {
 		return nil
 	}
+	redactor := secret.NewRedactor(then.plan, now.plan)
 	was, is := insight.Settings(then.plan), insight.Settings(now.plan)
 	for _, key := range insight.Differing(was, is) {
-		changes.Settings = append(changes.Settings, fmt.Sprintf("%s was %.60q and is %.60q", key, was[key], is[key]))
+		change := fmt.Sprintf("%s was %.60q and is %.60q", key, redactor.Text(was[key]), redactor.Text(is[key]))
+		changes.Settings = append(changes.Settings, change)
 	}
 	return changes
 }

@@ -142,7 +142,7 @@ func TestLargeResultsWaitToBeAskedFor(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, "local")
 	u.ok("run", "--", `dd if=/dev/null of="$SORTIE_OUTPUT/sparse" bs=1048576 seek=1100 2>/dev/null`).says("1.1 GB", "sortie collect")
-	if _, err := os.Stat(filepath.Join(u.dir, "sortie-runs")); err == nil {
-		t.Error("they were collected")
+	if _, err := os.Stat(filepath.Join(u.dir, "sortie-runs", u.list()[0].ID, "outputs", "sparse")); err == nil {
+		t.Error("it was collected")
 	}
 }

@@ -392,7 +392,7 @@ func TestUnreadableFileIsNamedAndCostsNoOther(t *testing.T) {
 			return
 		}
 		// It is still in the run's folder, and only its way home is barred.
-		s.says("could not copy work/unreadable")
+		s.says("work/unreadable: permission denied")
 		u.try("rm", "latest").exits(1).says("never collected")
 	}, "ssh", "slurm", "gce")
 }

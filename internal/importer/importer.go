@@ -12,7 +12,6 @@ import (
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/spec"
 	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/yamlfile"
 )
 
 // MaxBytes bounds a file to import.
@@ -53,7 +52,10 @@ func Import(name string, data []byte, command []string) (*Result, error) {
 	if len(data) > MaxBytes {
 		return nil, problem.Errorf("file-too-large", "%s is over the limit of 1 MiB", name).WithFix("name the job's configuration, not its code or data")
 	}
-	source, _ := yamlfile.Decode(data)
+	source, err := text.DecodeStrictly(name, data)
+	if err != nil {
+		return nil, err
+	}
 	c := &conversion{file: name, command: spec.CommandOf(command).String()}
 	root, err := c.convert(source)
 	if err = cmp.Or(err, c.errors.Err()); err != nil {

@@ -46,11 +46,11 @@ func samples(t testing.TB) map[string]string {
 
 func TestNodesAreKeptApartOnlyIfTheyWouldMakeTheSameFiles(t *testing.T) {
 	for source, want := range map[string]bool{
-		"num_nodes: 2\nsetup: git clone https://example.com/lib\nrun: python a.py":                            true,
-		"num_nodes: 2\nrun: wget https://example.com/data && python a.py":                                     true,
-		"num_nodes: 2\nsetup: pip install torch\nrun: python a.py":                                            false,
-		"setup: git clone https://example.com/lib\nrun: python a.py":                                          false,
-		"trainingInput: {scaleTier: STANDARD_1, pythonModule: a}\ncustomCommands: [mkdir data]":               true,
+		"num_nodes: 2\nsetup: git clone https://example.com/lib\nrun: python a.py":                             true,
+		"num_nodes: 2\nrun: wget https://example.com/data && python a.py":                                      true,
+		"num_nodes: 2\nsetup: pip install torch\nrun: python a.py":                                             false,
+		"setup: git clone https://example.com/lib\nrun: python a.py":                                           false,
+		"trainingInput: {scaleTier: STANDARD_1, pythonModule: a}\ncustomCommands: [mkdir data]":                true,
 		"trainingInput: {scaleTier: STANDARD_1, pythonModule: a}\ncustomCommands: [apt-get install -y r-base]": false,
 	} {
 		c := &conversion{}

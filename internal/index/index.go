@@ -5,7 +5,6 @@
 package index
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -16,7 +15,6 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/spec"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/target"
@@ -30,6 +28,8 @@ type Entry struct {
 	Where target.Config `json:"where"`
 	// Workdir is the project's folder on this machine, if the run was submitted from here.
 	Workdir text.Raw `json:"workdir,omitempty"`
+	// From is the folder in which it was submitted.
+	From text.Raw `json:"from,omitempty"`
 }
 
 // An Index is a folder of entries.
@@ -85,45 +85,8 @@ func (x Index) ids() ([]string, error) {
 	return ids, err
 }
 
-// Find returns the run that ref stands for: an id, "latest", a name, or a unique prefix of an id.
-// Any of those and ".7" stands for a trial.
-func (x Index) Find(ref string) (Entry, error) {
-	e, err := x.find(ref)
-	if sweep, trial := plan.SplitID(ref); trial > 0 && problem.Has(err, "unknown-run") {
-		if e, sweepErr := x.find(cmp.Or(sweep, spec.Latest)); sweepErr == nil {
-			return e.Trial(trial), nil
-		}
-	}
-	return e, err
-}
-
 // Trial returns an entry for one of a sweep's trials.
 func (e Entry) Trial(n int) Entry {
 	e.Run = run.Summary{ID: plan.TrialID(e.Run.ID, n), Name: e.Run.Name, Target: e.Run.Target, State: run.Running, Created: e.Run.Created}
 	return e
-}
-
-func (x Index) find(ref string) (Entry, error) {
-	ids, err := x.ids()
-	switch {
-	case err != nil:
-		return Entry{}, err
-	case len(ids) == 0 && ref == spec.Latest:
-		return Entry{}, problem.Errorf("unknown-run", "there are no runs yet").WithFix("start one with `sortie run`; `sortie ls --refresh` finds those submitted from elsewhere")
-	case ref == spec.Latest:
-		return x.Get(ids[0])
-	case slices.Contains(ids, ref):
-		return x.Get(ref)
-	}
-	rows, _ := x.Rows() // a damaged entry has no name
-	if i := slices.IndexFunc(rows, func(r Row) bool { return r.Name == ref }); i >= 0 {
-		return x.Get(rows[i].ID)
-	}
-	switch ids = slices.DeleteFunc(ids, func(id string) bool { return ref == "" || !strings.HasPrefix(id, strings.ToLower(ref)) }); len(ids) {
-	case 0:
-		return Entry{}, problem.Errorf("unknown-run", "there is no run %q", ref).WithFix("`sortie ls` lists them, and `sortie ls --refresh` finds those submitted from elsewhere")
-	case 1:
-		return x.Get(ids[0])
-	}
-	return Entry{}, problem.Errorf("unknown-run", "%q could be any of %s", ref, text.Some(ids, 5)).WithFix("give more of the id")
 }

@@ -45,7 +45,7 @@ func TestRowsAlwaysEqualTheEntries(t *testing.T) {
 	testenv.Must(t, x.Remove(entries[7].Run.ID))
 	entries = slices.Delete(entries, 7, 8)
 	check("once a run is removed")
-	if e, err := x.Find(entries[9].Run.Name); err != nil || e.Run.ID != entries[9].Run.ID {
+	if e, err := x.Find(entries[9].Run.Name, Scope{}); err != nil || e.Run.ID != entries[9].Run.ID {
 		t.Errorf("its name finds %v, %v", e, err)
 	}
 }

@@ -27,18 +27,20 @@ type Row struct {
 	State            run.State
 	// Where is the same for runs that are reached in the same way.
 	Where string
+	// Workdir and From are the entry's.
+	Workdir, From string
 }
 
 func (e Entry) row() Row {
 	where, _ := json.Marshal(e.Where) // it is plain data
-	return Row{e.Run.ID, e.Run.Name, e.Where.Name, e.Run.State, fmt.Sprintf("%08x", crc32.ChecksumIEEE(where))}
+	return Row{e.Run.ID, e.Run.Name, e.Where.Name, e.Run.State, fmt.Sprintf("%08x", crc32.ChecksumIEEE(where)), string(e.Workdir), string(e.From)}
 }
 
 // The digest has the rows of finished runs, so that picking among thousands
 // reads one file. It is rewritten when it lacks this many.
 const digestSlack = 50
 
-func (x Index) digest() string { return filepath.Join(string(x), "finished.1") }
+func (x Index) digest() string { return filepath.Join(string(x), "finished.2") }
 
 // DropDigest makes the next Rows read every entry.
 func (x Index) DropDigest() error {
@@ -116,7 +118,7 @@ func (x Index) readDigest() iter.Seq[Row] {
 }
 
 func parseRow(line string) (r Row, err error) {
-	for _, field := range []*string{&r.ID, &r.Name, &r.Target, (*string)(&r.State), &r.Where} {
+	for _, field := range []*string{&r.ID, &r.Name, &r.Target, (*string)(&r.State), &r.Where, &r.Workdir, &r.From} {
 		var quoted string
 		quoted, line, _ = strings.Cut(line, "\t")
 		if *field, err = strconv.Unquote(quoted); err != nil {
@@ -130,7 +132,7 @@ func (x Index) writeDigest(rows []Row) {
 	var b bytes.Buffer
 	for _, r := range rows {
 		if r.State.Final() {
-			fmt.Fprintf(&b, "%q\t%q\t%q\t%q\t%q\n", r.ID, r.Name, r.Target, r.State, r.Where)
+			fmt.Fprintf(&b, "%q\t%q\t%q\t%q\t%q\t%q\t%q\n", r.ID, r.Name, r.Target, r.State, r.Where, r.Workdir, r.From)
 		}
 	}
 	_ = atomicfile.Write(x.digest(), &b, 0o600) // it only saves work

@@ -9,10 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/sortie/sortie/internal/backoff"
 	"github.com/sortie/sortie/internal/cache"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/snapshot"
@@ -88,6 +90,7 @@ func (s *Source) Send(ctx context.Context, to store.Store, cacheDir string, prog
 	if err != nil {
 		return "", 0, err
 	}
+	defer showLife(ctx, to, time.Minute)()
 	hashes := snapshot.OpenHashes(cacheDir, filepath.Join(s.Dir, s.File), "input")
 	defer hashes.Save()
 	group, groupCtx := errgroup.WithContext(ctx)
@@ -129,6 +132,21 @@ func (s *Source) Send(ctx context.Context, to store.Store, cacheDir string, prog
 	}
 	tree = cache.Key(m)
 	return tree, count.Load(), putManifest(ctx, to, tree, m)
+}
+
+// Sending is a key in BlobDir that a long upload writes every minute. No plan names its blobs yet, so
+// gc spares them all for as long as this is new.
+const Sending = "sending"
+
+// showLife keeps Sending new until stop is called.
+func showLife(ctx context.Context, s store.Store, interval time.Duration) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	go func() {
+		for backoff.Sleep(ctx, interval) == nil {
+			_ = s.Put(ctx, BlobDir+"/"+Sending, store.Bytes(nil)) // A missed one is made up for by the next.
+		}
+	}()
+	return stop
 }
 
 func blobs(ctx context.Context, s store.Store) (map[string]int64, error) {
@@ -175,6 +193,7 @@ func Copy(ctx context.Context, to, from store.Store, tree string) error {
 	if err != nil {
 		return err
 	}
+	defer showLife(ctx, to, time.Minute)()
 	offered, err := blobs(ctx, from)
 	if err != nil {
 		return err

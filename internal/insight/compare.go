@@ -50,6 +50,9 @@ func Settings(p *plan.Plan) map[string]string {
 		for _, env := range r.Setup.Envs {
 			own["$"+env.Name] = string(env.Value)
 		}
+		for _, name := range r.Secrets {
+			own["$"+name] = "***"
+		}
 		for _, mount := range r.Mounts {
 			own["mount "+mount.Inside] = mount.Host
 		}

@@ -74,6 +74,8 @@ func (c Case) weighEnding(d *diagnose.Diagnosis) {
 	}
 	switch {
 	case v.State == run.Succeeded:
+	case v.State == run.Running && v.Message != "" && !d.IsFirsthand():
+		impose(diagnose.None, v.Message, "")
 	case !v.State.Final() || v.State == run.Cancelled:
 		if !d.IsFirsthand() || d.Kind == diagnose.Exception && v.State == run.Cancelled && strings.Contains(d.Summary, "Interrupt") {
 			impose(diagnose.None, "the run is "+string(v.State)+", and nothing in its logs says that it has failed", "")

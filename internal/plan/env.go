@@ -13,6 +13,16 @@ func Literal(name, value string) Env {
 	return Env{name, text.Raw(strings.ReplaceAll(value, "$", "$$"))}
 }
 
+// LiteralValue returns the value, and whether it refers to no other variable.
+func (e Env) LiteralValue() (value string, isLiteral bool) {
+	isLiteral = true
+	value = e.Expand(strings.Clone, func(string) string {
+		isLiteral = false
+		return ""
+	})
+	return value, isLiteral
+}
+
 // Expand rewrites the value piece by piece: its plain text through literal, and
 // the name in each ${NAME} through variable.
 func (e Env) Expand(literal, variable func(string) string) string {

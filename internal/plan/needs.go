@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/sortie/sortie/internal/text"
 )
@@ -100,6 +101,11 @@ func (p *Plan) Engages(r *Role) bool { return r.Image != nil && p.Target.Kind !=
 // BuildsAhead reports whether the supplies are got ready before the job is queued.
 func (p *Plan) BuildsAhead() bool {
 	return p.NeedsSupplies() && !p.Target.BuildInJob && !p.Target.IsCloud()
+}
+
+// IsInProject reports whether a mount's source is a path in the job's working folder.
+func (m Mount) IsInProject() bool {
+	return !strings.HasPrefix(m.Host, "/") && !strings.HasPrefix(m.Host+"/", "~/")
 }
 
 // HasSecrets reports whether any role has one.

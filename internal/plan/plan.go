@@ -40,6 +40,8 @@ type Plan struct {
 	// Packed asks for a plain Slurm job even if the roles' shapes differ.
 	Packed bool   `json:"packed,omitempty"`
 	Limits Limits `json:"limits"`
+	// SecretFiles are the env files, on the submitting machine, in which a rerun finds the secrets again.
+	SecretFiles []text.Raw `json:"secret_files,omitempty"`
 	// RerunOf is the run that the code came from; with Inherits, so did the files.
 	RerunOf  string `json:"rerun_of,omitempty"`
 	Inherits bool   `json:"inherits,omitempty"`
@@ -88,6 +90,8 @@ type Target struct {
 	Packed        bool     `json:"packed,omitempty"`
 	// Cache is the folder of images, environments and inputs, as the target has resolved it.
 	Cache string `json:"cache,omitempty"`
+	// Cluster identifies the Slurm cluster that has the job.
+	Cluster string `json:"cluster,omitempty"`
 	// Engine, if set, is the container engine to use.
 	Engine string `json:"engine,omitempty"`
 	// BuildInJob is for sites that forbid builds on their login nodes.
@@ -132,6 +136,8 @@ const (
 	TensorFlow = "tensorflow"
 	JAX        = "jax"
 	Ray        = "ray"
+	// NoFramework keeps one from being inferred from the command.
+	NoFramework = "none"
 )
 
 // A Command is a script for the shell, or else words that are run without one.

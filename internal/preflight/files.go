@@ -155,3 +155,26 @@ func likelyFile(tree *scan.Tree, name string) string {
 	}
 	return yamlfile.Nearest(name, siblings)
 }
+
+// IsScriptName reports whether a file's name is that of a program's source.
+func IsScriptName(name string) bool { return scriptName().MatchString(name) }
+
+// NamedFiles lists the words of a plan's commands that could be paths in the project, and the files of their `-m` modules.
+func NamedFiles(p *plan.Plan) (names []string) {
+	for i := range p.Roles {
+		r := parseRole(&p.Roles[i])
+		for _, s := range append(slices.Clone(r.steps), r.run) {
+			for _, c := range s.calls {
+				for j, w := range c.words {
+					_, value, _ := strings.Cut(w.text, "=")
+					names = append(names, path.Clean(w.text), path.Clean(value))
+					if module := strings.ReplaceAll(w.text, ".", "/"); j > 0 && c.words[j-1].text == "-m" {
+						names = append(names, module+".py", module+"/__main__.py")
+					}
+				}
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "." || !filepath.IsLocal(name) })
+}

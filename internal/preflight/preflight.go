@@ -90,6 +90,9 @@ func Review(p *plan.Plan, tree *scan.Tree, probed []target.Probed) (problems pro
 		if tree != nil {
 			problems.Add(reviewEnvironment(tree, r.Environment)...)
 		}
+		problems.Add(r.reviewMounts(p, tree)...)
+		problems.Add(r.reviewLaunchers(tree)...)
+		problems.Add(r.reviewCredentials()...)
 		problems.Add(r.problems...)
 		problems.Add(r.reviewVariables(p, found)...)
 		problems.Add(r.reviewCalls(p, tree, found)...)
@@ -150,10 +153,6 @@ func (r role) reviewCalls(p *plan.Plan, tree *scan.Tree, found target.Probed) (p
 			}
 			if isRun && sure && !slices.Contains(s.sets, "PATH") && !slices.Contains(sets, c.name()+"()") {
 				problems.Add(reviewProgram(p, c.name(), found, r.Command.Script != "")...)
-			}
-			if c.name() == "torchrun" && r.Framework == plan.Torch && r.ProcsPerNode > 1 {
-				problems.Add(problem.Errorf("bad-roles", "torchrun starts the processes itself, and procs_per_node would start %d torchruns on each node", r.ProcsPerNode).
-					WithFix("remove procs_per_node and pass --nproc-per-node to torchrun, or run `python` directly"))
 			}
 			moved = moved || c.name() == "cd" || c.name() == "pushd"
 			untouched = untouched && !c.redirected && slices.Contains(harmless, c.name())

@@ -8,13 +8,14 @@ import (
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/runner/rendezvous"
+	"github.com/sortie/sortie/internal/secret"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/text"
 )
 
 // ambient matches what a shell or a scheduler sets, and a check cannot see.
 var ambient = text.Pattern(`^(SLURMD?_\w+|BASH\w*|CUDA_VISIBLE_DEVICES|TMPDIR|HOSTNAME|RANDOM|SECONDS|LINENO|P?PID|E?UID|IFS|PIPESTATUS|` +
-	`REPLY|OPTARG|OPTIND|OSTYPE|SHLVL|EPOCH\w+|(OLD)?PWD|_|HOME|USER|PATH|SHELL|LD_LIBRARY_PATH|PYTHONPATH|SORTIE_OUTPUT|SORTIE_METRICS|SORTIE_GIT_COMMIT|` +
+	`REPLY|OPTARG|OPTIND|OSTYPE|SHLVL|EPOCH\w+|(OLD)?PWD|_|HOME|USER|PATH|SHELL|LD_LIBRARY_PATH|PYTHONPATH|SORTIE_(OUTPUT|METRICS|SCRATCH|FINISHED|CODE|GIT_COMMIT)|` +
 	`DISPLAY|VIRTUAL_ENV|CONDA_PREFIX|SSL_CERT_FILE|CLUSTER_SPEC|CLOUD_ML_\w+)$`)
 
 var (
@@ -65,6 +66,16 @@ func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems probl
 		}
 	}
 	return problems
+}
+
+// reviewCredentials warns of one that is written into a command, which is stored as it is.
+func (r role) reviewCredentials() problem.List {
+	commands := strings.Join(append(text.Convert[string](r.Setup.Steps), r.Command.String()), "\n")
+	if secret.NewRedactor().Text(commands) == commands {
+		return nil
+	}
+	return problem.List{problem.Warnf("credential-in-command", "the command or its setup holds what looks like a credential, and is stored with the run").
+		WithFix(`give it as a variable, with --env NAME, and write "$NAME" in its place`)}
 }
 
 var unexpanded = text.Pattern(`\$\{?([A-Za-z_]\w*)`)

@@ -38,3 +38,9 @@ func commandLine(p info) string {
 	}
 	return fmt.Sprintf("%.80s", strings.Join(words[:min(len(words), 2)], " "))
 }
+
+// environment returns a process's variables, if it is this user's.
+func environment(pid int) []byte {
+	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ")
+	return data
+}

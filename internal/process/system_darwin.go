@@ -21,6 +21,12 @@ func lookup(pid int) (info, bool) {
 	return fromKernel(p), true
 }
 
+// environment returns a process's arguments and then its variables, if it is this user's.
+func environment(pid int) []byte {
+	data, _ := unix.SysctlRaw("kern.procargs2", pid)
+	return data
+}
+
 func fromKernel(p *unix.KinfoProc) info {
 	return info{
 		pid: int(p.Proc.P_pid), parent: int(p.Eproc.Ppid), group: int(p.Eproc.Pgid),

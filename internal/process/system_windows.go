@@ -22,3 +22,5 @@ func TryLock(*os.File) (bool, error) { return false, errors.ErrUnsupported }
 
 // IsPrivateDir is false: there are no Unix permissions to judge by.
 func IsPrivateDir(string) bool { return false }
+
+func environment(int) []byte { return nil }

@@ -91,39 +91,6 @@ func StopAll(grace time.Duration, started ...*Child) {
 	})
 }
 
-var shells = []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "csh", "tcsh", "fish"}
-
-// Notify sends sig to the topmost processes, at or below each root, that catch
-// it and are not shells, and returns how many there were. A shell would die of
-// it and take `python t.py | tee log` along; a data loader below would die too.
-func Notify(sig syscall.Signal, roots []*Child) int {
-	children := currentFamily()
-	var visit func(p info) int
-	visit = func(p info) (sent int) {
-		if p.caught&(1<<(sig-1)) != 0 && !slices.Contains(shells, interpreter(p)) && kill(p.pid, sig) == nil {
-			return 1
-		}
-		for _, child := range children(p.pid) {
-			sent += visit(child)
-		}
-		return sent
-	}
-	sent := 0
-	for _, root := range roots {
-		p, ok := lookup(root.PID)
-		if !ok || p.parent != os.Getpid() {
-			continue
-		}
-		n := visit(p)
-		// With no such process, a script that traps the signal is the program.
-		if n == 0 && p.caught&(1<<(sig-1)) != 0 && kill(p.pid, sig) == nil {
-			n = 1
-		}
-		sent += n
-	}
-	return sent
-}
-
 // An Identity names one process for good, though its pid will be reused.
 type Identity struct {
 	PID     int    `json:"pid"`

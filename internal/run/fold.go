@@ -12,7 +12,7 @@ import (
 const SubmitPatience = 5 * time.Minute
 
 // Fold says where a run stands. It is pure. status must have been asked for
-// before the record was read, or the end of a run could pass for its loss.
+// before the record was read, or the end of a run could pass for its loss. now is by the submitter's clock.
 //
 // If the platform has ended a run that has no result, Fold also returns the
 // result to record, since schedulers forget.
@@ -46,6 +46,7 @@ func Fold(r *Record, status backend.Status, now time.Time) (View, *Result) {
 		v.Cause = result.Cause
 	} else {
 		v.State, v.Message = liveState(r, status)
+		v.Message = cmp.Or(status.Warning, v.Message)
 	}
 	for i, attempt := range r.Attempts {
 		if result != nil || i+1 < len(r.Attempts) {

@@ -16,7 +16,6 @@ import (
 	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/snapshot"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // CollectDir is the folder that results are collected into, which is never sent back.
@@ -30,6 +29,8 @@ type Options struct {
 	Dir string
 	// Exclude lists absolute paths that are sortie's own.
 	Exclude []string
+	// Private lists the absolute paths of files that are known to hold a secret.
+	Private []string
 	// Inputs lists the paths in the project that travel apart from the snapshot.
 	Inputs   []string
 	MaxBytes int64
@@ -96,6 +97,11 @@ func Scan(ctx context.Context, o Options) *Tree {
 	for _, own := range o.Exclude {
 		if resolved, err := filepath.EvalSymlinks(own); err == nil {
 			s.Exclude = append(s.Exclude, resolved)
+		}
+	}
+	for _, private := range o.Private {
+		if resolved, err := filepath.EvalSymlinks(private); err == nil {
+			s.Private = append(slices.Clip(s.Private), resolved)
 		}
 	}
 	top := s.enclosingScope()
@@ -190,11 +196,6 @@ func (s *scanner) walk(sc scope) {
 	}
 }
 
-var (
-	secretName  = text.Pattern(`^(\.env(\..+)?|id_(rsa|dsa|ecdsa|ed25519)(_sk)?)$`)
-	exampleName = text.Pattern(`\.(example|sample|template|dist)$`)
-)
-
 // visit takes one entry, whose scope is its folder's with its own path, or says why not.
 func (s *scanner) visit(sc scope, entry fs.DirEntry) (whyNot string) {
 	isDir, name := entry.IsDir(), entry.Name()
@@ -226,7 +227,7 @@ func (s *scanner) visit(sc scope, entry fs.DirEntry) (whyNot string) {
 		return "it is in a virtual environment"
 	case isDir:
 		s.visitDir(sc, mode == filemode.Submodule)
-	case !named && secretName().MatchString(name) && !exampleName().MatchString(name):
+	case !named && (IsSecretPath(sc.rel) || slices.Contains(s.Private, sc.dir)):
 		s.secrets = append(s.secrets, sc.rel)
 		return "it looks like a secret"
 	default:
@@ -286,10 +287,4 @@ func (s *scanner) addFile(sc scope, entry fs.DirEntry, tracked filemode.FileMode
 // leaves reports whether a link would lead out of a copy of the project.
 func (s *scanner) leaves(sc scope, link string) bool {
 	return path.IsAbs(link) || filepath.IsAbs(link) || !filepath.IsLocal(cmp.Or(path.Join(path.Dir(sc.rel), link), "."))
-}
-
-// SecretsLeftOut says that files stay behind for looking like secrets.
-func SecretsLeftOut(names []string) problem.Problem {
-	return problem.Warnf("secret-left-out", "left out as secrets: %s", text.Some(names, 5)).
-		WithFix("to send one, add a line `!%s` to %s; to silence this, add it without the !", names[0], ownIgnoreFile)
 }

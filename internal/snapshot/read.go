@@ -38,6 +38,9 @@ func explainMissing(pack string, err error) error {
 	return err
 }
 
+// SuspectSuffix ends the name of the mark beside a pack that someone could not read whole.
+const SuspectSuffix = ".suspect"
+
 // readPack returns a pack's checked content.
 func readPack(ctx context.Context, s store.Store, name string) ([]byte, error) {
 	pack, err := store.Read(ctx, s, packKey(name))
@@ -46,8 +49,8 @@ func readPack(ctx context.Context, s store.Store, name string) ([]byte, error) {
 	}
 	data, err := decoder().DecodeAll(pack, nil)
 	if err != nil || Hash(pack) != name {
-		// Once it is gone, the next submit sends it again.
-		return nil, errors.Join(Missing(name), s.Delete(ctx, packKey(name)))
+		// The fault may be this host's, and other runs need the pack. So it is only marked, for the next submit to check.
+		return nil, errors.Join(Missing(name), s.Put(ctx, packKey(name)+SuspectSuffix, store.Bytes(nil)))
 	}
 	return data, nil
 }

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -56,12 +57,24 @@ type Uploaded struct {
 	PrivateKeys []string
 }
 
-// Packs lists a store's packs with their sizes.
+// Packs lists a store's packs with their sizes. One that is damaged is left out, so that a submit sends it again.
 func Packs(ctx context.Context, s store.Store) (map[string]int64, error) {
 	entries, err := store.Entries(ctx, s, PackDir)
 	sizes := map[string]int64{}
 	for _, entry := range entries {
 		sizes[entry.Name] = entry.Size
+	}
+	for _, entry := range entries {
+		name, isMark := strings.CutSuffix(entry.Name, SuspectSuffix)
+		if !isMark {
+			continue
+		}
+		delete(sizes, entry.Name)
+		if pack, err := store.Read(ctx, s, packKey(name)); err != nil || Hash(pack) != name {
+			delete(sizes, name)
+		} else {
+			_ = s.Delete(ctx, packKey(entry.Name)) // Or it is checked once more.
+		}
 	}
 	return sizes, err
 }
@@ -94,7 +107,7 @@ func (u Upload) begin() *making {
 	m := &making{Upload: u, placesFile: newCacheFile(u.CacheDir, "places", u.StoreID)}
 	m.packer = packer{stored: u.Stored, progress: u.Progress, added: map[string]bool{}, slots: make(chan struct{}, parallelPacks)}
 	var loading sync.WaitGroup
-	loading.Go(func() { m.hashes = OpenHashes(u.CacheDir, u.Dir, "hashes") })
+	loading.Go(func() { m.hashes = OpenHashes(u.CacheDir, u.Dir, "contents") })
 	m.placed = load(m.placesFile, placed{map[string]plan.Blob{}, map[string]int64{}})
 	loading.Wait()
 	return m
@@ -171,8 +184,19 @@ func (m *making) packFile(ctx context.Context, file File) (hashed, error) {
 		WithFix("wait until it is written, or add it to .sortieignore")
 }
 
-// privateKey matches the start of a PEM, OpenSSH or PuTTY key, and a Google service account's key file.
-var privateKey = text.Pattern(`^\s*(-----BEGIN [A-Z ]*PRIVATE KEY|PuTTY-User-Key-File|\{[^{}]*"private_key"\s*:\s*"-----BEGIN)`)
+var (
+	// keyStart matches the start of a PEM, OpenSSH or PuTTY key, and a Google service account's key file.
+	keyStart = text.Pattern(`^\s*(-----BEGIN [A-Z ]*PRIVATE KEY|PuTTY-User-Key-File|\{[^{}]*"private_key"\s*:\s*"-----BEGIN)`)
+	// A bundle may have its key after any number of certificates.
+	bundleStart = text.Pattern(`^\s*(-----BEGIN |Bag Attributes|Certificate:|subject=)`)
+	keyInBundle = text.Pattern(`(?m)^-----BEGIN [A-Z ]*PRIVATE KEY-----`)
+)
+
+// holdsPrivateKey looks at the first chunk of a file.
+func holdsPrivateKey(chunk []byte) bool {
+	head := bytes.TrimPrefix(chunk[:min(len(chunk), 1024)], []byte("\ufeff"))
+	return keyStart().Match(head) || bundleStart().Match(head) && keyInBundle().Match(chunk)
+}
 
 // readFile hashes the very bytes that it packs.
 func (m *making) readFile(ctx context.Context, file File) (hashed, error) {
@@ -194,7 +218,7 @@ func (m *making) readFile(ctx context.Context, file File) (hashed, error) {
 		} else if err := cmp.Or(err, ctx.Err(), m.failure()); err != nil {
 			return hashed{}, err
 		}
-		if left == before.Size() && privateKey().Match(chunk[:min(len(chunk), 1024)]) {
+		if left == before.Size() && holdsPrivateKey(chunk) {
 			if content.PrivateKey = true; !file.Wanted {
 				return content, nil
 			}

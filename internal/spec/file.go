@@ -102,19 +102,17 @@ func (d *draft) fields() yamlfile.Fields {
 		"envs":           func(n yamlfile.Node) { d.Setup.Envs = ReadEnvs(n, d.Setup.Envs, d.nullEnvs) },
 		"resources":      d.readResources,
 		"num_nodes":      func(n yamlfile.Node) { d.Nodes = yamlfile.As(n, parseNodes) },
-		"procs_per_node": func(n yamlfile.Node) { d.ProcsPerNode = yamlfile.As(n, wholeNumber(1, 1024)) },
+		"procs_per_node": func(n yamlfile.Node) { d.ProcsPerNode = yamlfile.As(n, parseProcs) },
 		"task_type":      func(n yamlfile.Node) { d.TaskType = n.OneOf(rendezvous.TaskTypes...) },
 		"on_failure":     func(n yamlfile.Node) { d.restart = n.OneOf("fail", "restart") == "restart" },
 		"max_restarts":   func(n yamlfile.Node) { d.maxRestarts = yamlfile.As(n, wholeNumber(1, 100_000)) },
 		"services":       d.readServices,
-		"framework": func(n yamlfile.Node) {
-			d.Framework = strings.TrimPrefix(n.OneOf(plan.Torch, plan.TensorFlow, plan.JAX, plan.Ray, "none"), "none")
-		},
-		"environment": d.readEnvironment,
-		"image":       d.readImage,
-		"mounts":      d.readMounts,
-		"inputs":      d.readInputs,
-		"secrets":     d.readSecrets,
+		"framework":      func(n yamlfile.Node) { d.Framework = n.OneOf(frameworks...) },
+		"environment":    d.readEnvironment,
+		"image":          d.readImage,
+		"mounts":         d.readMounts,
+		"inputs":         d.readInputs,
+		"secrets":        d.readSecrets,
 		"display": func(n yamlfile.Node) {
 			d.Display = strings.TrimPrefix(n.OneOf(plan.VirtualDisplay, plan.EGLDisplay, "none"), "none")
 		},

@@ -2,17 +2,21 @@ package spec
 
 import (
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/units"
 )
 
 // Flags are the settings that beat the job file, as typed. An empty one is not set.
 type Flags struct {
 	Name, CPUs, Memory, GPUs, Time, Nodes string
+	ProcsPerNode, Framework               string
 	Partition, Account, QOS, Image        string
 	Envs, EnvFiles                        []string
 	Command                               []string
@@ -40,6 +44,8 @@ func (f Flags) apply(p *plan.Plan) (given map[string]bool, problems problem.List
 	set(&problems, "--mem", f.Memory, units.ParseSize, func(v int64) { forRoles(func(r *plan.Role) { r.Resources.Memory = v }) })
 	set(&problems, "--gpus", f.GPUs, parseAccelerators, func(v accelerators) { forRoles(func(r *plan.Role) { v.applyTo(&r.Resources) }) })
 	set(&problems, "--num-nodes", f.Nodes, parseNodes, func(v int) { forRoles(func(r *plan.Role) { r.Nodes = v }) })
+	set(&problems, "--procs-per-node", f.ProcsPerNode, parseProcs, func(v int) { forRoles(func(r *plan.Role) { r.ProcsPerNode = v }) })
+	set(&problems, "--framework", f.Framework, parseFramework, func(v string) { forRoles(func(r *plan.Role) { r.Framework = v }) })
 	set(&problems, "--image", f.Image, func(s string) (*plan.Image, error) { return parseImage(".", s) }, func(v *plan.Image) {
 		for i := range p.Roles {
 			p.Roles[i].Image = v
@@ -65,6 +71,9 @@ func (f Flags) apply(p *plan.Plan) (given map[string]bool, problems problem.List
 	for _, path := range f.EnvFiles {
 		fromFile, faults := readEnvFile(path)
 		envs, problems = append(envs, fromFile...), append(problems, faults...)
+		if absolute, err := filepath.Abs(path); err == nil && holdsSecret(p, fromFile) {
+			p.SecretFiles = append(slices.Clip(p.SecretFiles), text.Raw(absolute))
+		}
 	}
 	for _, pair := range f.Envs {
 		set(&problems, "--env", pair, ParseEnv, func(v plan.Env) { envs = append(envs, v) })

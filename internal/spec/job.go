@@ -25,6 +25,8 @@ type Job struct {
 	Plan *plan.Plan
 	// Workdir is the absolute path of the project, with links resolved.
 	Workdir string
+	// Private has the absolute paths of the files that gave the job a secret. They are not sent.
+	Private []string
 	// MaxBytes and MaxFiles bound the snapshot.
 	MaxBytes int64
 	MaxFiles int
@@ -63,7 +65,12 @@ func Load(path string, flags Flags) (*Job, problem.List) {
 		d.Primary = d.Primary || len(drafts) == 1
 		p.Roles, p.Time = append(p.Roles, d.Role), max(p.Time, d.time)
 	}
+	isPrivate := slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return holdsSecret(p, r.Setup.Envs) })
+	if absolute, err := filepath.Abs(path); err == nil && isPrivate {
+		job.Private = []string{absolute}
+	}
 	given, flagProblems := flags.apply(p)
+	job.Private = append(job.Private, text.Convert[string](p.SecretFiles)...)
 	problems = append(problems, flagProblems...)
 	job.Workdir, err = resolveWorkdir(path, r.workdir)
 	problems.Add(problem.From(err)...)

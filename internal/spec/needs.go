@@ -151,7 +151,11 @@ func (d *draft) readImage(n yamlfile.Node) {
 func (d *draft) readMounts(n yamlfile.Node) {
 	for inside, value := range n.Pairs() {
 		m := plan.Mount{Inside: path.Clean(inside)}
-		m.Host, m.ReadOnly = strings.CutSuffix(strings.TrimPrefix(value.Text(), "target:"), ":ro")
+		source, onTarget := strings.CutPrefix(value.Text(), "target:")
+		m.Host, m.ReadOnly = strings.CutSuffix(source, ":ro")
+		if onTarget && m.Host != "" && m.IsInProject() {
+			m.Host = "~/" + m.Host
+		}
 		if !path.IsAbs(m.Inside) || m.Inside == "/" || m.Inside == "/tmp" || strings.HasPrefix(m.Inside, "/.sortie") || m.Host == "" {
 			value.Fail("this cannot be mounted", "write `/inside/the/container: /on/the/host`; /, /tmp and /.sortie are taken")
 		}
@@ -177,11 +181,6 @@ func (d *draft) readSecrets(n yamlfile.Node) {
 func validateNeeds(r *plan.Role) (problems problem.List) {
 	if r.Mounts != nil && r.Image == nil {
 		problems.Add(problem.Errorf("bad-value", "`mounts` is for containers, and there is no image").WithFix("add `image:`, or use the host's path directly"))
-	}
-	for _, env := range r.Setup.Envs {
-		if slices.Contains(r.Secrets, env.Name) {
-			problems.Add(problem.Errorf("bad-value", "%s is a secret, and is also given as a variable, which would be stored", env.Name).WithFix("set it only in your shell"))
-		}
 	}
 	return problems
 }

@@ -89,6 +89,17 @@ func parseAccelerators(s string) (accelerators, error) {
 
 func (a accelerators) applyTo(r *plan.Resources) { r.GPUs, r.GPUType, r.TPU = a.count, a.kind, a.tpu }
 
+var parseProcs = wholeNumber(1, 1024)
+
+var frameworks = []string{plan.Torch, plan.TensorFlow, plan.JAX, plan.Ray, plan.NoFramework}
+
+func parseFramework(s string) (string, error) {
+	if name := strings.ToLower(s); slices.Contains(frameworks, name) {
+		return name, nil
+	}
+	return "", badValue("pick one of "+strings.Join(frameworks, ", "), "%q is not a framework", s)
+}
+
 // Latest stands for the newest run wherever a run is named.
 const Latest = "latest"
 

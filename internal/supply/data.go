@@ -42,7 +42,7 @@ func (b *builder) locate(ctx context.Context, name string, data plan.Data) (stri
 
 // download returns the path of a copy of what is at a gs:// address now. It uses the target's own credentials.
 func (b *builder) download(ctx context.Context, name string, data plan.Data) (string, error) {
-	env, err := HostEnviron(ctx, b.base, b.plan, &plan.Role{}, b.scratch)
+	env, err := HostEnviron(ctx, b.base.With(b.secrets.Of(&b.plan.Roles[0])), b.plan, &plan.Role{}, b.scratch)
 	if err != nil {
 		return "", err
 	}

@@ -121,7 +121,7 @@ func (w *workshop) buildVariables() shell.Environ {
 	if w.image != "" {
 		vars = vars.Only("PIP_*", "UV_*")
 	}
-	vars = vars.With(w.secrets.Only(w.role.Secrets))
+	vars = vars.With(w.secrets.Of(w.role))
 	for _, env := range slices.Concat(w.plan.Target.Setup.Envs, w.role.Setup.Envs) {
 		vars[env.Name] = env.Expand(
 			func(literal string) string { return literal },

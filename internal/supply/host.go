@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/sortie/sortie/internal/plan"
@@ -18,11 +17,18 @@ func HostEnviron(ctx context.Context, base shell.Environ, p *plan.Plan, role *pl
 	return shell.Session{Login: p.Target.LogsIn(), Env: base, Dir: dir, Steps: steps}.Run(ctx)
 }
 
-// HostMounts returns a role's mounts with absolute paths.
-func HostMounts(role *plan.Role) []plan.Mount {
-	mounts := slices.Clone(role.Mounts)
-	for i := range mounts {
-		mounts[i].Host = Expand(mounts[i].Host)
+// HostMounts returns a role's mounts with absolute paths. Those from the project are left out if project is "".
+func HostMounts(role *plan.Role, project string) (mounts []plan.Mount) {
+	for _, m := range role.Mounts {
+		switch {
+		case !m.IsInProject():
+			m.Host = Expand(m.Host)
+		case project == "":
+			continue
+		default:
+			m.Host = filepath.Join(project, m.Host)
+		}
+		mounts = append(mounts, m)
 	}
 	return mounts
 }

@@ -27,7 +27,7 @@ type workshop struct {
 
 // equip adds the role's image and environment to its supplies.
 func (w *workshop) equip(ctx context.Context, s Supplies) (_ Supplies, err error) {
-	if w.host, err = HostEnviron(ctx, w.base, w.plan, w.role, w.scratch); err != nil {
+	if w.host, err = HostEnviron(ctx, w.base.With(w.secrets.Of(w.role)), w.plan, w.role, w.scratch); err != nil {
 		return s, err
 	}
 	switch image := w.role.Image; {
@@ -59,7 +59,7 @@ func (w *workshop) run(ctx context.Context, script string, vars shell.Environ, f
 	if err != nil {
 		return err
 	}
-	vars = vars.With(w.secrets.Only(w.role.Secrets))
+	vars = vars.With(w.secrets.Of(w.role))
 	mounts, trust := container.Trust(w.host)
 	for name, m := range folders {
 		if vars[name] = m.Host; w.image != "" {
@@ -78,7 +78,7 @@ func (w *workshop) run(ctx context.Context, script string, vars shell.Environ, f
 	cmd := exec.Command("/bin/sh", "-s")
 	cmd.Env = w.host.Without("VIRTUAL_ENV", "PYTHONPATH").With(shell.Environ{"TMPDIR": dir}).List()
 	if w.image != "" {
-		box := container.Box{Image: w.image, Dir: filepath.Join(dir, "box"), Mounts: append(mounts, HostMounts(w.role)...)}
+		box := container.Box{Image: w.image, Dir: filepath.Join(dir, "box"), Mounts: append(mounts, HostMounts(w.role, "")...)}
 		if cmd, err = w.engine.Command(box, "/bin/sh", "-s"); err != nil {
 			return err
 		}

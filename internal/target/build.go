@@ -105,6 +105,9 @@ func (s *Site) status(ctx context.Context, keys []backend.Key) (map[backend.Key]
 		return alive
 	})
 	statuses, err := s.backend.Status(ctx, keys)
+	if err == nil && s.kind == plan.Slurm {
+		err = s.withholdVerdicts(ctx, statuses)
+	}
 	for k, status := range statuses {
 		if abandoned[k] && status.Phase == backend.Absent {
 			statuses[k] = backend.Status{Phase: backend.Ended, Detail: "its build was killed; if the site forbids builds on login nodes, set `build: job` in the target"}

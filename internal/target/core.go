@@ -8,6 +8,7 @@ import (
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backoff"
 	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 )
@@ -25,6 +26,8 @@ type core struct {
 type groundwork interface {
 	// owns reports whether a run is this target's to answer for, since several may share a root.
 	owns(p *plan.Plan) bool
+	// checkPlace tells that more closely, for which it may ask the scheduler.
+	checkPlace(ctx context.Context, record *run.Record) error
 	// furnish gives a run the files that it inherits, before its plan is stored. equip sees to its runner and its
 	// secrets after that, so that a sweep spares the one and finds the other.
 	furnish(ctx context.Context, sub Submission) error
@@ -47,6 +50,9 @@ func (*core) Close() error { return nil }
 func (s *core) markCancelled(ctx context.Context, id string) (*run.Record, error) {
 	record, err := run.Read(ctx, s.store, id)
 	if err != nil || record.Result != nil {
+		return nil, err
+	}
+	if err := s.checkPlace(ctx, record); problem.Has(err, problemWrongHost) && !record.Plan.IsTrial() {
 		return nil, err
 	}
 	// A full disk must not keep a job running; without the mark it reads as cancelled from outside.

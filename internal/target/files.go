@@ -57,16 +57,18 @@ func (s *Site) Files(ctx context.Context, id string) (files Files, err error) {
 	}
 
 	var missing []string
-	var unreadable error
+	var found workspace.Found
 	backoff.Until(ctx, patience, func() bool {
-		var found mirror.Listing
-		found, unreadable = place.Files(ctx, record.Result == nil)
-		files.Listing = workspace.Show(found)
+		found, err = place.Files(ctx, record.Result == nil)
+		files.Listing = workspace.Show(found.Listing)
 		missing = missingFrom(files.Listing, expected)
-		return missing == nil || unreadable != nil
+		return missing == nil || err != nil || found.Unreadable != nil
 	})
-	if unreadable != nil {
-		files.Warnings = append(files.Warnings, fmt.Sprintf("some of its files cannot be read: %v", unreadable))
+	if err != nil {
+		return Files{}, err
+	}
+	if found.Unreadable != nil {
+		files.Warnings = append(files.Warnings, fmt.Sprintf("some of its files cannot be read: %v", found.Unreadable))
 	}
 	if missing != nil {
 		files.Warnings = append(files.Warnings, "these files are no longer as the job left them: "+text.Some(missing, 5))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 
+	"github.com/sortie/sortie/internal/backend/slurm"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/workspace"
@@ -14,6 +15,9 @@ import (
 func (s *Site) owns(p *plan.Plan) bool { return p.Target.Kind == s.kind }
 
 func (s *Site) furnish(ctx context.Context, sub Submission) error {
+	if cluster, ok := s.backend.(*slurm.Backend); ok {
+		sub.Plan.Target.Cluster, _ = cluster.Identify(ctx) // A site that keeps its settings to itself still takes jobs.
+	}
 	return errors.Join(s.pin(sub.Plan), s.inherit(ctx, sub))
 }
 

@@ -69,7 +69,9 @@ func checkPaths(p *plan.Plan) (problems problem.List) {
 	}
 	for _, role := range p.Roles {
 		for _, m := range role.Mounts {
-			check("the source of the mount "+m.Inside, m.Host)
+			if !m.IsInProject() {
+				check("the source of the mount "+m.Inside, m.Host)
+			}
 		}
 		for _, in := range role.Inputs {
 			check("the input "+in.Name, string(in.There))

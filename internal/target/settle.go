@@ -50,7 +50,7 @@ func (s *core) settle(ctx context.Context, record *run.Record, status backend.St
 
 // conclude folds a run, and records its end if that is the platform's verdict.
 func (s *core) conclude(ctx context.Context, record *run.Record, status backend.Status) (run.View, error) {
-	view, verdict := run.Fold(record, status, time.Now())
+	view, verdict := run.Fold(record, status, s.submittersTime(ctx, record, status))
 	if verdict == nil {
 		return view, nil
 	}

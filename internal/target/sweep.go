@@ -147,7 +147,7 @@ var (
 )
 
 var ownNames = map[string]func() *regexp.Regexp{
-	snapshot.PackDir: hashName,
+	snapshot.PackDir: text.Pattern(`^[0-9a-f]{40}(\` + snapshot.SuspectSuffix + `)?$`),
 	run.RunnerDir:    text.Pattern(`^(runner|sortie)-[0-9a-f]{16}(-\w+)?$`),
 	markDir:          randomName,
 }

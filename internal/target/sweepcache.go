@@ -58,6 +58,7 @@ func (s *Site) sweepCache(ctx context.Context, w *sweep) error {
 	if err != nil {
 		return errors.Join(append(errs, err)...)
 	}
+	isSending := w.isSending(ctx, s.cache)
 	for folder, form := range map[string]func() *regexp.Regexp{
 		input.BlobDir: hashName, input.ManifestDir: hashName, cache.Scratch: scratchName,
 	} {
@@ -70,7 +71,7 @@ func (s *Site) sweepCache(ctx context.Context, w *sweep) error {
 			}
 			switch {
 			case needed[e.Name] || !form().MatchString(e.Name):
-			case w.now.Sub(e.Modified) >= age:
+			case w.now.Sub(e.Modified) >= age && (!isSending || folder == cache.Scratch):
 				errs = append(errs, remove(folder+"/"+e.Name))
 			case folder != cache.Scratch:
 				w.TooNew += e.Size
@@ -81,6 +82,14 @@ func (s *Site) sweepCache(ctx context.Context, w *sweep) error {
 		errs = append(errs, remove(cache.Downloads))
 	}
 	return errors.Join(errs...)
+}
+
+// isSending reports whether an upload of inputs is under way, whose first blobs may be of any age.
+func (w *sweep) isSending(ctx context.Context, s store.Store) bool {
+	entries, _ := store.Entries(ctx, s, input.BlobDir) // With an error there is nothing to delete either.
+	return slices.ContainsFunc(entries, func(e store.Entry) bool {
+		return e.Name == input.Sending && w.now.Sub(e.Modified) < w.olderThan
+	})
 }
 
 // neededBlobs names the manifests and blobs of every tree that is assembled, or that an unfinished run is waiting for.

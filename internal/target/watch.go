@@ -143,6 +143,9 @@ func (w *watch) open(ctx context.Context) error {
 	}
 	for _, id := range slices.Compact(ids) {
 		record, err := run.Read(ctx, w.store, id)
+		if err == nil && w.query.All && problem.Has(w.checkPlace(ctx, record), problemWrongHost) {
+			continue
+		}
 		if err == nil && w.owns(record.Plan) {
 			w.runs = append(w.runs, &watched{record: record, signs: signs{queued: record.Receipt != nil}})
 		} else if err != nil && (slices.Contains(w.query.Runs, id) || !problem.Has(err, run.ProblemNotFound)) {

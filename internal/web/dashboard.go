@@ -99,7 +99,7 @@ const keptDossiers = 32
 func (d *Dashboard) reports(r *http.Request) (any, error) {
 	var dossiers []*client.Dossier
 	for ref := range strings.SplitSeq(r.URL.Query().Get("runs"), ",") {
-		e, err := d.client.Index.Find(ref)
+		e, err := d.client.Index.Find(ref, client.Here())
 		if err != nil {
 			return nil, err
 		}
@@ -117,7 +117,7 @@ func (d *Dashboard) reports(r *http.Request) (any, error) {
 }
 
 func (d *Dashboard) cancel(r *http.Request) (any, error) {
-	e, err := d.client.Index.Find(r.URL.Query().Get("run"))
+	e, err := d.client.Index.Find(r.URL.Query().Get("run"), client.Here())
 	if err != nil {
 		return nil, err
 	}

@@ -141,16 +141,22 @@ func (w InPlace) startOver(ctx context.Context) error {
 	return w.Store.Delete(ctx, w.key(finalName))
 }
 
-// Files lists the job's files as they are now, with the keys that lead to them. It needs no runner.
-// For a run that is live it spares reading most of the code. With an error it still returns all that could be read.
-func (w InPlace) Files(ctx context.Context, isLive bool) (mirror.Listing, error) {
+// Found is the job's files as they are now, with the keys that lead to them.
+type Found struct {
+	mirror.Listing
+	// Unreadable says what could not be looked at. The listing has all the rest.
+	Unreadable error
+}
+
+// Files needs no runner. For a run that is live it spares reading most of the code.
+func (w InPlace) Files(ctx context.Context, isLive bool) (Found, error) {
 	var before, after record
 	if _, err := w.read(ctx, givenName, &before); err != nil {
-		return mirror.Listing{}, err
+		return Found{}, err
 	}
-	all, scanErr := Scan(w.Dir())
+	all, unreadable := Scan(w.Dir())
 	if _, err := w.read(ctx, givenName, &after); err != nil {
-		return mirror.Listing{}, err
+		return Found{}, err
 	}
 	// Code that was caught half unpacked must not pass for the job's.
 	if after.Stage == whole && before.Stage != whole {
@@ -162,7 +168,7 @@ func (w InPlace) Files(ctx context.Context, isLive bool) (mirror.Listing, error)
 			own.Entries[i].Key = text.Raw(w.key(string(e.Path)))
 		}
 	}
-	return own, errors.Join(scanErr, err)
+	return Found{own, unreadable}, err
 }
 
 // divide splits a scan into the job's files and the rest.

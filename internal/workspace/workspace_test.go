@@ -66,7 +66,8 @@ func (r *testRun) job(script string) string {
 func (r *testRun) shown(isLive bool) mirror.Listing {
 	files, err := r.Files(r.Context(), isLive)
 	testenv.Must(r, err)
-	return Show(files)
+	testenv.Must(r, files.Unreadable)
+	return Show(files.Listing)
 }
 
 func filesIn(l mirror.Listing) string {

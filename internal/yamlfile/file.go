@@ -40,12 +40,6 @@ func Read(path string) (*File, error) {
 	return Parse(path, data)
 }
 
-// Decode returns a file's text, and whether Parse would accept its encoding.
-func Decode(data []byte) (source string, isUnicode bool) {
-	_, err := text.DecodeStrictly("", data)
-	return text.Decode(data), err == nil
-}
-
 // pastedIndent matches the non-breaking spaces that a copy from a web page brings.
 var pastedIndent = text.Pattern(`(?m)^[ \x{a0}]*(- |-\x{a0})?([\w.-]+:\x{a0})?`)
 

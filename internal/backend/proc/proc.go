@@ -132,13 +132,32 @@ func (b Backend) owner(ctx context.Context, k backend.Key) (owner run.Owner, err
 	if err := store.GetJSON(ctx, b.Store, run.Folder(k.Run).Owner(k.Launch), &owner); err != nil {
 		return owner, err
 	}
-	// Hosts that share a home folder do not share their processes.
+	return owner, b.CheckHost(k.Run, owner)
+}
+
+// CheckHost returns an error if a run was started on another host. Hosts that share a home folder do not share their processes.
+func (Backend) CheckHost(id string, owner run.Owner) error {
 	host, _ := os.Hostname()
 	if self, _ := process.Identify(os.Getpid()); owner.Host != host && owner.Process.Boot != self.Boot {
-		return owner, problem.Errorf("wrong-host", "run %s was started on %s, and this is %s", k.Run, owner.Host, host).
-			WithFix("give the target a host name that always leads to one machine; `sortie rm --force %s` forgets the run", k.Run)
+		return problem.Errorf("wrong-host", "run %s was started on %s, and this is %s", id, owner.Host, host).
+			WithFix("give the target a host name that always leads to one machine; `sortie rm --force %s` forgets the run", id)
 	}
-	return owner, nil
+	return nil
+}
+
+// mark is the start of a variable that a run's processes have, and no others.
+func (b Backend) mark(k backend.Key) string {
+	return "SORTIE_OUTPUT=" + b.Store.Path(run.Folder(k.Run).Root()) + string(os.PathSeparator)
+}
+
+// withoutRunner is the status of a run whose runner is gone. It has not ended while its processes work on its files.
+func (b Backend) withoutRunner(k backend.Key, owner run.Owner) backend.Status {
+	left := process.Marked(b.mark(k))
+	if left == nil {
+		return backend.Status{Phase: backend.Absent, Detail: "the runner was killed, or its host restarted"}
+	}
+	warning := fmt.Sprintf("its runner was killed, and process %d goes on without a log; `sortie cancel %s` stops it", left[0].PID, k.Run)
+	return backend.Status{Phase: backend.Running, Native: owner.Native, Warning: warning}
 }
 
 // Status implements backend.Backend.
@@ -158,11 +177,14 @@ func (b Backend) Status(ctx context.Context, keys []backend.Key) (map[backend.Ke
 		case owner.Process.Alive():
 			statuses[k] = backend.Status{Phase: backend.Running, Native: owner.Native}
 		default:
-			statuses[k] = backend.Status{Phase: backend.Absent, Detail: "the runner was killed, or its host restarted"}
+			statuses[k] = b.withoutRunner(k, owner)
 		}
 	}
 	return statuses, nil
 }
+
+// orphanGrace is how long processes without a runner have between TERM and KILL.
+const orphanGrace = 5 * time.Second
 
 // Release implements backend.Backend.
 func (b Backend) Release(ctx context.Context, k backend.Key) error {
@@ -172,6 +194,9 @@ func (b Backend) Release(ctx context.Context, k backend.Key) error {
 	}
 	if err != nil {
 		return err
+	}
+	if !owner.Process.Alive() {
+		process.StopMarked(ctx, b.mark(k), orphanGrace)
 	}
 	return fault.Write("Release", k.Run, backend.ErrUnknownOutcome, owner.Process.Terminate)
 }

@@ -19,6 +19,7 @@ import (
 
 // cluster is what a site says of itself. Any part may be missing: sites hide things.
 type cluster struct {
+	identity   string
 	config     settings
 	partitions []partition
 }
@@ -87,7 +88,7 @@ func (t tools) describe(ctx context.Context) (cluster, error) {
 }
 
 func parseCluster(config, partitions, nodes string) cluster {
-	c := cluster{config: parseSettings(config)}
+	c := cluster{identity: identityOf(config), config: parseSettings(config)}
 	for line := range strings.Lines(partitions) {
 		p := partition{settings: parseSettings(line)}
 		if p.name = p.settings["PartitionName"]; p.name == "" {

@@ -22,6 +22,9 @@ const invalidRequest = "slurm-request-invalid"
 // the cluster says of itself explains a refusal.
 func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k backend.Key) (backend.Request, problem.List) {
 	c, describeErr := b.tools.describe(ctx)
+	if describeErr == nil { // This spares the submit a call.
+		b.identity.Store(&c.identity)
+	}
 	components := c.layOut(p)
 	request, blocks, problems := buildRequest(string(b.store), p, k, c, components)
 	if describeErr != nil && isUnreachable(describeErr) {
@@ -109,7 +112,7 @@ func (c cluster) describeDefaults(p *plan.Plan, components []component, problems
 		}
 		note := fmt.Sprintf("%s in partition %s", text.Count(len(comp.machines), "node"), partition.name)
 		if sets("nodes", "ntasks") {
-			note = "the nodes that the target's sbatch_options ask for, in partition " + partition.name 
+			note = "the nodes that the target's sbatch_options ask for, in partition " + partition.name
 		}
 		if comp.shape != (plan.Resources{Partition: comp.shape.Partition}) {
 			note += " with " + describeShape(comp.shape)

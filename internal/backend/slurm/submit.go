@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/problem"
@@ -21,6 +22,8 @@ type Backend struct {
 	store  dir.Store
 	tools  tools
 	jobEnv shell.Environ
+	// identity is what Identify has found.
+	identity atomic.Pointer[string]
 }
 
 // New returns a backend that runs Slurm's commands in the environment that

@@ -32,6 +32,12 @@ type meeting struct {
 	checkpointing bool
 	warningsOut   int
 	timeLimit     run.Outcome
+	// paused counts the awaited processes whose scripts are held since then.
+	paused int
+	// finished is set once the job has said that its work is done. Exit codes then count as they do without a signal.
+	finished bool
+	// excused is the first failure of an awaited process that was taken for the end of a checkpoint.
+	excused *run.Outcome
 
 	outcome              *run.Outcome
 	settledAt, evictedAt time.Time
@@ -122,6 +128,16 @@ func (m *meeting) hear(a *attendee, message link.Message) {
 			m.events.note("no process catches %s, so none was told that the time limit is near", m.Plan.Resume.Signal)
 		}
 		m.settleIfFinished()
+	case link.Paused:
+		if m.Plan.Decides(a.Role) {
+			m.paused++
+		}
+		if m.finished {
+			a.conn.Send(link.Message{Kind: link.Finished})
+		}
+		m.settleIfFinished()
+	case link.Finished:
+		m.finish()
 	case link.Failed:
 		m.settle(m.blame(a, message.Outcome))
 	case link.Done:
@@ -136,7 +152,7 @@ func (m *meeting) hear(a *attendee, message link.Message) {
 func (m *meeting) exited(a *attendee, e run.Event) {
 	outcome := *e.Outcome
 	e.Outcome = nil
-	mayBeCheckpoint := m.checkpointing || m.warningsOut > 0
+	mayBeCheckpoint := (m.checkpointing || m.warningsOut > 0) && (!m.finished || !m.Plan.Decides(a.Role))
 	if e.Code != 0 && (m.outcome != nil || mayBeCheckpoint) {
 		e.Kind = run.Stopped
 		m.stopped++
@@ -152,17 +168,35 @@ func (m *meeting) exited(a *attendee, e run.Event) {
 	case e.Code == 0:
 	case mayBeCheckpoint: // the others must not be stopped while they save
 		m.checkpointing = true
+		if m.excused == nil && m.Plan.Decides(a.Role) {
+			m.excused = &outcome
+		}
 	default:
 		m.settle(outcome)
 	}
 	m.settleIfFinished()
 }
 
+// finish takes the job's word that it needs no other attempt.
+func (m *meeting) finish() {
+	if m.finished || m.outcome != nil {
+		return
+	}
+	m.finished = true
+	if m.excused != nil {
+		m.settle(*m.excused)
+		return
+	}
+	m.broadcast(link.Message{Kind: link.Finished})
+}
+
 func (m *meeting) settleIfFinished() {
+	isSaving := m.checkpointing && !m.finished
 	switch {
-	case m.awaited > 0 || m.warningsOut > 0:
-	case m.checkpointing: // exit 0 now means "saved", not "finished"
+	case m.warningsOut > 0:
+	case isSaving && m.awaited <= m.paused: // exit 0 now means "saved", not "finished"
 		m.settle(m.timeLimit)
+	case m.awaited > 0:
 	default:
 		m.settle(run.Outcome{Reason: backend.Exited})
 	}

@@ -41,6 +41,10 @@ const (
 	Warn
 	// Warned: Count processes were sent it.
 	Warned
+	// Paused: a program has exited after that signal, and the later lines of its script wait.
+	Paused
+	// Finished: the job says that its work is done. The leader passes it on, and the scripts that wait go on.
+	Finished
 	// Stop: end the processes within Grace, then save. With Checkpoint, send the resume signal first.
 	// Before all that, give the files that are being written up to Finish to be closed.
 	Stop

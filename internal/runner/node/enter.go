@@ -21,10 +21,12 @@ import (
 	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/link"
+	"github.com/sortie/sortie/internal/secret"
 	"github.com/sortie/sortie/internal/shell"
 	dirstore "github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/supply"
 	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/workspace"
 )
 
 // A node with an image runs whole inside its container, and takes its orders over
@@ -69,7 +71,11 @@ func (c Config) runInside(ctx context.Context, dir string, args []string) error 
 	if err != nil {
 		return err
 	}
-	host, err := supply.HostEnviron(ctx, shell.Current(), c.Plan, role, dir)
+	secrets, err := secret.Read(ctx, c.Store, run.Folder(c.Plan.ID).Secrets())
+	if err != nil {
+		return err
+	}
+	host, err := supply.HostEnviron(ctx, shell.Current().With(secrets.Of(role)), c.Plan, role, dir)
 	if err != nil {
 		return err
 	}
@@ -86,6 +92,7 @@ func (c Config) runInside(ctx context.Context, dir string, args []string) error 
 	}
 	args = slices.Concat([]string{runnerInside, process.RunnerVerb, "node"}, args, []string{"--box", dir})
 	var stored []plan.Mount
+	var project string
 	if shared, ok := c.Store.(dirstore.Store); ok { // a bucket is reached through the host's network
 		if c.Plan.StaticRunner != "" {
 			runner = shared.Path(run.RunnerDir + "/" + c.Plan.StaticRunner)
@@ -93,11 +100,12 @@ func (c Config) runInside(ctx context.Context, dir string, args []string) error 
 		// It keeps its path, since checkpoints record paths, and nodes tell them to each other.
 		folder := shared.Path(run.Folder(c.Plan.ID).Top().Root())
 		stored = []plan.Mount{{Inside: folder, Host: folder}}
+		project = filepath.Join(shared.Path(run.Folder(c.Plan.ID).Root()), workspace.WorkingFolder(c.Plan, c.Number))
 	}
 	trusted, trust := container.Trust(host)
 	_, supplied := supplies.Inside(role)
 	box := container.Box{Image: supplies.Image, Dir: dir, Graphics: role.Display == plan.EGLDisplay, Mounts: slices.Concat(
-		[]plan.Mount{{Inside: runnerInside, Host: runner, ReadOnly: true}}, trusted, supply.HostMounts(role), stored, supplied)}
+		[]plan.Mount{{Inside: runnerInside, Host: runner, ReadOnly: true}}, trusted, supply.HostMounts(role, project), stored, supplied)}
 	box.Privileged = role.Resources.TPU != "" && c.Plan.Target.Kind == plan.GCE
 	box.GPUs = countGPUs(ctx, host) > 0 && (container.UsesSIF(engine.Name) || role.Resources.GPUs > 0)
 	cmd, err := engine.Command(box, args...)

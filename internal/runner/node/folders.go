@@ -28,6 +28,9 @@ type folders struct {
 func (f folders) outputs() string { return filepath.Join(f.top, workspace.Outputs) }
 func (f folders) scratch() string { return filepath.Join(f.private, "scratch") }
 
+// finished is the file with which a job says that its work is done, although the resume signal has come.
+func (f folders) finished() string { return filepath.Join(f.private, "finished") }
+
 func (f folders) removePrivate() {
 	if f.private != "" {
 		_ = dir.RemoveAll(f.private) // What stays only takes space.
@@ -108,9 +111,10 @@ func (n *node) inputPaths() map[string]string {
 // folderVariables returns the variables that tell the job where things are.
 func (n *node) folderVariables() shell.Environ {
 	env := shell.Environ{
-		"SORTIE_OUTPUT":  n.folders.outputs(),
-		"SORTIE_SCRATCH": n.folders.scratch(),
-		"SORTIE_METRICS": n.folders.metrics,
+		"SORTIE_OUTPUT":   n.folders.outputs(),
+		"SORTIE_SCRATCH":  n.folders.scratch(),
+		"SORTIE_METRICS":  n.folders.metrics,
+		"SORTIE_FINISHED": n.folders.finished(),
 	}
 	// A batch script takes this for its project, and copies its results there.
 	const submitDir = "SLURM_SUBMIT_DIR"

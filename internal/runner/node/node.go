@@ -71,6 +71,7 @@ type node struct {
 	started  []*process.Child // every child so far
 	programs []*process.Child // the role's own processes among them
 	warned   bool
+	notices  []notice
 	tasks    sync.WaitGroup
 }
 
@@ -111,7 +112,7 @@ func Run(evicted context.Context, c Config) error {
 	hungUp := make(chan struct{})
 	go func() {
 		defer close(hungUp)
-		n.listen(stop)
+		n.listen(ctx, stop)
 	}()
 
 	if err := n.work(ctx); err != nil && ctx.Err() == nil {
@@ -131,7 +132,7 @@ func Run(evicted context.Context, c Config) error {
 }
 
 // listen takes the leader's orders. A node that loses its leader stops itself.
-func (n *node) listen(stop context.CancelCauseFunc) {
+func (n *node) listen(ctx context.Context, stop context.CancelCauseFunc) {
 	for {
 		m, err := n.conn.Receive()
 		switch {
@@ -144,6 +145,9 @@ func (n *node) listen(stop context.CancelCauseFunc) {
 			n.saveOrders <- m.Kind
 		case m.Kind == link.Warn:
 			n.conn.Send(link.Message{Kind: link.Warned, Count: n.warn()})
+			go n.reportPauses(ctx)
+		case m.Kind == link.Finished:
+			n.releaseScripts(true)
 		default:
 			n.orders <- m
 		}
@@ -218,10 +222,11 @@ func (n *node) finish(ctx context.Context, order stopOrder) (saved int, err erro
 	n.mu.Unlock()
 	if order.checkpoint && n.warn() > 0 {
 		order.grace /= 2
-		backoff.Until(ctx, order.grace, func() bool { return allEnded(programs) })
+		n.awaitCheckpoints(ctx, order.grace)
 	}
 	n.nameLeftovers(ctx, programs)
 	open, stoppedAt := n.writes.recent(), time.Now()
+	n.releaseScripts(false)
 	process.StopAll(order.grace, started...)
 	close(n.killed)
 	if n.tasks.Wait(); programs != nil && n.meter.sample().Memory > 0 {
@@ -273,17 +278,6 @@ func allEnded(children []*process.Child) bool {
 		}
 	}
 	return true
-}
-
-// warn sends the resume signal, once, and returns how many processes got it.
-func (n *node) warn() int {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.warned || n.Plan.Resume == nil || n.Plan.Resume.Signal == "" {
-		return 0
-	}
-	n.warned = true
-	return process.Notify(process.SignalNumber(n.Plan.Resume.Signal), n.programs)
 }
 
 func (n *node) report(e run.Event) { n.conn.Send(link.Message{Kind: link.Happened, Event: e}) }

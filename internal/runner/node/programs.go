@@ -131,6 +131,7 @@ func (n *node) supervise(ctx context.Context, id plan.Process, p program) {
 			outcome.Reason, outcome.Message = backend.OutOfMemory, "ran out of memory and was killed"
 		}
 		event.Outcome = &outcome
+		n.reportFinished()
 		n.report(event)
 		return
 	}

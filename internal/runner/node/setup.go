@@ -43,7 +43,7 @@ func (n *node) setUp(ctx context.Context, members []link.Member) (err error) {
 	steps := n.setupSteps()
 	session := shell.Session{
 		Login: n.Plan.Target.LogsIn() && !n.inside(), Dir: n.folders.work,
-		Env: n.seat.Defaults().With(base).With(own).With(n.logs.secrets.Only(role.Secrets)), OnStep: n.step,
+		Env: n.seat.Defaults().With(base).With(own).With(n.logs.secrets.Of(role)), OnStep: n.step,
 		OnStart: func(child *process.Child) { n.started = append(n.started, child) },
 	}
 	if session.Login || len(steps) > 0 {
@@ -67,6 +67,9 @@ func (n *node) setUp(ctx context.Context, members []link.Member) (err error) {
 		n.env = withoutDeadDisplay(n.env)
 	}
 	n.env["PWD"] = n.folders.work
+	if n.supplies.Environment != "" {
+		n.env[supply.CodeVariable] = n.folders.work
+	}
 	if n.Plan.PythonPath != "" { // ahead of an editable install, which would unfreeze the code
 		n.env["PYTHONPATH"] = strings.TrimSuffix(filepath.Join(n.folders.work, n.Plan.PythonPath)+":"+n.env["PYTHONPATH"], ":")
 	}
@@ -82,6 +85,10 @@ func (n *node) setupSteps() []shell.Step {
 	steps := append(shell.Steps("target setup", site), shell.Steps("setup", modules)...)
 	if n.supplies.Environment != "" {
 		steps = append(steps, supply.Activation(n.supplies.Environment))
+	}
+	// Like the job's other variables, its secrets beat those that a login or the target has set.
+	if secrets := n.logs.secrets.Of(n.self.Role); len(secrets) > 0 && (n.Plan.Target.LogsIn() || len(steps) > 0) {
+		steps = append(steps, shell.Export(secrets))
 	}
 	return append(steps, shell.Steps("setup", job)...)
 }

@@ -1,0 +1,61 @@
+package client
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/sortie/sortie/internal/preflight"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// checkEdits warns of the files that a rerun's command names, and that are no longer as they were frozen.
+func (c *Client) checkEdits(ctx context.Context, checked *Checked) problem.List {
+	project := string(checked.earlier.Workdir)
+	if _, err := os.Stat(project); err != nil {
+		return nil
+	}
+	then, err := c.thaw(ctx, *checked.earlier)
+	if err != nil {
+		return nil
+	}
+	entries, err := then.entries()
+	if err != nil { // The submit says what has become of the code.
+		return nil
+	}
+	var edited, added []string
+	for _, name := range preflight.NamedFiles(checked.Plan) {
+		file := filepath.Join(project, filepath.FromSlash(name))
+		info, err := os.Lstat(file)
+		at := slices.IndexFunc(entries, func(e snapshot.Entry) bool { return string(e.Path) == name })
+		switch {
+		case err != nil || !info.Mode().IsRegular():
+		case at >= 0 && differs(entries[at], file):
+			edited = append(edited, name)
+		case at < 0 && preflight.IsScriptName(name):
+			added = append(added, name)
+		}
+	}
+	var problems problem.List
+	const fix = "`sortie run` sends today's code; to start that from this run's files, collect them and name them under `inputs`"
+	if edited != nil {
+		problems.Add(problem.Warnf("code-changed", "changed since run %s, whose frozen version is used: %s", then.plan.ID, text.Some(edited, 5)).WithFix(fix))
+	}
+	if added != nil {
+		problems.Add(problem.Warnf("code-changed", "not in the frozen code of run %s, which is what runs: %s", then.plan.ID, text.Some(added, 5)).WithFix(fix))
+	}
+	return problems
+}
+
+func differs(frozen snapshot.Entry, path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	hash, err := snapshot.HashContent(file)
+	return err == nil && hash != frozen.ContentHash()
+}

@@ -1,0 +1,77 @@
+package spec
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/secret"
+)
+
+// secretValue returns a variable's value if that must not be stored: it looks like a credential, or some role calls it a secret.
+func secretValue(p *plan.Plan, env plan.Env) (value string, isSecret bool) {
+	value, isLiteral := env.LiteralValue()
+	isDeclared := slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return slices.Contains(r.Secrets, env.Name) })
+	return value, isLiteral && value != "" && (isDeclared || secret.IsCredential(env.Name, value))
+}
+
+func holdsSecret(p *plan.Plan, envs []plan.Env) bool {
+	return slices.ContainsFunc(envs, func(env plan.Env) bool {
+		_, isSecret := secretValue(p, env)
+		return isSecret
+	})
+}
+
+// TakeSecrets returns the values of a plan's secrets, and leaves only their names in it. A value comes from the
+// job's variables, else from the target's, else from a file that gave it to an earlier run, else from this shell.
+// found names the variables that became secrets for how they look.
+func TakeSecrets(p *plan.Plan) (values secret.Values, found []string, problems problem.List) {
+	var ofTarget, ofFiles map[string]string
+	p.Target.Setup.Envs, ofTarget = splitSecrets(p, p.Target.Setup.Envs)
+	var filed []plan.Env
+	for _, path := range p.SecretFiles {
+		envs, _ := readEnvFile(string(path)) // If it has gone, the secret is said to be missing.
+		filed = append(filed, envs...)
+	}
+	_, ofFiles = splitSecrets(p, filed)
+
+	values = secret.Values{}
+	roles := slices.Clone(p.Roles)
+	for i := range roles {
+		role := &roles[i]
+		var own map[string]string
+		role.Setup.Envs, own = splitSecrets(p, role.Setup.Envs)
+		for _, name := range slices.Concat(slices.Sorted(maps.Keys(ofTarget)), slices.Sorted(maps.Keys(own))) {
+			if !slices.Contains(role.Secrets, name) {
+				role.Secrets = append(slices.Clip(role.Secrets), name)
+				found = append(found, name)
+			}
+		}
+		for _, name := range role.Secrets {
+			value := cmp.Or(own[name], ofTarget[name], ofFiles[name], os.Getenv(name))
+			if value == "" {
+				problems.Add(problem.Errorf("missing-secret", "the secret %s is not set here", name).WithFix("run `export %s=...` in this shell first", name))
+			}
+			values.Set(role, name, value)
+		}
+	}
+	p.Roles = roles
+	slices.Sort(found)
+	return values, slices.Compact(found), problems
+}
+
+// splitSecrets divides variables into those that may be stored and the values of the others.
+func splitSecrets(p *plan.Plan, envs []plan.Env) (plain []plan.Env, secrets map[string]string) {
+	secrets = map[string]string{}
+	for _, env := range envs {
+		if value, isSecret := secretValue(p, env); isSecret {
+			secrets[env.Name] = value
+		} else {
+			plain = append(plain, env)
+		}
+	}
+	return plain, secrets
+}

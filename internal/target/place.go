@@ -1,0 +1,80 @@
+package target
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backend/slurm"
+	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store"
+)
+
+const problemWrongHost = "wrong-host"
+
+// A cloud target tells its own runs by their plans alone.
+func (*Cloud) checkPlace(context.Context, *run.Record) error { return nil }
+
+// checkPlace returns an error unless this is the cluster or the host that a run belongs to. Several
+// may share one home folder, and each would find the others' jobs absent and take them for lost.
+func (s *Site) checkPlace(ctx context.Context, record *run.Record) error {
+	cluster, isSlurm := s.backend.(*slurm.Backend)
+	if !isSlurm {
+		if record.Owner == nil || record.Result != nil {
+			return nil
+		}
+		return s.here.CheckHost(record.Plan.ID, *record.Owner)
+	}
+	there := record.Plan.Target.Cluster
+	if there == "" {
+		return nil
+	}
+	here, err := cluster.Identify(ctx)
+	name, _, _ := strings.Cut(there, " ")
+	// A finished run stays its cluster's when the controller moves.
+	if err != nil || here == there || record.Result != nil && strings.HasPrefix(here, name+" ") {
+		return err
+	}
+	return problem.Errorf(problemWrongHost, "run %s belongs to the cluster %s, and this is %s", record.Plan.ID, there, here).
+		WithFix("ask a target that leads to that cluster; `sortie ls --refresh` finds which one does")
+}
+
+// withholdVerdicts keeps the ends that this scheduler reports from being taken for those of another's runs.
+func (s *Site) withholdVerdicts(ctx context.Context, statuses map[backend.Key]backend.Status) error {
+	for k, status := range statuses {
+		if status.Phase != backend.Ended && status.Phase != backend.Absent {
+			continue
+		}
+		record, err := run.Read(ctx, s.store, k.Run)
+		if err != nil || record.Result != nil {
+			continue // Whoever reads it next says why.
+		}
+		switch err := s.checkPlace(ctx, record); {
+		case problem.Has(err, problemWrongHost):
+			statuses[k] = backend.Status{Phase: backend.Unknown, Warning: fmt.Sprintf("%s, so its state comes from its own records", problem.From(err)[0].Message)}
+		case err != nil:
+			return err
+		}
+	}
+	return nil
+}
+
+// submittersTime returns the time by the clock of the host that submitted a run, where its fate hangs on how long ago that was.
+// The store's clock measures the interval, since the two hosts' may be far apart.
+func (s *core) submittersTime(ctx context.Context, record *run.Record, status backend.Status) time.Time {
+	if record.Result != nil || record.Intent == nil || status.Phase != backend.Absent || record.Key().Native != "" {
+		return time.Now()
+	}
+	intent := record.Folder().Intent(run.FirstLaunch)
+	entries, _ := store.Entries(ctx, s.store, path.Dir(intent))
+	for _, e := range entries {
+		if e.Name == path.Base(intent) {
+			return record.Intent.Time.Add(s.storeTime(ctx).Sub(e.Modified))
+		}
+	}
+	return record.Intent.Time // It is judged at the next look.
+}
