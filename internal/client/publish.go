@@ -17,7 +17,7 @@ import (
 )
 
 func (checked *Checked) repository() image.Repository {
-	return image.Repository{Project: checked.target.(*target.Cloud).Project, Region: checked.config.Google.Region}
+	return image.Repository{Backend: checked.target.(*target.Cloud).Vertex(), Target: checked.config.Google}
 }
 
 // publish puts an image where Vertex AI can pull it, unless it is there.
@@ -33,7 +33,7 @@ func (c *Client) publish(ctx context.Context, checked *Checked, img plan.Image, 
 		img.Ref, err = buildInCloud(ctx, checked, string(img.Data.Here), scratch)
 	default:
 		c.report.Say("pushing the image %s to Artifact Registry", img.Given)
-		img.Ref, err = checked.repository().Push(ctx, source, scratch)
+		img.Ref, err = checked.repository().Push(ctx, source, checked.Plan.ID, scratch)
 	}
 	_, img.Digest, _ = strings.Cut(img.Ref, "@")
 	img.Format, img.Data = plan.Registry, plan.Data{}

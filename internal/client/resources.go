@@ -15,7 +15,7 @@ func checkResources(p *plan.Plan) (problems problem.List) {
 		switch {
 		case r.TPU == "" && r.TPUHosts == 0 && r.Runtime == "":
 		case r.TPU == "":
-			problems.Add(problem.Warnf("bad-value", "tpu_hosts and runtime_version are for TPUs, and %s has none", role.Name).WithFix("remove them, or add `accelerators: tpu-v2-8`"))
+			problems.Add(problem.Warnf("bad-value", "tpu_hosts and runtime_version are for TPUs, and %s has none", role.Name).WithFix("remove them, or add `accelerators: tpu-v5litepod-4`"))
 		case kind == plan.GCE && (r.InstanceType != "" || r.Disk > 0 || r.BootImage != ""):
 			problems.Add(problem.Warnf("bad-value", "a TPU comes with its machine, so instance_type, disk_size and boot_image do not apply to %s", role.Name).WithFix("set them on the other roles only"))
 		case kind == plan.Local || kind == plan.SSH:

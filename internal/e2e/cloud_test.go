@@ -49,7 +49,7 @@ func isMachinesWrite(method, caller string) bool {
 func (u *user) changedNothing() {
 	u.t.Helper()
 	for _, id := range u.cloud.Calls() {
-		if !slices.Contains([]string{".get", ".list", ".testIamPermissions", ".getIamPolicy"}, filepath.Ext(id)) {
+		if !slices.Contains([]string{".get", ".getFromFamily", ".list", ".testIamPermissions", ".getIamPolicy"}, filepath.Ext(id)) {
 			u.t.Errorf("it called %s", id)
 		}
 	}
@@ -57,7 +57,7 @@ func (u *user) changedNothing() {
 
 func TestCloudBackendsConform(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
-		project := &google.Project{ID: standin.Project, Client: google.Connect(u.cloud.URL, map[string]string{"CLOUDSDK_AUTH_ACCESS_TOKEN": standin.User})}
+		project := &google.Project{ID: standin.Project, Client: google.Connect(u.cloud.URL, standin.Credentials())}
 		u.cloud.AddBucket(ownBucket, standin.Number, nil)
 		s := gcs.Open(project, gcs.Scheme+u.root)
 		compiled, _ := filepath.Glob(runners() + "/runner-*")
@@ -158,7 +158,7 @@ func TestEnvironmentIsCachedInTheBucket(t *testing.T) {
 		u.try("run", "--num-nodes", "2").exits(125).says("No matching distribution found for alpha==7")
 		u.ended("failed setup-failed")
 		for _, r := range u.list() {
-			u.ok("rm", r.ID)
+			u.ok("rm", "--force", r.ID)
 		}
 		u.ok("gc", "--on", "there", "--older-than", "0s")
 		equal(t, "what is left in the bucket", u.stored(""), 0)
@@ -189,7 +189,7 @@ func TestRemoveRightAfterASuccessLeavesNothing(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
 		id := u.submit("--num-nodes", "3", "--", "sleep 5")
 		u.awaitResult(id)
-		u.ok("rm", id)
+		u.ok("rm", "--force", id)
 		u.leavesNothingBilled()
 		equal(t, "what is left of the run", u.stored("runs"), 0)
 		for _, job := range u.cloud.Jobs() {

@@ -47,7 +47,7 @@ func TestRayOnTPUs(t *testing.T) {
 		u := withExample(t, "gce", "ray-tpu", "ray")
 		job, err := os.ReadFile(u.dir + "/sortie.yaml")
 		testenv.Must(t, err)
-		u.job(strings.NewReplacer(append(edits, "num_nodes: 7", "num_nodes: 2", "pip install", "true")...).Replace(string(job)))
+		u.job(strings.NewReplacer(append(edits, "num_nodes: 4", "num_nodes: 2", "pip install", "true")...).Replace(string(job)))
 		return u
 	}
 	t.Run("a worker is preempted with no client running", func(t *testing.T) {
@@ -66,7 +66,7 @@ func TestRayOnTPUs(t *testing.T) {
 		u.ok("status").says("node 1 of worker was preempted")
 	})
 	t.Run("the head is a TPU", func(t *testing.T) {
-		prepare(t, "{cpus: 2}", "{accelerators: tpu-v2-8}").ok("run").says("the slope is 3.000, from 3 TPU hosts")
+		prepare(t, "{cpus: 2}", "{accelerators: tpu-v5litepod-4}").ok("run").says("the slope is 3.000, from 3 TPU hosts")
 	})
 	t.Run("Ray's crash on a Spot machine is no preemption", func(t *testing.T) {
 		u := withExample(t, "gce", "ray-tpu", "ray")
@@ -100,7 +100,10 @@ func TestMachines(t *testing.T) {
 	inParallel(t, "an image runs", func(t *testing.T, u *user) {
 		u.addTarget("there", "--engine", "apptainer", "--setup", "PATH="+testenv.Tools(t, "apptainer")+":$PATH")
 		u.saveImage("image.tar", busybox(t, "one", "amd64"))
+		u.addToImage("systemctl", `[ $1 != daemon-reload ] || cat /run/systemd/system/google-shutdown-scripts.service.d/*.conf >`+u.there+"/order")
 		u.ok("run", "--image", "image.tar", "--", "echo $IMAGE; touch made $SORTIE_OUTPUT/out").prints("one\n").says("collected 2 files")
+		order, _ := os.ReadFile(u.there + "/order")
+		equal(t, "the shutdown script's order", string(order), "[Unit]\nAfter=docker.service containerd.service\n")
 	})
 }
 
@@ -246,9 +249,7 @@ func TestCreationIsAllOrNothing(t *testing.T) {
 			u.job(fmt.Sprintf(swarm, "true"))
 			u.cloud.Set(once(s.method, s.n, standin.Hang))
 			submit := u.start("run", "-d")
-			u.eventually("it has got that far", func() bool {
-				return len(slices.DeleteFunc(u.cloud.Calls(), func(id string) bool { return !strings.HasSuffix(id, s.method) })) >= s.n
-			})
+			u.eventually("it has got that far", func() bool { return u.called(s.method) >= s.n })
 			testenv.Must(t, submit.cmd.Process.Kill())
 			u.ok("gc", "--on", "there")
 			u.leavesNothingBilled()
@@ -261,7 +262,7 @@ func TestCreationIsAllOrNothing(t *testing.T) {
 		u.cloud.Set(func(s *standin.Settings) {
 			s.Intercept = func(method, caller string) standin.Fault {
 				switch isTPU := strings.HasSuffix(method, "queuedResources.create"); {
-				case isTPU && writes < 3:
+				case isTPU && writes < 5: // the keeper makes the first two
 					return 429
 				case isTPU:
 					refused = time.Now()
@@ -330,9 +331,10 @@ func TestGCESaysWhatItWouldRefuse(t *testing.T) {
 	u := newUser(t, "gce")
 	u.cloud.Set(func(s *standin.Settings) {
 		s.Denied[standin.User] = []string{"tpu.nodes.create"}
-		s.Denied[standin.Account] = []string{"tpu.nodes.delete", "iam.serviceAccounts.actAs"}
 		s.Quotas = map[string]int{"NVIDIA_T4_GPUS": 1, "GPUS_ALL_REGIONS": 0, "IN_USE_ADDRESSES": 4}
 	})
+	u.cloud.Revoke(standin.DefaultAccount)
+	u.cloud.Grant(standin.DefaultAccount, machineRoles[:2]...)
 	u.job(`
 run: "true"
 resume: true
@@ -345,12 +347,13 @@ roles:
 	const account = "gcloud projects add-iam-policy-binding lab --member serviceAccount:123456789-compute@developer.gserviceaccount.com --role "
 	u.finds(nil, "error cloud-permission-denied you lack tpu.nodes.create",
 		"error cloud-permission-denied "+account+"roles/tpu.admin", "error cloud-permission-denied "+account+"roles/iam.serviceAccountUser",
-		"error cloud-request-invalid it offers tpu-v2-8, tpu-v3-8, tpu-v5litepod-8, tpu-v4-16", "error cloud-request-invalid set runtime_version to one of tpu-ubuntu2204-base",
+		"error cloud-request-invalid it offers tpu-v2-8, tpu-v3-8, tpu-v5litepod-4, tpu-v5litepod-8, tpu-v4-16", "error cloud-request-invalid set runtime_version to one of tpu-ubuntu2204-base",
 		"error cloud-quota GPUS_ALL_REGIONS", "error cloud-quota needs 6 of the quota IN_USE_ADDRESSES", "error cloud-request-invalid only as Spot",
 		"error cloud-quota needs 2 of the quota NVIDIA_T4_GPUS", "error cloud-request-invalid has no a3-highgpu-1g")
 	u.changedNothing()
 
-	u.cloud.Set(func(s *standin.Settings) { s.Denied = nil })
+	u.cloud.Set(func(s *standin.Settings) { s.Denied, s.PrivateAccess = nil, true })
+	u.cloud.Grant(standin.DefaultAccount, machineRoles...)
 	u.addTarget("there", "--subnet", "private", "--internal-ips", "--boot-image", "ours", "--runtime-version", "v2-alpha-tpuv5-lite")
 	u.job(fmt.Sprintf(swarm, "true"))
 	s := u.ok("check")

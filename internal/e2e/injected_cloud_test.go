@@ -63,7 +63,7 @@ func newWaitingRun(t *testing.T, kind string) waitingRun {
 	role := plan.Role{Name: "main", Nodes: 2, ProcsPerNode: 1, Resources: waiters[kind].resources}
 	role.Secrets = []string{"TOKEN"}
 	p := &plan.Plan{ID: plan.NewID(time.Now()), Created: time.Now(), Runner: "runner", Target: config.Target, Limits: plan.DefaultLimits, Roles: []plan.Role{role}}
-	return waitingRun{u, target.OpenCloud(config, map[string]string{"CLOUDSDK_AUTH_ACCESS_TOKEN": standin.User}), p}
+	return waitingRun{u, target.OpenCloud(config, standin.Credentials()), p}
 }
 
 func (r waitingRun) submit() error {

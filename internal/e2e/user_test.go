@@ -176,10 +176,16 @@ func (u *user) isInCloud() bool { return slices.Contains(cloudKinds, u.kind) }
 
 const ownBucket = "sortie-" + standin.Project + "-" + standin.Region
 
-// withCloud gives the user a stand-in for Google Cloud, and credentials for it.
+// machineRoles are those that docs/google-cloud.md asks for the machines' account.
+var machineRoles = []string{"storage.objectAdmin", "compute.instanceAdmin.v1", "tpu.admin", "iam.serviceAccountUser"}
+
+// withCloud gives the user a stand-in for Google Cloud, set up as the docs say, and credentials for it.
 func (u *user) withCloud() {
 	u.cloud = standin.Start(u.t)
-	u.env = append(u.env, "CLOUDSDK_AUTH_ACCESS_TOKEN="+standin.User)
+	u.cloud.Grant(standin.DefaultAccount, machineRoles...)
+	for name, value := range standin.Credentials() {
+		u.env = append(u.env, name+"="+value)
+	}
 }
 
 func (u *user) leavesNothingBilled() {

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sortie/sortie/internal/google"
 	"github.com/sortie/sortie/internal/standin"
 	"github.com/sortie/sortie/internal/testenv"
 )
@@ -37,10 +38,9 @@ roles:
 
 func TestVertexSaysWhatItWouldRefuse(t *testing.T) {
 	t.Parallel()
-	u := newUser(t, "vertex", "--service-account", "job@lab.example")
+	u := newUser(t, "vertex", "--service-account", "job@lab.iam.gserviceaccount.com")
 	u.cloud.Set(func(s *standin.Settings) {
 		s.Denied[standin.User] = []string{"aiplatform.customJobs.create", "iam.serviceAccounts.actAs", "storage.buckets.create", "secretmanager.secrets.create"}
-		s.Denied[standin.Account] = []string{"storage.objects.create"}
 		s.Quotas = map[string]int{"a": 1, "b": 1, "aiplatform.googleapis.com/custom_model_training_nvidia_a100_gpus": 2}
 	})
 	u.env = append(u.env, "TOKEN=value")
@@ -56,8 +56,8 @@ roles:
   f: {resources: {accelerators: tpu-v2-8}}`)
 	u.finds(nil,
 		"error cloud-permission-denied --role roles/aiplatform.user", "error cloud-permission-denied storage.buckets.create",
-		"error cloud-permission-denied gcloud iam service-accounts add-iam-policy-binding job@lab.example", "error cloud-permission-denied secretmanager.secrets.create",
-		"error cloud-permission-denied --member serviceAccount:job@lab.example --role roles/storage.objectAdmin",
+		"error cloud-permission-denied gcloud iam service-accounts add-iam-policy-binding job@lab.iam.gserviceaccount.com", "error cloud-permission-denied secretmanager.secrets.create",
+		"error cloud-permission-denied --member serviceAccount:job@lab.iam.gserviceaccount.com --role roles/storage.objectAdmin",
 		"error cloud-quota needs 4 of the quota aiplatform.googleapis.com/custom_model_training_nvidia_a100_gpus in us-central1",
 		"error cloud-request-invalid ask for 1 or 2 or 4 or 8", "error cloud-request-invalid no n1-standard-32 (1 x V100)",
 		"error cloud-request-invalid Vertex AI allows 4", "error cloud-request-invalid Spot as a whole",
@@ -141,7 +141,7 @@ func TestImagesReachArtifactRegistry(t *testing.T) {
 		u.leavesNothingBilled()
 		jobs := u.cloud.Jobs()
 		image, ok := strings.CutPrefix(jobs[len(jobs)-1], "JOB_STATE_SUCCEEDED ")
-		equal(t, "whether "+image+" is pinned there", ok && strings.HasPrefix(image, "us-central1-docker.pkg.dev/lab/sortie/image@sha256:"), true)
+		equal(t, "whether "+image+" is pinned there", ok && strings.HasPrefix(image, "us-central1-docker.pkg.dev/lab/sortie/image-"+google.RootID("gs://"+u.root)+"@sha256:"), true)
 		return image
 	}
 	u.saveImage("image.tar", busybox(t, "one", runtime.GOARCH))
@@ -159,8 +159,23 @@ func TestImagesReachArtifactRegistry(t *testing.T) {
 	pushed()
 
 	u.env = slices.Concat(plain, []string{"PATH=" + filepath.Dir(testenv.Program(t, "go"))}) // a laptop with no engine
+	u.cloud.Grant(standin.DefaultAccount, "artifactregistry.writer", "logging.logWriter")
+	u.cloud.Set(func(s *standin.Settings) { s.OnlyGlobalBuilds = true })
 	u.ok("run").says("with Cloud Build")
 	pushed()
 	u.write(map[string]string{"docker/Dockerfile": "FROM scratch\nCOPY missing /\n"})
-	u.try("run").exits(125).says("Cloud Build could not build")
+	u.try("run").exits(125).says("Cloud Build could not build", "correct the Dockerfile")
+
+	// gc deletes an image once no run names it, and only this root's.
+	all := u.cloud.Images()
+	u.ok("gc", "--on", "there", "--older-than", "0s")
+	u.addTarget("colleague", "--bucket", "gs://"+ownBucket+"/colleague")
+	u.ok("gc", "--on", "colleague", "--older-than", "0s")
+	equal(t, "the images that runs name", fmt.Sprint(u.cloud.Images()), fmt.Sprint(all))
+	for _, r := range u.list()[:2] {
+		u.ok("rm", "--force", r.ID)
+	}
+	u.ok("gc", "--on", "there").says("too new")
+	u.ok("gc", "--on", "there", "--older-than", "0s")
+	equal(t, "the images that are left", fmt.Sprint(u.cloud.Images()), fmt.Sprint([]string{first}))
 }

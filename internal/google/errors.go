@@ -25,6 +25,7 @@ const (
 	ProblemCapacity    = "cloud-capacity"
 	ProblemRefused     = "cloud-request-invalid"
 	ProblemUnavailable = "cloud-unavailable"
+	ProblemInterrupted = "submit-interrupted"
 )
 
 // Code returns the HTTP status of a call that Google refused, or 0.
@@ -66,6 +67,8 @@ func (e explained) As(target any) bool {
 var (
 	disabledService  = text.Pattern(`(?:"service": ?"|/apis/api/)([\w.-]+\.googleapis\.com)`)
 	deniedPermission = text.Pattern(`\b(?:aiplatform|artifactregistry|cloudbuild|compute|iam|logging|resourcemanager|secretmanager|serviceusage|storage|tpu)\.[a-zA-Z]+\.[a-zA-Z]+\b`)
+	consumerProject  = text.Pattern(`(?:"consumer": ?"projects/|has not been used in project )([\w.:-]*\w)`)
+	deniedAccount    = text.Pattern(`([\w.-]+@[\w.-]+\.gserviceaccount\.com) does not have`)
 	noQuota          = text.Pattern(`(?i)quota.*exceed|exceed.*quota|QUOTA_EXCEEDED|(no|insufficient) quota|quota.* exhausted`)
 	noCapacity       = text.Pattern(`(?i)RESOURCE_POOL_EXHAUSTED|stockout|capacity|enough resources|resources are insufficient`)
 )
@@ -91,12 +94,13 @@ func Explain(err error, project, doing string) error {
 	case refusal.Code == http.StatusUnauthorized:
 		p.ID, p.Fix = ProblemNoCredentials, logIn
 	case strings.Contains(all, "SERVICE_DISABLED") || strings.Contains(all, "accessNotConfigured"):
-		service := firstGroup(disabledService(), all, "SERVICE")
-		p = problem.Errorf(ProblemDisabled, "the API %s is not enabled in the project %s", service, project).
-			WithFix("gcloud services enable %s --project %s", service, project)
+		p.ID, p.Fix = ProblemDisabled, enable(all, project)
+	case strings.Contains(all, "USER_PROJECT_DENIED"):
+		consumer := firstGroup(consumerProject(), all, project)
+		p.ID, p.Fix = ProblemDisabled, Grant(consumer, Caller, roleFor("serviceusage.services.use"))+orChargeTo(project, consumer)
 	case strings.Contains(all, "BILLING_DISABLED") || strings.Contains(all, "accountDisabled"):
 		p.ID, p.Fix = ProblemDisabled, "gcloud billing projects link "+project+" --billing-account ACCOUNT"
-	case refusal.Code >= 500 || refusal.Code == http.StatusRequestTimeout || strings.Contains(all, "ateLimitExceeded"):
+	case refusal.Code >= 500 || refusal.Code == http.StatusRequestTimeout || strings.Contains(all, "ateLimitExceeded") && !isOverQuota(all):
 		p.ID, p.Fix = ProblemUnavailable, "try again in a while"
 		if shortage, ok := Shortage(said, project); ok && refusal.Code >= 500 {
 			p.ID, p.Fix = shortage.ID, shortage.Fix
@@ -108,9 +112,13 @@ func Explain(err error, project, doing string) error {
 		p.ID, p.Fix = ProblemUnavailable, "try again in a while"
 	case refusal.Code == http.StatusForbidden:
 		p.ID, p.Fix = ProblemDenied, "check the project's name, and that your account is a member of it"
+		member := Caller
+		if account := firstGroup(deniedAccount(), said, ""); account != "" {
+			member = Member(account)
+		}
 		for _, permission := range deniedPermission().FindAllString(said, -1) {
 			if !strings.HasSuffix(permission, ".com") {
-				p.Fix = projectGrant(project, Caller, roleFor(permission))
+				p.Fix = Grant(project, member, roleFor(permission))
 			}
 			if strings.HasPrefix(permission, "storage.") {
 				p.ID = ProblemBucket
@@ -118,6 +126,32 @@ func Explain(err error, project, doing string) error {
 		}
 	}
 	return explained{p, err}
+}
+
+// enable returns the fix for an API that is off. It must be on in the project that Google counts the call
+// against, the consumer. For some APIs that is the credentials' quota project, and not the target's.
+func enable(said, project string) string {
+	if strings.Contains(said, "requires a quota project") {
+		return setQuotaProject + project
+	}
+	consumer := firstGroup(consumerProject(), said, project)
+	service := firstGroup(disabledService(), said, "SERVICE")
+	return fmt.Sprintf("gcloud services enable %s --project %s", service, consumer) + orChargeTo(project, consumer)
+}
+
+const setQuotaProject = "gcloud auth application-default set-quota-project "
+
+// orChargeTo offers the target's project in place of another consumer. Google may name either by its number.
+func orChargeTo(project, consumer string) string {
+	if consumer == project {
+		return ""
+	}
+	return fmt.Sprintf("; or, if %s is not the project %s, run `%s%s`", consumer, project, setQuotaProject, project)
+}
+
+// isOverQuota tells a quota of machines from a limit on the rate of calls, which passes by itself.
+func isOverQuota(said string) bool {
+	return strings.Contains(said, "exceed quota limits") || strings.Contains(said, "has been exceeded. Limit")
 }
 
 func firstGroup(pattern *regexp.Regexp, s, otherwise string) string {

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -31,6 +32,17 @@ type unrepeatable struct{}
 // repeated. They are retried only after an answer that says nothing was done.
 func Unrepeatable(ctx context.Context) context.Context {
 	return context.WithValue(ctx, unrepeatable{}, true)
+}
+
+// Lingering returns a context that ends a few seconds after ctx does. It is for a call that
+// makes something that is billed, whose answer is worth a short wait even after a Ctrl-C.
+func Lingering(ctx context.Context) (context.Context, context.CancelFunc) {
+	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(3*time.Second, cancel) })
+	return lingering, func() {
+		stop()
+		cancel()
+	}
 }
 
 // retrying repeats the calls that fail for a passing reason.
@@ -80,9 +92,9 @@ func worthRepeating(ctx context.Context, try int, response *http.Response, err e
 	case err != nil:
 		return repeatable
 	case response.StatusCode == http.StatusTooManyRequests:
-		return !mentions(response, "exceed quota limits") && !mentions(response, "has been exceeded. Limit")
+		return !isOverQuota(peek(response))
 	case response.StatusCode == http.StatusForbidden:
-		return mentions(response, "ateLimitExceeded")
+		return strings.Contains(peek(response), "ateLimitExceeded")
 	}
 	return repeatable && (response.StatusCode == http.StatusRequestTimeout || response.StatusCode >= 500 && response.StatusCode != http.StatusNotImplemented)
 }
@@ -92,10 +104,10 @@ func neverSent(err error) bool {
 	return ok && failed.Op == "dial" || errors.Is(err, syscall.ECONNREFUSED) || problem.Has(err, ProblemUnavailable) // for want of a token
 }
 
-// mentions looks into an error's body, and leaves it to be read again.
-func mentions(response *http.Response, words string) bool {
+// peek returns an error's body, and leaves it to be read again.
+func peek(response *http.Response) string {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
 	_ = response.Body.Close() // what matters of it has been read
 	response.Body = io.NopCloser(bytes.NewReader(body))
-	return bytes.Contains(body, []byte(words))
+	return string(body)
 }

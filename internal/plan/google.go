@@ -18,11 +18,18 @@ type Google struct {
 	OwnBucket      bool   `json:"own_bucket,omitempty"`
 	ServiceAccount string `json:"service_account,omitempty"`
 	Endpoint       string `json:"endpoint,omitempty"`
+	// InheritedRoles says that service accounts have roles that the project's policy does not show.
+	InheritedRoles bool `json:"inherited_roles,omitempty"`
+	// Unverified is set by a check that could not tell whether the machines will be able to reach Google and delete themselves.
+	Unverified bool `json:"unverified,omitempty"`
 
 	NoKeeper     bool   `json:"no_keeper,omitempty"`
 	Network      string `json:"network,omitempty"`
 	Subnet       string `json:"subnet,omitempty"`
 	InternalOnly bool   `json:"internal_only,omitempty"`
+	// Shielded turns Secure Boot on, and Tags are the network tags that firewall rules go by.
+	Shielded bool     `json:"shielded,omitempty"`
+	Tags     []string `json:"network_tags,omitempty"`
 	// WebAccess gives a Vertex AI job a terminal in the console.
 	WebAccess bool   `json:"web_access,omitempty"`
 	BootImage string `json:"boot_image,omitempty"`
@@ -79,6 +86,14 @@ func (p *Plan) MostAttempts() int {
 // WantsTPUs reports whether any role asks for one.
 func (p *Plan) WantsTPUs() bool {
 	return slices.ContainsFunc(p.Roles, func(r Role) bool { return r.Resources.TPU != "" })
+}
+
+var callsR = text.Pattern(`(?m)^\s*(Rscript|R) `)
+
+// NeedsR reports whether a role needs a machine that has R.
+func (r *Role) NeedsR() bool {
+	needs := r.Environment
+	return needs.Conda == "" && (needs.R != "" || !needs.HasPython() && callsR().MatchString(r.Command.String()))
 }
 
 var tpuType = text.Pattern(`^(v\w+)-(\d+)$`)

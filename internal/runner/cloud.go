@@ -23,8 +23,13 @@ import (
 	"github.com/sortie/sortie/internal/target"
 )
 
-// cloudGrace leaves some of the 30 s that Google gives after TERM for saving.
-const cloudGrace = 10 * time.Second
+// evictionGrace is how long the job has after TERM. The rest of Google's notice, 30 s or for a Spot VM 150 s, is for saving its files.
+func evictionGrace(p *plan.Plan) time.Duration {
+	if p.Target.Kind == plan.GCE && gce.HasLongNotice(p) {
+		return 40 * time.Second
+	}
+	return 10 * time.Second
+}
 
 // runInCloud is what starts on each of a run's machines. Node 0's leads, and the others follow.
 func runInCloud(evicted context.Context, s store.Store, p *plan.Plan, a arguments) (int, error) {
@@ -41,7 +46,7 @@ func runInCloud(evicted context.Context, s store.Store, p *plan.Plan, a argument
 	}
 	native, _ := allocation.Job()
 	worker, number := number/len(p.Nodes()), number%len(p.Nodes())
-	leader := lead.Config{Store: s, StoreFlags: a.storeFlags(), Plan: p, Launch: a.launch, Worker: worker, Allocation: allocation, Env: env, EvictionGrace: cloudGrace}
+	leader := lead.Config{Store: s, StoreFlags: a.storeFlags(), Plan: p, Launch: a.launch, Worker: worker, Allocation: allocation, Env: env, EvictionGrace: evictionGrace(p)}
 	switch {
 	case err != nil:
 		fault := problem.From(err)[0]

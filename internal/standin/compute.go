@@ -27,6 +27,13 @@ type machine struct {
 	hosts      int
 	lifetime   time.Duration
 	validUntil time.Time
+	// account is what it runs as. isExternal is set if it has an external address.
+	account    string
+	isExternal bool
+	// driver is what its image has for its GPUs: "", "working" or "open", which cannot drive a V100.
+	driver string
+	// notice is how long it is told of a preemption before its shutdown begins.
+	notice time.Duration
 }
 
 // inOwnWords picks a state's name in the machine's API.
@@ -47,7 +54,7 @@ func (m *machine) view() object {
 }
 
 // tpuHosts is how many hosts each type that the zone offers has. The last is not what arithmetic says.
-var tpuHosts = map[string]int{"v2-8": 1, "v3-8": 1, "v4-16": 2, "v5litepod-8": 2}
+var tpuHosts = map[string]int{"v2-8": 1, "v3-8": 1, "v4-16": 2, "v5litepod-4": 1, "v5litepod-8": 2}
 
 func init() {
 	const queue = "tpu.projects.locations.queuedResources."
@@ -56,7 +63,7 @@ func init() {
 			if m := c.machines[r.last()]; m != nil && m.isTPU == isTPU {
 				return act(c, m)
 			}
-			return refuse(http.StatusNotFound, "The resource '%s' was not found", r.last())
+			return notFound(r.last())
 		}
 	}
 	get := func(_ *Cloud, m *machine) any { return m.view() }
@@ -84,7 +91,7 @@ func init() {
 		for metric, limit := range c.Quotas {
 			all = append(all, object{"metric": metric, "limit": limit})
 		}
-		return object{"name": Region, "quotas": all}
+		return object{"name": Region, "quotas": all, "defaultServiceAccount": DefaultAccount}
 	}
 	operation := func(c *Cloud, r call) any { return c.things["operation "+r.last()] }
 	maps.Copy(handlers, map[string]handler{
@@ -96,7 +103,7 @@ func init() {
 		"compute.acceleratorTypes.get": {"compute.acceleratorTypes.get", constant(object{})},
 		"compute.machineTypes.get": {"compute.machineTypes.get", func(_ *Cloud, r call) any {
 			if strings.HasPrefix(r.last(), "a3-") {
-				return refuse(http.StatusNotFound, "The resource '%s' was not found", r.last())
+				return notFound(r.last())
 			}
 			return object{}
 		}},
@@ -127,13 +134,33 @@ func (m *machine) strike(b blow) {
 	}
 }
 
-// Preempt takes a machine away, after this much notice. A VM is deleted, as its request asks; a queued resource stays, suspended.
-func (c *Cloud) Preempt(name string, notice time.Duration) {
+// Preempt takes a machine away, with this long for its shutdown. Unless that is 0, the notice that its request has asked
+// for comes first. A VM is deleted, as its request asks; a queued resource stays, suspended.
+func (c *Cloud) Preempt(name string, grace time.Duration) {
 	c.locked(func() {
 		m := c.machines[name]
-		m.preempted, m.state = true, m.inOwnWords("STOPPING", "SUSPENDING")
-		m.strike(blow{state: m.inOwnWords("", "SUSPENDED"), grace: notice})
+		m.preempted = true
+		stop := func() {
+			m.state = m.inOwnWords("STOPPING", "SUSPENDING")
+			m.strike(blow{state: m.inOwnWords("", "SUSPENDED"), grace: grace})
+		}
+		if grace == 0 || m.notice == 0 {
+			stop()
+		} else {
+			time.AfterFunc(m.notice, func() { c.locked(stop) })
+		}
 	})
+}
+
+// States returns the state of each VM and queued resource, by name.
+func (c *Cloud) States() map[string]string {
+	states := map[string]string{}
+	c.locked(func() {
+		for name, m := range c.machines {
+			states[name] = m.state
+		}
+	})
+	return states
 }
 
 // DeleteMachine does what the console's button does.
@@ -150,7 +177,9 @@ func (c *Cloud) AddIdleVM(name string, labels map[string]string) {
 	for key, value := range labels {
 		body["labels"].(object)[key] = value
 	}
-	c.locked(func() { c.add(name, &machine{body: body, state: "RUNNING", lifetime: time.Hour}) })
+	c.locked(func() {
+		c.add(name, &machine{body: body, state: "RUNNING", lifetime: time.Hour, account: DefaultAccount})
+	})
 }
 
 func (c *Cloud) operation(r call, fields object) object {
@@ -185,7 +214,22 @@ func (c *Cloud) insertVM(r call) any {
 	}
 	m := &machine{
 		body: r.body, state: "PROVISIONING", requestID: r.query.Get("requestId"), hosts: 1, lifetime: time.Duration(seconds) * time.Second,
-		gpus: int(dig[float64](r.body, "guestAccelerators.0.acceleratorCount")),
+		gpus: int(dig[float64](r.body, "guestAccelerators.0.acceleratorCount")), account: accountNamed(dig[string](r.body, "serviceAccounts.0.email")),
+		isExternal: dig[object](r.body, "networkInterfaces.0.accessConfigs.0") != nil,
+	}
+	if strings.Contains(dig[string](r.body, "machineType"), "/g2-") {
+		m.gpus = 1
+	}
+	notice, _ := strconv.Atoi(dig[string](r.body, "scheduling.preemptionNoticeDuration.seconds"))
+	m.notice = time.Duration(notice) * time.Second
+	switch image := dig[string](r.body, "disks.0.initializeParams.sourceImage"); {
+	case !isImage(image):
+		return notFound(image)
+	case !strings.Contains(image, "nvidia"):
+	case strings.HasSuffix(dig[string](r.body, "guestAccelerators.0.acceleratorType"), "v100"):
+		m.driver = "open"
+	default:
+		m.driver = "working"
 	}
 	if c.gpusInUse()+m.gpus > c.GPUs {
 		return c.operation(r, object{"status": "DONE", "error": object{"errors": []any{object{
@@ -199,6 +243,14 @@ func (c *Cloud) insertVM(r call) any {
 	m.startup, m.shutdown = dig[string](scripts, "startup-script"), dig[string](scripts, "shutdown-script")
 	c.add(name, m)
 	return c.operation(r, object{"status": "DONE"})
+}
+
+// accountNamed returns the account that a request for a VM or a TPU means.
+func accountNamed(email string) string {
+	if email == "" || email == "default" {
+		return DefaultAccount
+	}
+	return email
 }
 
 func (c *Cloud) slicesIn(states ...string) (n int) {
@@ -218,10 +270,17 @@ func (c *Cloud) queueSlice(r call) any {
 	if limit, ok := c.Quotas["TPUS"]; ok && c.slicesIn() >= limit {
 		return refuse(http.StatusTooManyRequests, "Quota limit 'TPUV2sPreemptiblePerProjectPerZoneForTPUAPI' has been exceeded. Limit: %d in zone %s.", 8*limit, Zone)
 	}
+	// Unlike a VM, it takes "default" for whichever of the two it is not given.
+	network, subnet := baseOr(dig[string](node, "networkConfig.network")), baseOr(dig[string](node, "networkConfig.subnetwork"))
+	if subnets[subnet] != network {
+		return refuse(http.StatusBadRequest, "The subnetwork %s is not in the network %s.", subnet, network)
+	}
+	r.body["createTime"] = c.clock().Format(time.RFC3339)
 	patience, _ := time.ParseDuration(dig[string](r.body, "queueingPolicy.validUntilDuration"))
 	r.body["name"] = fmt.Sprintf("projects/%s/locations/%s/queuedResources/%s", Project, Zone, name)
 	c.add(name, &machine{
 		body: r.body, isTPU: true, state: "WAITING_FOR_RESOURCES", requestID: r.query.Get("requestId"), validUntil: time.Now().Add(patience),
+		account: accountNamed(dig[string](node, "serviceAccount.email")), isExternal: dig[bool](node, "networkConfig.enableExternalIps"),
 		hosts: tpuHosts[dig[string](node, "acceleratorType")], startup: dig[string](node, "metadata.startup-script"), shutdown: dig[string](node, "metadata.shutdown-script"),
 	})
 	return c.operation(r, object{"done": true})
@@ -263,6 +322,9 @@ func (c *Cloud) runMachine(name string, m *machine) (b blow) {
 				m.state = "PROVISIONING"
 			} else if admitted = len(m.blows) == 0 && (!m.isTPU || c.slicesIn("ACTIVE") < c.TPUs); admitted {
 				m.state = m.inOwnWords("RUNNING", "ACTIVE")
+				if !m.isTPU {
+					m.body["lastStartTimestamp"] = c.clock().Format(time.RFC3339)
+				}
 			}
 			expired = m.isTPU && time.Now().After(m.validUntil)
 		})
@@ -273,6 +335,7 @@ func (c *Cloud) runMachine(name string, m *machine) (b blow) {
 	var hosts []*host
 	for i := range m.hosts {
 		h := &host{name: name, argv: []string{"sh", "-c", guest, "guest", m.startup, m.shutdown}, gpus: m.gpus, driver: "/usr/bin"}
+		h.account, h.isInternal, h.bootImage = m.account, !m.isExternal, "driver-"+cmp.Or(m.driver, "none")
 		if m.isTPU {
 			h.name += "-w-" + itoa(i)
 		}
@@ -288,7 +351,13 @@ func (c *Cloud) runMachine(name string, m *machine) (b blow) {
 		}
 		hosts = append(hosts, c.boot(h))
 	}
+	var poweredOff <-chan struct{} // a TPU stays active, and billed, whatever its hosts do
+	if !m.isTPU && hosts != nil {
+		poweredOff = hosts[0].ended
+	}
 	select {
+	case <-poweredOff:
+		b.state = "TERMINATED"
 	case b = <-m.blows:
 	case <-c.closing:
 		b.grace = time.Second

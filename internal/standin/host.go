@@ -119,6 +119,11 @@ type host struct {
 	// metadata answers for its metadata server, by path.
 	metadata func(path string) (string, bool)
 	fuse     bool
+	account  string
+	// isInternal is set if it has no external address.
+	isInternal bool
+	// bootImage is empty for a container. boot.sh says what else it can be.
+	bootImage string
 
 	process *os.Process
 	output  bytes.Buffer
@@ -161,12 +166,15 @@ func (c *Cloud) start(h *host) (cmd *exec.Cmd, stop func(), err error) {
 	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		path, isMetadata := strings.CutPrefix(r.URL.Path, "/computeMetadata/v1/")
 		if !isMetadata {
+			if c.isCutOff(h) {
+				panic(http.ErrAbortHandler)
+			}
 			c.ServeHTTP(w, r)
 			return
 		}
 		answer, found := h.metadata(path)
 		if path == "instance/service-accounts/default/token" {
-			answer, found = `{"access_token":"`+Account+`","expires_in":3599,"token_type":"Bearer"}`, true
+			answer, found = `{"access_token":"`+tokens[h.account]+`","expires_in":3599,"token_type":"Bearer"}`, true
 		}
 		if !found || r.Header.Get("Metadata-Flavor") != "Google" {
 			w.WriteHeader(http.StatusNotFound)
@@ -188,6 +196,7 @@ func (c *Cloud) start(h *host) (cmd *exec.Cmd, stop func(), err error) {
 	cmd.Env = append([]string{
 		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "GCE_METADATA_HOST=" + listener.Addr().String(),
 		"disk=" + disk, "shared=" + c.Shared, "name=" + h.name, "address=" + address, "gpus=" + itoa(h.gpus), "driver=" + h.driver,
+		"image=" + h.bootImage,
 	}, h.env...)
 	cmd.Stdout, cmd.Stderr = &h.output, &h.output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC, Pdeathsig: syscall.SIGKILL, Setsid: true}
@@ -198,6 +207,11 @@ func (c *Cloud) start(h *host) (cmd *exec.Cmd, stop func(), err error) {
 	return cmd, func() {
 		_, _ = server.Close(), os.RemoveAll(disk) // what stays goes with the test's folder
 	}, nil
+}
+
+func (c *Cloud) isCutOff(h *host) (is bool) {
+	c.locked(func() { is = c.NoRoute || h.isInternal && !c.PrivateAccess })
+	return is
 }
 
 // Grace is how long a machine has between its notice and its end.

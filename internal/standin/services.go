@@ -13,32 +13,6 @@ import (
 	"github.com/sortie/sortie/internal/testenv"
 )
 
-// Permissions that guard no method of their own here.
-var otherPermissions = strings.Fields(`iam.serviceAccounts.actAs artifactregistry.repositories.uploadArtifacts cloudbuild.builds.get compute.disks.create
-	compute.disks.setLabels compute.instances.setLabels compute.instances.setMetadata compute.instances.setServiceAccount
-	compute.subnetworks.use compute.subnetworks.useExternalIp`)
-
-func (c *Cloud) held(caller string) []string {
-	all := slices.Clone(otherPermissions)
-	for _, h := range handlers {
-		all = append(all, h.permission)
-	}
-	return slices.DeleteFunc(all, func(name string) bool { return slices.Contains(c.Denied[caller], name) })
-}
-
-func testPermissions(c *Cloud, r call) any {
-	asked := r.query["permissions"]
-	for _, name := range dig[[]any](r.body, "permissions") {
-		asked = append(asked, name.(string))
-	}
-	for _, name := range asked {
-		if !slices.Contains(c.held(""), name) {
-			c.t.Errorf("there is no permission %s", name)
-		}
-	}
-	return object{"permissions": slices.DeleteFunc(asked, func(name string) bool { return slices.Contains(c.Denied[r.caller], name) })}
-}
-
 func constant(answer object) func(*Cloud, call) any { return func(*Cloud, call) any { return answer } }
 
 // thing applies act to the secret or repository that a path names.
@@ -69,18 +43,14 @@ func merge(c *Cloud, r call, name string) any {
 }
 
 func init() {
-	accounts := []string{"serviceAccount:job@lab.example", "serviceAccount:" + Number + "-compute@developer.gserviceaccount.com"}
 	maps.Copy(handlers, map[string]handler{
-		"cloudresourcemanager.projects.get":                {"resourcemanager.projects.get", constant(object{"name": "projects/" + Number})},
-		"cloudresourcemanager.projects.testIamPermissions": {"", testPermissions},
-		"cloudresourcemanager.projects.getIamPolicy":       {"resourcemanager.projects.getIamPolicy", constant(object{"bindings": []any{object{"role": "roles/job", "members": accounts}}})},
-		"iam.projects.serviceAccounts.testIamPermissions":  {"", testPermissions},
-		"iam.projects.serviceAccounts.getIamPolicy":        {"", constant(object{})},
-		"iam.roles.get": {"", func(c *Cloud, _ call) any { return object{"includedPermissions": c.held(Account)} }},
 		"serviceusage.services.consumerQuotaMetrics.list": {"serviceusage.quotas.get", func(c *Cloud, r call) any {
 			var metrics []any
 			for _, metric := range slices.Sorted(maps.Keys(c.Quotas)) {
 				buckets := []any{object{"effectiveLimit": "-1"}, object{"effectiveLimit": itoa(c.Quotas[metric]), "dimensions": object{"region": Region}}}
+				if r.query.Get("view") != "FULL" { // "only buckets with overrides are shown"
+					buckets = buckets[:1]
+				}
 				metrics = append(metrics, object{"metric": metric, "consumerQuotaLimits": []any{object{"quotaBuckets": buckets}}})
 			}
 			return page(r, "metrics", metrics)
@@ -89,15 +59,12 @@ func init() {
 		"secretmanager.projects.secrets.list":         {"secretmanager.secrets.list", constant(object{})},
 		"secretmanager.projects.secrets.create":       {"secretmanager.secrets.create", createThing("secretId")},
 		"secretmanager.projects.secrets.addVersion":   {"secretmanager.versions.add", thing(":addVersion", merge)},
-		"secretmanager.projects.secrets.setIamPolicy": {"secretmanager.secrets.setIamPolicy", thing(":setIamPolicy", merge)},
+		"secretmanager.projects.secrets.setIamPolicy": {"secretmanager.secrets.setIamPolicy", thing(":setIamPolicy", setSecretsPolicy)},
 		"secretmanager.projects.secrets.delete": {"secretmanager.secrets.delete", thing("", func(c *Cloud, _ call, name string) any {
 			delete(c.things, name)
 			return object{}
 		})},
-		"secretmanager.projects.secrets.versions.access": {"secretmanager.versions.access", thing("/versions/latest:access", func(c *Cloud, r call, name string) any {
-			if r.caller == Account && dig[string](c.things[name], "policy.bindings.0.members.0") == "" {
-				return refuse(http.StatusForbidden, "Permission 'secretmanager.versions.access' denied")
-			}
+		"secretmanager.projects.secrets.versions.access": {"secretmanager.versions.access", thing("/versions/latest:access", func(c *Cloud, _ call, name string) any {
 			return object{"payload": c.things[name]["payload"]}
 		})},
 
@@ -106,10 +73,8 @@ func init() {
 
 		"storage.objects.get": {"storage.objects.get", nil}, "storage.objects.list": {"storage.objects.list", nil},
 		"storage.objects.insert": {"storage.objects.create", nil}, "storage.objects.compose": {"storage.objects.create", nil},
-		"storage.objects.rewrite":            {"storage.objects.create", nil},
-		"storage.objects.delete":             {"storage.objects.delete", nil},
-		"storage.buckets.testIamPermissions": {"", testPermissions},
-		"storage.buckets.getIamPolicy":       {"", constant(object{})},
+		"storage.objects.rewrite": {"storage.objects.create", nil},
+		"storage.objects.delete":  {"storage.objects.delete", nil},
 		"storage.buckets.insert": {"storage.buckets.create", func(c *Cloud, r call) any {
 			name := dig[string](r.body, "name")
 			if c.foreign[name] || c.things["bucket "+name] != nil {
@@ -140,11 +105,18 @@ func init() {
 
 func (c *Cloud) addBucket(name, projectNumber string) object {
 	c.storage.CreateBucketWithOpts(fakestorage.CreateBucketOpts{Name: name})
-	c.things["bucket "+name] = object{"name": name, "projectNumber": projectNumber}
+	c.things["bucket "+name] = object{
+		"name": name, "projectNumber": projectNumber, "iamConfiguration": object{"uniformBucketLevelAccess": object{"enabled": true}},
+	}
 	return c.things["bucket "+name]
 }
 
-// AddBucket makes a bucket of the project with this number, which anyone may use.
+// AddBucketWithACLs makes a bucket of the project's own that has no uniform access.
+func (c *Cloud) AddBucketWithACLs(name string) {
+	c.locked(func() { delete(c.addBucket(name, Number), "iamConfiguration") })
+}
+
+// AddBucket makes a bucket of the project with this number. Anyone may use another project's.
 func (c *Cloud) AddBucket(name, projectNumber string, files map[string]string) {
 	c.locked(func() { c.addBucket(name, projectNumber) })
 	for path, content := range files {

@@ -4,10 +4,12 @@ package standin
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -17,6 +19,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/fsouza/fake-gcs-server/fakestorage"
 	"github.com/google/go-containerregistry/pkg/registry"
@@ -29,9 +32,9 @@ const (
 	Project = "lab"
 	Number  = "123456789"
 	Region  = "us-central1"
-	Zone    = Region + "-f"
+	Zone    = Region + "-b"
 	User    = "token-of-the-user"
-	Account = "token-of-the-machines"
+	Account = "token-of-the-default-account"
 )
 
 // A Cloud is one project. Its methods are safe for concurrent use.
@@ -53,13 +56,15 @@ type Cloud struct {
 	serial   int
 	foreign  map[string]bool
 	things   map[string]object // secrets, repositories, builds and operations, by name
+	grants   []*grant
+	images   map[string]*pushedImage
 	jobs     []*job
 	machines map[string]*machine
 }
 
 // Settings are what a test may change.
 type Settings struct {
-	// Denied holds, by token, the permissions that a caller lacks.
+	// Denied holds, by token, the permissions that a caller lacks whatever its roles, as under a deny policy.
 	Denied map[string][]string
 	// Disabled lists APIs, by host.
 	Disabled []string
@@ -71,6 +76,12 @@ type Settings struct {
 	NoFuse, NoShell, Unlisted bool
 	// Provisioning holds TPUs in the state in which a delete is accepted, and then fails.
 	Provisioning bool
+	// NoRoute keeps every machine from Google's APIs, as a firewall would. PrivateAccess gives the subnets Private Google Access.
+	NoRoute, PrivateAccess bool
+	// Ahead is how far Google's clock has been moved on.
+	Ahead time.Duration
+	// OnlyGlobalBuilds refuses builds in a region, and SlowBuilds keeps each at work until it is cancelled.
+	OnlyGlobalBuilds, SlowBuilds bool
 	// Intercept, if set, may spoil a call, which it knows by its method's id. It is not called concurrently.
 	Intercept func(id, caller string) Fault
 }
@@ -93,7 +104,7 @@ func Start(t testing.TB) *Cloud {
 	testenv.Must(t, err)
 	c := &Cloud{
 		t: t, Shared: testenv.Dir(t, nil), closing: make(chan struct{}), registry: registry.New(registry.Logger(log.New(io.Discard, "", 0))),
-		foreign: map[string]bool{}, things: map[string]object{}, machines: map[string]*machine{},
+		foreign: map[string]bool{}, things: map[string]object{}, machines: map[string]*machine{}, grants: firstGrants(), images: map[string]*pushedImage{},
 		Settings: Settings{Denied: map[string][]string{}, Quotas: map[string]int{}, GPUs: 2, TPUs: 8},
 	}
 	testenv.Must(t, os.Chmod(c.Shared, 0o777))
@@ -111,6 +122,11 @@ func Start(t testing.TB) *Cloud {
 	return c
 }
 
+// Credentials returns the user's variables for Google.
+func Credentials() map[string]string {
+	return map[string]string{"CLOUDSDK_AUTH_ACCESS_TOKEN": User, "GOOGLE_CLOUD_QUOTA_PROJECT": Project}
+}
+
 // Set changes the settings.
 func (c *Cloud) Set(change func(*Settings)) {
 	c.mu.Lock()
@@ -125,7 +141,7 @@ func (c *Cloud) Calls() []string {
 	return slices.Clone(c.calls)
 }
 
-// Exist lists what is billed for existing: VMs, queued resources, jobs that have not ended, and secrets.
+// Exist lists what is billed for existing: VMs, queued resources, jobs and builds that have not ended, and secrets.
 func (c *Cloud) Exist() (names []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -137,8 +153,8 @@ func (c *Cloud) Exist() (names []string) {
 			names = append(names, "job "+j.id)
 		}
 	}
-	for name := range c.things {
-		if strings.Contains(name, "/secrets/") {
+	for name, thing := range c.things {
+		if strings.Contains(name, "/secrets/") || thing["status"] == "WORKING" {
 			names = append(names, name)
 		}
 	}
@@ -165,7 +181,7 @@ func dig[T any](value any, path string) T {
 
 // A call is a request, as a handler sees it.
 type call struct {
-	caller, path string
+	caller, path, quotaProject string
 	// args are the parts of the path that vary.
 	args  []string
 	query url.Values
@@ -178,7 +194,8 @@ func (r call) last() string { return r.args[len(r.args)-1] }
 type refusal struct {
 	code    int
 	message string
-	reason  string
+	// reason and consumer go into its details.
+	reason, consumer string
 }
 
 func refuse(code int, format string, args ...any) refusal {
@@ -202,7 +219,7 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case at >= 0:
 		c.serve(w, r, served[at])
 	case strings.HasPrefix(r.URL.Path, "/v2/") && password == User:
-		c.registry.ServeHTTP(w, r)
+		c.serveRegistry(w, r)
 	case strings.HasPrefix(r.URL.Path, "/v2/"):
 		w.Header().Set("WWW-Authenticate", `Basic realm="registry"`)
 		w.WriteHeader(http.StatusUnauthorized)
@@ -214,6 +231,7 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (c *Cloud) serve(w http.ResponseWriter, r *http.Request, m *method) {
 	request := call{caller: strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), path: r.URL.Path, query: r.URL.Query()}
+	request.quotaProject = r.Header.Get("X-Goog-User-Project")
 	if match := m.route.FindStringSubmatch(r.URL.EscapedPath()); match != nil {
 		request.args = match[1:]
 	}
@@ -235,8 +253,10 @@ func (c *Cloud) serve(w http.ResponseWriter, r *http.Request, m *method) {
 		fault = c.Intercept(m.ID, request.caller)
 	}
 	answer := c.answer(m, request, fault)
+	w.Header().Set("Date", c.clock().Format(http.TimeFormat))
 	if no, ok := answer.(refusal); ok {
-		answer = object{"error": object{"code": no.code, "message": no.message, "details": []any{object{"reason": no.reason, "metadata": object{"service": m.service()}}}}}
+		details := object{"reason": no.reason, "metadata": object{"service": m.service(), "consumer": "projects/" + cmp.Or(no.consumer, Number)}}
+		answer = object{"error": object{"code": no.code, "message": no.message, "details": []any{details}}}
 		w.WriteHeader(no.code)
 	}
 	encoded, _ := json.Marshal(answer)
@@ -258,15 +278,19 @@ func (c *Cloud) serve(w http.ResponseWriter, r *http.Request, m *method) {
 	}
 }
 
+// clock returns Google's time. The caller holds the lock.
+func (c *Cloud) clock() time.Time { return time.Now().Add(c.Ahead).UTC() }
+
 func (c *Cloud) answer(m *method, r call, fault Fault) any {
+	ofConsumer, isRefused := c.checkConsumer(m.service(), r)
 	switch h := handlers[m.ID]; {
 	case fault > Hang:
 		return refuse(int(fault), "%s", http.StatusText(int(fault)))
-	case r.caller != User && r.caller != Account:
+	case !slices.Contains(slices.Collect(maps.Values(tokens)), r.caller):
 		return refuse(http.StatusUnauthorized, "Request had invalid authentication credentials.")
-	case slices.Contains(c.Disabled, m.service()):
-		return refusal{http.StatusForbidden, "This API has not been used in project " + Project + " before or it is disabled.", "SERVICE_DISABLED"}
-	case slices.Contains(c.Denied[r.caller], h.permission):
+	case isRefused:
+		return ofConsumer
+	case !c.mayCall(r, h.permission):
 		return refuse(http.StatusForbidden, "Permission '%s' denied on resource", h.permission)
 	case strings.HasPrefix(m.ID, "storage.") && len(r.args) > 0 && c.foreign[r.args[0]]:
 		return refuse(http.StatusForbidden, "You do not have %s access to the Google Cloud Storage bucket.", h.permission)

@@ -3,6 +3,7 @@
 package standin
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -155,6 +156,8 @@ func (c *Cloud) admit(j *job) (replicas []host, timeout time.Duration) {
 	}
 	j.body["state"], j.body["startTime"] = "JOB_STATE_RUNNING", now()
 	pools, cluster := dig[[]any](j.body, "jobSpec.workerPoolSpecs"), map[string][]string{}
+	account := cmp.Or(dig[string](j.body, "jobSpec.serviceAccount"), vertexAgent)
+	hasFuse := !c.NoFuse && c.may(tokens[account], "storage.objects.get", "")
 	nameOf := func(pool, index int) string { return fmt.Sprintf("training-%s-workerpool%d-%d", j.id, pool, index) }
 	for p, pool := range pools {
 		for i := range replicasOf(pool) {
@@ -166,8 +169,8 @@ func (c *Cloud) admit(j *job) (replicas []host, timeout time.Duration) {
 			spec, _ := json.Marshal(object{"cluster": cluster, "environment": "cloud", "task": object{"type": "workerpool" + itoa(p), "index": i}})
 			h := host{
 				name: nameOf(p, i), env: []string{"CLUSTER_SPEC=" + string(spec), "CLOUD_ML_JOB_ID=" + j.id, "CLOUD_ML_PROJECT_ID=" + Number},
-				gpus: int(dig[float64](pool, "machineSpec.acceleratorCount")), driver: "/usr/local/nvidia/bin", fuse: !c.NoFuse,
-				metadata: func(string) (string, bool) { return "", false },
+				gpus: int(dig[float64](pool, "machineSpec.acceleratorCount")), driver: "/usr/local/nvidia/bin", fuse: hasFuse,
+				metadata: func(string) (string, bool) { return "", false }, account: account,
 			}
 			for _, word := range dig[[]any](pool, "containerSpec.command") {
 				h.argv = append(h.argv, word.(string))

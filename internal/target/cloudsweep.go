@@ -9,6 +9,7 @@ import (
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/gce"
+	"github.com/sortie/sortie/internal/backend/vertex"
 	"github.com/sortie/sortie/internal/backoff"
 	"github.com/sortie/sortie/internal/cache"
 	"github.com/sortie/sortie/internal/input"
@@ -50,7 +51,21 @@ func (t *Cloud) Strays(ctx context.Context, id string) (problems problem.List, e
 }
 
 // Keep watches over a run's machines until it has ended and they are gone.
+// First it shows the submit, which is waiting for that, whether they could delete themselves.
 func (t *Cloud) Keep(ctx context.Context, id string) error {
+	if fleet, ok := t.platform.(*gce.Backend); ok {
+		p, err := run.ReadPlan(ctx, t.store, id)
+		if err != nil {
+			return err
+		}
+		proven, err := fleet.Prove(ctx, p, backend.Key{Run: id, Launch: run.FirstLaunch})
+		if ctx.Err() != nil { // its own machine is being deleted
+			return nil
+		}
+		if err != nil || !proven {
+			return err
+		}
+	}
 	for pause := (backoff.Backoff{Min: time.Second, Max: 30 * time.Second}); ; {
 		for update, err := range t.Watch(ctx, Query{Runs: []string{id}, Follow: true}) {
 			over := err == nil && (update.View != nil && update.View.State.Final() || update.Problem != nil && update.Problem.ID == run.ProblemNotFound)
@@ -68,8 +83,62 @@ func (t *Cloud) listAll(ctx context.Context, folder string) ([]store.Entry, erro
 	return store.Entries(ctx, t.store, folder)
 }
 
-// sweepCache frees the environments and inputs that no run names, and the parts of uploads that were cut off.
+// Vertex returns the backend of a target of that kind.
+func (t *Cloud) Vertex() *vertex.Backend { return t.platform.(*vertex.Backend) }
+
+// sweepCache frees what no run names, in the bucket and beside it.
 func (t *Cloud) sweepCache(ctx context.Context, w *sweep) error {
+	if err := t.sweepBucket(ctx, w); err != nil {
+		return err
+	}
+	fleet, hasFleet := t.platform.(*gce.Backend)
+	if !hasFleet {
+		return t.sweepImages(ctx, w)
+	}
+	// A user who runs only VMs need not see TPUs. Any other must learn that gc has not.
+	for _, r := range w.runs {
+		if r.plan != nil && t.owns(r.plan) && r.plan.WantsTPUs() {
+			return fleet.CheckTPUsAreListed(ctx)
+		}
+	}
+	return nil
+}
+
+// sweepImages deletes the images that were pushed for runs that have since been removed.
+func (t *Cloud) sweepImages(ctx context.Context, w *sweep) error {
+	needed := map[string]bool{}
+	for _, r := range w.runs {
+		if r.plan == nil {
+			continue
+		}
+		for _, role := range r.plan.Roles {
+			if role.Image != nil {
+				needed[role.Image.Digest] = true
+			}
+		}
+	}
+	images, err := t.Vertex().PushedImages(ctx)
+	if err != nil {
+		return err
+	}
+	for _, image := range images {
+		switch {
+		case needed[image.Digest]:
+		case w.now.Sub(image.Updated) < w.olderThan:
+			w.TooNew += image.Size
+		default:
+			if err := t.Vertex().DeleteImage(ctx, image.Digest); err != nil {
+				return err
+			}
+			w.Files++
+			w.Bytes += image.Size
+		}
+	}
+	return nil
+}
+
+// sweepBucket frees the environments and inputs that no run names, and the parts of uploads that were cut off.
+func (t *Cloud) sweepBucket(ctx context.Context, w *sweep) error {
 	var trees []string
 	for _, r := range w.runs {
 		if r.plan != nil {

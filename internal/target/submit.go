@@ -8,6 +8,7 @@ import (
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/google"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/snapshot"
@@ -16,8 +17,12 @@ import (
 
 // Submit implements Target.
 func (s *core) Submit(ctx context.Context, sub Submission) (backend.Receipt, error) {
-	// Once begun it is seen through, even if the client hangs up.
-	ctx = context.WithoutCancel(ctx)
+	// On a host it is seen through once begun, even if the client hangs up. In the
+	// cloud it runs in the client and can take minutes, so Ctrl-C must stop it.
+	lasting := context.WithoutCancel(ctx)
+	if _, isCloud := s.backend.(platform); !isCloud {
+		ctx = lasting
+	}
 	folder := run.Folder(sub.Plan.ID)
 	intent := folder.Intent(sub.Request.Key.Launch)
 	err := store.CreateJSON(ctx, s.store, intent, run.Intent{Time: time.Now()})
@@ -34,13 +39,37 @@ func (s *core) Submit(ctx context.Context, sub Submission) (backend.Receipt, err
 	if err == nil {
 		receipt, err = s.start(ctx, sub, false)
 	}
+	if err != nil && ctx.Err() != nil {
+		return receipt, s.abandon(lasting, sub.Request.Key)
+	}
 	if problem.Has(err, backend.ProblemLeft) { // its machines need the result, to know that they must go
-		return receipt, errors.Join(err, run.Conclude(ctx, s.store, folder, run.Result{Outcome: run.Imposed(backend.SetupFailed, "%s", problem.From(err)[0].Message), Time: time.Now()}))
+		return receipt, errors.Join(err, run.Conclude(lasting, s.store, folder, run.Result{Outcome: run.Imposed(backend.SetupFailed, "%s", problem.From(err)[0].Message), Time: time.Now()}))
 	}
 	if err != nil && !errors.Is(err, backend.ErrUnknownOutcome) {
-		return receipt, errors.Join(err, s.withdraw(ctx, sub.Request.Key))
+		return receipt, errors.Join(err, s.withdraw(lasting, sub.Request.Key))
 	}
 	return receipt, err
+}
+
+// abandon cancels a run whose submit the user has stopped. A request may still be on its way
+// to Google, so the result comes first: a machine that starts later finds it, and leaves.
+func (s *core) abandon(ctx context.Context, k backend.Key) error {
+	folder := run.Folder(k.Run)
+	planned, err := store.Exists(ctx, s.store, folder.Plan())
+	if err == nil && !planned {
+		err = s.withdraw(ctx, k)
+	} else {
+		outcome := run.Imposed(backend.Cancelled, "the submit was interrupted")
+		err = run.Conclude(ctx, s.store, folder, run.Result{Outcome: outcome, Time: time.Now()})
+		if errors.Is(err, fs.ErrExist) {
+			err = nil
+		}
+		err = errors.Join(err, s.backend.Release(ctx, k))
+	}
+	if err != nil {
+		return errors.Join(err, backend.ErrUnknownOutcome)
+	}
+	return problem.Errorf(google.ProblemInterrupted, "the submit was interrupted, so the run is cancelled").WithFix("submit it again if you still want it")
 }
 
 // A client that loses its connection repeats its submit, and the first call may still be at work. Both may
@@ -160,7 +189,7 @@ func (s *core) launch(ctx context.Context, r backend.Request, inDoubt bool) (bac
 	receipt, err := s.queueOnce(ctx, r, inDoubt)
 	if receipt.Time = time.Now(); err == nil {
 		// The job can be found by its name if this is lost.
-		_ = store.PutJSON(ctx, s.store, run.Folder(r.Key.Run).Receipt(r.Key.Launch), receipt)
+		_ = store.PutJSON(context.WithoutCancel(ctx), s.store, run.Folder(r.Key.Run).Receipt(r.Key.Launch), receipt)
 	}
 	return receipt, err
 }

@@ -20,6 +20,7 @@ var (
 	regionForm  = text.Pattern(`^[a-z]+(-[a-z]+)+\d+$`)
 	zoneForm    = text.Pattern(`^[a-z]+(-[a-z]+)+\d+-[a-z][a-z0-9]*$`)
 	bucketForm  = text.Pattern(`^(gs://)?[a-z0-9][a-z0-9._-]{1,220}[a-z0-9](/[\w.-]*\w[\w.-]*)*/?$`)
+	tagForm     = text.Pattern(`^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$`)
 	accountForm = text.Pattern(`^[\w.-]+@[\w.-]+$`)
 )
 
@@ -35,18 +36,31 @@ func googleFields(c *target.Config) yamlfile.Fields {
 	return yamlfile.Fields{
 		"project":         formed(&g.Project, projectForm, "a project's id", "give its id, such as my-project, and not its name or number"),
 		"region":          formed(&g.Region, regionForm, "a region", "write one such as us-central1, with no zone's letter"),
-		"zone":            formed(&g.Zone, zoneForm, "a zone", "write one such as us-central1-f"),
+		"zone":            formed(&g.Zone, zoneForm, "a zone", "write one such as us-west4-a"),
 		"bucket":          formed(&c.Root, bucketForm, "a bucket", "write its name in lower case, or gs://name/folder"),
 		"service_account": formed(&g.ServiceAccount, accountForm, "a service account", "give its e-mail address"),
 		"endpoint":        func(n yamlfile.Node) { g.Endpoint = yamlfile.As(n, parseEndpoint) },
 		"keeper":          func(n yamlfile.Node) { g.NoKeeper = n.OneOf("vm", "none") == "none" },
 		"internal_ips":    func(n yamlfile.Node) { g.InternalOnly = n.Bool() },
 		"web_access":      func(n yamlfile.Node) { g.WebAccess = n.Bool() },
+		"inherited_roles": func(n yamlfile.Node) { g.InheritedRoles = n.Bool() },
+		"shielded_vm":     func(n yamlfile.Node) { g.Shielded = n.Bool() },
+		"network_tags":    func(n yamlfile.Node) { g.Tags = readTags(n) },
 		"network":         word(&g.Network),
 		"subnet":          word(&g.Subnet),
 		"boot_image":      word(&g.BootImage),
 		"runtime_version": word(&g.Runtime),
 	}
+}
+
+func readTags(n yamlfile.Node) []string {
+	tags := n.Texts()
+	for _, tag := range tags {
+		if !tagForm().MatchString(tag) {
+			n.Report(problem.Errorf("bad-value", "%q is not a network tag", tag).WithFix("write a list of names in lower-case letters, digits and hyphens"))
+		}
+	}
+	return tags
 }
 
 func parseEndpoint(s string) (string, error) {
@@ -65,7 +79,7 @@ func completeCloud(c *target.Config, n yamlfile.Node) {
 	case c.Kind == plan.Vertex && g.Region == "":
 		n.Fail("a vertex target needs a region", "set its region, such as us-central1")
 	case c.Kind == plan.GCE && g.Zone == "":
-		n.Fail("a gce target needs a zone", "set its zone, such as us-central1-f")
+		n.Fail("a gce target needs a zone", "set its zone, such as us-west4-a")
 	case c.Kind == plan.GCE:
 		g.Region = g.Zone[:max(0, strings.LastIndex(g.Zone, "-"))]
 	}

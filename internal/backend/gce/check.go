@@ -19,7 +19,11 @@ import (
 	"github.com/sortie/sortie/internal/text"
 )
 
-const allGPUs = "GPUS_ALL_REGIONS"
+// These quotas are the project's, and the others a region's.
+const (
+	allGPUs = "GPUS_ALL_REGIONS"
+	allCPUs = "CPUS_ALL_REGIONS"
+)
 
 // permissions returns what it takes to end a run's machines, and to make them.
 func permissions(p *plan.Plan) (toEnd, toMake []string) {
@@ -31,9 +35,13 @@ func permissions(p *plan.Plan) (toEnd, toMake []string) {
 		toEnd = append(toEnd, "compute.instances.delete", "compute.instances.get")
 		toMake = append(toMake, "compute.instances.create", "compute.instances.setLabels", "compute.instances.setMetadata",
 			"compute.instances.setServiceAccount", "compute.disks.create", "compute.disks.setLabels", "compute.zoneOperations.get")
-		if !strings.Contains(p.Target.Google.Subnet, "/") { // a shared network's are in another project
+		g := p.Target.Google
+		if g.Tags != nil {
+			toMake = append(toMake, "compute.instances.setTags")
+		}
+		if ownerOf(cmp.Or(g.Subnet, g.Network), g) == g.Project { // a shared network's are in another project
 			toMake = append(toMake, "compute.subnetworks.use")
-			if !p.Target.Google.InternalOnly {
+			if !g.InternalOnly {
 				toMake = append(toMake, "compute.subnetworks.useExternalIp")
 			}
 		}
@@ -41,8 +49,42 @@ func permissions(p *plan.Plan) (toEnd, toMake []string) {
 	return toEnd, toMake
 }
 
-// Prepare implements backend.Backend.
+// accountPermissions returns what the machines' own account needs.
+func accountPermissions(p *plan.Plan) []string {
+	toEnd, toMake := permissions(p)
+	wanted := slices.Concat(toEnd, gcs.ObjectPermissions)
+	if hasKeeper(p) && (p.Resume != nil || p.Sweep != nil) {
+		wanted = slices.Concat(wanted, toMake, []string{google.ActAs})
+	}
+	return wanted
+}
+
+// account returns the address of the machines' account.
+func (b *Backend) account(ctx context.Context, p *plan.Plan) (string, error) {
+	if own := p.Target.Google.ServiceAccount; own != "" {
+		return own, nil
+	}
+	return b.Project.DefaultAccount(ctx)
+}
+
+// Prepare implements backend.Backend. It completes the plan's target with what it learns.
 func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k backend.Key) (backend.Request, problem.List) {
+	// These come first, since any doubt that they leave gives the run a keeper.
+	g := p.Target.Google
+	account, accountErr := b.account(ctx, p)
+	doubts := google.Together(
+		func() problem.List { return b.checkNetwork(ctx, &g) },
+		func() problem.List {
+			if accountErr != nil {
+				return google.Unchecked(accountErr, b.Project.ID, "the machines' service account")
+			}
+			a := google.Account{Email: account, Who: "the job's account", Inherits: p.Target.Google.InheritedRoles, BucketRoles: b.Store.RolesOf}
+			return b.Project.CheckAccount(ctx, a, accountPermissions(p)...)
+		},
+	)
+	g.Unverified = len(doubts) > 0 && doubts.Err() == nil
+	p.Target.Google = g
+
 	request, problems := b.Draft(p, k)
 	toEnd, toMake := permissions(p)
 	checks := []func() problem.List{
@@ -51,25 +93,30 @@ func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k backend.Key) (bac
 			return google.Required(err, b.Project.ID, "Compute Engine in "+b.Zone)
 		},
 		func() problem.List { return b.Project.CheckCaller(ctx, slices.Concat(toEnd, toMake)...) },
-		func() problem.List {
-			account := p.Target.Google.ServiceAccount
-			if usual, err := b.Project.DefaultAccount(ctx); account == "" && err != nil {
-				return google.Unchecked(err, b.Project.ID, "the machines' service account")
-			} else if account == "" {
-				account = usual
-			}
-			wanted := slices.Concat(toEnd, gcs.ObjectPermissions)
-			if hasKeeper(p) && (p.Resume != nil || p.Sweep != nil) {
-				wanted = slices.Concat(wanted, toMake, []string{google.ActAs})
-			}
-			return append(b.Project.CheckActAs(ctx, account), b.Project.CheckAccount(ctx, account, b.Store.RolesOf(ctx, account), wanted...)...)
-		},
 		func() problem.List { return b.checkVMs(ctx, p) },
+	}
+	if accountErr == nil {
+		checks = append(checks, func() problem.List { return b.Project.CheckActAs(ctx, account) })
 	}
 	if p.WantsTPUs() {
 		checks = append(checks, func() problem.List { return b.checkTPUs(ctx, p) })
 	}
-	return request, append(problems, google.Together(checks...)...)
+	for _, image := range bootImages(request) {
+		checks = append(checks, func() problem.List { return b.checkImage(ctx, image) })
+	}
+	return request, slices.Concat(problems, doubts, google.Together(checks...))
+}
+
+// bootImages lists those that a request names.
+func bootImages(r backend.Request) (images []string) {
+	orders, _ := ordersOf(r) // Draft has just written them
+	for _, o := range orders {
+		if o.vm != nil {
+			images = append(images, o.vm.Disks[0].InitializeParams.SourceImage)
+		}
+	}
+	slices.Sort(images)
+	return slices.Compact(images)
 }
 
 // checkVMs checks that the zone has each machine type and GPU, and the region the quota for them.
@@ -100,6 +147,12 @@ func (b *Backend) checkVMs(ctx context.Context, p *plan.Plan) (problems problem.
 			into["NVIDIA_"+strings.ToUpper(t.GPU.Quota)+"_GPUS"] += role.Nodes * t.GPUs
 			needed[allGPUs] += role.Nodes * t.GPUs
 		}
+		if slowByDefault().MatchString(t.Name) { // a balanced disk counts as an SSD
+			needed["SSD_TOTAL_GB"] += role.Nodes * int(machine.Disk(role.Resources))
+		}
+		if !role.Resources.Spot && (!t.HasGPUs() || t.GPU.Attached) { // the others may have a quota of their own in its place
+			needed[allCPUs] += role.Nodes * t.CPUs
+		}
 		if series, _, _ := strings.Cut(t.Name, "-"); series == "n1" || series == "e2" {
 			into["CPUS"] += role.Nodes * t.CPUs
 		} else if !t.HasGPUs() {
@@ -113,10 +166,10 @@ func (b *Backend) checkVMs(ctx context.Context, p *plan.Plan) (problems problem.
 	if err != nil {
 		return append(problems, google.Unchecked(err, b.Project.ID, "the quota")...)
 	}
-	if needed[allGPUs] > 0 { // a new project's is 0
+	if needed[allGPUs]+needed[allCPUs] > 0 { // a new project has no GPUs, and few CPUs
 		project, err := b.compute().Projects.Get(b.Project.ID).Context(ctx).Do()
-		if problems.Add(google.Unchecked(err, b.Project.ID, "the quota "+allGPUs)...); err == nil {
-			region.Quotas = append(region.Quotas, slices.DeleteFunc(project.Quotas, func(q *compute.Quota) bool { return q.Metric != allGPUs })...)
+		if problems.Add(google.Unchecked(err, b.Project.ID, "the project's own quotas")...); err == nil {
+			region.Quotas = append(region.Quotas, slices.DeleteFunc(project.Quotas, func(q *compute.Quota) bool { return q.Metric != allGPUs && q.Metric != allCPUs })...)
 		}
 	}
 	limits, free := map[string]float64{}, map[string]float64{}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"path"
 	"strings"
 	"time"
@@ -27,6 +28,8 @@ type Machine struct {
 	state         state
 	// failure says why it could not be had.
 	failure string
+	// These are by Google's clock: when it was seen, when a TPU was asked for, and when a VM was started.
+	seen, created, started time.Time
 }
 
 type state int
@@ -64,8 +67,18 @@ func (b *Backend) tpus() *tpu.ProjectsLocationsService {
 	return google.Open(b.Project.Client, tpu.NewService).Projects.Locations
 }
 
-func fromVM(vm *compute.Instance) Machine {
-	return Machine{Name: vm.Name, Run: vm.Labels[google.RunLabel], state: cmp.Or(vmStates[vm.Status], starting)}
+// timeOf returns when Google gave an answer.
+func timeOf(answer http.Header) time.Time {
+	if date, err := http.ParseTime(answer.Get("Date")); err == nil {
+		return date
+	}
+	return time.Now()
+}
+
+func fromVM(vm *compute.Instance, answer http.Header) Machine {
+	m := Machine{Name: vm.Name, Run: vm.Labels[google.RunLabel], state: cmp.Or(vmStates[vm.Status], starting), seen: timeOf(answer)}
+	m.started, _ = time.Parse(time.RFC3339, vm.LastStartTimestamp) // it has none until then
+	return m
 }
 
 func labelsOf(slice *tpu.QueuedResource) map[string]string {
@@ -75,8 +88,9 @@ func labelsOf(slice *tpu.QueuedResource) map[string]string {
 	return slice.Tpu.NodeSpec[0].Node.Labels
 }
 
-func fromSlice(slice *tpu.QueuedResource) Machine {
-	m := Machine{Name: path.Base(slice.Name), Run: labelsOf(slice)[google.RunLabel], isTPU: true, state: starting}
+func fromSlice(slice *tpu.QueuedResource, answer http.Header) Machine {
+	m := Machine{Name: path.Base(slice.Name), Run: labelsOf(slice)[google.RunLabel], isTPU: true, state: starting, seen: timeOf(answer)}
+	m.created, _ = time.Parse(time.RFC3339, slice.CreateTime) // it only tells a replacement from what it replaces
 	if s := slice.State; s != nil {
 		if m.state = cmp.Or(sliceStates[s.State], starting); s.FailedData != nil && s.FailedData.Error != nil {
 			m.failure = s.FailedData.Error.Message
@@ -96,13 +110,13 @@ func (b *Backend) list(ctx context.Context) (map[string]Machine, error) {
 	}
 	vmErr := b.compute().Instances.List(b.Project.ID, b.Zone).Filter(fmt.Sprintf("labels.%s=%q", google.RootLabel, root)).Pages(ctx, func(page *compute.InstanceList) error {
 		for _, vm := range page.Items {
-			add(fromVM(vm), vm.Labels)
+			add(fromVM(vm, page.Header), vm.Labels)
 		}
 		return nil
 	})
 	sliceErr := b.Project.Explain(b.tpus().QueuedResources.List(b.parent()).Pages(ctx, func(page *tpu.ListQueuedResourcesResponse) error {
 		for _, slice := range page.QueuedResources {
-			add(fromSlice(slice), labelsOf(slice))
+			add(fromSlice(slice, page.Header), labelsOf(slice))
 		}
 		return nil
 	}), "list the TPUs")
@@ -113,17 +127,27 @@ func (b *Backend) list(ctx context.Context) (map[string]Machine, error) {
 	return fleet, errors.Join(b.Project.Explain(vmErr, "list the VMs"), sliceErr)
 }
 
+// CheckTPUsAreListed fails if the listing of machines leaves TPUs out because the user may not see them.
+func (b *Backend) CheckTPUsAreListed(ctx context.Context) error {
+	_, err := b.tpus().QueuedResources.List(b.parent()).PageSize(1).Context(ctx).Do()
+	err = b.Project.Explain(err, "look for TPUs that have outlived their runs")
+	if problem.Has(err, google.ProblemDenied) {
+		return err
+	}
+	return nil
+}
+
 // look asks for one machine by name, since a listing may lag.
 func (b *Backend) look(ctx context.Context, m Machine) (found Machine, err error) {
 	if m.isTPU {
 		var slice *tpu.QueuedResource
 		if slice, err = b.tpus().QueuedResources.Get(b.sliceName(m.Name)).Context(ctx).Do(); err == nil {
-			return fromSlice(slice), nil
+			return fromSlice(slice, slice.Header), nil
 		}
 	} else {
 		var vm *compute.Instance
 		if vm, err = b.compute().Instances.Get(b.Project.ID, b.Zone, m.Name).Context(ctx).Do(); err == nil {
-			return fromVM(vm), nil
+			return fromVM(vm, vm.Header), nil
 		}
 	}
 	if m.state = missing; google.IsMissing(err) {
@@ -154,8 +178,10 @@ func (b *Backend) create(ctx context.Context, o order) error {
 
 // send starts the operation that creates a machine, and returns how to ask about it.
 func (b *Backend) send(ctx context.Context, o order) (poll func() (done bool, failure string, err error), err error) {
+	sending, stop := google.Lingering(ctx)
+	defer stop()
 	if o.vm != nil {
-		op, err := b.compute().Instances.Insert(b.Project.ID, b.Zone, o.vm).RequestId(uuid.NewString()).Context(ctx).Do()
+		op, err := b.compute().Instances.Insert(b.Project.ID, b.Zone, o.vm).RequestId(uuid.NewString()).Context(sending).Do()
 		return func() (_ bool, failure string, err error) {
 			if op, err = b.compute().ZoneOperations.Get(b.Project.ID, b.Zone, op.Name).Context(ctx).Do(); err != nil {
 				return false, "", err
@@ -166,7 +192,7 @@ func (b *Backend) send(ctx context.Context, o order) (poll func() (done bool, fa
 			return op.Status == "DONE", failure, nil
 		}, err
 	}
-	op, err := b.tpus().QueuedResources.Create(b.parent(), o.slice).QueuedResourceId(o.machine().Name).RequestId(uuid.NewString()).Context(ctx).Do()
+	op, err := b.tpus().QueuedResources.Create(b.parent(), o.slice).QueuedResourceId(o.machine().Name).RequestId(uuid.NewString()).Context(sending).Do()
 	return func() (_ bool, failure string, err error) {
 		if op, err = b.tpus().Operations.Get(op.Name).Context(ctx).Do(); err != nil {
 			return false, "", err

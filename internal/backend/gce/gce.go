@@ -52,28 +52,30 @@ func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receip
 	if err := cmp.Or(err, store.PutJSON(ctx, b.Store, run.Folder(r.Key.Run).Request(r.Key.Launch), r)); err != nil {
 		return backend.Receipt{}, err
 	}
-	beating, stop := context.WithCancel(ctx)
+	// What follows a Ctrl-C must go on: the pulse, and the deleting of what was made.
+	lasting := context.WithoutCancel(ctx)
+	beating, stop := context.WithCancel(lasting)
 	var beats sync.WaitGroup
 	beats.Go(func() {
 		for n := 0; beating.Err() == nil; n++ {
-			_ = b.Store.Put(ctx, pulse(r.Key), store.Bytes(fmt.Append(nil, n))) // the next makes up for it
+			_ = b.Store.Put(lasting, pulse(r.Key), store.Bytes(fmt.Append(nil, n))) // the next makes up for it
 			_ = backoff.Sleep(beating, pulseInterval)
 		}
 	})
 	defer beats.Wait()
 	defer stop()
 
-	if err = b.createAll(ctx, orders); err == nil {
+	if err = b.createAll(ctx, r.Key, orders); err == nil {
 		return backend.Receipt{Native: Native(r.Key.Run)}, nil
 	}
-	if left := b.Release(ctx, r.Key); left != nil {
+	if left := b.Release(lasting, r.Key); left != nil {
 		err = errors.Join(err, problem.Errorf(backend.ProblemLeft, "the machines that were made may still be billed: %v", left).WithFix("run `sortie gc`"))
 	}
 	return backend.Receipt{}, err
 }
 
 // createAll stops at the first failure, and sees through the calls that are under way.
-func (b *Backend) createAll(ctx context.Context, orders []order) error {
+func (b *Backend) createAll(ctx context.Context, k backend.Key, orders []order) error {
 	create := func(o order) error {
 		if err := b.create(ctx, o); !google.IsTaken(err) {
 			return err
@@ -84,6 +86,9 @@ func (b *Backend) createAll(ctx context.Context, orders []order) error {
 		if err := create(orders[0]); err != nil {
 			return err
 		}
+		if err := b.awaitProof(ctx, k, orders[0].machine()); err != nil {
+			return err
+		}
 		orders = orders[1:]
 	}
 	group, failed := errgroup.WithContext(ctx)
@@ -91,7 +96,7 @@ func (b *Backend) createAll(ctx context.Context, orders []order) error {
 	for _, o := range orders {
 		group.Go(func() error {
 			if failed.Err() != nil {
-				return nil //nolint:nilerr // the group has the error
+				return failed.Err() // the group keeps its first error
 			}
 			return create(o)
 		})

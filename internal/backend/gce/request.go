@@ -26,8 +26,8 @@ import (
 )
 
 const (
-	cpuImage = "projects/ubuntu-os-cloud/global/images/family/ubuntu-2204-lts"
-	gpuImage = "projects/deeplearning-platform-release/global/images/family/common-cu129-ubuntu-2204-nvidia-580"
+	// preemptionNotice is how long before its shutdown a Spot VM is told. Google offers this or nothing.
+	preemptionNotice = 120 * time.Second
 	// longestLife is the most that Compute Engine takes as a VM's lifetime.
 	longestLife = 120 * 24 * time.Hour
 )
@@ -86,26 +86,39 @@ func nameOf(run string, node int) string { return Native(run) + "-" + strconv.It
 
 const keeperSuffix = "-keeper"
 
+var keeperType = machine.Type{Name: "e2-micro"}
+
 // Lifetime is the longest that any of a run's machines exists.
 func Lifetime(p *plan.Plan) time.Duration {
 	attempts := time.Duration(p.MostAttempts() * p.Rounds())
 	return min(attempts*min(p.TimeLimit()+p.ArrivalLimit(), longestLife/attempts)+p.SupplyLimit()+plan.SaveTime, longestLife)
 }
 
+func wantsSpot(p *plan.Plan) bool {
+	return slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return r.Resources.Spot })
+}
+
+// HasLongNotice reports whether each machine of a run that Google can preempt is told two minutes ahead. A TPU is not.
+func HasLongNotice(p *plan.Plan) bool { return wantsSpot(p) && !p.WantsTPUs() }
+
 // needsKeeper reports whether a run has machines that Google may take away, or will never delete.
 // It stops a VM with GPUs for its host's maintenance.
 func needsKeeper(p *plan.Plan) bool {
-	return p.WantsTPUs() || p.WantsGPUs() && p.Resume != nil || slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return r.Resources.Spot })
+	return p.WantsTPUs() || p.WantsGPUs() && p.Resume != nil || wantsSpot(p)
 }
 
-func hasKeeper(p *plan.Plan) bool { return needsKeeper(p) && !p.Target.Google.NoKeeper }
+// hasKeeper reports whether a run gets one. It also does if only a machine can tell whether the others could delete themselves.
+func hasKeeper(p *plan.Plan) bool {
+	return (needsKeeper(p) || p.Target.Google.Unverified) && !p.Target.Google.NoKeeper
+}
 
 // Draft returns the request for a plan, and what is wrong with it that needs no call to find.
 func (b *Backend) Draft(p *plan.Plan, k backend.Key) (request backend.Request, problems problem.List) {
 	var orders []order
-	if hasKeeper(p) { // first, so that it can clear up after a submit that is killed
-		keeper := &plan.Role{Resources: plan.Resources{Disk: 10 * units.GB, BootImage: cpuImage}}
-		orders = append(orders, b.orderVM(p, k, Native(p.ID)+keeperSuffix, keeper, machine.Type{Name: "e2-micro"}, "keep"))
+	if hasKeeper(p) { // first, so that it can try the account and the network, and clear up after a submit that is killed
+		keeper := b.orderVM(p, k, Native(p.ID)+keeperSuffix, &plan.Role{}, keeperType, "keep")
+		keeper.vm.Disks[0].InitializeParams.DiskSizeGb = 0 // as small as its image
+		orders = append(orders, keeper)
 	}
 	for number, node := range p.Machines() {
 		role, name, verb := node.Role, nameOf(p.ID, number), []string{"cloud", "--node", strconv.Itoa(number)}
@@ -124,7 +137,8 @@ func (b *Backend) Draft(p *plan.Plan, k backend.Key) (request backend.Request, p
 		}
 	}
 	if hasKeeper(p) {
-		request.Notes = append(request.Notes, "billed: 1 x e2-micro for the keeper, which replaces and deletes the others")
+		request.Notes = append(request.Notes, "billed: 1 x e2-micro for the keeper, which replaces and deletes the others",
+			"the submit waits for the keeper to start, and to show that the machines can reach the bucket and delete themselves")
 	}
 	request.Notes = append(request.Notes, fmt.Sprintf("billed for at most %s: %s of %s, and the wait for machines",
 		units.Duration(Lifetime(p)), text.Count(p.MostAttempts()*p.Rounds(), "attempt"), units.Duration(p.TimeLimit())))
@@ -132,7 +146,7 @@ func (b *Backend) Draft(p *plan.Plan, k backend.Key) (request backend.Request, p
 		request.Notes = append(request.Notes, "with `keeper: none`, a preempted machine is replaced only while `sortie wait` runs")
 	}
 	if p.WantsTPUs() && !hasKeeper(p) {
-		request.Notes = append(request.Notes, "if the first machine is preempted, suspended queued resources stay and hold quota; a TPU that never boots stays billed; `sortie gc` deletes both")
+		request.Notes = append(request.Notes, "if the first machine is preempted, suspended queued resources stay and hold quota; a TPU that never boots, or cannot reach Google, stays billed; `sortie gc` deletes both")
 	}
 	body, _ := json.MarshalIndent(orders, "", "  ") // it is plain data
 	request.Key, request.Text = k, text.Raw(google.Readable(body)+"\n")
@@ -140,8 +154,7 @@ func (b *Backend) Draft(p *plan.Plan, k backend.Key) (request backend.Request, p
 }
 
 // startup returns the script of the machine that the address self deletes.
-func (b *Backend) startup(p *plan.Plan, k backend.Key, name, self string, role *plan.Role, verb []string) string {
-	flag := func(on bool) string { return map[bool]string{true: "yes"}[on] }
+func (b *Backend) startup(p *plan.Plan, k backend.Key, name, self string, role *plan.Role, t machine.Type, verb []string) string {
 	args := slices.Concat([]string{process.RunnerVerb}, verb, b.Store.Flags(), []string{"--run", p.ID, "--launch", strconv.Itoa(k.Launch)})
 	return strings.Join([]string{
 		"#!/bin/sh",
@@ -149,11 +162,34 @@ func (b *Backend) startup(p *plan.Plan, k backend.Key, name, self string, role *
 		"sortie_self=" + b.Store.URL(self),
 		"sortie_runner=" + b.Store.DownloadURL(run.RunnerDir+"/"+p.Runner),
 		"sortie_log=" + b.Store.UploadURL(bootLog(k, name)),
-		fmt.Sprintf("sortie_runs_job=%s sortie_image=%s sortie_gpus=%s sortie_display=%s",
-			flag(role.Name != ""), flag(role.Image != nil), flag(role.Resources.GPUs > 0), flag(role.Display == plan.VirtualDisplay)),
+		"sortie_traits=" + text.Quote(strings.Join(traits(p, role, t), " ")),
+		"sortie_python=" + text.Quote(role.Environment.Python),
 		"set -- " + text.Quote(args...),
 		gcs.Shell() + startupScript,
 	}, "\n")
+}
+
+// traits lists, for the startup script, what a machine is and what its job needs of it.
+func traits(p *plan.Plan, role *plan.Role, t machine.Type) (names []string) {
+	onHost := role.Image == nil
+	for name, has := range map[string]bool{
+		"job":     role.Name != "",
+		"tpu":     role.Resources.TPU != "",
+		"spot":    role.Resources.Spot,
+		"gpus":    t.HasGPUs(),
+		"volta":   t.GPU.Name == "V100" && !hasOwnImage(p, role.Resources),
+		"image":   !onHost,
+		"display": role.Display == plan.VirtualDisplay,
+		"python":  onHost && role.Environment.Python != "" && role.Environment.Conda == "",
+		"conda":   onHost && role.Environment.Conda != "",
+		"r":       onHost && role.NeedsR(),
+	} {
+		if has {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // bootLog holds the end of a machine's own log, if its runner failed.
@@ -169,26 +205,19 @@ func resource(name, parent string) string {
 	return parent + "/" + name
 }
 
-func (b *Backend) network(g plan.Google) (network, subnet string) {
-	if g.Subnet == "" {
-		g.Network = cmp.Or(g.Network, "default")
-	}
-	return resource(g.Network, "projects/"+g.Project+"/global/networks"), resource(g.Subnet, "projects/"+g.Project+"/regions/"+g.Region+"/subnetworks")
-}
-
 func (b *Backend) orderVM(p *plan.Plan, k backend.Key, name string, role *plan.Role, t machine.Type, verb ...string) order {
 	g, r, zone := p.Target.Google, role.Resources, "zones/"+b.Zone
 	labels := google.Labels(b.Store.Address(), p.ID)
-	script := b.startup(p, k, name, fmt.Sprintf("https://compute.googleapis.com/compute/v1/projects/%s/%s/instances/%s", g.Project, zone, name), role, verb)
-	image := cmp.Or(r.BootImage, g.BootImage, map[bool]string{true: gpuImage, false: cpuImage}[t.HasGPUs()])
+	script := b.startup(p, k, name, fmt.Sprintf("https://compute.googleapis.com/compute/v1/projects/%s/%s/instances/%s", g.Project, zone, name), role, t, verb)
 	nic := &compute.NetworkInterface{}
-	if nic.Network, nic.Subnetwork = b.network(g); !g.InternalOnly {
+	nic.Network, nic.Subnetwork = networkOf(g)
+	if !g.InternalOnly {
 		nic.AccessConfigs = []*compute.AccessConfig{{Type: "ONE_TO_ONE_NAT"}}
 	}
 	vm := &compute.Instance{
 		Name: name, Labels: labels, MachineType: zone + "/machineTypes/" + t.Name, NetworkInterfaces: []*compute.NetworkInterface{nic},
 		Disks: []*compute.AttachedDisk{{Boot: true, AutoDelete: true, InitializeParams: &compute.AttachedDiskInitializeParams{
-			SourceImage: resource(image, "projects/"+g.Project+"/global/images"), DiskSizeGb: machine.Disk(r), Labels: labels,
+			SourceImage: bootImage(p, role, t), DiskSizeGb: machine.Disk(r), Labels: labels,
 		}}},
 		ServiceAccounts: []*compute.ServiceAccount{{Email: cmp.Or(g.ServiceAccount, "default"), Scopes: []string{google.Scope}}},
 		Metadata:        &compute.Metadata{Items: []*compute.MetadataItems{{Key: "startup-script", Value: &script}, {Key: "shutdown-script", Value: new(shutdownScript)}}},
@@ -201,6 +230,13 @@ func (b *Backend) orderVM(p *plan.Plan, k backend.Key, name string, role *plan.R
 	}
 	if r.Spot {
 		vm.Scheduling.ProvisioningModel = "SPOT"
+		vm.Scheduling.PreemptionNoticeDuration = &compute.Duration{Seconds: int64(preemptionNotice / time.Second)}
+	}
+	if g.Shielded {
+		vm.ShieldedInstanceConfig = &compute.ShieldedInstanceConfig{EnableSecureBoot: true, EnableVtpm: true, EnableIntegrityMonitoring: true}
+	}
+	if g.Tags != nil {
+		vm.Tags = &compute.Tags{Items: g.Tags}
 	}
 	if r.Spot || t.HasGPUs() {
 		vm.Scheduling.OnHostMaintenance = "TERMINATE"
@@ -226,11 +262,15 @@ func (b *Backend) orderSlice(p *plan.Plan, k backend.Key, name string, role *pla
 		ServiceAccount: &tpu.ServiceAccount{Email: g.ServiceAccount, Scope: []string{google.Scope}},
 		NetworkConfig:  &tpu.NetworkConfig{EnableExternalIps: !g.InternalOnly},
 		Metadata: map[string]string{
-			"startup-script":  b.startup(p, k, name, "https://tpu.googleapis.com/v2/"+b.sliceName(name)+"?force=true", role, verb),
+			"startup-script":  b.startup(p, k, name, "https://tpu.googleapis.com/v2/"+b.sliceName(name)+"?force=true", role, machine.Type{}, verb),
 			"shutdown-script": shutdownScript,
 		},
 	}
-	node.NetworkConfig.Network, node.NetworkConfig.Subnetwork = b.network(g)
+	node.NetworkConfig.Network, node.NetworkConfig.Subnetwork = networkOf(g)
+	node.Tags = g.Tags
+	if g.Shielded {
+		node.ShieldedInstanceConfig = &tpu.ShieldedInstanceConfig{EnableSecureBoot: true}
+	}
 	slice := &tpu.QueuedResource{
 		Tpu:            &tpu.Tpu{NodeSpec: []*tpu.NodeSpec{{Parent: b.parent(), NodeId: name, Node: node}}},
 		QueueingPolicy: &tpu.QueueingPolicy{ValidUntilDuration: fmt.Sprintf("%ds", p.QueueLimit()/time.Second)},

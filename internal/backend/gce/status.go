@@ -2,7 +2,6 @@ package gce
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +27,8 @@ type survey struct {
 	machines []Machine
 	record   *run.Record
 	isKept   bool
+	// isSilent is set if the leader's machine has been up for long, and its runner has not shown itself.
+	isSilent bool
 }
 
 func (b *Backend) survey(ctx context.Context, k backend.Key, fleet map[string]Machine) (s survey, err error) {
@@ -42,6 +43,9 @@ func (b *Backend) survey(ctx context.Context, k backend.Key, fleet map[string]Ma
 			if m, err = b.look(ctx, o.machine()); err != nil {
 				return s, err
 			}
+		}
+		if m.state == starting || m.state == up { // someone else may have replaced it
+			b.shortSince.Delete(m.Name)
 		}
 		m.isSpot = o.machine().isSpot
 		s.machines = append(s.machines, m)
@@ -60,7 +64,15 @@ func (b *Backend) survey(ctx context.Context, k backend.Key, fleet map[string]Ma
 			s.machines[i].state = going
 		}
 	}
-	return s, nil
+	if s.awaitsRunner() && s.machines[0].state == up {
+		s.isSilent, err = b.isOverdue(ctx, k, s.machines[0])
+	}
+	return s, err
+}
+
+// awaitsRunner reports whether no leader has begun yet.
+func (s survey) awaitsRunner() bool {
+	return s.record.Owner == nil && s.record.Result == nil && len(s.record.Attempts)+len(s.record.Trials) == 0
 }
 
 func (s survey) in(states ...state) []Machine {
@@ -105,10 +117,14 @@ func (b *Backend) assess(ctx context.Context, s survey) (backend.Status, error) 
 	case s.record.Cancelled && !s.hasStarted():
 	case !s.wasCreated():
 		return b.assessCreation(ctx, s)
+	case s.isSilent || s.hasGivenUp():
+		status.Detail = b.whyNoRunner(ctx, s, s.machines[0])
 	case len(lost) == 0 && len(s.in(waiting)) > 0:
 		status.Phase, status.Detail = backend.Queued, fmt.Sprintf("waiting for capacity for %s, for up to %s", text.Count(len(s.in(waiting)), "TPU"), units.Duration(p.QueueLimit()))
 	case len(lost) == 0 && len(s.in(starting)) > 0:
 		status.Phase, status.Detail = backend.Queued, "Google is starting "+text.Count(len(s.in(starting)), "machine")
+	case len(lost) == 0 && s.awaitsRunner():
+		status.Phase, status.Detail = backend.Queued, "the machines are up and billed, and are installing what the job needs"
 	case len(lost) == 0:
 		status.Phase = backend.Running
 	default:
@@ -127,7 +143,7 @@ func (b *Backend) assess(ctx context.Context, s survey) (backend.Status, error) 
 				status.Detail = lost[0].String() + " is gone, and is replaced while `sortie wait` runs"
 			}
 		case len(s.record.Attempts)+len(s.record.Trials) == 0 && !lost[0].isSpot:
-			status.Detail = fmt.Sprintf("%s is gone; its service account must be able to read %s", lost[0], b.Store.Address())
+			status.Detail = b.whyNoRunner(ctx, s, lost[0])
 		case lost[0].isSpot:
 			status.Reason, status.Detail = backend.Preempted, fmt.Sprintf("%s was preempted; %s", lost[0], hopeless)
 		case attempt.Outcome() == nil:
@@ -135,6 +151,21 @@ func (b *Backend) assess(ctx context.Context, s survey) (backend.Status, error) 
 		}
 	}
 	return status, nil
+}
+
+// hasGivenUp reports whether the leader's VM has turned itself off, as one does that cannot call Google. Another would too.
+func (s survey) hasGivenUp() bool {
+	leader := s.machines[0]
+	return s.awaitsRunner() && leader.state == dead && !leader.isTPU && !leader.isSpot
+}
+
+// whyNoRunner explains a machine on which no runner has begun.
+func (b *Backend) whyNoRunner(ctx context.Context, s survey, m Machine) string {
+	if hasLog, _ := store.Exists(ctx, b.Store, bootLog(s.key, m.Name)); hasLog { // which is shown with this
+		return m.String() + " could not start it"
+	}
+	fault := b.cutOff(ctx, s.record.Plan, m)
+	return fault.Message + "; " + fault.Fix
 }
 
 var expired = text.Pattern(`(?i)valid.?until|expire`)
@@ -163,6 +194,15 @@ func replacements(k backend.Key, m Machine) string {
 type shortage struct {
 	since time.Time
 	err   error
+	// replaced is how often the machine had been replaced by then. After one more time, the shortage is over.
+	replaced int
+}
+
+// shortageOf returns the shortage that keeps a machine from being replaced now, if there is one.
+func (b *Backend) shortageOf(m Machine, replaced int) (shortage, bool) {
+	value, _ := b.shortSince.Load(m.Name)
+	found, ok := value.(shortage)
+	return found, ok && found.replaced == replaced
 }
 
 // whyNotReplace returns "" if the lost machines are to be replaced.
@@ -181,8 +221,8 @@ func (b *Backend) whyNotReplace(ctx context.Context, s survey, lost []Machine) (
 		if err != nil || len(earlier)+1 >= p.MaxAttempts() {
 			return fmt.Sprintf("it has been replaced %s (resume.max_attempts)", text.Count(len(earlier), "time")), err
 		}
-		if found, ok := b.shortSince.Load(m.Name); ok && time.Since(found.(shortage).since) > p.QueueLimit() {
-			return fmt.Sprintf("for %s, %v", units.Duration(p.QueueLimit()), found.(shortage).err), nil
+		if found, ok := b.shortageOf(m, len(earlier)); ok && time.Since(found.since) > p.QueueLimit() {
+			return fmt.Sprintf("for %s, %v", units.Duration(p.QueueLimit()), found.err), nil
 		}
 	}
 	return "", nil
@@ -196,7 +236,7 @@ func (b *Backend) Mend(ctx context.Context, keys []backend.Key) error {
 	}
 	for _, k := range keys {
 		s, surveyErr := b.survey(ctx, k, fleet)
-		if surveyErr != nil || s.orders == nil || !s.wasCreated() {
+		if surveyErr != nil || s.orders == nil || !s.wasCreated() || s.hasGivenUp() {
 			err = errors.Join(err, surveyErr)
 			continue
 		}
@@ -219,14 +259,20 @@ func (b *Backend) Mend(ctx context.Context, keys []backend.Key) error {
 func (b *Backend) replace(ctx context.Context, k backend.Key, o order) error {
 	m := o.machine()
 	earlier, err := store.Entries(ctx, b.Store, replacements(k, m))
-	if err = cmp.Or(err, b.create(ctx, o)); err == nil {
+	if err != nil {
+		return err
+	}
+	err = b.create(ctx, o)
+	if err == nil {
 		b.shortSince.Delete(m.Name)
 		return b.Store.Put(ctx, fmt.Sprintf("%s/%d", replacements(k, m), len(earlier)+1), store.Bytes(nil))
 	}
 	if google.IsTaken(err) { // another watcher is at it
 		return nil
 	}
-	b.shortSince.LoadOrStore(m.Name, shortage{time.Now(), err})
+	if _, known := b.shortageOf(m, len(earlier)); !known {
+		b.shortSince.Store(m.Name, shortage{time.Now(), err, len(earlier)})
+	}
 	if problem.Has(err, google.ProblemCapacity) {
 		return nil
 	}

@@ -33,7 +33,8 @@ func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k backend.Key) (bac
 		checks = append(checks,
 			func() problem.List { return b.Project.CheckActAs(ctx, account) },
 			func() problem.List {
-				return b.Project.CheckAccount(ctx, account, b.Store.RolesOf(ctx, account), gcs.ObjectPermissions...)
+				a := google.Account{Email: account, Who: "the job's account", Inherits: p.Target.Google.InheritedRoles, BucketRoles: b.Store.RolesOf}
+				return b.Project.CheckAccount(ctx, a, gcs.ObjectPermissions...)
 			})
 	}
 	return request, append(problems, google.Together(checks...)...)
@@ -58,7 +59,7 @@ func (b *Backend) checkQuota(ctx context.Context, p *plan.Plan) (problems proble
 	}
 	limits := map[string]int64{}
 	err := google.Open(b.Project.Client, serviceusage.NewService).Services.ConsumerQuotaMetrics.
-		List("projects/"+b.Project.ID+"/services/aiplatform.googleapis.com").PageSize(500).
+		List("projects/"+b.Project.ID+"/services/aiplatform.googleapis.com").View("FULL").PageSize(500). // the basic view hides a region's default limit
 		Pages(ctx, func(page *serviceusage.ListConsumerQuotaMetricsResponse) error {
 			for _, metric := range page.Metrics {
 				if limit, ok := limitIn(metric, b.Region); ok {

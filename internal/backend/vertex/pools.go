@@ -8,7 +8,6 @@ import (
 	"github.com/sortie/sortie/internal/google/machine"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/text"
 )
 
 const maxPools = 4
@@ -54,8 +53,6 @@ func layOut(p *plan.Plan) (pools []pool, problems problem.List) {
 	return pools, problems
 }
 
-var runsR = text.Pattern(`(?m)^\s*(Rscript|R) `)
-
 // Image returns the image that a role runs in: its own, or a default that suits its environment.
 func Image(role *plan.Role) string {
 	switch needs := role.Environment; {
@@ -63,7 +60,7 @@ func Image(role *plan.Role) string {
 		return cmp.Or(role.Image.Ref, strings.TrimPrefix(role.Image.Given, "docker://"))
 	case needs.Conda != "":
 		return "condaforge/miniforge3:latest"
-	case needs.R != "" || !needs.HasPython() && runsR().MatchString(role.Command.String()):
+	case role.NeedsR():
 		return "rocker/r-ver:4"
 	default:
 		return "python:" + cmp.Or(needs.Python, "3.12")

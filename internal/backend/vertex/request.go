@@ -21,9 +21,10 @@ import (
 	"github.com/sortie/sortie/internal/units"
 )
 
-// Timeout is the platform's own bound on a run. Vertex cannot requeue, so it covers every attempt, and the last save.
+// Timeout is the platform's own bound on a run. Vertex cannot requeue, so it covers every attempt,
+// the build of an environment, and the last save.
 func Timeout(p *plan.Plan) time.Duration {
-	return p.TimeLimit()*time.Duration(p.MostAttempts()*p.Rounds()) + plan.SaveTime
+	return p.TimeLimit()*time.Duration(p.MostAttempts()*p.Rounds()) + p.SupplyLimit() + plan.SaveTime
 }
 
 // Draft returns the request for a plan, and what is wrong with it that needs no call to find.
@@ -42,12 +43,16 @@ func (b *Backend) Draft(p *plan.Plan, k backend.Key) (backend.Request, problem.L
 	}
 	request := backend.Request{Key: k}
 	for _, pool := range pools {
+		disk := &aiplatform.GoogleCloudAiplatformV1DiskSpec{BootDiskSizeGb: pool.disk}
+		if strings.HasPrefix(pool.machine.Name, "a4-") { // it takes no other kind, and the default is pd-ssd
+			disk.BootDiskType = "hyperdisk-balanced"
+		}
 		spec.WorkerPoolSpecs = append(spec.WorkerPoolSpecs, &aiplatform.GoogleCloudAiplatformV1WorkerPoolSpec{
 			ReplicaCount: int64(len(pool.machines)),
 			MachineSpec: &aiplatform.GoogleCloudAiplatformV1MachineSpec{
 				MachineType: pool.machine.Name, AcceleratorType: pool.machine.GPU.Vertex, AcceleratorCount: int64(pool.machine.GPUs),
 			},
-			DiskSpec:      &aiplatform.GoogleCloudAiplatformV1DiskSpec{BootDiskSizeGb: pool.disk},
+			DiskSpec:      disk,
 			ContainerSpec: &aiplatform.GoogleCloudAiplatformV1ContainerSpec{ImageUri: pool.image, Command: []string{"/bin/sh", "-c", b.bootstrap(p, k)}},
 		})
 		if pool.disk < 100 {
@@ -75,9 +80,13 @@ func (b *Backend) Draft(p *plan.Plan, k backend.Key) (backend.Request, problem.L
 func (b *Backend) bootstrap(p *plan.Plan, k backend.Key) string {
 	key := run.RunnerDir + "/" + p.Runner
 	args := slices.Concat([]string{process.RunnerVerb, "cloud"}, b.Store.Flags(), []string{"--run", p.ID, "--launch", fmt.Sprint(k.Launch)})
+	complaint := "sortie: the job's service account cannot read " + b.Store.Address()
+	if account := p.Target.Google.ServiceAccount; account != "" {
+		complaint += "; run " + google.Grants(b.Project.ID, account, gcs.ObjectPermissions)
+	}
 	return gcs.Shell() + strings.Join([]string{
 		fmt.Sprintf("obtain() { cp %s /tmp/sortie-runner || download %s /tmp/sortie-runner; }", text.Quote("/gcs/"+b.Store.Name+"/"+b.Store.Object(key)), b.Store.DownloadURL(key)),
-		fmt.Sprintf("persist obtain || { echo %s >&2; exit 1; }", text.Quote("sortie: the job's service account cannot read "+b.Store.Address())),
+		fmt.Sprintf("persist obtain || { echo %s >&2; exit 1; }", text.Quote(complaint)),
 		"chmod +x /tmp/sortie-runner",
 		"exec /tmp/sortie-runner " + text.Quote(args...),
 	}, "\n")

@@ -44,6 +44,8 @@ func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receip
 	if err := json.Unmarshal([]byte(r.Text), &body); err != nil {
 		return backend.Receipt{}, err
 	}
+	ctx, stop := google.Lingering(ctx)
+	defer stop()
 	created, err := b.jobs().Create(b.parent(), &body).Context(google.Unrepeatable(ctx)).Do()
 	switch {
 	case google.MayHaveHappened(err):

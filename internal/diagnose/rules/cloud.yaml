@@ -124,3 +124,15 @@
   summary: the job has no valid cloud credentials
   fix: log in again, or hand the job its keys under `secrets`
   examples: ['botocore.exceptions.NoCredentialsError: Unable to locate credentials']
+- id: machine-cut-off
+  cause: cloud-permission-denied
+  match: ['lacks the roles, or its network has no route to Google']
+  summary: the machines could not call Google, so the job never started
+  fix: run the `gcloud` lines in that message; if the account has those roles already, check the network's routes and firewall
+  examples: ['the VM a-0 never reached gs://b/sortie: its account, job@example.org, lacks the roles, or its network has no route to Google']
+- id: machine-without-gpus
+  cause: gpu-not-visible
+  match: ['should have \d+ GPUs?, and nvidia-smi shows \d']
+  summary: the machine does not show its GPUs, so the job was not started
+  fix: on a gce target, use a `boot_image` with an NVIDIA driver for that model; on Vertex AI, an `image` that has glibc
+  examples: ['node 0 should have 2 GPUs, and nvidia-smi shows 0, so the job was not started']

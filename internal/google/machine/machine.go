@@ -65,16 +65,14 @@ func Fit(r plan.Resources, kind string) (Type, error) {
 		return Type{Name: r.InstanceType, GPU: gpu, GPUs: r.GPUs}, nil
 	}
 	if at := slices.IndexFunc(offered, named); at >= 0 && r.GPUs == 0 {
-		return offered[at], nil
+		return offered[at], checkOnDemand(offered[at], r, kind)
 	}
 	fitting := slices.DeleteFunc(offered, func(t Type) bool { return t.GPU != gpu || t.GPUs != r.GPUs })
 	cpus, memory := cmp.Or(r.CPUs, 4), cmp.Or(r.Memory, 16*units.GB)
 	at := slices.IndexFunc(fitting, func(t Type) bool { return named(t) || r.InstanceType == "" && t.CPUs >= cpus && t.Memory >= memory })
 	switch with := (Type{Name: cmp.Or(r.InstanceType, "machine"), GPU: gpu, GPUs: r.GPUs}); {
-	case at >= 0 && kind == plan.GCE && gpu.Name == "H100" && r.GPUs < 8 && !r.Spot:
-		return fitting[at], problem.Errorf(ProblemNone, "Compute Engine has %s only as Spot", fitting[at]).WithFix("set `use_spot: true`, or ask for H100:8")
 	case at >= 0:
-		return fitting[at], nil
+		return fitting[at], checkOnDemand(fitting[at], r, kind)
 	case len(fitting) == 0:
 		return Type{}, problem.Errorf(ProblemNone, "no machine has %d x %s", r.GPUs, gpu.Name).WithFix("ask for %s on each node, and raise num_nodes for more", countsOf(gpu))
 	case r.InstanceType != "":
@@ -87,6 +85,15 @@ func Fit(r plan.Resources, kind string) (Type, error) {
 		return Type{}, problem.Errorf(ProblemNone, "no %s has %s and %s", with, text.Count(cpus, "CPU"), units.Size(memory)).
 			WithFix("the largest is %s; ask for less, or name an instance_type", fitting[len(fitting)-1])
 	}
+}
+
+// checkOnDemand refuses the types that Compute Engine sells only as Spot VMs, or by reservation.
+func checkOnDemand(t Type, r plan.Resources, kind string) error {
+	isScarce := t.GPU.Name == "H100" && t.GPUs < 8 || t.GPU.Name == "H200" || t.GPU.Name == "B200"
+	if kind != plan.GCE || r.Spot || !isScarce {
+		return nil
+	}
+	return problem.Errorf(ProblemNone, "Compute Engine has %s only as Spot", t).WithFix("set `use_spot: true`, or ask for H100:8")
 }
 
 // gpuFor returns the GPU that is named, or that the named machine has, or else the cheapest that comes in that number.

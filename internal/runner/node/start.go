@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/supply"
 
@@ -16,6 +18,12 @@ func Start(evicted context.Context, c Config, args []string) error {
 	self := c.Plan.Nodes()[c.Number]
 	if c.inside() {
 		return Run(evicted, c)
+	}
+	if c.Plan.Target.IsCloud() {
+		if err := checkGPUs(evicted, c.Plan, self); err != nil && evicted.Err() == nil {
+			c.tell(evicted, run.Imposed(backend.SetupFailed, "%v", err))
+			return err
+		}
 	}
 	if c.Plan.Target.IsCloud() && c.Plan.NeedsSupplies() {
 		err := supply.EnsureOn(evicted, c.Store, shell.Current().Without(link.KeyVariable), c.Plan, c.Attempt, self)

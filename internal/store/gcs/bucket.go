@@ -36,14 +36,14 @@ func DefaultName(project, region string) string {
 // Check finds what keeps the user from storing runs in the bucket. If it is
 // sortie's own, it need not exist yet. It changes nothing.
 func (b Bucket) Check(ctx context.Context, region string, isOwn bool) (exists bool, problems problem.List) {
-	err := b.verify(ctx)
+	found, err := b.verify(ctx)
 	switch {
 	case google.IsMissing(err) && isOwn:
 		// An owner or editor gets the rest from the new bucket's own policy, so the project does not show them.
 		return false, b.project.CheckCaller(ctx, "storage.buckets.create")
 	case google.IsMissing(err):
 		return false, problem.List{problem.Errorf("file-not-found", "there is no bucket %s%s", Scheme, b.Name).
-			WithFix("gcloud storage buckets create %s%s --project %s --location %s; or leave `bucket` out of the target, and sortie makes its own", Scheme, b.Name, b.project.ID, region)}
+			WithFix("gcloud storage buckets create %s%s --project %s --location %s --uniform-bucket-level-access; or leave `bucket` out of the target, and sortie makes its own", Scheme, b.Name, b.project.ID, region)}
 	case problem.Has(err, google.ProblemUnavailable):
 		return false, google.Unchecked(err, b.project.ID, "the bucket")
 	case err != nil:
@@ -53,7 +53,15 @@ func (b Bucket) Check(ctx context.Context, region string, isOwn bool) (exists bo
 	if err != nil {
 		return true, google.Unchecked(err, b.project.ID, "your permissions on "+Scheme+b.Name)
 	}
+	if found != nil && !isUniform(found) { // whoever writes an object there may read it by its ACL, which the answer leaves out
+		answer.Permissions = append(answer.Permissions, "storage.objects.get")
+	}
 	return true, google.Lacking(google.ProblemBucket, "on "+Scheme+b.Name+" you lack", ObjectPermissions, answer.Permissions, b.grant)
+}
+
+func isUniform(bucket *storage.Bucket) bool {
+	config := bucket.IamConfiguration
+	return config != nil && config.UniformBucketLevelAccess != nil && config.UniformBucketLevelAccess.Enabled
 }
 
 func (b Bucket) grant(role string) string {
@@ -62,7 +70,7 @@ func (b Bucket) grant(role string) string {
 
 // Ensure makes the bucket if it is sortie's own and is missing, and fails unless it is the project's.
 func (b Bucket) Ensure(ctx context.Context, region string, isOwn bool) error {
-	err := b.verify(ctx)
+	_, err := b.verify(ctx)
 	if !google.IsMissing(err) || !isOwn {
 		return err
 	}
@@ -75,18 +83,19 @@ func (b Bucket) Ensure(ctx context.Context, region string, isOwn bool) error {
 		SoftDeletePolicy: &storage.BucketSoftDeletePolicy{ForceSendFields: []string{"RetentionDurationSeconds"}},
 	}).Context(ctx).Do()
 	if google.IsTaken(err) { // by a submit beside this one, or by a stranger
-		return b.verify(ctx)
+		_, err = b.verify(ctx)
+		return err
 	}
 	return b.project.Explain(err, "make the bucket "+Scheme+b.Name)
 }
 
-// verify fails unless the bucket is known to belong to the project.
-func (b Bucket) verify(ctx context.Context) error {
+// verify fails unless the bucket is known to belong to the project. It returns the bucket's settings, if the user may read them.
+func (b Bucket) verify(ctx context.Context) (*storage.Bucket, error) {
 	found, err := b.service.Buckets.Get(b.Name).Context(ctx).Do()
 	err = b.project.Explain(err, "read the bucket "+Scheme+b.Name)
 	denied := google.Code(err) == http.StatusForbidden && !problem.Has(err, google.ProblemDisabled)
 	if err != nil && !denied {
-		return err
+		return nil, err
 	}
 	ours, unknown := false, err
 	if !denied {
@@ -100,17 +109,17 @@ func (b Bucket) verify(ctx context.Context) error {
 	const useAnother = "name one of the project's own in the target's `bucket`"
 	switch {
 	case unknown != nil && denied:
-		return problem.Errorf(google.ProblemBucket, "you may not read the bucket %s%s, which may be someone else's", Scheme, b.Name).
-			WithFix("%s; if this one is, its owner can run: %s", useAnother, b.grant("roles/storage.admin"))
+		return nil, problem.Errorf(google.ProblemBucket, "you may not read the bucket %s%s, which may be someone else's", Scheme, b.Name).
+			WithFix("%s; if this one is, its owner can run: %s", useAnother, b.grant("roles/storage.legacyBucketReader"))
 	case unknown != nil:
 		p := problem.From(b.project.Explain(unknown, "list the project's buckets"))[0]
 		p.Message = fmt.Sprintf("cannot make sure that %s%s is the project's own: %s", Scheme, b.Name, p.Message)
-		return p
+		return nil, p
 	case !ours:
-		return problem.Errorf(ProblemForeign, "the bucket %s%s belongs to someone else, not to the project %s; all of Google's customers share one set of names", Scheme, b.Name, b.project.ID).
+		return nil, problem.Errorf(ProblemForeign, "the bucket %s%s belongs to someone else, not to the project %s; all of Google's customers share one set of names", Scheme, b.Name, b.project.ID).
 			WithFix("%s", map[bool]string{true: useAnother, false: "leave `bucket` out of the target, and sortie makes its own; or " + useAnother}[strings.HasPrefix(b.Name, "sortie-")])
 	}
-	return nil
+	return found, nil
 }
 
 var errListed = errors.New("it is listed")
@@ -128,14 +137,19 @@ func (b Bucket) isListed(ctx context.Context) (bool, error) {
 	return false, err
 }
 
-// RolesOf returns the roles that a service account has on the bucket itself, as far as they can be read.
-func (b Bucket) RolesOf(ctx context.Context, email string) (roles []string) {
-	if policy, err := b.service.Buckets.GetIamPolicy(b.Name).Context(ctx).Do(); err == nil {
-		for _, binding := range policy.Bindings {
-			if slices.Contains(binding.Members, "serviceAccount:"+email) {
-				roles = append(roles, binding.Role)
-			}
+// RolesOf returns the roles that a service account has on the bucket itself.
+func (b Bucket) RolesOf(ctx context.Context, email string) (roles []string, err error) {
+	policy, err := b.service.Buckets.GetIamPolicy(b.Name).Context(ctx).Do()
+	if google.IsMissing(err) { // sortie has yet to make it
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, binding := range policy.Bindings {
+		if slices.Contains(binding.Members, google.Member(email)) {
+			roles = append(roles, binding.Role)
 		}
 	}
-	return roles
+	return roles, nil
 }

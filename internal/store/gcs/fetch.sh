@@ -1,14 +1,14 @@
 # shellcheck shell=sh disable=SC2006
 # Backquotes, since Vertex AI itself expands a dollar that parentheses follow.
-# get URL HEADER prints what is there, with whichever tool the machine has.
+# get URL HEADER prints what is there, with whichever tool the machine has. It gives up after 20 s of silence.
 get() {
 	if command -v curl >/dev/null; then
-		curl -fsS --max-time 600 -H "$2" "$1"
+		curl -fsS --connect-timeout 10 --speed-limit 1 --speed-time 20 --max-time 600 -H "$2" "$1"
 	elif command -v wget >/dev/null; then
-		wget -q -O - --header "$2" "$1"
+		wget -q -T 20 -O - --header "$2" "$1"
 	else
 		"`command -v python3 || echo python`" -c 'import sys, urllib.request as r
-sys.stdout.buffer.write(r.urlopen(r.Request(sys.argv[1], headers=dict([sys.argv[2].split(": ")]))).read())' "$1" "$2"
+sys.stdout.buffer.write(r.urlopen(r.Request(sys.argv[1], headers=dict([sys.argv[2].split(": ")])), timeout=20).read())' "$1" "$2"
 	fi
 }
 # authorization prints the header that names the machine's account.

@@ -19,7 +19,7 @@ import (
 
 func open(t *testing.T) (*gcs.Store, *standin.Cloud) {
 	cloud := standin.Start(t)
-	project := &google.Project{ID: standin.Project, Client: google.Connect(cloud.URL, map[string]string{"CLOUDSDK_AUTH_ACCESS_TOKEN": standin.User})}
+	project := &google.Project{ID: standin.Project, Client: google.Connect(cloud.URL, standin.Credentials())}
 	s := gcs.Open(project, "gs://bucket/root")
 	testenv.Must(t, s.Ensure(t.Context(), standin.Region, true))
 	return s, cloud

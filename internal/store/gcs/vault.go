@@ -14,6 +14,7 @@ import (
 
 	"google.golang.org/api/secretmanager/v1"
 
+	"github.com/sortie/sortie/internal/backoff"
 	"github.com/sortie/sortie/internal/google"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/store"
@@ -63,7 +64,7 @@ func (v Vault) Lend(ctx context.Context, key string, data []byte, account, regio
 		_, err = secrets.AddVersion(name, &secretmanager.AddSecretVersionRequest{Payload: payload}).Context(ctx).Do()
 	}
 	if err == nil {
-		binding := &secretmanager.Binding{Role: "roles/secretmanager.admin", Members: []string{"serviceAccount:" + account}}
+		binding := &secretmanager.Binding{Role: "roles/secretmanager.admin", Members: []string{google.Member(account)}}
 		_, err = secrets.SetIamPolicy(name, &secretmanager.SetIamPolicyRequest{Policy: &secretmanager.Policy{Bindings: []*secretmanager.Binding{binding}}}).Context(ctx).Do()
 	}
 	return v.project.Explain(err, "store the run's secrets in Secret Manager")
@@ -86,12 +87,28 @@ func (v Vault) Get(ctx context.Context, key string, off int64) (io.ReadCloser, e
 	if err := store.GetJSON(ctx, v.Store, key, &ref); err != nil {
 		return nil, err
 	}
-	version, err := v.secrets().Versions.Access(ref.Name + "/versions/latest").Context(ctx).Do()
+	version, err := v.access(ctx, ref.Name)
 	if err != nil {
-		return nil, v.project.Explain(err, "read the run's secrets from Secret Manager")
+		return nil, err
 	}
 	data, err := base64.StdEncoding.DecodeString(version.Payload.Data)
 	return io.NopCloser(bytes.NewReader(data[min(int(off), len(data)):])), err
+}
+
+// grantPatience is how long a new grant may take to arrive. Google says that it can be 7 minutes.
+const grantPatience = 8 * time.Minute
+
+// access reads a secret. A machine can be up before the grant that Lend has made is in force, so a refusal is tried again.
+func (v Vault) access(ctx context.Context, name string) (*secretmanager.AccessSecretVersionResponse, error) {
+	deadline := time.Now().Add(grantPatience)
+	pause := backoff.Backoff{Min: 200 * time.Millisecond, Max: 15 * time.Second}
+	for {
+		version, err := v.secrets().Versions.Access(name + "/versions/latest").Context(ctx).Do()
+		err = v.project.Explain(err, "read the run's secrets from Secret Manager")
+		if !problem.Has(err, google.ProblemDenied) || time.Now().After(deadline) || pause.Wait(ctx) != nil {
+			return version, err
+		}
+	}
 }
 
 // Delete implements store.Store.

@@ -1,0 +1,85 @@
+//go:build linux
+
+package gce
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/google"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/standin"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/gcs"
+	"github.com/sortie/sortie/internal/testenv"
+)
+
+func TestShortageThatAnotherWatcherHasEndedIsForgotten(t *testing.T) {
+	ctx, cloud := t.Context(), standin.Start(t)
+	cloud.Set(func(s *standin.Settings) { s.TPUs = 0 }) // so that nothing boots
+	cloud.AddBucket("runs", standin.Number, nil)
+	project := &google.Project{ID: standin.Project, Client: google.Connect(cloud.URL, standin.Credentials())}
+	s := gcs.Open(project, "gs://runs/sortie")
+	keeper, laptop := &Backend{Project: project, Store: s, Zone: standin.Zone}, &Backend{Project: project, Store: s, Zone: standin.Zone}
+	p := &plan.Plan{
+		ID: plan.NewID(time.Now()), Created: time.Now(), Resume: &plan.Resume{MaxAttempts: 10},
+		Target: plan.Target{Kind: plan.GCE, Google: plan.Google{Project: standin.Project, NoKeeper: true}},
+		Roles:  []plan.Role{{Name: "main", Nodes: 1, Resources: plan.Resources{TPU: "v2-8", Spot: true}}},
+	}
+	k, name := backend.Key{Run: p.ID, Launch: run.FirstLaunch}, nameOf(p.ID, 0)
+	testenv.Must(t, store.CreateJSON(ctx, s, run.Folder(p.ID).Plan(), p))
+	request, _ := laptop.Draft(p, k)
+	receipt, err := laptop.Submit(ctx, request)
+	testenv.Must(t, err)
+	testenv.Must(t, store.CreateJSON(ctx, s, run.Folder(p.ID).Receipt(k.Launch), receipt))
+	lose := func() {
+		cloud.DeleteMachine(name)
+		backoff.Until(ctx, time.Minute, func() bool { return cloud.Exist() == nil })
+	}
+	phase := func() backend.Phase {
+		statuses, err := keeper.Status(ctx, []backend.Key{k})
+		testenv.Must(t, err)
+		return statuses[k].Phase
+	}
+
+	lose()
+	cloud.Set(func(s *standin.Settings) { s.Quotas["TPUS"] = 0 })
+	if keeper.Mend(ctx, []backend.Key{k}) == nil {
+		t.Fatal("it was replaced with no quota")
+	}
+	value, _ := keeper.shortSince.Load(name)
+	old := value.(shortage)
+	old.since = old.since.Add(-2 * p.QueueLimit())
+	keeper.shortSince.Store(name, old)
+	if phase() != backend.Ended {
+		t.Fatal("a shortage that lasts must end the run")
+	}
+
+	cloud.Set(func(s *standin.Settings) { s.Quotas = nil })
+	testenv.Must(t, laptop.Mend(ctx, []backend.Key{k}))
+	lose()
+	if phase() != backend.Queued {
+		t.Fatal("the old shortage has ended the run at its next loss")
+	}
+}
+
+func TestVMsBesideTPUsHaveTheirUbuntu(t *testing.T) {
+	project := &google.Project{ID: "lab", Client: google.Connect("http://127.0.0.1:9", nil)}
+	b := &Backend{Project: project, Store: gcs.Open(project, "gs://runs/sortie"), Zone: standin.Zone}
+	p := &plan.Plan{Target: plan.Target{Kind: plan.GCE, Google: plan.Google{NoKeeper: true}}, Roles: []plan.Role{{Name: "head", Nodes: 1}}}
+	images := func() string {
+		request, _ := b.Draft(p, backend.Key{})
+		return strings.Join(bootImages(request), " ")
+	}
+	if got := images(); !strings.Contains(got, "ubuntu-2404") {
+		t.Errorf("a VM boots %s", got)
+	}
+	p.Roles = append(p.Roles, plan.Role{Name: "worker", Nodes: 1, Resources: plan.Resources{TPU: "v6e-4"}})
+	if got := images(); !strings.Contains(got, "ubuntu-2204") {
+		t.Errorf("a VM beside a TPU boots %s", got)
+	}
+}
