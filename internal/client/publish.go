@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/archive"
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/image"
 	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store/gcs"
 	"github.com/sortie/sortie/internal/target"
@@ -31,6 +33,9 @@ func (c *Client) publish(ctx context.Context, checked *Checked, img plan.Image, 
 	case source.Unbuilt:
 		c.report.Say("building %s with Cloud Build, since this machine has no Podman or Docker", img.Given)
 		img.Ref, err = buildInCloud(ctx, checked, string(img.Data.Here), scratch)
+		if problem.Has(err, backend.ProblemLeft) { // after a Ctrl-C, errors are not shown
+			c.warnAll(err, "")
+		}
 	default:
 		c.report.Say("pushing the image %s to Artifact Registry", img.Given)
 		img.Ref, err = checked.repository().Push(ctx, source, checked.Plan.ID, scratch)

@@ -214,6 +214,9 @@ func TestNothingIsLeftBilling(t *testing.T) {
 		for name := range u.cloud.Objects(u.root + "/bin/") {
 			u.cloud.AddBucket(ownBucket, standin.Number, map[string]string{strings.TrimPrefix(name, ownBucket+"/"): "#!/bin/sh\necho broken runner; exit 1"})
 		}
+		u.skipsPauses()
+		u.try("run", "-d", "--gpus", "tpu-v2-8").exits(125).says("the runner never started", "-keeper", "broken runner")
+		u.addTarget("there", "--keeper", "none")
 		u.submit("--gpus", "tpu-v2-8")
 		u.leavesNothingBilled()
 		u.ok("status").says("the runner never started", "broken runner")

@@ -12,6 +12,7 @@ import (
 
 	cloudbuild "google.golang.org/api/cloudbuild/v1"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backoff"
 	"github.com/sortie/sortie/internal/google"
 	"github.com/sortie/sortie/internal/problem"
@@ -94,7 +95,11 @@ func (r Repository) Build(ctx context.Context, bucket, object, dockerfile, tag s
 	}
 	switch {
 	case ctx.Err() != nil:
-		return "", errors.Join(ctx.Err(), r.cancelBuilds(context.WithoutCancel(ctx), location, tag))
+		if err := r.cancelBuilds(context.WithoutCancel(ctx), location, tag); err != nil {
+			return "", problem.Errorf(backend.ProblemLeft, "the build may go on, and be billed: %v", err).
+				WithFix("find it with `gcloud builds list --ongoing --project %s --region %s`, and cancel it", r.Project.ID, path.Base(location))
+		}
+		return "", ctx.Err()
 	case err != nil:
 		return "", r.Project.Explain(err, "build the image with Cloud Build")
 	case build.Status != "SUCCESS":

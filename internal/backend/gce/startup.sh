@@ -46,6 +46,13 @@ install_packages() {
 	[ $# = 0 ] || install "$@"
 }
 
+install_micromamba() {
+	curl -fsSL --connect-timeout 10 --max-time 120 --retry 2 -o /run/micromamba \
+		https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-64 || return
+	chmod 755 /run/micromamba
+	mv /run/micromamba /usr/local/bin/
+}
+
 install_python_tools() {
 	command -v python >/dev/null || ln -sf "$(command -v python3)" /usr/local/bin/python
 	# The machine lasts for one run, so `pip install` may change its Python.
@@ -54,9 +61,7 @@ install_python_tools() {
 		python3 -m pip install --quiet uv || note "pip could not install uv, which gets Python $sortie_python"
 	fi
 	if is conda && ! has micromamba && ! has mamba && ! has conda; then
-		curl -fsSL --connect-timeout 10 --max-time 120 --retry 2 -o /run/micromamba \
-			https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-64 &&
-			chmod 755 /run/micromamba && mv /run/micromamba /usr/local/bin/ || note "could not download micromamba"
+		install_micromamba || note "could not download micromamba"
 	fi
 }
 
