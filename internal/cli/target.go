@@ -36,7 +36,7 @@ func (a *app) targetAddCommand() *cobra.Command {
   sortie target add cedar --kind slurm --host cedar --setup 'source ~/venv/bin/activate'
   sortie target add here --kind slurm --root '$SCRATCH/sortie' --account def-lab   # on a login node
   sortie target add cloud --kind vertex --project my-project --region us-central1
-  sortie target add tpus --kind gce --project my-project --zone us-central1-f`,
+  sortie target add tpus --kind gce --project my-project --zone us-west4-a`,
 		Args: cobra.MatchAll(cobra.ExactArgs(1), func(cmd *cobra.Command, _ []string) error { return cmd.ValidateRequiredFlags() }),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if yes && noCheck {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/google"
 	"github.com/sortie/sortie/internal/index"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/remote"
@@ -87,7 +88,7 @@ func (c *Client) stageAndSubmit(ctx context.Context, checked *Checked) (index.En
 	})
 	switch {
 	case err == nil:
-	case problem.Has(err, backend.ProblemLeft):
+	case problem.Has(err, backend.ProblemLeft), problem.Has(err, google.ProblemInterrupted):
 		return entry, err
 	case inDoubt || ctx.Err() != nil || errors.Is(err, backend.ErrUnknownOutcome):
 		return entry, problem.Errorf("submit-unconfirmed", "run %s may or may not have been queued: %s", p.ID, problem.From(err)[0].Message).

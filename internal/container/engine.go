@@ -117,7 +117,7 @@ func (e Engine) Command(b Box, argv ...string) (*exec.Cmd, error) {
 	}
 
 	// The host's network lets nodes reach each other, and its IPC gives shared memory its full size.
-	args = []string{"run", "--rm", "--interactive", "--pull=never", "--log-driver=none", "--network=host", "--uts=host", "--ipc=host",
+	args = []string{"run", "--rm", "--interactive", "--pull=never", "--log-driver=none", "--stop-timeout=150", "--network=host", "--uts=host", "--ipc=host",
 		"--security-opt=label=disable", "--pids-limit=-1", "--workdir=/", fmt.Sprintf("--user=%d:%d", os.Getuid(), os.Getgid()), "--entrypoint=" + argv[0]}
 	if b.Privileged {
 		args = append(args, "--privileged", "--ulimit=memlock=-1")

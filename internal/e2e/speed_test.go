@@ -313,7 +313,7 @@ func BenchmarkFollow(b *testing.B) {
 func (u *user) hasHad(runs int) {
 	u.ok("run", "--no-collect", "--", "true")
 	x := index.Index(u.home + "/index")
-	e, err := x.Find("latest")
+	e, err := x.Find("latest", index.Scope{})
 	testenv.Must(u.t, err)
 	data, err := os.ReadFile(u.home + "/index/" + e.Run.ID + ".json")
 	testenv.Must(u.t, err)

@@ -149,6 +149,7 @@ func (t *Cloud) sweepBucket(ctx context.Context, w *sweep) error {
 	if err != nil {
 		return err
 	}
+	isSending := w.isSending(ctx, t.store)
 	for folder, age := range map[string]time.Duration{
 		cache.Environments: w.olderThan, input.BlobDir: w.olderThan, input.ManifestDir: w.olderThan, gcs.PartDir: max(w.olderThan, abandonedAfter),
 	} {
@@ -168,7 +169,7 @@ func (t *Cloud) sweepBucket(ctx context.Context, w *sweep) error {
 		for name, e := range entries {
 			switch {
 			case needed[name] || !hashName().MatchString(name) && !randomName().MatchString(name):
-			case w.now.Sub(e.Modified) < age:
+			case w.now.Sub(e.Modified) < age, isSending && (folder == input.BlobDir || folder == input.ManifestDir):
 				w.TooNew += e.Size
 			default:
 				w.Files, w.Bytes = w.Files+1, w.Bytes+e.Size

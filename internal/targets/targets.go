@@ -91,6 +91,7 @@ var (
 		"root": hosts, "cache": hosts, "modules": hosts, "engine": append(slices.Clone(hosts), plan.GCE),
 		"project": clouds, "bucket": clouds, "service_account": clouds, "region": {plan.Vertex}, "web_access": {plan.Vertex}, "zone": {plan.GCE}, "keeper": {plan.GCE},
 		"network": {plan.GCE}, "subnet": {plan.GCE}, "internal_ips": {plan.GCE}, "boot_image": {plan.GCE}, "runtime_version": {plan.GCE},
+		"inherited_roles": clouds, "shielded_vm": {plan.GCE}, "network_tags": {plan.GCE},
 	}
 	hosts  = []string{plan.SSH, plan.Slurm, plan.Local}
 	clouds = []string{plan.Vertex, plan.GCE}

@@ -107,7 +107,7 @@ func (c Config) runInside(ctx context.Context, dir string, args []string) error 
 	box := container.Box{Image: supplies.Image, Dir: dir, Graphics: role.Display == plan.EGLDisplay, Mounts: slices.Concat(
 		[]plan.Mount{{Inside: runnerInside, Host: runner, ReadOnly: true}}, trusted, supply.HostMounts(role, project), stored, supplied)}
 	box.Privileged = role.Resources.TPU != "" && c.Plan.Target.Kind == plan.GCE
-	box.GPUs = countGPUs(ctx, host) > 0 && (container.UsesSIF(engine.Name) || role.Resources.GPUs > 0)
+	box.GPUs = countGPUs(ctx, host) > 0 && (container.UsesSIF(engine.Name) || role.Resources.GPUs > 0 || c.Plan.Target.Kind == plan.GCE)
 	cmd, err := engine.Command(box, args...)
 	if err != nil {
 		return err
