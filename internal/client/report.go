@@ -142,7 +142,7 @@ func (d *Dossier) update(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := d.redactPlan(); err != nil {
+	if err := d.redact(); err != nil {
 		return err
 	}
 	if r.State.Final() && r.State != run.Succeeded || r.State.Final() && r.Trials != nil {
@@ -159,12 +159,11 @@ func (d *Dossier) update(ctx context.Context) (err error) {
 	return errors.Join(err, d.readMetrics(ctx), d.readLog(ctx))
 }
 
-// redactPlan gives the report what it shows of the plan, since a report is made to be passed on.
-func (d *Dossier) redactPlan() (err error) {
+// redact masks the credentials in what the report shows of the run and its plan, since a report is made to be passed on.
+func (d *Dossier) redact() (err error) {
 	r, redactor := &d.last, secret.NewRedactor(d.plan)
-	r.Command, r.Message = redactor.Text(r.Command), redactor.Text(r.Message)
-	if r.Plan != nil {
-		return nil
+	if r.View, err = secret.Redact(redactor, r.View); err != nil || r.Plan != nil {
+		return err
 	}
 	if r.Plan, err = secret.Redact(redactor, d.plan); err == nil {
 		r.Settings = insight.Settings(r.Plan)

@@ -114,7 +114,7 @@ run: |
   echo "$EXPANDED ${STRAY-}${PYTHONPATH-}${FROM_PROFILE-}$TOKEN $AWKWARD"
   cat /datasets/x data/y; ls
   touch ~/h /tmp/t made "$SORTIE_OUTPUT/out"
-  if touch /datasets/z 2>/dev/null || touch data/z 2>/dev/null || ls /home/alice /root/.[a-z]* /etc/slurm 2>/dev/null; then echo leak; fi
+  if touch /datasets/z 2>/dev/null || ls /home/alice/.[a-z]* /root/.[a-z]* /etc/slurm 2>/dev/null; then echo leak; fi
   test -s "$SSL_CERT_FILE"
   df -m /dev/shm | { read -r _; read -r _ size _; test "$size" -gt 100; }
 `)

@@ -80,7 +80,7 @@ func TestDistributedExamples(t *testing.T) {
 func TestJobThatCallsTorchrun(t *testing.T) {
 	t.Parallel()
 	u := withExample(t, "slurm", "pytorch-ddp", "torch")
-	u.job("{framework: torch, num_nodes: 2, resources: {cpus: 2, memory: 4GB}, run: torchrun --nproc-per-node 2 train.py}")
+	u.job("{num_nodes: 2, resources: {cpus: 2, memory: 4GB}, run: torchrun --nproc-per-node 2 train.py}")
 	u.ok("run").says("with 4 ranks")
 }
 

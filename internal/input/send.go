@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -140,13 +141,17 @@ const Sending = "sending"
 
 // showLife keeps Sending new until stop is called.
 func showLife(ctx context.Context, s store.Store, interval time.Duration) (stop func()) {
-	ctx, stop = context.WithCancel(ctx)
-	go func() {
+	ctx, cancel := context.WithCancel(ctx)
+	var showing sync.WaitGroup
+	showing.Go(func() {
 		for backoff.Sleep(ctx, interval) == nil {
 			_ = s.Put(ctx, BlobDir+"/"+Sending, store.Bytes(nil)) // A missed one is made up for by the next.
 		}
-	}()
-	return stop
+	})
+	return func() {
+		cancel()
+		showing.Wait()
+	}
 }
 
 func blobs(ctx context.Context, s store.Store) (map[string]int64, error) {

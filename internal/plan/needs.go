@@ -15,7 +15,9 @@ type Needs struct {
 	Inputs      []Input     `json:"inputs,omitempty"`
 	// Secrets holds names, never values.
 	Secrets []string `json:"secrets,omitempty"`
-	Display string   `json:"display,omitempty"`
+	// TargetSecrets are those of them that only the target gave.
+	TargetSecrets []string `json:"target_secrets,omitempty"`
+	Display       string   `json:"display,omitempty"`
 }
 
 // The kinds of display.

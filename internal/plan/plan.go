@@ -40,8 +40,9 @@ type Plan struct {
 	// Packed asks for a plain Slurm job even if the roles' shapes differ.
 	Packed bool   `json:"packed,omitempty"`
 	Limits Limits `json:"limits"`
-	// SecretFiles are the env files, on the submitting machine, in which a rerun finds the secrets again.
-	SecretFiles []text.Raw `json:"secret_files,omitempty"`
+	// SecretFiles are the env files, and SecretJobFile the job file, in which a rerun finds the secrets again. They are on the submitting machine.
+	SecretFiles   []text.Raw `json:"secret_files,omitempty"`
+	SecretJobFile text.Raw   `json:"secret_job_file,omitempty"`
 	// RerunOf is the run that the code came from; with Inherits, so did the files.
 	RerunOf  string `json:"rerun_of,omitempty"`
 	Inherits bool   `json:"inherits,omitempty"`

@@ -16,7 +16,7 @@ import (
 
 func TestReview(t *testing.T) {
 	dir := testenv.Dir(t, map[string]string{
-		"train.py": "#!/usr/bin/env python\r\n", "plain.sh": "true\n", "dos.sh": "true\r\n", "ignored.py": "", ".gitignore": "ignored.py\n",
+		"train.py": "#!/usr/bin/env python\r\n", "plain.sh": "true\n", "dos.sh": "true\r\n", "ignored.py": "", "local.yaml": "", ".gitignore": "ignored.py\nlocal.yaml\n",
 		".venv/pyvenv.cfg": "", ".venv/bin/activate": "",
 	})
 	t.Chdir(dir)
@@ -42,20 +42,28 @@ func TestReview(t *testing.T) {
 		"{envs: {A: $HOME/x, B: '${C}', C: $$D}, run: 'true'}":          "warning undefined-variable, warning undefined-variable",
 		"run: if true; then":                                            "warning shell-syntax",
 		"{framework: torch, procs_per_node: 2, run: torchrun train.py}": "error bad-roles",
+		"{num_nodes: 2, run: torchrun --standalone train.py}":           "error bad-roles",
+		"{num_nodes: 2, framework: torch, run: deepspeed train.py}":     "error bad-roles",
+		"run: python train.py --config=local.yaml":                      "warning file-not-found",
+		"run: python train.py --api-key=abc123":                         "warning credential-in-command",
+		"{image: x, mounts: {/a: missing}, run: 'true'}":                "error file-not-found",
+		"{image: x, mounts: {/a: local.yaml}, run: 'true'}":             "error file-not-found",
 
 		// What could be right is never refused.
-		"run: python -m pkg missing.py":                                   "",
-		"run: python -c 'print(1)' missing.py":                            "",
-		"run: cd sub; python missing.py":                                  "",
-		"run: echo x > made.py; python made.py":                           "",
-		"run: '[ -f missing.py ] && python missing.py'":                   "",
-		"{setup: make, run: ./built && nope}":                             "",
-		"run: '{ true; } > x; $SHELL missing.py'":                         "",
-		"run: f() { true; }; f":                                           "",
-		"{setup: 'f() { true; }; export -f f', run: f}":                   "",
-		"{setup: source plain.sh, run: echo --a=$FOO}":                    "",
-		"run: PATH=/x nope":                                               "",
-		"run: for i in 1; do echo $i ${B:-1} $1 $LOGIN --n=$RANDOM; done": "",
+		"run: python -m pkg missing.py":                            "",
+		"run: python -c 'print(1)' missing.py":                     "",
+		"run: cd sub; python missing.py":                           "",
+		"run: echo x > made.py; python made.py":                    "",
+		"run: '[ -f missing.py ] && python missing.py'":            "",
+		"{setup: make, run: ./built && nope}":                      "",
+		"run: '{ true; } > x; $SHELL missing.py'":                  "",
+		"run: f() { true; }; f":                                    "",
+		"{setup: 'f() { true; }; export -f f', run: f}":            "",
+		"{setup: source plain.sh, run: echo --a=$FOO}":             "",
+		"{num_nodes: 2, framework: none, run: deepspeed train.py}": "",
+		"{image: x, mounts: {/a: ., /b: ~/b, /c: 'target:c'}, run: 'touch $SORTIE_FINISHED $SORTIE_SCRATCH/x'}": "",
+		"run: PATH=/x nope": "",
+		"run: for i in 1; do echo $i ${B:-1} $1 $LOGIN --n=$RANDOM; done":                                 "",
 		"{setup: export A=1, framework: torch, run: 'echo --a=$A $RANK $SORTIE_MAIN_ADDR $SLURM_JOB_ID'}": "",
 	} {
 		testenv.Write(t, dir, map[string]string{"sortie.yaml": yaml})
@@ -102,6 +110,35 @@ func TestOnlyActivationsAreTriedEarly(t *testing.T) {
 	} {
 		if s, err := parseScript(source); err != nil || s.onlyActivates() != want {
 			t.Errorf("%q: want %v (%v)", source, want, err)
+		}
+	}
+}
+
+func TestLaunchersImplyTorch(t *testing.T) {
+	dir := testenv.Dir(t, map[string]string{"outer.sh": "bash inner.sh\n", "inner.sh": "OMP_NUM_THREADS=1 torchrun t.py\n", "loop.sh": "sh loop.sh\n"})
+	t.Chdir(dir)
+	tree := scan.Scan(t.Context(), scan.Options{Dir: dir, MaxBytes: 1 << 20, MaxFiles: 100})
+	for yaml, want := range map[string]string{
+		"run: [torchrun, t.py]":                         plan.Torch,
+		"run: cd a && /opt/v/bin/torchrun t.py | tee l": plan.Torch,
+		"run: accelerate launch t.py":                   plan.Torch,
+		"run: deepspeed t.py":                           plan.Torch,
+		"run: python -m torch.distributed.run t.py":     plan.Torch,
+		"run: uv run --frozen torchrun t.py":            plan.Torch,
+		"run: bash outer.sh":                            plan.Torch,
+		"run: sh loop.sh":                               "",
+		"run: torchrun --standalone t.py":               "",
+		"run: uv pip install deepspeed; which torchrun": "",
+		"run: uv run t.py --strategy deepspeed":         "",
+		"{framework: none, run: torchrun t.py}":         plan.NoFramework,
+		"{framework: jax, run: torchrun t.py}":          plan.JAX,
+	} {
+		testenv.Write(t, dir, map[string]string{"sortie.yaml": yaml})
+		job, problems := spec.Load("", spec.Flags{})
+		testenv.Must(t, problems.Err())
+		notes := InferFrameworks(job.Plan, tree)
+		if got := job.Plan.Roles[0].Framework; got != want || (notes != nil) != (want == plan.Torch) {
+			t.Errorf("%s gives %q and %q", yaml, got, notes)
 		}
 	}
 }

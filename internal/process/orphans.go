@@ -42,7 +42,8 @@ func Marked(mark string) (found []Identity) {
 
 // StopMarked ends what Marked finds: TERM, then KILL for those that outlast the grace.
 func StopMarked(ctx context.Context, mark string, grace time.Duration) {
-	known := Marked(mark)
+	first := Marked(mark)
+	known := slices.Clone(first)
 	for _, id := range known {
 		_ = id.Terminate() // KILL follows if this has failed.
 	}
@@ -55,4 +56,11 @@ func StopMarked(ctx context.Context, mark string, grace time.Duration) {
 		}
 		return len(known) == 0
 	})
+	// They stay in `ps` until the system has reaped them, which a container's first process may be slow to do.
+	backoff.Until(ctx, 3*time.Second, func() bool { return !slices.ContainsFunc(first, Identity.isListed) })
+}
+
+func (id Identity) isListed() bool {
+	now, _ := Identify(id.PID)
+	return now == id
 }

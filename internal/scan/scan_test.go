@@ -92,3 +92,15 @@ func TestKindsOnWindows(t *testing.T) {
 		}
 	}
 }
+
+func TestFilesOfCredentialsStayBehind(t *testing.T) {
+	files := map[string]string{}
+	const sent = "credentials.py env.py environment.yml example.env prod.env.sample token"
+	for _, name := range strings.Fields(sent + " prod.env conf/secrets.env .env-prod .envrc .netrc .pypirc .git-credentials .kaggle/kaggle.json .aws/credentials vars.txt") {
+		files[name] = ""
+	}
+	root := testenv.Dir(t, files)
+	tree := Scan(t.Context(), Options{Dir: root, Private: []string{filepath.Join(root, "vars.txt")}, MaxBytes: 1, MaxFiles: 99})
+	lists(t, tree, sent)
+	warns(t, tree, "left out as secrets: .aws/credentials")
+}

@@ -4,9 +4,11 @@ package snapshot
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -148,9 +150,10 @@ func TestPrivateKeysStayBehind(t *testing.T) {
 	const key = "-----BEGIN OPENSSH " + "PRIVATE KEY-----\nxyz"
 	uploaded := newProject(t, map[string]string{
 		"deploy": key, "wanted": key, "cert.pem": "-----BEGIN CERTIFICATE-----", "test.py": `KEY = """` + key,
-		"sa.json": `{"type": "service_account", "private_key": "` + key,
+		"combined.pem": "-----BEGIN CERTIFICATE-----\n" + strings.Repeat("AAAA\n", 1000) + key,
+		"sa.json":      `{"type": "service_account", "private_key": "` + key,
 	}).upload()
-	if got := fmt.Sprint(uploaded.PrivateKeys, uploaded.Snapshot.Files); got != "[deploy sa.json] 3" {
+	if got := fmt.Sprint(uploaded.PrivateKeys, uploaded.Snapshot.Files); got != "[combined.pem deploy sa.json] 3" {
 		t.Error(got)
 	}
 }
@@ -169,5 +172,27 @@ func TestManifestCannotWriteOutside(t *testing.T) {
 		if _, statErr := os.Lstat(filepath.Join(outside, "escaped")); err == nil || statErr == nil {
 			t.Errorf("%v gives %v", entries, err)
 		}
+	}
+}
+
+func TestOneBadReadCostsNoOtherRunItsPack(t *testing.T) {
+	p := newProject(t, map[string]string{"a": "content"})
+	first := p.upload()
+	path := p.store.Path(packKey(first.Snapshot.Packs[0]))
+	data, _ := os.ReadFile(path)
+	testenv.Must(t, os.Truncate(path, 3))
+	if _, err := p.unpack(first, "a"); !problem.Has(err, ProblemMissing) {
+		t.Fatal(err)
+	}
+	// This opens the file that is there, and fails if the reader has deleted it.
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	testenv.Must(t, err)
+	_, err = file.Write(data)
+	testenv.Must(t, errors.Join(err, file.Close()))
+	if got, err := p.unpack(first, "a"); got != "content" {
+		t.Errorf("another reader gets %q, %v", got, err)
+	}
+	if packs, err := Packs(t.Context(), p.store); err != nil || len(packs) != len(first.Snapshot.Packs) {
+		t.Errorf("the packs are %v, %v", packs, err)
 	}
 }

@@ -24,7 +24,7 @@ var descriptions = map[string]string{
 
 	"image":            "The container to run in: a name, docker://NAME, docker-archive:FILE, oci:DIR, FILE.sif or {dockerfile: PATH}.",
 	"image.dockerfile": "A Dockerfile, built on this machine with the project as its context.",
-	"mounts":           "Paths in the container, each with its path on the host. Add :ro for read-only.",
+	"mounts":           "Paths in the container, each with its path on the host or, if relative, in the project. Add :ro for read-only.",
 	"display":          "Gives the job something to render on: a virtual X server, or EGL.",
 
 	"resources":                 "What each node gets, and for how long.",

@@ -67,6 +67,7 @@ func Load(path string, flags Flags) (*Job, problem.List) {
 	}
 	isPrivate := slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return holdsSecret(p, r.Setup.Envs) })
 	if absolute, err := filepath.Abs(path); err == nil && isPrivate {
+		p.SecretJobFile = text.Raw(absolute)
 		job.Private = []string{absolute}
 	}
 	given, flagProblems := flags.apply(p)
@@ -105,6 +106,11 @@ func Revise(earlier *plan.Plan, flags Flags) (*plan.Plan, problem.List) {
 	p := *earlier
 	p.Roles, p.RerunOf, p.Inherits = slices.Clone(p.Roles), earlier.ID, false
 	p.Workspace = cmp.Or(p.Workspace, plan.Shared)
+	for i := range p.Roles { // The target gives its secrets anew, and may be another.
+		r := &p.Roles[i]
+		r.Secrets = slices.DeleteFunc(slices.Clone(r.Secrets), func(name string) bool { return slices.Contains(r.TargetSecrets, name) })
+		r.TargetSecrets = nil
+	}
 	_, problems := flags.apply(&p)
 	return &p, append(problems, validate(&p)...)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/secret"
+	"github.com/sortie/sortie/internal/yamlfile"
 )
 
 // secretValue returns a variable's value if that must not be stored: it looks like a credential, or some role calls it a secret.
@@ -26,18 +27,11 @@ func holdsSecret(p *plan.Plan, envs []plan.Env) bool {
 }
 
 // TakeSecrets returns the values of a plan's secrets, and leaves only their names in it. A value comes from the
-// job's variables, else from the target's, else from a file that gave it to an earlier run, else from this shell.
+// job's variables, else from a file that gave it to an earlier run, else from this shell, else from the target.
 // found names the variables that became secrets for how they look.
 func TakeSecrets(p *plan.Plan) (values secret.Values, found []string, problems problem.List) {
-	var ofTarget, ofFiles map[string]string
+	var ofTarget map[string]string
 	p.Target.Setup.Envs, ofTarget = splitSecrets(p, p.Target.Setup.Envs)
-	var filed []plan.Env
-	for _, path := range p.SecretFiles {
-		envs, _ := readEnvFile(string(path)) // If it has gone, the secret is said to be missing.
-		filed = append(filed, envs...)
-	}
-	_, ofFiles = splitSecrets(p, filed)
-
 	values = secret.Values{}
 	roles := slices.Clone(p.Roles)
 	for i := range roles {
@@ -48,10 +42,17 @@ func TakeSecrets(p *plan.Plan) (values secret.Values, found []string, problems p
 			if !slices.Contains(role.Secrets, name) {
 				role.Secrets = append(slices.Clip(role.Secrets), name)
 				found = append(found, name)
+				if own[name] == "" {
+					role.TargetSecrets = append(slices.Clip(role.TargetSecrets), name)
+				}
 			}
 		}
+		_, ofFiles := splitSecrets(p, filedEnvs(p, role.Name))
 		for _, name := range role.Secrets {
-			value := cmp.Or(own[name], ofTarget[name], ofFiles[name], os.Getenv(name))
+			value := cmp.Or(own[name], ofFiles[name], os.Getenv(name), ofTarget[name])
+			if slices.Contains(role.TargetSecrets, name) {
+				value = ofTarget[name]
+			}
 			if value == "" {
 				problems.Add(problem.Errorf("missing-secret", "the secret %s is not set here", name).WithFix("run `export %s=...` in this shell first", name))
 			}
@@ -61,6 +62,23 @@ func TakeSecrets(p *plan.Plan) (values secret.Values, found []string, problems p
 	p.Roles = roles
 	slices.Sort(found)
 	return values, slices.Compact(found), problems
+}
+
+// filedEnvs returns a role's variables as they now are in the files that gave a plan its secrets. If one has gone, its secrets are said to be missing.
+func filedEnvs(p *plan.Plan, role string) (envs []plan.Env) {
+	if file, err := yamlfile.Read(string(p.SecretJobFile)); p.SecretJobFile != "" && err == nil {
+		r := reader{job: &Job{Plan: &plan.Plan{}}}
+		for _, d := range r.read(file.Root()) {
+			if d.Name == role {
+				envs = d.Setup.Envs
+			}
+		}
+	}
+	for _, path := range p.SecretFiles {
+		filed, _ := readEnvFile(string(path))
+		envs = append(envs, filed...)
+	}
+	return envs
 }
 
 // splitSecrets divides variables into those that may be stored and the values of the others.

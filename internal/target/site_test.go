@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/input"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
@@ -28,7 +29,7 @@ func siteWith(t *testing.T, files map[string]string) *Site {
 }
 
 func testPlan() *plan.Plan {
-	return &plan.Plan{ID: id, Target: plan.Target{Kind: plan.SSH}, Roles: []plan.Role{{Nodes: 1}}, Snapshot: plan.Snapshot{Packs: []string{pack}}}
+	return &plan.Plan{ID: id, Target: plan.Target{Kind: plan.SSH}, Roles: []plan.Role{{Nodes: 1, ProcsPerNode: 1, Command: plan.Command{Script: "true"}}}, Snapshot: plan.Snapshot{Packs: []string{pack}}}
 }
 
 func TestFilesWaitForOutputsToBecomeVisible(t *testing.T) {
@@ -78,5 +79,37 @@ func TestSubmitWithAMissingPackLeavesNothing(t *testing.T) {
 	_, err := site.Submit(t.Context(), Submission{Plan: testPlan(), Request: backend.Request{Key: backend.Key{Run: id, Launch: 1}}})
 	if runs, _ := store.Entries(t.Context(), site.store, run.Dir); !problem.Has(err, snapshot.ProblemMissing) || runs != nil {
 		t.Error(err, runs)
+	}
+}
+
+func TestSweepSparesAnUploadUnderWay(t *testing.T) {
+	blob, sending := input.BlobDir+"/"+pack, input.BlobDir+"/"+input.Sending
+	for silence, wantFreed := range map[time.Duration]int{time.Minute: 0, time.Hour: 1} {
+		site := siteWith(t, map[string]string{blob: "x", sending: ""})
+		testenv.Must(t, os.Chtimes(site.store.Path(blob), time.Time{}, time.Now().Add(-2*time.Hour)))
+		testenv.Must(t, os.Chtimes(site.store.Path(sending), time.Time{}, time.Now().Add(-silence)))
+		if swept, err := site.Sweep(t.Context(), 10*time.Minute); err != nil || swept.Files != wantFreed {
+			t.Errorf("after %v of silence: %+v, %v", silence, swept, err)
+		}
+	}
+}
+
+func TestSubmitUnderWayIsJudgedByTheStoresClock(t *testing.T) {
+	for _, c := range []struct {
+		skew, age time.Duration
+		want      run.State
+	}{{-50 * time.Hour, 0, run.Preparing}, {50 * time.Hour, time.Hour, run.Lost}} {
+		site, intent := siteWith(t, nil), run.Folder(id).Intent(run.FirstLaunch)
+		testenv.Must(t, store.PutJSON(t.Context(), site.store, run.Folder(id).Plan(), testPlan()))
+		testenv.Must(t, store.PutJSON(t.Context(), site.store, intent, run.Intent{Time: time.Now().Add(c.skew)}))
+		testenv.Must(t, os.Chtimes(site.store.Path(intent), time.Time{}, time.Now().Add(-c.age)))
+		var got run.State
+		for update, err := range site.Watch(t.Context(), Query{Runs: []string{id}}) {
+			testenv.Must(t, err)
+			got = update.View.State
+		}
+		if got != c.want {
+			t.Errorf("%+v gives %s", c, got)
+		}
 	}
 }
