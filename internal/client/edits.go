@@ -15,15 +15,12 @@ import (
 // checkEdits warns of the files that a rerun's command names, and that are no longer as they were frozen.
 func (c *Client) checkEdits(ctx context.Context, checked *Checked) problem.List {
 	project := string(checked.earlier.Workdir)
-	if _, err := os.Stat(project); err != nil {
-		return nil
-	}
 	then, err := c.thaw(ctx, *checked.earlier)
-	if err != nil {
-		return nil
+	var entries []snapshot.Entry
+	if err == nil {
+		entries, _ = then.entries() // If the code is gone, the submit says so.
 	}
-	entries, err := then.entries()
-	if err != nil { // The submit says what has become of the code.
+	if project == "" || entries == nil {
 		return nil
 	}
 	var edited, added []string

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -48,7 +49,7 @@ func (s *Site) Files(ctx context.Context, id string) (files Files, err error) {
 	}
 	// Format 1 had its outputs in place too, and listed them at the end of each attempt.
 	isOutput := func(e mirror.Entry) bool { return strings.HasPrefix(string(e.Path), workspace.Outputs+"/") }
-	expected := append(workspace.Show(final).Entries, saved.Where(isOutput).Entries...)
+	expected := slices.Concat(workspace.Show(final).Entries, saved.Where(isOutput).Entries)
 	patience := time.Millisecond
 	if end := record.Current().Last(run.Ended); end != nil {
 		patience = max(patience, min(visibilityLag, visibilityLag-time.Since(end.Time)))
