@@ -87,11 +87,11 @@ func (c *Client) collectOnce(ctx context.Context, t target.Target, view run.View
 		}
 	}
 	// If the listing may lack files, those here could be their only copies.
-	if files.Warnings == nil {
+	if files.Warnings == nil && !files.Unchecked {
 		home.dropAllBut(all)
 	}
 
-	needed, edited := home.compare(wanted)
+	needed, edited, isBarred := home.compare(wanted)
 	if edited != nil {
 		c.report.Warn(problem.Warnf("edited", "kept your own version of %s in %s", text.Some(edited, 5), home.Name()).
 			WithFix("to get the run's, rename or delete yours and collect again"))
@@ -109,7 +109,7 @@ func (c *Client) collectOnce(ctx context.Context, t target.Target, view run.View
 	done.Dir, done.Outside = home.Name(), outsideFolders(wanted)
 	done.Files, done.Bytes = wanted.Where(func(e mirror.Entry) bool { return !isLog(e) }).Totals()
 	done.LeftFiles, done.LeftBytes = left.Totals()
-	done.complete = view.State.Final() && err == nil && files.Warnings == nil && done.LeftFiles == 0
+	done.complete = view.State.Final() && err == nil && files.Warnings == nil && done.LeftFiles == 0 && !isBarred
 	return done, err
 }
 

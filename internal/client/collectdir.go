@@ -74,7 +74,7 @@ func (d *collectDir) claim(view run.View, wanted mirror.Listing) error {
 	}
 	if earlier.ID == "" && filepath.Base(d.Name()) != view.ID {
 		clear(d.fetched) // Without run.json, nothing says whose they are.
-		_, present := d.compare(wanted)
+		_, present, _ := d.compare(wanted)
 		clashes = append(clashes, present...)
 		if clashes != nil {
 			return problem.Errorf("folder-in-use", "%s already has %s, which would be replaced", d.Name(), text.Some(clashes, 3)).WithFix(fix)

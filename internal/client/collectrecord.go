@@ -19,10 +19,6 @@ import (
 // recordName is the file in which a collect notes what it has written. That tells its own files from those that the user has edited or added.
 const recordName = ".sortie-collected"
 
-// largestRefetched is the largest file that is fetched again after the run's end, although it seems to be as it was
-// while the job ran. A write through a memory map may change neither the size nor the time.
-const largestRefetched = 64 << 20
-
 // fetched is a file that a collect has written.
 type fetched struct {
 	Name text.Raw `json:"name"`
@@ -103,7 +99,8 @@ func stampAt(at *rooted.Cursor, name string) (stamp, bool) {
 }
 
 // compare returns the entries that have to be fetched, and the names under which the user has something else.
-func (d *collectDir) compare(wanted mirror.Listing) (needed mirror.Listing, edited []string) {
+// isBarred is set if one of those keeps out a version that has never been here.
+func (d *collectDir) compare(wanted mirror.Listing) (needed mirror.Listing, edited []string, isBarred bool) {
 	at := &rooted.Cursor{Root: d.Root}
 	defer at.Close()
 	for _, e := range wanted.Entries {
@@ -113,8 +110,7 @@ func (d *collectDir) compare(wanted mirror.Listing) (needed mirror.Listing, edit
 		case !isHere:
 			needed.Entries = append(needed.Entries, e)
 		case isRecorded && here == was.Here:
-			hasEndedSince := was.Live && !d.isLive
-			if was.There != stampOf(e) || hasEndedSince && e.Hash == "" && e.Size <= largestRefetched {
+			if d.isOutdated(e) {
 				needed.Entries = append(needed.Entries, e)
 				continue
 			}
@@ -125,9 +121,18 @@ func (d *collectDir) compare(wanted mirror.Listing) (needed mirror.Listing, edit
 			d.fetched[e.Name()] = fetched{text.Raw(e.Name()), stampOf(e), here, d.isLive}
 		default:
 			edited = append(edited, e.Name())
+			isBarred = isBarred || d.isOutdated(e)
 		}
 	}
-	return needed, edited
+	return needed, edited, isBarred
+}
+
+// isOutdated reports whether the run's version of a file may differ from any that was fetched.
+func (d *collectDir) isOutdated(e mirror.Entry) bool {
+	was, isRecorded := d.fetched[e.Name()]
+	// A write through a memory map may change neither the size nor the time, so only a hash vouches for what was fetched while the job ran.
+	hasEndedSince := was.Live && !d.isLive
+	return !isRecorded || was.There != stampOf(e) || hasEndedSince && e.Hash == ""
 }
 
 // note records the entries that a pull has written, given its error, and returns the rest.

@@ -40,6 +40,7 @@ func (c *Client) refuseUncollected(ctx context.Context, e index.Entry, view run.
 	var mu sync.Mutex
 	var count int
 	var bytes int64
+	var warnings []string
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	for _, id := range ids {
@@ -52,12 +53,18 @@ func (c *Client) refuseUncollected(ctx context.Context, e index.Entry, view run.
 			mu.Lock()
 			defer mu.Unlock()
 			count, bytes = count+n, bytes+size
+			warnings = append(warnings, files.Warnings...)
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil || count == 0 {
+	const fix = "`sortie collect %s` brings them home; `sortie rm --force %[1]s` deletes them all the same"
+	switch err := group.Wait(); {
+	case err != nil:
 		return err
+	case count > 0:
+		return problem.Errorf("not-collected", "run %s has %s, %s, and was never collected in full", view.ID, text.Count(count, "file"), units.Size(bytes)).WithFix(fix, view.ID)
+	case warnings != nil:
+		return problem.Errorf("not-collected", "run %s may have files that were never collected: %s", view.ID, warnings[0]).WithFix(fix, view.ID)
 	}
-	return problem.Errorf("not-collected", "run %s has %s, %s, and was never collected in full", view.ID, text.Count(count, "file"), units.Size(bytes)).
-		WithFix("`sortie collect %s` brings them home; `sortie rm --force %[1]s` deletes them all the same", view.ID)
+	return nil
 }

@@ -202,9 +202,27 @@ func TestCollectLosesNothingOfTheUsers(t *testing.T) {
 	u.ok("rm", first)
 }
 
+func TestRmSparesWhatHasNotComeHome(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "local")
+	wait, finish := u.gate("finish")
+	id := u.submit("--", "echo early | tee r.csv; "+wait+"; echo final >> r.csv")
+	u.awaitLog("early\n", 1)
+	u.eventually("the file is home", func() bool { return strings.Contains(u.ok("collect").String(), "1 file") })
+	u.write(map[string]string{"sortie-runs/" + id + "/work/r.csv": "my edit"})
+	finish()
+	u.ok("wait")
+	u.try("collect").says("kept your own version")
+	u.try("rm", id).exits(1).says("never collected in full")
+
+	u.try("run", "--", "echo w > ../../../model.pt").says("the job wrote model.pt three folders up")
+	u.try("rm", "latest").exits(1).says("model.pt")
+}
+
 func TestInputsTopBelongsToTheRun(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
 		u.write(map[string]string{"data/train.zip": "zip\n", "data/images/1.png": "png\n"})
+		testenv.Must(t, os.Chmod(u.dir+"/data/train.zip", 0o755))
 		u.job(`{inputs: {data: ./data}, run: 'ls data; find data -type f | wc -l; touch data/train.zip.lock; mkdir $SORTIE_INPUT_DATA/processed; echo r > data/processed/r'}`)
 		for range 2 {
 			u.ok("run").prints("images\ntrain.zip\n2\n").says("collected 2 files")
@@ -218,6 +236,7 @@ func TestInputsTopBelongsToTheRun(t *testing.T) {
 		const spoil = "cat data/images/1.png; chmod u+w data/images/1.png; echo gif > data/images/1.png"
 		for range 2 {
 			u.ok("run", "--", spoil).prints("png\n")
+			equal(t, "its edit", u.collected("work/data/images/1.png"), "gif\n")
 		}
 	}, "local", "slurm")
 }

@@ -137,7 +137,10 @@ func place(s dir.Store, e Entry, root *os.Root) error {
 		return err
 	}
 	_, err = io.Copy(to, from)
-	return errors.Join(err, to.Close())
+	if err := errors.Join(err, to.Close()); err != nil {
+		return err
+	}
+	return markChecked(filepath.Join(root.Name(), name))
 }
 
 func join(s dir.Store, chunks []string, path string) error {

@@ -20,6 +20,27 @@ import (
 // So a file whose content has been checked gets a time that is a whole second. A write leaves a fraction,
 // and the file is then checked again. One that has changed is deleted, and the next submit sends it anew.
 
+// IsChecked reports whether a cached file with this time has not been written since its content was checked.
+func IsChecked(modified time.Time) bool { return modified.Nanosecond() == 0 }
+
+// MarkChecked gives such a time to every file of a folder that has just been made.
+func MarkChecked(folder string) error {
+	return filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		return markChecked(path)
+	})
+}
+
+func markChecked(path string) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	return os.Chtimes(path, time.Time{}, info.ModTime().Truncate(time.Second))
+}
+
 // mostFiles is the most files and folders that are gone through one by one for each run.
 const mostFiles = 50_000
 
@@ -86,7 +107,7 @@ func verify(path string, e Entry) error {
 		return err
 	case info.Size() != e.Size:
 		return errChanged
-	case info.ModTime().Nanosecond() == 0:
+	case IsChecked(info.ModTime()):
 		return nil
 	}
 	f, err := os.Open(path)

@@ -4,7 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
+
+	"github.com/sortie/sortie/internal/text"
 )
 
 // PythonCache is the folder in which Python keeps what it has compiled.
@@ -18,10 +19,12 @@ const (
 	condaMark = "conda-meta"
 )
 
-// What the tools themselves put at the top of an environment. A venv's lib is
-// not here, since a project that is its own venv may have one too.
+// venvInner matches what packages put in those of a venv's folders that a project which is its own venv may use too.
+var venvInner = text.Pattern(`^(lib/python.*|(share|etc)/(man|doc|jupyter|applications|icons|bash[-_]completion(\.d)?))$`)
+
+// What the tools themselves put at the top of an environment.
 var (
-	venvParts  = []string{venvMark, "bin", "include", "lib64", "share", "etc", "man", ".gitignore", ".lock", "CACHEDIR.TAG"}
+	venvParts  = []string{venvMark, "bin", "include", "lib64", "man", ".gitignore", ".lock", "CACHEDIR.TAG"}
 	condaParts = []string{
 		condaMark, "bin", "sbin", "include", "lib", "lib64", "libexec", "share", "etc", "man", "doc", "ssl", "var", "fonts", "shell", "cmake", "targets",
 		"compiler_compat", "condabin", "pkgs", "_conda", ".condarc", "LICENSE.txt", "uninstall.sh", "x86_64-conda-linux-gnu", "x86_64-conda_cos6-linux-gnu",
@@ -41,7 +44,7 @@ func IsDisposable(path string) bool {
 	case slices.Contains(condaParts, name) && holds(folder, condaMark):
 		return true
 	}
-	return strings.HasPrefix(name, "python") && filepath.Base(folder) == "lib" && holds(filepath.Dir(folder), venvMark)
+	return venvInner().MatchString(filepath.Base(folder)+"/"+name) && holds(filepath.Dir(folder), venvMark)
 }
 
 // IsVirtualEnv reports whether the folder dir is a venv or a conda environment.

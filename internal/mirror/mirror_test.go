@@ -37,6 +37,7 @@ func paths(l Listing) string {
 func TestResultsInAnEnvironmentsFolderAreListed(t *testing.T) {
 	top := testenv.Dir(t, map[string]string{
 		"exp/pyvenv.cfg": "", "exp/bin/python": "", "exp/lib/python3.12/os.py": "", "exp/lib/mine.so": "", "exp/model.pt": "",
+		"exp/share/man/man1/x.1": "", "exp/share/best.pt": "",
 		".venv/pyvenv.cfg": "", ".venv/bin/python": "", ".venv/lib/python3.12/os.py": "",
 		"conda/conda-meta/history": "", "conda/lib/libz.so": "", "conda/results/a": "",
 		"src/__pycache__/a.pyc": "", "plain/bin/tool": "",
@@ -44,7 +45,7 @@ func TestResultsInAnEnvironmentsFolderAreListed(t *testing.T) {
 	testenv.Must(t, os.Mkdir(top+"/empty", 0o777))
 	l, err := Scan(top, IsDisposable)
 	testenv.Must(t, err)
-	if got, want := paths(l), "conda conda/results conda/results/a empty exp exp/lib exp/lib/mine.so exp/model.pt plain plain/bin plain/bin/tool"; got != want {
+	if got, want := paths(l), "conda conda/results conda/results/a empty exp exp/lib exp/lib/mine.so exp/model.pt exp/share exp/share/best.pt plain plain/bin plain/bin/tool"; got != want {
 		t.Errorf("it lists %s, want %s", got, want)
 	}
 }

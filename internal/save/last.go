@@ -15,7 +15,6 @@ import (
 	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/workspace"
 )
 
 // The last save goes in steps of about this much, and each step leaves a save that a restore can use.
@@ -28,6 +27,8 @@ const (
 type Ending struct {
 	// CutOff lists the files that the job was writing when it was stopped.
 	CutOff []text.Raw
+	// KilledAt is when the job was stopped, if a signal ended it.
+	KilledAt time.Time
 	// Patience says how long to keep trying after an error.
 	Patience func(error) time.Duration
 }
@@ -37,24 +38,19 @@ type lastSave struct {
 	*Saver
 	Ending
 	view
-	// setAside has the folders in which half of a file would have replaced the whole.
-	setAside map[text.Raw]bool
+	torn tears
 	// nextStep is when it is worth storing the part again.
 	nextStep time.Time
 }
 
 // Last saves everything, the newest first, since the machine may go at any moment. Its error names what was not saved.
 func (s *Saver) Last(ctx context.Context, ending Ending) error {
-	l := &lastSave{Saver: s, Ending: ending, view: s.look(), setAside: map[text.Raw]bool{}}
+	l := &lastSave{Saver: s, Ending: ending, view: s.look()}
+	l.torn = s.findTears(l.view, ending)
 	clear(s.sent) // These were read while the job ran.
-	for _, name := range ending.CutOff {
-		if was := s.known(name); was.Key != "" && l.all[name].Size < was.Size {
-			l.setAside[folderOf(name)] = true
-		}
-	}
 	unsaved := l.sendInSteps(ctx, l.changed)
 	// What was deleted stays while anything is missing, since that may be its successor.
-	if len(unsaved) == 0 && l.err == nil && len(l.setAside) == 0 {
+	if len(unsaved) == 0 && l.err == nil && l.torn.Trees == nil && l.torn.Paths == nil {
 		for _, name := range l.gone {
 			s.drop(name)
 		}
@@ -91,7 +87,7 @@ func (l *lastSave) sendInSteps(ctx context.Context, files []mirror.Entry) map[te
 				done = append(done, e)
 			}
 		}
-		l.take(done)
+		l.keep(done)
 		if began := time.Now(); (i+1 < len(steps) || waiting != nil) && began.After(l.nextStep) {
 			_ = l.put(ctx, false) // It is stored again at the end.
 			l.nextStep = time.Now().Add(4 * time.Since(began))
@@ -102,7 +98,7 @@ func (l *lastSave) sendInSteps(ctx context.Context, files []mirror.Entry) map[te
 			failed = l.send(ctx, waiting, never)
 			return l.mostHopeful(failed)
 		})
-		l.take(waiting)
+		l.keep(waiting)
 	}
 	return failed
 }
@@ -153,18 +149,6 @@ func isSmall(step []mirror.Entry) bool {
 	return files < stepFiles && bytes < stepBytes
 }
 
-// take makes files that were sent a part of the save, or else keeps them apart from it.
-func (l *lastSave) take(files []mirror.Entry) {
-	for _, e := range files {
-		if sent, ok := l.sent[e.Path]; ok && l.setAside[folderOf(e.Path)] {
-			delete(l.sent, e.Path)
-			sent.Path, sent.Node = workspace.Unfinished+"/"+sent.Path, l.Node
-			l.saved[sent.Path] = sent
-		}
-	}
-	l.keep(files)
-}
-
 // findStale reads the files that seem unchanged, and returns those that are not. A write through a memory map may leave no other sign.
 func (l *lastSave) findStale(ctx context.Context) (stale []mirror.Entry) {
 	justSent := mirror.Listing{Entries: l.changed}.ByPath()
@@ -194,7 +178,7 @@ func (l *lastSave) findStale(ctx context.Context) (stale []mirror.Entry) {
 // put stores the node's last part.
 func (l *lastSave) put(ctx context.Context, isWhole bool) error {
 	p := l.currentPart(l.view)
-	p.Whole = isWhole
+	p.Whole, p.Torn = isWhole, l.torn
 	return store.PutJSON(ctx, l.Store, l.lasts(l.Attempt)+"/"+strconv.Itoa(l.Node), p)
 }
 

@@ -40,6 +40,8 @@ type part struct {
 	Deleted []text.Raw `json:"deleted,omitempty"`
 	// Whole is set on a last part once the node has saved all that it can.
 	Whole bool `json:"whole,omitempty"`
+	// Torn is only in a last part.
+	Torn tears `json:"torn,omitzero"`
 }
 
 // FormatVersion implements store.Versioned.
@@ -62,9 +64,14 @@ func merge(base State, committed, last map[int]part) State {
 		}
 	}
 
-	// The shards of a checkpoint are of no use without those of a node that was lost.
+	// The shards of a checkpoint are of no use without those of a node that was lost, or was cut off.
 	isTorn := func(file text.Raw) bool {
 		nodes := writers[treeOf(file)]
+		for _, p := range last {
+			if p.Torn.covers(file, len(nodes)) {
+				return true
+			}
+		}
 		return len(nodes) > 1 && slices.ContainsFunc(nodes, func(node int) bool { return !last[node].Whole })
 	}
 	parts := maps.Clone(committed)

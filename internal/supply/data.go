@@ -52,7 +52,10 @@ func (b *builder) download(ctx context.Context, name string, data plan.Data) (st
 	}
 	folder, err := b.get(ctx, cache.Recipe{Kind: cache.Inputs, Key: cache.Key(data.URL, found.Stamp), Name: name, Quiet: true, Usable: cache.IsUnwritten, Build: func(dir string) error {
 		b.say("downloading %s from %s", name, data.URL)
-		return found.Download(ctx, dir)
+		if err := found.Download(ctx, dir); err != nil {
+			return err
+		}
+		return input.MarkChecked(dir)
 	}})
 	return filepath.Join(folder, found.File), err
 }

@@ -25,6 +25,8 @@ type Files struct {
 	Logs mirror.Listing `json:"logs"`
 	// Warnings say why the listing may lack something.
 	Warnings []string `json:"warnings,omitempty"`
+	// Unchecked is set if the run has ended, and has no record by which a purge would show.
+	Unchecked bool `json:"unchecked,omitempty"`
 	// Versions describes the paths at which several nodes wrote different files.
 	Versions []string `json:"versions,omitempty"`
 }
@@ -74,9 +76,29 @@ func (s *Site) Files(ctx context.Context, id string) (files Files, err error) {
 	if missing != nil {
 		files.Warnings = append(files.Warnings, "these files are no longer as the job left them: "+text.Some(missing, 5))
 	}
+	if record.Plan.Workspace != "" {
+		files.Unchecked = record.Result != nil && !place.IsTidy()
+		if strays := s.straysOf(ctx, record.Folder()); strays != nil {
+			files.Warnings = append(files.Warnings, fmt.Sprintf("the job wrote %s three folders up, among sortie's records; fetch that yourself from %s", text.Some(strays, 5), place.Dir()))
+		}
+	}
 	files.Entries = append(files.Entries, saved.Where(func(e mirror.Entry) bool { return !isOutput(e) }).Entries...)
 	files.Logs, err = listLogs(ctx, s.store, record, 0)
 	return files, err
+}
+
+// ownName matches what sortie keeps at the top of a run's folder.
+var ownName = text.Pattern(`^(job(\.\d+)?|outputs|inputs|attempts|launches|trials|staged|cancel|secrets|collected|(plan|result|given|inherited|files|supplies(\.\d+)?)\.json|\..*)$`)
+
+// straysOf lists whatever else is there.
+func (s *Site) straysOf(ctx context.Context, folder run.Folder) (names []string) {
+	entries, _ := store.Entries(ctx, s.store, folder.Root()) // The scan has said why, if this fails.
+	for _, e := range entries {
+		if !ownName().MatchString(e.Name) {
+			names = append(names, e.Name)
+		}
+	}
+	return names
 }
 
 // missingFrom lists the files that the runner saw, and that this host sees less of.

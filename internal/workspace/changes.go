@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sortie/sortie/internal/input"
 	"github.com/sortie/sortie/internal/mirror"
 	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/text"
@@ -90,7 +91,8 @@ func (c comparison) isInput(e mirror.Entry, source string) bool {
 	case e.Size != cached.Size:
 		return false
 	case e.Inode == cached.Inode && e.Modified.Equal(cached.Modified):
-		return true
+		// It is the cache's very file, so only its time can tell.
+		return input.IsChecked(e.Modified) || e.Modified.Before(c.Modified)
 	}
 	return c.isUnwritten(e, func() string { return hashOf(source) })
 }

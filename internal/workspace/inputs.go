@@ -82,7 +82,8 @@ func listInput(source string) (l mirror.Listing, isSmall bool, err error) {
 		return l, false, err
 	}
 	if info.IsDir() {
-		if !input.IsSmall(source) {
+		// Nothing would keep root's new files out of the cache, where they would be lost.
+		if os.Getuid() != 0 && !input.IsSmall(source) {
 			return l, false, nil
 		}
 		l, err = mirror.Scan(source, nil)

@@ -226,6 +226,7 @@ func (n *node) finish(ctx context.Context, order stopOrder) (saved int, err erro
 	}
 	n.nameLeftovers(ctx, programs)
 	open, stoppedAt := n.writes.recent(), time.Now()
+	unsaved := n.withoutSaved(programs)
 	n.releaseScripts(false)
 	process.StopAll(order.grace, started...)
 	close(n.killed)
@@ -244,7 +245,7 @@ func (n *node) finish(ctx context.Context, order stopOrder) (saved int, err erro
 	}
 	err = n.logs.close()
 	if n.saver != nil {
-		err = errors.Join(n.saveLast(ctx, open, stoppedAt), err)
+		err = errors.Join(n.saveLast(ctx, open, stoppedAt, slices.ContainsFunc(unsaved, wasKilled)), err)
 		saved = n.saver.Changes()
 	}
 	n.folders.removePrivate()
@@ -267,6 +268,10 @@ func (n *node) nameLeftovers(ctx context.Context, programs []*process.Child) {
 	if left != nil {
 		n.note("stopped %s, which the command of %s had left running; to let that finish, end the command with `wait`", text.Some(left, 5), n.self)
 	}
+}
+
+func wasKilled(child *process.Child) bool {
+	return !allEnded([]*process.Child{child}) || child.Wait().Signal() != 0
 }
 
 func allEnded(children []*process.Child) bool {

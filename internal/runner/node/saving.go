@@ -113,13 +113,17 @@ func (n *node) keepSaving(ctx context.Context) {
 }
 
 // saveLast saves all that is left. open lists the files that were being written when the job was told to stop.
-func (n *node) saveLast(ctx context.Context, open []text.Raw, stoppedAt time.Time) error {
+func (n *node) saveLast(ctx context.Context, open []text.Raw, stoppedAt time.Time, wasKilled bool) error {
 	// One that was written to afterwards has been finished by a job that catches the signal.
 	cutOff := slices.DeleteFunc(open, func(name text.Raw) bool {
 		info, err := os.Stat(filepath.Join(n.folders.top, string(name)))
 		return err != nil || info.ModTime().After(stoppedAt.Add(time.Second))
 	})
-	return n.saver.Last(ctx, save.Ending{CutOff: cutOff, Patience: patienceAfter})
+	ending := save.Ending{CutOff: cutOff, Patience: patienceAfter}
+	if wasKilled {
+		ending.KilledAt = stoppedAt
+	}
+	return n.saver.Last(ctx, ending)
 }
 
 // patienceAfter says how long the last save keeps trying after an error. It fits into plan.SaveTime.

@@ -74,6 +74,13 @@ func (n *node) awaitCheckpoints(ctx context.Context, patience time.Duration) {
 	})
 }
 
+// withoutSaved leaves out the processes whose programs have exited after the signal. It is no fault of theirs that their scripts are then ended.
+func (n *node) withoutSaved(programs []*process.Child) []*process.Child {
+	return slices.DeleteFunc(slices.Clone(programs), func(child *process.Child) bool {
+		return slices.ContainsFunc(n.sentNotices(), func(told notice) bool { return told.child == child && told.IsPaused() })
+	})
+}
+
 // releaseScripts lets the scripts that were held at the signal go on, or ends them.
 func (n *node) releaseScripts(goOn bool) {
 	for _, told := range n.sentNotices() {
