@@ -72,7 +72,7 @@ func (c *Client) Check(ctx context.Context, job *spec.Job, on string) *Checked {
 		checked.Problems = problem.From(err)
 		return checked
 	}
-	options := scan.Options{Dir: job.Workdir, Exclude: c.ownFolders(all.All), Private: job.Private, MaxBytes: job.MaxBytes, MaxFiles: job.MaxFiles}
+	options := scan.Options{Dir: job.Workdir, Exclude: c.ownFolders(all.All), Private: c.privateFiles(job), MaxBytes: job.MaxBytes, MaxFiles: job.MaxFiles}
 	for _, role := range job.Plan.Roles {
 		for _, in := range role.Inputs {
 			options.Inputs = append(options.Inputs, string(in.At))

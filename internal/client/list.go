@@ -121,5 +121,16 @@ func Here() index.Scope {
 	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
 		dir = resolved
 	}
-	return index.Scope{Dir: dir, IsProject: spec.FindDefault() != ""}
+	top := dir
+	for !isProjectTop(top) && filepath.Dir(top) != top {
+		top = filepath.Dir(top)
+	}
+	return index.Scope{Dir: dir, Top: top, IsProject: spec.FindDefault() != ""}
+}
+
+func isProjectTop(dir string) bool {
+	return slices.ContainsFunc([]string{spec.DefaultFile, "sortie.yml", ".git"}, func(name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return err == nil
+	})
 }

@@ -38,9 +38,11 @@ run: |
 		earlier := u.status().ID
 		second := u.try("rerun", "--env", "CODE=3").exits(3)
 		second.says("29 512 *** *** ***")
-		why := u.ok("why")
+		why, failed := u.ok("why"), u.status().ID
 		why.says("$CODE was")
-		u.ok("view", "latest", earlier, "-o", "report.html")
+		u.write(map[string]string{"other.yaml": "run: ls"})
+		u.ok("run", "other.yaml").prints("other.yaml\n")
+		u.ok("view", failed, earlier, "-o", "report.html")
 
 		if all := first.String() + why.String() + second.stderr.String() + second.out(); strings.Contains(all, mark) {
 			t.Errorf("it is in what was printed: %s", all)

@@ -16,6 +16,8 @@ import (
 type Scope struct {
 	// Dir is the user's folder, with links resolved. It picks the project.
 	Dir string
+	// Top is the nearest folder at or above Dir that has a job file or is a repository. What holds that is another project.
+	Top string
 	// IsProject is set if Dir is a project even if it has no runs yet.
 	IsProject bool
 	// Strict is for commands that do harm: they take only a run that is known to be the project's.
@@ -107,7 +109,7 @@ func (s Scope) nearness(r Row) int {
 	if r.From == s.Dir {
 		return len(s.Dir)
 	}
-	if rel, err := filepath.Rel(r.Workdir, s.Dir); r.Workdir != "" && err == nil && filepath.IsLocal(rel) {
+	if rel, err := filepath.Rel(r.Workdir, s.Dir); len(r.Workdir) >= max(1, len(s.Top)) && err == nil && filepath.IsLocal(rel) {
 		return len(r.Workdir)
 	}
 	return 0

@@ -32,6 +32,7 @@ func TestLatestIsTheProjectsOwn(t *testing.T) {
 	}{
 		{"latest", Scope{Dir: "a", Strict: true}, "a"},
 		{"latest", Scope{Dir: "a/src"}, "a"},
+		{"latest", Scope{Dir: "a/other", Top: filepath.Join(top, "a/other"), Strict: true}, ""},
 		{"latest", Scope{Dir: "a/inner/src"}, "inner"},
 		{"latest", Scope{Dir: "c", Strict: true}, "c"},
 		{"latest", Scope{Dir: "elsewhere"}, "b"},

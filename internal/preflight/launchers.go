@@ -27,8 +27,9 @@ type launch struct {
 
 var (
 	// runsAnother matches the programs whose arguments hold the command that is really run.
-	runsAnother = text.Pattern(`^(uv|poetry|pixi|pdm|hatch|pipenv|conda|mamba|micromamba|srun|timeout|env|stdbuf|xvfb-run)$`)
-	standsAlone = text.Pattern(` (--standalone|--nnodes[ =]1|--num[_-](machines|nodes)[ =]1) `)
+	runsAnother     = text.Pattern(`^(uv|poetry|pixi|pdm|hatch|pipenv|conda|mamba|micromamba|srun|timeout|env|stdbuf|xvfb-run)$`)
+	accelerateJoins = text.Pattern(` --(cpu|machine[_-]rank)[ =]`)
+	standsAlone     = text.Pattern(` (--standalone|--nnodes[ =]1|--num[_-](machines|nodes)[ =]1) `)
 )
 
 // line returns a call's words, with a space on both sides of each.
@@ -64,6 +65,11 @@ func launcherOf(c call) string {
 	return ""
 }
 
+// isCommandFlag reports whether a word is a shell's -c, perhaps among other letters.
+func isCommandFlag(w word) bool {
+	return strings.HasPrefix(w.text, "-") && !strings.HasPrefix(w.text, "--") && strings.HasSuffix(w.text, "c")
+}
+
 // maxScriptDepth bounds how far shell scripts that call each other are followed.
 const maxScriptDepth = 3
 
@@ -74,6 +80,10 @@ func (s script) launches(tree *scan.Tree, depth int) (found []launch) {
 		if launcher := launcherOf(c); launcher != "" {
 			found = append(found, launch{c, launcher})
 			continue
+		}
+		if at := slices.IndexFunc(c.words, isCommandFlag); at > 0 && at+1 < len(c.words) && shellName().MatchString(path.Base(c.name())) && depth < maxScriptDepth {
+			inner, _ := parseScript(text.Raw(c.words[at+1].text))
+			found = append(found, inner.launches(tree, depth+1)...)
 		}
 		name, direct := scriptOf(c)
 		isShell := shellName().MatchString(path.Base(c.name())) || direct && !strings.HasSuffix(name, ".py")
@@ -117,14 +127,41 @@ func (r role) reviewLaunchers(tree *scan.Tree) (problems problem.List) {
 		case r.Framework == plan.Torch && r.ProcsPerNode > 1:
 			problems.Add(problem.Errorf("bad-roles", "%s starts the processes itself, and procs_per_node would start it %d times on each node", l.launcher, r.ProcsPerNode).
 				WithFix("remove procs_per_node and give the number to %s, or run `python` directly; %s", l.launcher, separate))
-		case r.Nodes == 1 || !l.always:
-		case l.standsAlone():
-			problems.Add(problem.Errorf("bad-roles", "%s is told to use one node, so each of the %d would train on its own", l.launcher, r.Nodes).
-				WithFix("remove --standalone and the number of nodes from its flags; %s", separate))
-		case l.launcher == deepspeed && !strings.Contains(l.line(), " --no_ssh "):
-			problems.Add(problem.Errorf("bad-roles", "deepspeed's launcher does not join the other nodes, so each of the %d would start a training of its own", r.Nodes).
-				WithFix("start the script with torchrun, which DeepSpeed also runs under; %s", separate))
+		case r.Nodes > 1:
+			why, fix := r.whyApart(l, tree)
+			if why == "" {
+				continue
+			}
+			fault := problem.Errorf("bad-roles", "%s, so each of the %d nodes would train on its own", why, r.Nodes).WithFix("%s; %s", fix, separate)
+			if !l.always { // The script may keep it to one node.
+				fault.Severity = problem.Warning
+			}
+			problems.Add(fault)
 		}
 	}
 	return problems
+}
+
+// whyApart says what keeps a launcher from joining the other nodes, if anything does.
+func (r role) whyApart(l launch, tree *scan.Tree) (why, fix string) {
+	line := l.line()
+	switch {
+	case l.standsAlone():
+		return l.launcher + " is told to use one node", "remove --standalone and the number of nodes from its flags"
+	case l.launcher == deepspeed && !strings.Contains(line, " --no_ssh "):
+		return "deepspeed's launcher does not join the other nodes", "start the script with torchrun, which DeepSpeed also runs under"
+	case l.launcher == accelerate && r.Resources.GPUs == 0 && !accelerateJoins().MatchString(line) && !l.makesOwnGroup(tree):
+		return "the job asks for no GPUs, and Accelerate joins CPUs only when told to", "ask for GPUs with --gpus, or write `accelerate launch --cpu`"
+	}
+	return "", ""
+}
+
+// makesOwnGroup reports whether the script that is launched calls PyTorch's rendezvous itself.
+func (l launch) makesOwnGroup(tree *scan.Tree) bool {
+	at := slices.IndexFunc(l.words, func(w word) bool { return strings.HasSuffix(w.text, ".py") })
+	if tree == nil || at < 0 {
+		return false
+	}
+	source, _ := text.ReadFile(filepath.Join(tree.Dir, l.words[at].text), 1<<20)
+	return strings.Contains(string(source), "init_process_group")
 }

@@ -71,7 +71,7 @@ func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems probl
 // reviewCredentials warns of one that is written into a command, which is stored as it is.
 func (r role) reviewCredentials() problem.List {
 	commands := strings.Join(append(text.Convert[string](r.Setup.Steps), r.Command.String()), "\n")
-	if secret.NewRedactor().Text(commands) == commands {
+	if !secret.HasCredential(commands) {
 		return nil
 	}
 	return problem.List{problem.Warnf("credential-in-command", "the command or its setup holds what looks like a credential, and is stored with the run").

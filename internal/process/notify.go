@@ -3,10 +3,14 @@ package process
 import (
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 )
 
 var shells = []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "csh", "tcsh", "fish"}
+
+// starters run other programs as a shell does, and catch signals that are not meant for them.
+var starters = []string{"make", "gmake", "uv"}
 
 // A Notice is a signal that was sent to one command.
 type Notice struct {
@@ -30,7 +34,7 @@ func Notify(sig syscall.Signal, root *Child) (n Notice) {
 	var visit func(path []info)
 	visit = func(path []info) {
 		p := path[len(path)-1]
-		if p.catches(sig) && !p.isShell() {
+		if p.catches(sig) && !p.startsOthers() {
 			n.hold(path)
 			n.send(p, sig)
 			return
@@ -44,7 +48,7 @@ func Notify(sig syscall.Signal, root *Child) (n Notice) {
 	if n.Sent == 0 {
 		n.Release(true)
 		n = Notice{}
-		if top.catches(sig) {
+		if top.catches(sig) && !strings.HasSuffix(top.name, "make") {
 			n.send(top, sig)
 		}
 	}
@@ -52,8 +56,11 @@ func Notify(sig syscall.Signal, root *Child) (n Notice) {
 }
 
 func (p info) catches(sig syscall.Signal) bool { return p.caught&(1<<(sig-1)) != 0 }
-func (p info) isShell() bool                   { return slices.Contains(shells, interpreter(p)) }
 func (p info) identity() Identity              { return Identity{p.pid, p.started, bootID()} }
+
+func (p info) startsOthers() bool {
+	return slices.Contains(shells, interpreter(p)) || slices.Contains(starters, p.name)
+}
 
 func (n *Notice) send(p info, sig syscall.Signal) {
 	if kill(p.pid, sig) == nil {
@@ -65,7 +72,7 @@ func (n *Notice) send(p info, sig syscall.Signal) {
 func (n *Notice) hold(path []info) {
 	var awaited *info
 	for i, p := range path[:len(path)-1] {
-		if p.isShell() {
+		if p.startsOthers() {
 			_ = kill(p.pid, SignalNumber("STOP")) // It may just have ended.
 			n.held = append(n.held, p.identity())
 			awaited = &path[i+1]

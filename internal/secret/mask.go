@@ -72,9 +72,14 @@ const shortestPart = 8
 func formsOf(values []string) (forms []string) {
 	for _, value := range values {
 		plain := []string{value, strings.TrimSpace(value)}
+		// A program may print the password of an address alone, or the lines of a key in a way of its own.
+		parts := append(tokensInURLs(value), strings.Split(value, "\n")...)
 		for _, match := range urlPassword().FindAllStringSubmatch(value, -1) {
-			if len(match[2]) >= shortestPart {
-				plain = append(plain, match[2])
+			parts = append(parts, match[2])
+		}
+		for _, part := range parts {
+			if part = strings.TrimSpace(part); len(part) >= shortestPart {
+				plain = append(plain, part)
 			}
 		}
 		for _, s := range plain {

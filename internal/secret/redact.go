@@ -14,13 +14,17 @@ import (
 // written into its code or its command, or if an earlier release stored them in its plan.
 type Redactor struct{ known []string }
 
-// NewRedactor returns one that also knows the credentials among the variables of some plans.
+// NewRedactor returns one that also knows the credentials among the variables and in the commands of some plans.
 func NewRedactor(plans ...*plan.Plan) Redactor {
 	var values []string
 	for _, p := range plans {
 		envs := slices.Clone(p.Target.Setup.Envs)
 		for _, role := range p.Roles {
 			envs = append(envs, role.Setup.Envs...)
+			values = append(values, assignedIn(role.Command.String())...)
+			for _, step := range slices.Concat(p.Target.Setup.Steps, role.Setup.Steps) {
+				values = append(values, assignedIn(string(step))...)
+			}
 		}
 		for _, env := range envs {
 			if value, isLiteral := env.LiteralValue(); isLiteral && IsCredential(env.Name, value) {
@@ -41,16 +45,37 @@ func (r Redactor) Text(s string) string {
 	}
 	s = knownKey().ReplaceAllLiteralString(s, mask)
 	s = urlPassword().ReplaceAllString(s, "${1}"+mask+"@")
+	for _, token := range tokensInURLs(s) {
+		s = strings.ReplaceAll(s, token, mask)
+	}
 	return assignment().ReplaceAllStringFunc(s, func(match string) string {
 		parts := assignment().FindStringSubmatch(match)
-		name, value := strings.Trim(parts[1], `-"']=: `), strings.Trim(parts[2], `"'`)
-		// A bare word without digits is more likely a program's variable than a key.
-		isCode := strings.ContainsAny(value, "$([{") || value == parts[2] && !hasDigit(value)
-		if isCode || !isNamedCredential(name, value) {
-			return match
+		if value := credentialOf(parts); value != "" {
+			return parts[1] + strings.Replace(parts[2], value, mask, 1)
 		}
-		return parts[1] + strings.Replace(parts[2], value, mask, 1)
+		return match
 	})
+}
+
+// HasCredential reports whether a command or a file seems to have one written into it.
+func HasCredential(s string) bool { return Redactor{}.Text(s) != s }
+
+// credentialOf returns the value of an assignment, or "" if that is no credential.
+func credentialOf(parts []string) string {
+	name, value := strings.Trim(parts[1], `-"']=: `), strings.Trim(parts[2], `"'`)
+	// A bare word without digits is more likely a program's variable than a key.
+	isCode := strings.ContainsAny(value, "$([{") || value == parts[2] && !hasDigit(value)
+	if isCode || !isNamedCredential(name, value) {
+		return ""
+	}
+	return value
+}
+
+func assignedIn(script string) (values []string) {
+	for _, parts := range assignment().FindAllStringSubmatch(script, -1) {
+		values = append(values, credentialOf(parts))
+	}
+	return values
 }
 
 // Redact returns a copy of what v's JSON holds, with every text in it masked.

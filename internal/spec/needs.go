@@ -9,6 +9,7 @@ import (
 
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/secret"
 	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/yamlfile"
 )
@@ -181,6 +182,13 @@ func (d *draft) readSecrets(n yamlfile.Node) {
 func validateNeeds(r *plan.Role) (problems problem.List) {
 	if r.Mounts != nil && r.Image == nil {
 		problems.Add(problem.Errorf("bad-value", "`mounts` is for containers, and there is no image").WithFix("add `image:`, or use the host's path directly"))
+	}
+	for _, env := range r.Setup.Envs {
+		written := env.Expand(strings.Clone, func(name string) string { return "$" + name })
+		if _, isLiteral := env.LiteralValue(); !isLiteral && secret.IsMarked(written) {
+			problems.Add(problem.Errorf("bad-value", "%s holds a credential, and cannot be kept secret, since it is put together on the node", env.Name).
+				WithFix("give the credential a variable of its own, such as DB_PASSWORD, and write ${DB_PASSWORD} in its place"))
+		}
 	}
 	return problems
 }

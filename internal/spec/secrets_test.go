@@ -43,3 +43,12 @@ roles:
 		t.Errorf("a rerun gets %v, and %v", got, problems)
 	}
 }
+
+func TestCredentialBesideAReferenceIsRefused(t *testing.T) {
+	for value, isRefused := range map[string]bool{"postgres://me:hunter2@${HOST}/db": true, "postgres://me:${DB_PASSWORD}@host/db": false} {
+		_, problems := load(t, "{run: train, envs: {URL: '"+value+"'}}", Flags{})
+		if (problems.Err() != nil) != isRefused || strings.Contains(problems.Error(), "hunter2") {
+			t.Errorf("%s gives %v", value, problems)
+		}
+	}
+}

@@ -1,0 +1,33 @@
+package client
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sortie/sortie/internal/atomicfile"
+	"github.com/sortie/sortie/internal/secret"
+	"github.com/sortie/sortie/internal/spec"
+	"github.com/sortie/sortie/internal/text"
+)
+
+// privateFiles returns the files that give this job a secret, and those that gave one to an earlier job and still seem to hold it.
+// Without the latter, a second job of the project would send the first one's file as code.
+func (c *Client) privateFiles(job *spec.Job) []string {
+	list := filepath.Join(c.Home.Cache, "private-files")
+	data, _ := os.ReadFile(list) // Most users have none.
+	private := slices.Clone(job.Private)
+	for path := range strings.SplitSeq(string(data), "\x00") {
+		content, _ := text.ReadFile(path, 1<<20)
+		if secret.HasCredential(text.Decode(content)) {
+			private = append(private, path)
+		}
+	}
+	slices.Sort(private)
+	private = slices.Compact(private)
+	if now := strings.Join(private, "\x00"); now != string(data) {
+		_ = atomicfile.Write(list, strings.NewReader(now), 0o600) // This job's own are left out either way.
+	}
+	return private
+}
