@@ -42,11 +42,17 @@ else:
     print("loaded")
 `
 
+// quickExit runs a script as it is. On a busy machine, gloo's threads sometimes abort an interpreter that is shutting down.
+const quickExit = `import os, runpy
+runpy.run_path("train.py", run_name="__main__")
+os._exit(0)
+`
+
 func TestTrainerLoadsTheBestModelOnEveryNode(t *testing.T) {
 	t.Parallel()
 	u := withExample(t, "slurm", "hello", "torch")
-	u.write(map[string]string{"train.py": trainerScript})
-	u.job("{num_nodes: 2, framework: torch, envs: {HF_HUB_OFFLINE: 1, HF_HUB_DISABLE_TELEMETRY: 1}, resources: {memory: 3GB}, run: python train.py out}")
+	u.write(map[string]string{"train.py": trainerScript, "main.py": quickExit})
+	u.job("{num_nodes: 2, framework: torch, envs: {HF_HUB_OFFLINE: 1, HF_HUB_DISABLE_TELEMETRY: 1}, resources: {memory: 3GB}, run: python main.py out}")
 	s := u.ok("run")
 	results := regexp.MustCompile(`RESULT rank \d: best (\S+), final evaluate\(\) (\S+), weights (\S+)`).FindAllStringSubmatch(s.out(), -1)
 	if len(results) != 2 {
@@ -65,9 +71,9 @@ func TestShardedCheckpointResumesAcrossATimeLimit(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			u := withExample(t, kind, "hello", "torch")
-			u.write(map[string]string{"train.py": shardedScript})
+			u.write(map[string]string{"train.py": shardedScript, "main.py": quickExit})
 			// An attempt that has only saved waits for its time limit.
-			u.job(`{num_nodes: 2, framework: torch, resume: true, resources: {memory: 2GB, time: 45s}, run: 'python train.py | tee $SORTIE_SCRATCH/log; grep -q loaded $SORTIE_SCRATCH/log || sleep 600'}`)
+			u.job(`{num_nodes: 2, framework: torch, resume: true, resources: {memory: 2GB, time: 45s}, run: 'python main.py | tee $SORTIE_SCRATCH/log; grep -q loaded $SORTIE_SCRATCH/log || sleep 600'}`)
 			s := u.ok("run")
 			s.says("ended: reached its time limit")
 			equal(t, "the ranks that loaded it", strings.Count(s.out(), "loaded"), 2)

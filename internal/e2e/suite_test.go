@@ -373,12 +373,13 @@ func TestRunningJobsFilesComeHome(t *testing.T) {
 func TestCapOnSavingLosesNothing(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, "vertex")
-	u.job("limits: {mirror_interval: 1s, mirror_files: 1}\nrun: echo old > a; sleep 0.1; echo newest > ckpt; sleep 600")
+	// Both appear at once, or the first might be saved while it is still within the cap.
+	u.job("limits: {mirror_interval: 1s, mirror_files: 1}\nrun: cd $SORTIE_SCRATCH; mkdir d; echo old > d/a; sleep 0.1; echo newest > d/ckpt; mv d $OLDPWD; sleep 600")
 	id := u.submit()
 	u.eventually("status names the cap", func() bool { return strings.Contains(u.ok("status").stderr.String(), "limits.mirror_files") })
 	u.ok("cancel", id)
 	u.ok("collect")
-	equal(t, "what was over the cap", u.collected("work/a"), "old\n")
+	equal(t, "what was over the cap", u.collected("work/d/a"), "old\n")
 }
 
 // Elsewhere the job may be root, who can read anything.
