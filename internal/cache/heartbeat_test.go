@@ -3,6 +3,7 @@ package cache
 import (
 	"os"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/sortie/sortie/internal/store"
@@ -14,10 +15,13 @@ func TestHolderOnAnotherHostLivesByItsBeats(t *testing.T) {
 	s := dir.Store(t.TempDir())
 	testenv.Must(t, store.CreateJSON(t.Context(), s, "claim", Holder{Host: "elsewhere"}))
 	testenv.Must(t, os.Chtimes(s.Path("claim"), time.Time{}, time.Now().Add(-2*silenceLimit)))
-	if _, alive := HolderOf(t.Context(), s, "claim"); alive {
-		t.Error("a silent holder is taken for alive")
-	}
-	beat(s.Path("claim"))
+	// In a bubble, this host's clock is decades behind the filesystem's.
+	synctest.Test(t, func(t *testing.T) {
+		if _, alive := HolderOf(t.Context(), s, "claim"); alive {
+			t.Error("a silent holder is taken for alive")
+		}
+		beat(s.Path("claim"))
+	})
 	if holder, alive := HolderOf(t.Context(), s, "claim"); !alive || holder.Host != "elsewhere" {
 		t.Errorf("after a beat it is %+v, %v", holder, alive)
 	}
