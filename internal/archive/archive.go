@@ -3,7 +3,6 @@ package archive
 
 import (
 	"archive/tar"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -29,7 +28,10 @@ func Put(ctx context.Context, s store.Store, key, dir, scratch string) error {
 		return err
 	}
 	size, err := f.Seek(0, io.SeekCurrent)
-	return cmp.Or(err, s.Put(ctx, key, io.NewSectionReader(f, 0, size)))
+	if err != nil {
+		return err
+	}
+	return s.Put(ctx, key, io.NewSectionReader(f, 0, size))
 }
 
 // Get writes what Put stored into an empty folder, and nowhere else whatever it says.

@@ -16,6 +16,7 @@ func (a *app) cancelCommand() *cobra.Command {
 		Short:   "Stop runs, keeping their files",
 		Long:    "Stop runs: TERM, a short grace, then KILL. Their files are kept, and can be collected.\n\n" + runHelp,
 		Example: "  sortie cancel\n  sortie cancel seed1 seed2",
+		PreRun:  func(*cobra.Command, []string) { a.doesHarm = true },
 	}
 	return a.withRuns(cmd, func(ctx context.Context, entries []index.Entry) error {
 		views, err := a.Cancel(ctx, entries)

@@ -23,6 +23,7 @@ func (a *app) rmCommand() *cobra.Command {
 			"collected stays, and a run whose files were never collected is refused. `sortie gc` then frees\nwhat only they used.",
 		Example: "  sortie rm cartpole\n  sortie rm --force 6k3f9x",
 		Args:    cobra.MinimumNArgs(1),
+		PreRun:  func(*cobra.Command, []string) { a.doesHarm = true },
 	}
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "delete files that were never collected, cancel a run that is still going, and forget one whose target is out of reach")
 	return a.withRuns(cmd, func(ctx context.Context, entries []index.Entry) error {

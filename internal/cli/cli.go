@@ -161,7 +161,6 @@ func (a *app) findRuns(args []string) (entries []index.Entry, err error) {
 func (a *app) withRuns(cmd *cobra.Command, body func(context.Context, []index.Entry) error) *cobra.Command {
 	cmd.ValidArgsFunction = a.completeRuns
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		a.doesHarm = cmd.Name() == "cancel" || cmd.Name() == "rm"
 		entries, err := a.findRuns(args)
 		if err != nil {
 			return err

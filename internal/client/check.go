@@ -177,7 +177,7 @@ func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags spec
 	c.checkTarget(ctx, checked)
 	checked.review(0)
 	checked.Notes = append(checked.Notes, notes...)
-	checked.Problems.Add(c.checkEdits(ctx, checked)...)
+	checked.Problems.Add(checked.checkEdits(ctx, source.Store())...)
 	c.checkNeeds(ctx, checked)
 	return checked, nil
 }

@@ -46,12 +46,14 @@ func (d *Dossier) diffFrom(ctx context.Context, base *Dossier) []Diff {
 		was, wasText := content(base.frozen, name)
 		is, isText := content(d.frozen, name)
 		diff := Diff{text.Printable(name), "it differs, in what cannot be shown as text"}
-		switch {
-		case !wasText || !isText || was == is:
-		case scan.IsSecretPath(name), redactor.Text(was) == redactor.Text(is):
+		if !wasText || !isText || was == is {
+			diffs = append(diffs, diff)
+			continue
+		}
+		was, is = redactor.Text(was), redactor.Text(is)
+		if scan.IsSecretPath(name) || was == is {
 			diff.Text = "it differs, in what looks like a secret"
-		default:
-			was, is = redactor.Text(was), redactor.Text(is)
+		} else {
 			unified := strings.SplitN(udiff.Unified("a", "b", was, is), "\n", 3)
 			diff.Text = fmt.Sprintf("%.*s", diffBytes, unified[len(unified)-1])
 		}

@@ -9,18 +9,18 @@ import (
 	"github.com/sortie/sortie/internal/preflight"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/text"
 )
 
 // checkEdits warns of the files that a rerun's command names, and that are no longer as they were frozen.
-func (c *Client) checkEdits(ctx context.Context, checked *Checked) problem.List {
-	project := string(checked.earlier.Workdir)
-	then, err := c.thaw(ctx, *checked.earlier)
-	var entries []snapshot.Entry
-	if err == nil {
-		entries, _ = then.entries() // If the code is gone, the submit says so.
+func (checked *Checked) checkEdits(ctx context.Context, source store.Store) problem.List {
+	project, id := string(checked.earlier.Workdir), checked.earlier.Run.ID
+	if project == "" {
+		return nil
 	}
-	if project == "" || entries == nil {
+	entries, _ := snapshot.Manifest(ctx, source, checked.Plan.Snapshot) // If the code is gone, the submit says so.
+	if entries == nil {
 		return nil
 	}
 	var edited, added []string
@@ -39,20 +39,15 @@ func (c *Client) checkEdits(ctx context.Context, checked *Checked) problem.List 
 	var problems problem.List
 	const fix = "`sortie run` sends today's code; to start that from this run's files, collect them and name them under `inputs`"
 	if edited != nil {
-		problems.Add(problem.Warnf("code-changed", "changed since run %s, whose frozen version is used: %s", then.plan.ID, text.Some(edited, 5)).WithFix(fix))
+		problems.Add(problem.Warnf("code-changed", "changed since run %s, whose frozen version is used: %s", id, text.Some(edited, 5)).WithFix(fix))
 	}
 	if added != nil {
-		problems.Add(problem.Warnf("code-changed", "not in the frozen code of run %s, which is what runs: %s", then.plan.ID, text.Some(added, 5)).WithFix(fix))
+		problems.Add(problem.Warnf("code-changed", "not in the frozen code of run %s, which is what runs: %s", id, text.Some(added, 5)).WithFix(fix))
 	}
 	return problems
 }
 
 func differs(frozen snapshot.Entry, path string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	hash, err := snapshot.HashContent(file)
-	return err == nil && hash != frozen.ContentHash()
+	hash := snapshot.HashFile(path)
+	return hash != "" && hash != frozen.ContentHash()
 }

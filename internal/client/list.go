@@ -129,8 +129,6 @@ func Here() index.Scope {
 }
 
 func isProjectTop(dir string) bool {
-	return slices.ContainsFunc([]string{spec.DefaultFile, "sortie.yml", ".git"}, func(name string) bool {
-		_, err := os.Lstat(filepath.Join(dir, name))
-		return err == nil
-	})
+	_, err := os.Lstat(filepath.Join(dir, ".git"))
+	return err == nil || spec.FindIn(dir) != ""
 }

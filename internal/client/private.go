@@ -17,7 +17,7 @@ import (
 func (c *Client) privateFiles(job *spec.Job) []string {
 	list := filepath.Join(c.Home.Cache, "private-files")
 	data, _ := os.ReadFile(list) // Most users have none.
-	private := slices.Clone(job.Private)
+	private := job.Private()
 	for path := range strings.SplitSeq(string(data), "\x00") {
 		content, _ := text.ReadFile(path, 1<<20)
 		if secret.HasCredential(text.Decode(content)) {

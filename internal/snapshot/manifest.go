@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"io"
+	"os"
 	"strings"
 	"sync"
 
@@ -91,6 +92,20 @@ var hashBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 func HashContent(file io.Reader) (string, error) {
 	hashes, err := HashChunks(file)
 	return Hash([]byte(strings.Join(hashes, ""))), err
+}
+
+// HashFile is HashContent for a path. It returns "" for a file that cannot be read.
+func HashFile(path string) string {
+	f, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	hash, err := HashContent(f)
+	if err != nil {
+		return ""
+	}
+	return hash
 }
 
 type root struct {

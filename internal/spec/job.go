@@ -25,8 +25,6 @@ type Job struct {
 	Plan *plan.Plan
 	// Workdir is the absolute path of the project, with links resolved.
 	Workdir string
-	// Private has the absolute paths of the files that gave the job a secret. They are not sent.
-	Private []string
 	// MaxBytes and MaxFiles bound the snapshot.
 	MaxBytes int64
 	MaxFiles int
@@ -36,9 +34,12 @@ type Job struct {
 const DefaultFile = "sortie.yaml"
 
 // FindDefault returns the job file in the current folder that Load takes when none is named, or "".
-func FindDefault() string {
+func FindDefault() string { return FindIn(".") }
+
+// FindIn returns the name of the default job file in a folder, or "".
+func FindIn(dir string) string {
 	for _, name := range []string{DefaultFile, "sortie.yml"} {
-		if _, err := os.Lstat(name); err == nil {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
 			return name
 		}
 	}
@@ -68,10 +69,8 @@ func Load(path string, flags Flags) (*Job, problem.List) {
 	isPrivate := slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return holdsSecret(p, r.Setup.Envs) })
 	if absolute, err := filepath.Abs(path); err == nil && isPrivate {
 		p.SecretJobFile = text.Raw(absolute)
-		job.Private = []string{absolute}
 	}
 	given, flagProblems := flags.apply(p)
-	job.Private = append(job.Private, text.Convert[string](p.SecretFiles)...)
 	problems = append(problems, flagProblems...)
 	job.Workdir, err = resolveWorkdir(path, r.workdir)
 	problems.Add(problem.From(err)...)

@@ -9,6 +9,7 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/secret"
+	"github.com/sortie/sortie/internal/text"
 	"github.com/sortie/sortie/internal/yamlfile"
 )
 
@@ -24,6 +25,15 @@ func holdsSecret(p *plan.Plan, envs []plan.Env) bool {
 		_, isSecret := secretValue(p, env)
 		return isSecret
 	})
+}
+
+// Private returns the absolute paths of the files that gave the job a secret. They are not sent.
+func (j *Job) Private() []string {
+	paths := text.Convert[string](j.Plan.SecretFiles)
+	if j.Plan.SecretJobFile != "" {
+		paths = append(paths, string(j.Plan.SecretJobFile))
+	}
+	return paths
 }
 
 // TakeSecrets returns the values of a plan's secrets, and leaves only their names in it. A value comes from the
@@ -66,19 +76,28 @@ func TakeSecrets(p *plan.Plan) (values secret.Values, found []string, problems p
 
 // filedEnvs returns a role's variables as they now are in the files that gave a plan its secrets. If one has gone, its secrets are said to be missing.
 func filedEnvs(p *plan.Plan, role string) (envs []plan.Env) {
-	if file, err := yamlfile.Read(string(p.SecretJobFile)); p.SecretJobFile != "" && err == nil {
-		r := reader{job: &Job{Plan: &plan.Plan{}}}
-		for _, d := range r.read(file.Root()) {
-			if d.Name == role {
-				envs = d.Setup.Envs
-			}
-		}
+	if p.SecretJobFile != "" {
+		envs = envsInJobFile(string(p.SecretJobFile), role)
 	}
 	for _, path := range p.SecretFiles {
 		filed, _ := readEnvFile(string(path))
 		envs = append(envs, filed...)
 	}
 	return envs
+}
+
+func envsInJobFile(path, role string) []plan.Env {
+	file, err := yamlfile.Read(path)
+	if err != nil {
+		return nil
+	}
+	r := reader{job: &Job{Plan: &plan.Plan{}}}
+	for _, d := range r.read(file.Root()) {
+		if d.Name == role {
+			return d.Setup.Envs
+		}
+	}
+	return nil
 }
 
 // splitSecrets divides variables into those that may be stored and the values of the others.

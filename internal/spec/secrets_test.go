@@ -28,7 +28,7 @@ roles:
 	testenv.Must(t, problems.Err())
 
 	const want = "[DB_PASSWORD HF_TOKEN WANDB_API_KEY] map[DB_PASSWORD:hidden-3 HF_TOKEN:hidden-5 PLAIN:hidden-2 WANDB_API_KEY:hidden-1] hidden-4 2"
-	if got := fmt.Sprintf("%v %v %v %d", found, values.Of(&p.Roles[0]), values.Of(&p.Roles[1])["DB_PASSWORD"], len(job.Private)); got != want {
+	if got := fmt.Sprintf("%v %v %v %d", found, values.Of(&p.Roles[0]), values.Of(&p.Roles[1])["DB_PASSWORD"], len(job.Private())); got != want {
 		t.Errorf("got %s\nwant %s", got, want)
 	}
 	if stored, _ := store.Encode(p); strings.Contains(string(stored), "hidden") || !strings.Contains(string(stored), "MAX_TOKENS") || !strings.Contains(string(stored), "LATER_TOKEN") {

@@ -64,7 +64,7 @@ func InPlace(ctx context.Context, s store.Store, p *plan.Plan) bool {
 	if store.GetJSON(ctx, s, run.Folder(p.ID).Supplies(0), &all) != nil {
 		return false
 	}
-	return !slices.ContainsFunc(all.Folders, func(folder string) bool { return !cache.IsWhole(folder) }) && CheckInputs(ctx, s, p)
+	return !slices.ContainsFunc(all.Folders, func(folder string) bool { return !cache.IsWhole(folder) }) && all.hasIntactInputs(ctx, p)
 }
 
 // CheckInputs reports whether the run's cached inputs are as they were sent. It drops the files that are not, so that the next submit sends them again.
@@ -73,6 +73,10 @@ func CheckInputs(ctx context.Context, s store.Store, p *plan.Plan) bool {
 	if !p.NeedsSupplies() || store.GetJSON(ctx, s, run.Folder(p.ID).Supplies(0), &all) != nil {
 		return true
 	}
+	return all.hasIntactInputs(ctx, p)
+}
+
+func (all stored) hasIntactInputs(ctx context.Context, p *plan.Plan) bool {
 	intact := true
 	for _, role := range p.Roles {
 		for _, in := range role.Inputs {

@@ -63,7 +63,10 @@ func checkNeeds(t plan.Target, role *plan.Role, env shell.Environ) (engine strin
 func checkPaths(p *plan.Plan) (problems problem.List) {
 	check := func(what, path string) {
 		if _, err := os.Stat(supply.Expand(path)); path != "" && err != nil {
-			id := map[bool]string{true: "file-not-found", false: "permission-denied"}[errors.Is(err, fs.ErrNotExist)]
+			id := "permission-denied"
+			if errors.Is(err, fs.ErrNotExist) {
+				id = "file-not-found"
+			}
 			problems.Add(problem.Errorf(id, "%s, %s, cannot be used on %s: %v", what, path, p.Target.Name, errors.Unwrap(err)).WithFix("give a path that exists there"))
 		}
 	}

@@ -94,7 +94,7 @@ func (c comparison) isInput(e mirror.Entry, source string) bool {
 		// It is the cache's very file, so only its time can tell.
 		return input.IsChecked(e.Modified) || e.Modified.Before(c.Modified)
 	}
-	return c.isUnwritten(e, func() string { return hashOf(source) })
+	return c.isUnwritten(e, func() string { return snapshot.HashFile(source) })
 }
 
 // isUnwritten reports whether a file still has the time that sortie gave it, and the content.
@@ -106,22 +106,8 @@ func (c comparison) isUnwritten(e mirror.Entry, givenHash func() string) bool {
 	if e.Changed.Before(c.trustedBefore) {
 		return true
 	}
-	hash := hashOf(filepath.Join(c.dir, string(e.Path)))
+	hash := snapshot.HashFile(filepath.Join(c.dir, string(e.Path)))
 	return hash != "" && hash == givenHash()
-}
-
-// hashOf returns "" for a file that cannot be read.
-func hashOf(path string) string {
-	f, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	hash, err := snapshot.HashContent(f)
-	if err != nil {
-		return ""
-	}
-	return hash
 }
 
 // IsUntouched reports whether no file of the job's in dir was written after a time. It says no if it cannot tell before ctx ends.

@@ -129,7 +129,10 @@ func (b *Backend) checkVMs(ctx context.Context, p *plan.Plan) (problems problem.
 	}
 	needed, spotNeeded := map[string]int{}, map[string]int{}
 	if !p.Target.Google.InternalOnly {
-		needed["IN_USE_ADDRESSES"] = len(p.Machines()) + map[bool]int{true: 1}[hasKeeper(p)]
+		needed["IN_USE_ADDRESSES"] = len(p.Machines())
+		if hasKeeper(p) {
+			needed["IN_USE_ADDRESSES"]++
+		}
 	}
 	for _, role := range p.Roles {
 		t, err := machine.Fit(role.Resources, plan.GCE)
@@ -142,7 +145,10 @@ func (b *Backend) checkVMs(ctx context.Context, p *plan.Plan) (problems problem.
 			offered(t.GPU.Name, err)
 		}
 		role.Nodes *= p.Workers()
-		into := map[bool]map[string]int{false: needed, true: spotNeeded}[role.Resources.Spot]
+		into := needed
+		if role.Resources.Spot {
+			into = spotNeeded
+		}
 		if t.GPUs > 0 {
 			into["NVIDIA_"+strings.ToUpper(t.GPU.Quota)+"_GPUS"] += role.Nodes * t.GPUs
 			needed[allGPUs] += role.Nodes * t.GPUs
@@ -177,7 +183,10 @@ func (b *Backend) checkVMs(ctx context.Context, p *plan.Plan) (problems problem.
 		limits[quota.Metric], free[quota.Metric] = quota.Limit, quota.Limit-quota.Usage
 	}
 	for metric, count := range spotNeeded { // with no quota of their own, Spot VMs use the ordinary one
-		needed[cmp.Or(map[bool]string{true: "PREEMPTIBLE_" + metric}[limits["PREEMPTIBLE_"+metric] > 0], metric)] += count
+		if own := "PREEMPTIBLE_" + metric; limits[own] > 0 {
+			metric = own
+		}
+		needed[metric] += count
 	}
 	for _, metric := range slices.Sorted(maps.Keys(needed)) {
 		if left, known := free[metric]; known && left < float64(needed[metric]) {

@@ -50,7 +50,10 @@ var (
 )
 
 func (m Machine) String() string {
-	return map[bool]string{true: "the TPU ", false: "the VM "}[m.isTPU] + m.Name
+	if m.isTPU {
+		return "the TPU " + m.Name
+	}
+	return "the VM " + m.Name
 }
 
 func (m Machine) isKeeper() bool { return strings.HasSuffix(m.Name, keeperSuffix) }

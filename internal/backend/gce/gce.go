@@ -4,7 +4,6 @@
 package gce
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +48,10 @@ func pulse(k backend.Key) string { return run.Folder(k.Run).Launch(k.Launch) + "
 // Submit implements backend.Backend. It gets every machine, or leaves none.
 func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receipt, error) {
 	orders, err := ordersOf(r)
-	if err := cmp.Or(err, store.PutJSON(ctx, b.Store, run.Folder(r.Key.Run).Request(r.Key.Launch), r)); err != nil {
+	if err != nil {
+		return backend.Receipt{}, err
+	}
+	if err := store.PutJSON(ctx, b.Store, run.Folder(r.Key.Run).Request(r.Key.Launch), r); err != nil {
 		return backend.Receipt{}, err
 	}
 	// What follows a Ctrl-C must go on: the pulse, and the deleting of what was made.

@@ -53,7 +53,11 @@ func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receip
 	}
 	args := []string{"--parsable"}
 	if strings.Contains(folder, "%") { // Slurm would expand it, even as part of the working folder
-		args = append(args, "--output="+strings.ReplaceAll(filepath.Join(folder, run.RunnerLogName), "%", "%%")+map[bool]string{true: ".%a"}[arrayLine().MatchString(string(r.Text))])
+		output := strings.ReplaceAll(filepath.Join(folder, run.RunnerLogName), "%", "%%")
+		if arrayLine().MatchString(string(r.Text)) {
+			output += ".%a"
+		}
+		args = append(args, "--output="+output)
 	}
 	stdout, stderr, err := b.sbatch(ctx, r, folder, args...)
 	// A site limits how many jobs a user may have queued, and tells only by refusing.

@@ -37,9 +37,10 @@ func (b *Backend) Draft(p *plan.Plan, k backend.Key) (backend.Request, problem.L
 	}
 	spec := &aiplatform.GoogleCloudAiplatformV1CustomJobSpec{
 		ServiceAccount: p.Target.Google.ServiceAccount, EnableWebAccess: p.Target.Google.WebAccess,
-		Scheduling: &aiplatform.GoogleCloudAiplatformV1Scheduling{
-			Timeout: fmt.Sprintf("%ds", Timeout(p)/time.Second), Strategy: map[bool]string{true: "SPOT"}[spot],
-		},
+		Scheduling: &aiplatform.GoogleCloudAiplatformV1Scheduling{Timeout: fmt.Sprintf("%ds", Timeout(p)/time.Second)},
+	}
+	if spot {
+		spec.Scheduling.Strategy = "SPOT"
 	}
 	request := backend.Request{Key: k}
 	for _, pool := range pools {

@@ -64,7 +64,11 @@ func (m *meeting) giveUpWaiting(waited, more time.Duration) {
 		}
 	}
 	m.hopeless = m.outcome == nil && !m.begun // each further wait would be billed
-	m.missArrivals(" within " + units.Duration(waited) + map[bool]string{true: " (limits.queue and limits.arrival)"}[m.hopeless])
+	when := " within " + units.Duration(waited)
+	if m.hopeless {
+		when += " (limits.queue and limits.arrival)"
+	}
+	m.missArrivals(when)
 }
 
 // blame takes the loss of a Spot machine for what it nearly always is, unless the node lived to name a process of its own as the cause.

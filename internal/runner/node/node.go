@@ -258,7 +258,7 @@ const leftoverPatience = 300 * time.Millisecond
 // nameLeftovers tells the user what a command that succeeded has left running, since that may be the training itself.
 func (n *node) nameLeftovers(ctx context.Context, programs []*process.Child) {
 	succeeded := slices.DeleteFunc(slices.Clone(programs), func(child *process.Child) bool {
-		return !allEnded([]*process.Child{child}) || child.Wait().Code != 0
+		return !hasEnded(child) || child.Wait().Code != 0
 	})
 	var left []string
 	backoff.Until(ctx, leftoverPatience, func() bool {
@@ -271,18 +271,16 @@ func (n *node) nameLeftovers(ctx context.Context, programs []*process.Child) {
 }
 
 func wasKilled(child *process.Child) bool {
-	return !allEnded([]*process.Child{child}) || child.Wait().Signal() != 0
+	return !hasEnded(child) || child.Wait().Signal() != 0
 }
 
-func allEnded(children []*process.Child) bool {
-	for _, child := range children {
-		select {
-		case <-child.Done():
-		default:
-			return false
-		}
+func hasEnded(child *process.Child) bool {
+	select {
+	case <-child.Done():
+		return true
+	default:
+		return false
 	}
-	return true
 }
 
 func (n *node) report(e run.Event) { n.conn.Send(link.Message{Kind: link.Happened, Event: e}) }

@@ -18,7 +18,7 @@ type notice struct {
 }
 
 // hasSaved reports whether the process has done all that it may do after the signal.
-func (n notice) hasSaved() bool { return n.IsPaused() || allEnded([]*process.Child{n.child}) }
+func (n notice) hasSaved() bool { return n.IsPaused() || hasEnded(n.child) }
 
 // warn sends the resume signal, once, and returns how many processes got it.
 func (n *node) warn() (sent int) {
@@ -47,7 +47,7 @@ func (n *node) reportPauses(ctx context.Context) {
 	pending := slices.Clone(n.sentNotices())
 	for len(pending) > 0 && backoff.Sleep(ctx, 50*time.Millisecond) == nil {
 		pending = slices.DeleteFunc(pending, func(told notice) bool {
-			if allEnded([]*process.Child{told.child}) {
+			if hasEnded(told.child) {
 				return true
 			}
 			if !told.IsPaused() {

@@ -116,8 +116,12 @@ func (b Bucket) verify(ctx context.Context) (*storage.Bucket, error) {
 		p.Message = fmt.Sprintf("cannot make sure that %s%s is the project's own: %s", Scheme, b.Name, p.Message)
 		return nil, p
 	case !ours:
+		fix := useAnother
+		if !strings.HasPrefix(b.Name, "sortie-") {
+			fix = "leave `bucket` out of the target, and sortie makes its own; or " + useAnother
+		}
 		return nil, problem.Errorf(ProblemForeign, "the bucket %s%s belongs to someone else, not to the project %s; all of Google's customers share one set of names", Scheme, b.Name, b.project.ID).
-			WithFix("%s", map[bool]string{true: useAnother, false: "leave `bucket` out of the target, and sortie makes its own; or " + useAnother}[strings.HasPrefix(b.Name, "sortie-")])
+			WithFix("%s", fix)
 	}
 	return found, nil
 }
