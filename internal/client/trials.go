@@ -60,7 +60,8 @@ func (c *Client) collectTrials(ctx context.Context, e index.Entry, view run.View
 	if err := root.claim(view, mirror.Listing{}); err != nil {
 		return Collected{}, err
 	}
-	all := Collected{ID: view.ID, Dir: root.Name(), Trials: numbers, complete: view.State.Final()}
+	all := Collected{ID: view.ID, Dir: root.Name(), Trials: numbers}
+	all.complete = view.State.Final() && len(numbers) == len(view.Trials)
 	for i, trial := range entries {
 		done, err := c.collectRun(ctx, trial, views[trial.Run.ID], filepath.Join(root.Name(), "trials", strconv.Itoa(numbers[i])), min(w.Limit, max(1, w.Limit-all.Bytes)))
 		all.Files, all.Bytes = all.Files+done.Files, all.Bytes+done.Bytes

@@ -219,6 +219,17 @@ func TestRmSparesWhatHasNotComeHome(t *testing.T) {
 	u.try("rm", "latest").exits(1).says("model.pt")
 }
 
+func TestRmSparesTheTrialsThatWereNotCollected(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "local")
+	u.job("{run: 'echo $SORTIE_PARAM_SEED > model; : \"$@\"', sweep: {params: {seed: [1, 2]}}}")
+	u.ok("run", "--no-collect")
+	u.ok("collect", "--trials", "1")
+	u.try("rm", "latest").exits(1).says("never collected in full")
+	u.ok("collect", "--trials", "all")
+	u.ok("rm", "latest")
+}
+
 func TestInputsTopBelongsToTheRun(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
 		u.write(map[string]string{"data/train.zip": "zip\n", "data/images/1.png": "png\n"})

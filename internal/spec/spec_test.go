@@ -137,6 +137,16 @@ roles:
 	}
 }
 
+func TestFlagsForManyProcesses(t *testing.T) {
+	r := mustLoad(t, "{run: train, framework: jax}", Flags{Framework: "torch", ProcsPerNode: "4"}).Roles[0]
+	if r.Framework != plan.Torch || r.ProcsPerNode != 4 {
+		t.Errorf("the role has %q and %d", r.Framework, r.ProcsPerNode)
+	}
+	if _, problems := load(t, "run: train", Flags{Framework: "pytorch"}); !strings.Contains(problems.Error(), "--framework") {
+		t.Errorf("an unknown one gives %v", problems)
+	}
+}
+
 func TestEnvFileAsPeopleSaveIt(t *testing.T) {
 	with := func(content string) Flags {
 		return Flags{EnvFiles: []string{filepath.Join(testenv.Dir(t, map[string]string{"env": content}), "env")}}
