@@ -9,7 +9,7 @@ env:
 
 before:
   hooks:
-    - go run ./internal/release
+    - go run ./cmd/packrunner
 
 builds:
   - main: ./cmd/sortie

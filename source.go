@@ -5,13 +5,10 @@ package sortie
 
 import "embed"
 
-// RunnerSource has every package that the runner imports; a test in runnerbin checks that.
+// RunnerSource has the folders that the runner is built from. A test in runnerbuild checks that none is missing.
+// The store and diagnose folders are named piece by piece, to leave their test data out of the program.
 //
-//go:embed go.mod go.sum
-//go:embed internal/archive/*.go internal/atomicfile/*.go internal/backoff/*.go internal/cache/*.go internal/container/*.go
-//go:embed internal/backend/*.go internal/backend/gce internal/backend/proc internal/backend/slurm/*.go internal/backend/vertex
-//go:embed internal/diagnose/*.go internal/diagnose/rules internal/display/*.go internal/door/*.go internal/google internal/gpu/*.go internal/input/*.go internal/journal/*.go internal/metrics/*.go internal/mirror/*.go
-//go:embed internal/plan/*.go internal/problem/*.go internal/process/*.go internal/remote internal/rooted internal/run/*.go internal/runner
-//go:embed internal/search/*.go internal/secret/*.go internal/shell internal/snapshot/*.go internal/store/*.go internal/store/dir internal/store/gcs
-//go:embed internal/fault/*.go internal/supply internal/target/*.go internal/text/*.go internal/units/*.go internal/save/*.go internal/workspace/*.go
+//go:embed go.mod go.sum cmd/sortie-runner
+//go:embed internal/lib internal/plan internal/cloud internal/run internal/env internal/backend internal/target internal/runner
+//go:embed internal/store/*.go internal/store/*/*.go internal/store/*/*.sh internal/diagnose/*.go internal/diagnose/rules
 var RunnerSource embed.FS

@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/sortie/sortie/internal/cli"
-	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/runner"
 )
 

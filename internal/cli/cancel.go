@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/run"
 )
 

@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/home"
-	"github.com/sortie/sortie/internal/index"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/client/config"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/project/jobfile"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/spec"
 )
 
 // The exit codes of the commands that do not pass on a job's own.
@@ -126,7 +126,7 @@ func (a *app) rootCommand() *cobra.Command {
 }
 
 func (a *app) open() error {
-	h, err := home.Find()
+	h, err := config.FindHome()
 	if err == nil {
 		a.Client = client.New(h, a.console)
 	}
@@ -146,7 +146,7 @@ func (a *app) find(ref string) (index.Entry, error) {
 // findRuns returns the runs that args name, or else the latest.
 func (a *app) findRuns(args []string) (entries []index.Entry, err error) {
 	if len(args) == 0 {
-		args = []string{spec.Latest}
+		args = []string{jobfile.Latest}
 	}
 	for _, ref := range args {
 		e, findErr := a.find(ref)

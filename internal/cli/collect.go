@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/index"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/units"
 )
 
 func (a *app) collectCommand() *cobra.Command {

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 )
 
 // A console is the two output streams. It implements client.Reporter, and makes

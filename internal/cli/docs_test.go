@@ -13,7 +13,7 @@ import (
 
 	"mvdan.cc/sh/v3/shell"
 
-	"github.com/sortie/sortie/internal/testenv"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 var repository = os.DirFS("../..")

@@ -8,14 +8,13 @@ import (
 	"io"
 	"strings"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/units"
 )
 
 // autoCollectLimit is the most that comes home without being asked for.
@@ -109,7 +108,7 @@ func describeState(s run.Summary) string {
 	if s.Attempt > 1 {
 		fmt.Fprintf(&b, " (attempt %d)", s.Attempt)
 	}
-	if s.Reason == backend.SetupFailed {
+	if s.Reason == run.ReasonSetupFailed {
 		b.WriteString(" in setup")
 	}
 	if s.Message != "" && s.Message != string(s.State) {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sortie/sortie/internal/importer"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/project/importer"
 )
 
 func (a *app) importCommand() *cobra.Command {

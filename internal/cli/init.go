@@ -3,8 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sortie/sortie/internal/spec"
-	"github.com/sortie/sortie/internal/starter"
+	"github.com/sortie/sortie/internal/project/jobfile"
+	"github.com/sortie/sortie/internal/project/scaffold"
 )
 
 func (a *app) initCommand() *cobra.Command {
@@ -17,7 +17,7 @@ func (a *app) initCommand() *cobra.Command {
 		Example: "  sortie init\n  sortie init && sortie run",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			file, err := starter.Create(cmd.Context(), a.Home.Own())
+			file, err := scaffold.Create(cmd.Context(), a.Home.Own())
 			if err != nil {
 				return err
 			}
@@ -25,9 +25,9 @@ func (a *app) initCommand() *cobra.Command {
 				a.Say("%s", note)
 			}
 			a.problems(file.Warnings)
-			a.Say("wrote %s", spec.DefaultFile)
+			a.Say("wrote %s", jobfile.DefaultFile)
 			if file.Run == "" {
-				a.Say("next: put your command after `run:` in %s, then `sortie run`", spec.DefaultFile)
+				a.Say("next: put your command after `run:` in %s, then `sortie run`", jobfile.DefaultFile)
 			} else {
 				a.Say("next: `sortie run`, or `sortie run --on TARGET`")
 			}

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/text"
 )
 
 const (

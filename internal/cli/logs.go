@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/target"
 )

@@ -10,12 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/client"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/units"
 )
 
 // recentRuns is how many finished runs `ls` shows without --all.
@@ -106,7 +105,7 @@ func (a *app) printRuns(runs client.Listing, o lsOptions) error {
 		switch {
 		case r.MaxTrials > 0:
 			detail = r.Message
-		case r.State == run.Failed && r.Reason == backend.Exited:
+		case r.State == run.Failed && r.Reason == run.ReasonExited:
 			detail = fmt.Sprint("exit ", *r.ExitCode)
 		case r.State == run.Failed:
 			detail = string(r.Reason)

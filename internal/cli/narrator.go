@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // A narrator says what is new in each view of a run.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sortie/sortie/internal/testenv"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 var update = flag.Bool("update", false, "rewrite docs/reference.md")

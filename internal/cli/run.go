@@ -10,17 +10,17 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/project/jobfile"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/spec"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // jobOptions are the flags that run, check and rerun share.
 type jobOptions struct {
-	spec.Flags
+	jobfile.Flags
 	on                        string
 	detach, noCollect, dryRun bool
 	// subject is the argument before --: a job file, or a run.
@@ -119,7 +119,7 @@ func (a *app) rerunCommand() *cobra.Command {
 	var o jobOptions
 	var resume bool
 	check := func(ctx context.Context, o jobOptions) (*client.Checked, error) {
-		entry, err := a.find(cmp.Or(o.subject, spec.Latest))
+		entry, err := a.find(cmp.Or(o.subject, jobfile.Latest))
 		if err != nil {
 			return nil, err
 		}
@@ -142,7 +142,7 @@ func (a *app) rerunCommand() *cobra.Command {
 }
 
 func (a *app) checkFile(ctx context.Context, o jobOptions) (*client.Checked, error) {
-	job, problems := spec.Load(o.subject, o.Flags)
+	job, problems := jobfile.Load(o.subject, o.Flags)
 	if job == nil {
 		return nil, problems
 	}

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/sortie/sortie/internal/spec"
+	"github.com/sortie/sortie/internal/project/jobfile"
 )
 
 func (a *app) schemaCommand() *cobra.Command {
@@ -15,6 +15,6 @@ func (a *app) schemaCommand() *cobra.Command {
 			"  # yaml-language-server: $schema=sortie.schema.json",
 		Example: "  sortie schema > sortie.schema.json",
 		Args:    cobra.NoArgs,
-		RunE:    func(*cobra.Command, []string) error { return a.printJSON(spec.JobSchema()) },
+		RunE:    func(*cobra.Command, []string) error { return a.printJSON(jobfile.JobSchema()) },
 	}
 }

@@ -10,13 +10,13 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/display"
-	"github.com/sortie/sortie/internal/door"
-	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/env/display"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/project/jobfile"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/spec"
+	"github.com/sortie/sortie/internal/runner/attach"
 	"github.com/sortie/sortie/internal/target"
 )
 
@@ -71,7 +71,7 @@ Exits with the shell's own code, or 125 if sortie itself failed or refused.
 		case o.on != "":
 			return a.shellInNewRun(cmd.Context(), o)
 		}
-		entry, err := a.find(cmp.Or(o.subject, spec.Latest))
+		entry, err := a.find(cmp.Or(o.subject, jobfile.Latest))
 		if err != nil {
 			return err
 		}
@@ -92,14 +92,14 @@ func (a *app) attach(ctx context.Context, entry index.Entry, o shellOptions) (in
 		return 0, err
 	}
 	defer visitor.Close()
-	session := door.Session{Index: place.Process.Index, Command: spec.CommandOf(o.Command), Holds: o.Interactive}
-	desk := door.Desk{Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr, Screen: o.screen}
+	session := attach.Session{Index: place.Process.Index, Command: jobfile.CommandOf(o.Command), Holds: o.Interactive}
+	desk := attach.Desk{Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr, Screen: o.screen}
 	restore, err := a.lendTerminal(&session, &desk)
 	if err != nil {
 		return 0, err
 	}
 	code, err := visitor.Run(ctx, session, desk)
-	if restore(); errors.Is(err, door.ErrHungUp) {
+	if restore(); errors.Is(err, attach.ErrHungUp) {
 		err = problem.Errorf("shell-closed", "%v: the run has ended or moved, or the network has failed", err).WithFix("see `sortie status %s`", entry.Run.ID)
 	}
 	return code, err

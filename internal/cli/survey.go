@@ -12,14 +12,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/targets"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/client/config"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 )
 
 // improveTarget surveys a target that has been added, and stores the proposals if they are
 // accepted. They reach the entry through the command's flags, which are bound to it.
-func (a *app) improveTarget(cmd *cobra.Command, name string, entry *targets.Entry, yes bool) error {
+func (a *app) improveTarget(cmd *cobra.Command, name string, entry *config.Entry, yes bool) error {
 	proposals, err := a.surveyTarget(cmd.Context(), name)
 	if err != nil || proposals == nil {
 		return err
@@ -27,7 +27,7 @@ func (a *app) improveTarget(cmd *cobra.Command, name string, entry *targets.Entr
 	if accepted, err := a.propose(cmd.Context(), name, cmd.Flags(), proposals, yes); !accepted {
 		return err
 	}
-	if err := targets.Add(a.Home, name, *entry, true, false); err != nil {
+	if err := config.Add(a.Home, name, *entry, true, false); err != nil {
 		return err
 	}
 	a.Say("stored these settings")
@@ -37,7 +37,7 @@ func (a *app) improveTarget(cmd *cobra.Command, name string, entry *targets.Entr
 // surveyTarget reports on a target, and returns the settings to propose.
 // What it finds wrong is only a warning: the target may be meant for later, or for another network.
 func (a *app) surveyTarget(ctx context.Context, name string) ([]client.Proposal, error) {
-	all, err := targets.Load(a.Home)
+	all, err := config.Load(a.Home)
 	if err != nil {
 		return nil, err
 	}

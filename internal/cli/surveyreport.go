@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/sortie/sortie/internal/backend/slurm"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/units"
 )
 
 // surveyRows lays out what a host has, as a topic and a line about it.

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sortie/sortie/internal/client/config"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/spec"
-	"github.com/sortie/sortie/internal/targets"
+	"github.com/sortie/sortie/internal/project/jobfile"
 )
 
 func (a *app) targetCommand() *cobra.Command {
@@ -23,7 +23,7 @@ func (a *app) targetCommand() *cobra.Command {
 }
 
 func (a *app) targetAddCommand() *cobra.Command {
-	var e targets.Entry
+	var e config.Entry
 	var envs []string
 	var sshArgs string
 	var force, makeDefault, noCheck, yes bool
@@ -42,19 +42,19 @@ func (a *app) targetAddCommand() *cobra.Command {
 			if yes && noCheck {
 				return usage("leave one of them out", "--yes accepts proposals, and with --no-check there are none")
 			}
-			line, err := targets.SplitArgs(sshArgs)
+			line, err := config.SplitArgs(sshArgs)
 			if err != nil {
 				return err
 			}
 			e.SSHArgs, e.Envs = append(line, e.SSHArgs...), map[string]string{}
 			for _, pair := range envs {
-				env, err := spec.ParseEnv(pair)
+				env, err := jobfile.ParseEnv(pair)
 				if err != nil {
 					return err
 				}
 				e.Envs[env.Name] = string(env.Value)
 			}
-			if err := targets.Add(a.Home, args[0], e, force, makeDefault); err != nil {
+			if err := config.Add(a.Home, args[0], e, force, makeDefault); err != nil {
 				return err
 			}
 			a.Say("added %s to %s", args[0], a.Home.TargetsFile())
@@ -117,7 +117,7 @@ type listedTarget struct {
 }
 
 func (a *app) listTargets() (listed []listedTarget, err error) {
-	all, err := targets.Load(a.Home)
+	all, err := config.Load(a.Home)
 	for _, c := range all.All {
 		listed = append(listed, listedTarget{c.Name, c.Kind, c.Host, c.Root, c.Name == all.Default})
 	}
@@ -166,7 +166,7 @@ func (a *app) targetRmCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeTargets,
 		RunE: func(_ *cobra.Command, args []string) error {
-			if err := targets.Remove(a.Home, args[0]); err != nil {
+			if err := config.Remove(a.Home, args[0]); err != nil {
 				return err
 			}
 			a.Say("removed %s from %s", args[0], a.Home.TargetsFile())

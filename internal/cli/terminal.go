@@ -8,12 +8,12 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/door"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/runner/attach"
 )
 
 // lendTerminal hands this terminal, if there is one, to a session: every key goes there, Ctrl-C too.
-func (a *app) lendTerminal(session *door.Session, desk *door.Desk) (restore func(), err error) {
+func (a *app) lendTerminal(session *attach.Session, desk *attach.Desk) (restore func(), err error) {
 	screen, isFile := a.stdout.(*os.File)
 	if !isFile || !isTerminal(screen) || !isTerminal(a.stdin) {
 		return func() {}, nil
@@ -22,11 +22,11 @@ func (a *app) lendTerminal(session *door.Session, desk *door.Desk) (restore func
 	if err != nil {
 		return nil, err
 	}
-	measure := func() door.Terminal {
+	measure := func() attach.Terminal {
 		columns, rows, _ := term.GetSize(int(screen.Fd())) // 0 stands for unknown there too
-		return door.Terminal{Kind: cmp.Or(os.Getenv("TERM"), "xterm"), Rows: uint16(rows), Columns: uint16(columns)}
+		return attach.Terminal{Kind: cmp.Or(os.Getenv("TERM"), "xterm"), Rows: uint16(rows), Columns: uint16(columns)}
 	}
-	size, resized := measure(), make(chan door.Terminal)
+	size, resized := measure(), make(chan attach.Terminal)
 	session.Terminal, desk.Resized = new(size), resized
 	lent, takeBack := context.WithCancel(context.Background())
 	go func() { // Windows has no signal for it

@@ -9,8 +9,8 @@ import (
 	"github.com/cli/browser"
 	"github.com/spf13/cobra"
 
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/web"
+	"github.com/sortie/sortie/internal/cli/web"
+	"github.com/sortie/sortie/internal/lib/problem"
 )
 
 func (a *app) uiCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/text"
 )
 
 func (c *console) printVerdict(w io.Writer, v client.Verdict) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sortie/sortie/internal/runnerbin"
+	"github.com/sortie/sortie/internal/client/runnerbuild"
 	"github.com/sortie/sortie/internal/store"
 )
 
@@ -45,7 +45,7 @@ func (a *app) versionCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			b := version()
-			if b.Runner = (runnerbin.Builder{}).Hash(); a.json {
+			if b.Runner = (runnerbuild.Builder{}).Hash(); a.json {
 				return a.printJSON(b)
 			}
 			_, err := fmt.Fprintf(a.stdout, "%s, runner %s, format %d\n", b, b.Runner, b.Format)

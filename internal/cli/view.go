@@ -14,11 +14,11 @@ import (
 	"github.com/cli/browser"
 	"github.com/spf13/cobra"
 
-	"github.com/sortie/sortie/internal/atomicfile"
+	"github.com/sortie/sortie/internal/cli/web"
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/index"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/web"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/safefile"
 )
 
 func (a *app) viewCommand() *cobra.Command {
@@ -53,7 +53,7 @@ func (a *app) viewCommand() *cobra.Command {
 		case err == nil && len(old) > 0 && !web.IsReport(old), errors.Is(err, syscall.EISDIR):
 			return problem.Errorf("file-exists", "%s exists, and is not a report", output).WithFix("name another file, or delete that one")
 		}
-		if err := atomicfile.Write(path, &page, 0o644); err != nil {
+		if err := safefile.Write(path, &page, 0o644); err != nil {
 			return err
 		}
 		if a.json {

@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sortie/sortie/internal/input"
-	"github.com/sortie/sortie/internal/mirror"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/store/input"
+	"github.com/sortie/sortie/internal/store/mirror"
+	"github.com/sortie/sortie/internal/store/snapshot"
+	"github.com/sortie/sortie/internal/store/workspace"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/units"
-	"github.com/sortie/sortie/internal/workspace"
 )
 
 // checkInherited finds the files that a rerun starts from. It returns what the user should know of them.

@@ -11,21 +11,21 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sortie/sortie/internal/image"
-	"github.com/sortie/sortie/internal/index"
-	"github.com/sortie/sortie/internal/input"
-	"github.com/sortie/sortie/internal/mirror"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/env/image"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/preflight"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/project/files"
+	"github.com/sortie/sortie/internal/project/jobfile"
+	"github.com/sortie/sortie/internal/project/preflight"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/scan"
-	"github.com/sortie/sortie/internal/secret"
-	"github.com/sortie/sortie/internal/snapshot"
-	"github.com/sortie/sortie/internal/spec"
+	"github.com/sortie/sortie/internal/store/input"
+	"github.com/sortie/sortie/internal/store/mirror"
+	"github.com/sortie/sortie/internal/store/secret"
+	"github.com/sortie/sortie/internal/store/snapshot"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/units"
 )
 
 // A Checked is a job that has been through every check, and may be submitted if it has no errors.
@@ -39,7 +39,7 @@ type Checked struct {
 	config target.Config
 	target target.Target
 	// The code comes from tree, or else from the run earlier.
-	tree    *scan.Tree
+	tree    *files.Tree
 	earlier *index.Entry
 	// inherited lists the files of that run which this one starts with.
 	inherited mirror.Listing
@@ -62,7 +62,7 @@ func (checked *Checked) LendStdin(stdin *os.File) {
 }
 
 // Check checks a job for the named target, or for the default one.
-func (c *Client) Check(ctx context.Context, job *spec.Job, on string) *Checked {
+func (c *Client) Check(ctx context.Context, job *jobfile.Job, on string) *Checked {
 	checked := &Checked{Plan: job.Plan}
 	all, err := c.Targets()
 	if err == nil {
@@ -72,7 +72,7 @@ func (c *Client) Check(ctx context.Context, job *spec.Job, on string) *Checked {
 		checked.Problems = problem.From(err)
 		return checked
 	}
-	options := scan.Options{Dir: job.Workdir, Exclude: c.ownFolders(all.All), Private: c.privateFiles(job), MaxBytes: job.MaxBytes, MaxFiles: job.MaxFiles}
+	options := files.Options{Dir: job.Workdir, Exclude: c.ownFolders(all.All), Private: c.privateFiles(job), MaxBytes: job.MaxBytes, MaxFiles: job.MaxFiles}
 	for _, role := range job.Plan.Roles {
 		for _, in := range role.Inputs {
 			options.Inputs = append(options.Inputs, string(in.At))
@@ -84,13 +84,13 @@ func (c *Client) Check(ctx context.Context, job *spec.Job, on string) *Checked {
 	var scanning sync.WaitGroup
 	var dirty *bool
 	scanning.Go(func() {
-		checked.tree = scan.Scan(ctx, options)
+		checked.tree = files.Scan(ctx, options)
 		if checked.config.Host != "" && checked.tree.Problems.Err() == nil {
 			checked.draft = sync.OnceValue(func() *snapshot.Draft { return c.uploadOf(checked).Draft(ctx) })
 			go checked.draft()
 		}
 		if checked.tree.Commit != "" {
-			dirty = scan.IsDirty(ctx, options.Dir)
+			dirty = files.IsDirty(ctx, options.Dir)
 		}
 	})
 	// How many trials may run at once depends on how many files each unpacks.
@@ -127,7 +127,7 @@ func (c *Client) ownFolders(configs []target.Config) []string {
 
 // CheckRerun checks an earlier run's code with flags over its settings. It stays
 // on its target unless on names another. With resume it starts from that run's files.
-func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags spec.Flags, on string, resume bool) (*Checked, error) {
+func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags jobfile.Flags, on string, resume bool) (*Checked, error) {
 	source, err := c.reach(c.whereIs(earlier))
 	if err != nil {
 		return nil, err
@@ -154,7 +154,7 @@ func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags spec
 			}
 		}
 	}
-	if checked.Plan, checked.Problems = spec.Revise(was, flags); checked.Problems.Err() != nil {
+	if checked.Plan, checked.Problems = jobfile.Revise(was, flags); checked.Problems.Err() != nil {
 		return nil, checked.Problems
 	}
 	if resume && was.Sweep != nil {
@@ -195,7 +195,7 @@ func (c *Client) checkTarget(ctx context.Context, checked *Checked) {
 	}
 
 	var missing problem.List
-	checked.secrets, checked.credentials, missing = spec.TakeSecrets(p)
+	checked.secrets, checked.credentials, missing = jobfile.TakeSecrets(p)
 	checked.Problems.Add(missing...)
 
 	if checked.Problems.Add(checkResources(p)...); p.Target.IsCloud() {

@@ -9,17 +9,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/home"
-	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/client/config"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/client/runnerbuild"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/remote"
-	"github.com/sortie/sortie/internal/runnerbin"
-	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/targets"
+	"github.com/sortie/sortie/internal/target/ssh"
 )
 
 // A Reporter tells the user how things are going. It must be safe for concurrent use.
@@ -40,10 +39,10 @@ type Progress interface {
 
 // A Client works on the runs of one sortie home.
 type Client struct {
-	Home  home.Home
+	Home  config.Home
 	Index index.Index
 	// Targets reads the targets file when it is first needed.
-	Targets func() (targets.Targets, error)
+	Targets func() (config.Targets, error)
 
 	report       Reporter
 	indexWarning sync.Once
@@ -52,10 +51,10 @@ type Client struct {
 }
 
 // New returns a client. Close ends the connections that it makes.
-func New(h home.Home, report Reporter) *Client {
+func New(h config.Home, report Reporter) *Client {
 	return &Client{
 		Home: h, Index: index.Index(h.IndexDir()), report: report, open: map[string]target.Target{},
-		Targets: sync.OnceValues(func() (targets.Targets, error) { return targets.Load(h) }),
+		Targets: sync.OnceValues(func() (config.Targets, error) { return config.Load(h) }),
 	}
 }
 
@@ -87,7 +86,7 @@ func (c *Client) reach(config target.Config) (target.Target, error) {
 	case config.IsCloud():
 		t = target.OpenCloud(config, shell.Current())
 	case config.Host != "":
-		t = remote.NewClient(config.Host, c.ssh(config).Dial)
+		t = ssh.NewClient(config.Host, c.ssh(config).Dial)
 	case runtime.GOOS == "windows":
 		return nil, problem.Errorf("bad-target", "jobs cannot run on Windows itself").WithFix("use sortie inside WSL, or pick another target with --on")
 	default:
@@ -101,12 +100,12 @@ func (c *Client) reach(config target.Config) (target.Target, error) {
 	return t, nil
 }
 
-func (c *Client) ssh(config target.Config) remote.SSH {
-	return remote.SSH{Config: config, Runner: c.runner(), Scope: c.Home.State}
+func (c *Client) ssh(config target.Config) ssh.SSH {
+	return ssh.SSH{Config: config, Runner: c.runner(), Scope: c.Home.State}
 }
 
-func (c *Client) runner() runnerbin.Builder {
-	return runnerbin.Builder{CacheDir: c.Home.Cache, Announce: func(arch string) {
+func (c *Client) runner() runnerbuild.Builder {
+	return runnerbuild.Builder{CacheDir: c.Home.Cache, Announce: func(arch string) {
 		c.report.Say("compiling sortie's runner for linux/%s, once; this can take a few minutes", arch)
 	}}
 }
@@ -136,7 +135,7 @@ func (c *Client) remember(e index.Entry) {
 
 // isTransient reports whether err is a connection's, which a new one may cure.
 func isTransient(err error) bool {
-	return problem.Has(err, remote.ProblemLost) || problem.Has(err, remote.ProblemUnreachable) || problem.Has(err, google.ProblemUnavailable)
+	return problem.Has(err, ssh.ProblemLost) || problem.Has(err, ssh.ProblemUnreachable) || problem.Has(err, google.ProblemUnavailable)
 }
 
 func reconnecting() backoff.Backoff {
@@ -147,7 +146,7 @@ func reconnecting() backoff.Backoff {
 // cannot be reached in the first place is reported at once.
 func (c *Client) persist(ctx context.Context, call func() error) error {
 	err := call()
-	if !problem.Has(err, remote.ProblemLost) {
+	if !problem.Has(err, ssh.ProblemLost) {
 		return err
 	}
 	c.report.Say("lost the connection; trying again")

@@ -10,15 +10,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sortie/sortie/internal/index"
-	"github.com/sortie/sortie/internal/journal"
-	"github.com/sortie/sortie/internal/mirror"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/journal"
+	"github.com/sortie/sortie/internal/store/mirror"
+	"github.com/sortie/sortie/internal/store/workspace"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/workspace"
 )
 
 // Collected is what a collect brought home. Its JSON is a public format.

@@ -9,12 +9,12 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sortie/sortie/internal/atomicfile"
-	"github.com/sortie/sortie/internal/mirror"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/safefile"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/project/files"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/scan"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/store/mirror"
 )
 
 // A collectDir is the folder on this machine that one run is collected into.
@@ -29,7 +29,7 @@ type collectDir struct {
 // openCollectDir opens dir, or else the run's own folder in sortie-runs.
 func openCollectDir(dir string, view run.View) (*collectDir, error) {
 	if dir == "" {
-		dir = filepath.Join(scan.CollectDir, strings.TrimPrefix(run.Folder(view.ID).Root(), run.Dir+"/"))
+		dir = filepath.Join(files.CollectDir, strings.TrimPrefix(run.Folder(view.ID).Root(), run.Dir+"/"))
 		if err := makeCollectDir(); err != nil {
 			return nil, err
 		}
@@ -47,10 +47,10 @@ func openCollectDir(dir string, view run.View) (*collectDir, error) {
 }
 
 func makeCollectDir() error {
-	if err := os.MkdirAll(scan.CollectDir, 0o777); err != nil {
+	if err := os.MkdirAll(files.CollectDir, 0o777); err != nil {
 		return err
 	}
-	ignoreFile := filepath.Join(scan.CollectDir, ".gitignore")
+	ignoreFile := filepath.Join(files.CollectDir, ".gitignore")
 	if _, err := os.Lstat(ignoreFile); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -84,7 +84,7 @@ func (d *collectDir) claim(view run.View, wanted mirror.Listing) error {
 		return err
 	}
 	// Half of it would pass for the user's own at the next try.
-	return atomicfile.Write(filepath.Join(d.Name(), name), bytes.NewReader(append(data, '\n')), 0o666)
+	return safefile.Write(filepath.Join(d.Name(), name), bytes.NewReader(append(data, '\n')), 0o666)
 }
 
 // dateFolders gives folders the times that they had in the run, so that `ls -t` shows checkpoints in order.

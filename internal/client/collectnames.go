@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sortie/sortie/internal/mirror"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/store/mirror"
 )
 
 // fit returns a run's files as they can be written here, and says what has to change for that.

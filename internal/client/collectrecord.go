@@ -9,11 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sortie/sortie/internal/atomicfile"
-	"github.com/sortie/sortie/internal/mirror"
-	"github.com/sortie/sortie/internal/rooted"
+	"github.com/sortie/sortie/internal/lib/safefile"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/store/mirror"
 )
 
 // recordName is the file in which a collect notes what it has written. That tells its own files from those that the user has edited or added.
@@ -77,11 +76,11 @@ func (d *collectDir) writeRecord() error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(filepath.Join(d.Name(), recordName), bytes.NewReader(data), 0o600)
+	return safefile.Write(filepath.Join(d.Name(), recordName), bytes.NewReader(data), 0o600)
 }
 
 // stampAt returns the stamp of what is here under a name, and whether anything is.
-func stampAt(at *rooted.Cursor, name string) (stamp, bool) {
+func stampAt(at *safefile.Cursor, name string) (stamp, bool) {
 	folder, base, err := at.Find(name)
 	if err != nil {
 		return stamp{}, false
@@ -101,7 +100,7 @@ func stampAt(at *rooted.Cursor, name string) (stamp, bool) {
 // compare returns the entries that have to be fetched, and the names under which the user has something else.
 // isBarred is set if one of those keeps out a version that has never been here.
 func (d *collectDir) compare(wanted mirror.Listing) (needed mirror.Listing, edited []string, isBarred bool) {
-	at := &rooted.Cursor{Root: d.Root}
+	at := &safefile.Cursor{Root: d.Root}
 	defer at.Close()
 	for _, e := range wanted.Entries {
 		here, isHere := stampAt(at, e.Name())
@@ -143,7 +142,7 @@ func (d *collectDir) note(pulled mirror.Listing, pullErr error) (rest mirror.Lis
 			failed[name] = true
 		}
 	}
-	at := &rooted.Cursor{Root: d.Root}
+	at := &safefile.Cursor{Root: d.Root}
 	defer at.Close()
 	for _, e := range pulled.Entries {
 		if failed[e.Name()] {
@@ -168,7 +167,7 @@ func (d *collectDir) dropAllBut(listed mirror.Listing) {
 		if dir, isListed := isDir[name]; !was.Live || isListed && dir == was.Here.IsDir {
 			continue
 		}
-		at := &rooted.Cursor{Root: d.Root}
+		at := &safefile.Cursor{Root: d.Root}
 		here, isHere := stampAt(at, name)
 		at.Close()
 		if !isHere || here != was.Here || d.Remove(filepath.FromSlash(name)) == nil {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"github.com/sortie/sortie/internal/scan"
-	"github.com/sortie/sortie/internal/secret"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/project/files"
+	"github.com/sortie/sortie/internal/store/secret"
 )
 
 // A Diff is a file's changes as a unified diff, or a few words in its place.
@@ -51,7 +51,7 @@ func (d *Dossier) diffFrom(ctx context.Context, base *Dossier) []Diff {
 			continue
 		}
 		was, is = redactor.Text(was), redactor.Text(is)
-		if scan.IsSecretPath(name) || was == is {
+		if files.IsSecretPath(name) || was == is {
 			diff.Text = "it differs, in what looks like a secret"
 		} else {
 			unified := strings.SplitN(udiff.Unified("a", "b", was, is), "\n", 3)

@@ -6,11 +6,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/sortie/sortie/internal/preflight"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/project/preflight"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/store/snapshot"
 )
 
 // checkEdits warns of the files that a rerun's command names, and that are no longer as they were frozen.

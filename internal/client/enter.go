@@ -9,16 +9,16 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend/gce"
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/door"
-	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/remote"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/runner/attach"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/target/ssh"
 )
 
 // A Place is a process of a run, and the node that it is on.
@@ -72,13 +72,13 @@ func (p Place) Of(process plan.Process) (Place, error) {
 }
 
 // Enter connects to a place's node, and waits out its setup for that. The connection lasts no longer than ctx.
-func (c *Client) Enter(ctx context.Context, p Place) (*door.Visitor, error) {
+func (c *Client) Enter(ctx context.Context, p Place) (*attach.Visitor, error) {
 	visitor, _, err := c.enter(ctx, p)
 	return visitor, err
 }
 
 // enter also returns the view of the attempt that it has entered.
-func (c *Client) enter(ctx context.Context, p Place) (*door.Visitor, run.View, error) {
+func (c *Client) enter(ctx context.Context, p Place) (*attach.Visitor, run.View, error) {
 	for said := false; ; said = true {
 		view, err := c.Status(ctx, p.entry)
 		if err != nil {
@@ -100,7 +100,7 @@ func (c *Client) enter(ctx context.Context, p Place) (*door.Visitor, run.View, e
 const problemSettingUp = "run-setting-up"
 
 // knock tries a node's door once, in the attempt that view shows.
-func (c *Client) knock(ctx context.Context, p Place, view run.View) (*door.Visitor, error) {
+func (c *Client) knock(ctx context.Context, p Place, view run.View) (*attach.Visitor, error) {
 	t, err := c.reach(c.whereIs(p.entry))
 	if err != nil {
 		return nil, err
@@ -126,12 +126,12 @@ func (c *Client) knock(ctx context.Context, p Place, view run.View) (*door.Visit
 	}
 	var failures []string
 	for _, address := range sign.Addresses {
-		var visitor *door.Visitor
+		var visitor *attach.Visitor
 		raw, err := dialer.Dial(ctx, address)
 		if err == nil {
-			visitor, err = door.Enter(raw, sign)
+			visitor, err = attach.Enter(raw, sign)
 		}
-		if err == nil || ctx.Err() != nil || problem.Has(err, remote.ProblemLost) {
+		if err == nil || ctx.Err() != nil || problem.Has(err, ssh.ProblemLost) {
 			return visitor, err
 		}
 		failures = append(failures, problem.From(err)[0].Message)
@@ -140,7 +140,7 @@ func (c *Client) knock(ctx context.Context, p Place, view run.View) (*door.Visit
 		WithFix("see whether the run still runs; if so, the site's firewall keeps its login node from the nodes' ports")
 }
 
-func (c *Client) readSign(ctx context.Context, p Place, attempt int) (sign door.Sign, err error) {
+func (c *Client) readSign(ctx context.Context, p Place, attempt int) (sign attach.Sign, err error) {
 	t, err := c.reach(c.whereIs(p.entry))
 	if err == nil {
 		err = store.GetJSON(ctx, t.Store(), run.Folder(p.entry.Run.ID).Door(attempt, p.node.Number), &sign)

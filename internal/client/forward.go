@@ -8,11 +8,11 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/sortie/sortie/internal/door"
-	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/runner/attach"
 )
 
 // A Forwarder leads ports of this machine's loopback to those of a run's nodes, in whichever attempt is running.
@@ -25,14 +25,14 @@ type Forwarder struct {
 
 	mu       sync.Mutex
 	view     run.View
-	visitors map[int]*door.Visitor // by node
+	visitors map[int]*attach.Visitor // by node
 	// complaint is the last one made, since a browser would repeat it for each picture.
 	complaint string
 }
 
 // NewForwarder returns a forwarder, which must be shown the run's views.
 func (c *Client) NewForwarder(entry index.Entry, p *plan.Plan) *Forwarder {
-	return &Forwarder{client: c, run: Place{Plan: p, entry: entry}, visitors: map[int]*door.Visitor{}}
+	return &Forwarder{client: c, run: Place{Plan: p, entry: entry}, visitors: map[int]*attach.Visitor{}}
 }
 
 // OpenForwarder returns one that has entered a place, so that whatever is in the way is known at once.
@@ -127,7 +127,7 @@ func (f *Forwarder) carry(ctx context.Context, conn net.Conn, place Place, port 
 	}
 }
 
-func (f *Forwarder) visitor(ctx context.Context, place Place) (*door.Visitor, error) {
+func (f *Forwarder) visitor(ctx context.Context, place Place) (*attach.Visitor, error) {
 	f.knocking.Lock()
 	defer f.knocking.Unlock()
 	f.mu.Lock()

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sortie/sortie/internal/index"
-	"github.com/sortie/sortie/internal/insight"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/client/why"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/store/snapshot"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/units"
 )
 
 // frozen is a run's plan and its snapshot, which is read only if it is needed.
@@ -52,5 +52,5 @@ func (f frozen) filesChangedFrom(base frozen) ([]string, error) {
 	}
 	before, err := base.entries()
 	after, afterErr := f.entries()
-	return insight.Differing(insight.Contents(before), insight.Contents(after)), cmp.Or(err, afterErr)
+	return why.Differing(why.Contents(before), why.Contents(after)), cmp.Or(err, afterErr)
 }

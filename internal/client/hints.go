@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sortie/sortie/internal/atomicfile"
+	"github.com/sortie/sortie/internal/lib/safefile"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/store/snapshot"
 )
 
 var environmentFiles = [][2]string{
@@ -45,6 +45,6 @@ func (c *Client) hintMark(checked *Checked) string {
 
 func (c *Client) markHinted(checked *Checked) {
 	if checked.hinted {
-		_ = atomicfile.Write(c.hintMark(checked), strings.NewReader(""), 0o600) // or it is said again
+		_ = safefile.Write(c.hintMark(checked), strings.NewReader(""), 0o600) // or it is said again
 	}
 }

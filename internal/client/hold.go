@@ -3,7 +3,7 @@ package client
 import (
 	"context"
 
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/lib/problem"
 )
 
 // Hold keeps one connection to a target for other commands to share, until it breaks or ctx ends.

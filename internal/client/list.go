@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/project/jobfile"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/spec"
 	"github.com/sortie/sortie/internal/target"
 )
 
@@ -125,10 +125,10 @@ func Here() index.Scope {
 	for !isProjectTop(top) && filepath.Dir(top) != top {
 		top = filepath.Dir(top)
 	}
-	return index.Scope{Dir: dir, Top: top, IsProject: spec.FindDefault() != ""}
+	return index.Scope{Dir: dir, Top: top, IsProject: jobfile.FindDefault() != ""}
 }
 
 func isProjectTop(dir string) bool {
 	_, err := os.Lstat(filepath.Join(dir, ".git"))
-	return err == nil || spec.FindIn(dir) != ""
+	return err == nil || jobfile.FindIn(dir) != ""
 }

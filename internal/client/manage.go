@@ -7,10 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/target"
@@ -48,7 +47,7 @@ func (c *Client) Cancel(ctx context.Context, entries []index.Entry) (map[string]
 			continue
 		}
 		if e.Run.State == run.Preparing { // what stands if the target has never heard of it
-			e.Run.Conclude(run.Result{Outcome: run.Imposed(backend.Cancelled, "cancelled"), Time: time.Now()})
+			e.Run.Conclude(run.Result{Outcome: run.Imposed(run.ReasonCancelled, "cancelled"), Time: time.Now()})
 			c.remember(e)
 		}
 		asked = append(asked, e)

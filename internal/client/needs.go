@@ -4,15 +4,15 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/image"
-	"github.com/sortie/sortie/internal/input"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/env/image"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store/gcs"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/units"
+	"github.com/sortie/sortie/internal/store/input"
 )
 
 // largeForHome is the size of image from which a home folder's quota is worth a warning.

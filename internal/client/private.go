@@ -6,15 +6,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sortie/sortie/internal/atomicfile"
-	"github.com/sortie/sortie/internal/secret"
-	"github.com/sortie/sortie/internal/spec"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/safefile"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/project/jobfile"
+	"github.com/sortie/sortie/internal/store/secret"
 )
 
 // privateFiles returns the files that give this job a secret, and those that gave one to an earlier job and still seem to hold it.
 // Without the latter, a second job of the project would send the first one's file as code.
-func (c *Client) privateFiles(job *spec.Job) []string {
+func (c *Client) privateFiles(job *jobfile.Job) []string {
 	list := filepath.Join(c.Home.Cache, "private-files")
 	data, _ := os.ReadFile(list) // Most users have none.
 	private := job.Private()
@@ -27,7 +27,7 @@ func (c *Client) privateFiles(job *spec.Job) []string {
 	slices.Sort(private)
 	private = slices.Compact(private)
 	if now := strings.Join(private, "\x00"); now != string(data) {
-		_ = atomicfile.Write(list, strings.NewReader(now), 0o600) // This job's own are left out either way.
+		_ = safefile.Write(list, strings.NewReader(now), 0o600) // This job's own are left out either way.
 	}
 	return private
 }

@@ -8,18 +8,19 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/archive"
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/image"
+	"github.com/sortie/sortie/internal/backend/vertex/registry"
+	"github.com/sortie/sortie/internal/env/image"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/store/archive"
 	"github.com/sortie/sortie/internal/store/gcs"
+	"github.com/sortie/sortie/internal/store/snapshot"
 	"github.com/sortie/sortie/internal/target"
 )
 
-func (checked *Checked) repository() image.Repository {
-	return image.Repository{Backend: checked.target.(*target.Cloud).Vertex(), Target: checked.config.Google}
+func (checked *Checked) repository() registry.Repository {
+	return registry.Repository{Backend: checked.target.(*target.Cloud).Vertex(), Target: checked.config.Google}
 }
 
 // publish puts an image where Vertex AI can pull it, unless it is there.

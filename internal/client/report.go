@@ -10,16 +10,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/client/why"
 	"github.com/sortie/sortie/internal/diagnose"
-	"github.com/sortie/sortie/internal/index"
-	"github.com/sortie/sortie/internal/insight"
-	"github.com/sortie/sortie/internal/metrics"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/project/files"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/scan"
-	"github.com/sortie/sortie/internal/secret"
+	"github.com/sortie/sortie/internal/run/metrics"
+	"github.com/sortie/sortie/internal/store/secret"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // A Report is all that the pages show of a run.
@@ -94,7 +94,7 @@ func ReportPath(entries []index.Entry) (string, error) {
 	if len(entries) > 1 {
 		name += fmt.Sprintf("-and-%d-more", len(entries)-1)
 	}
-	return filepath.Join(scan.CollectDir, name+".html"), makeCollectDir()
+	return filepath.Join(files.CollectDir, name+".html"), makeCollectDir()
 }
 
 // pointsOnAPage keeps a page under 2 MB, however much its runs have logged.
@@ -166,7 +166,7 @@ func (d *Dossier) redact() (err error) {
 		return err
 	}
 	if r.Plan, err = secret.Redact(redactor, d.plan); err == nil {
-		r.Settings = insight.Settings(r.Plan)
+		r.Settings = why.Settings(r.Plan)
 	}
 	return err
 }

@@ -7,8 +7,8 @@ import (
 	"path"
 	"strings"
 
-	"github.com/sortie/sortie/internal/mirror"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/store/mirror"
 )
 
 var imageTypes = map[string]string{".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 )
 
 // checkResources says what a plan asks for that its kind of target does not have.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/target"
 )

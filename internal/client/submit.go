@@ -7,16 +7,16 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/index"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/remote"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
+	"github.com/sortie/sortie/internal/project/files"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/scan"
-	"github.com/sortie/sortie/internal/snapshot"
+	"github.com/sortie/sortie/internal/store/snapshot"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/units"
+	"github.com/sortie/sortie/internal/target/ssh"
 )
 
 // Submit sends a checked job's code and queues it.
@@ -81,9 +81,9 @@ func (c *Client) stageAndSubmit(ctx context.Context, checked *Checked) (index.En
 	c.remember(entry)
 
 	inDoubt := false
-	receipt, err := fetch(ctx, c, func() (backend.Receipt, error) {
+	receipt, err := fetch(ctx, c, func() (run.Receipt, error) {
 		receipt, err := checked.target.Submit(ctx, submission)
-		inDoubt = inDoubt || problem.Has(err, remote.ProblemLost)
+		inDoubt = inDoubt || problem.Has(err, ssh.ProblemLost)
 		return receipt, err
 	})
 	switch {
@@ -134,7 +134,7 @@ func (c *Client) upload(ctx context.Context, checked *Checked) error {
 // adopt makes a snapshot the plan's.
 func (c *Client) adopt(checked *Checked, uploaded snapshot.Uploaded) {
 	if uploaded.PrivateKeys != nil {
-		c.report.Warn(scan.SecretsLeftOut(uploaded.PrivateKeys))
+		c.report.Warn(files.SecretsLeftOut(uploaded.PrivateKeys))
 	}
 	s := uploaded.Snapshot
 	checked.Plan.Snapshot = s

@@ -6,11 +6,11 @@ import (
 	"strings"
 
 	"github.com/sortie/sortie/internal/backend/slurm"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/remote"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/target/ssh"
 )
 
 // A Proposal is a setting that a target lacks, and would be better for.
@@ -26,9 +26,9 @@ func (c *Client) Survey(ctx context.Context, config target.Config, attended bool
 		return target.Survey{}, err
 	}
 	if config.Host != "" && !attended {
-		ssh := c.ssh(config)
-		ssh.Unattended = true
-		t = remote.NewClient(config.Host, ssh.Dial)
+		login := c.ssh(config)
+		login.Unattended = true
+		t = ssh.NewClient(config.Host, login.Dial)
 		defer t.Close()
 	}
 	return fetch(ctx, c, func() (target.Survey, error) { return t.Survey(ctx, config.Target) })

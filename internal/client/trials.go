@@ -9,11 +9,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sortie/sortie/internal/index"
-	"github.com/sortie/sortie/internal/mirror"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/store/mirror"
 )
 
 // Wanted says what to collect, and where to.

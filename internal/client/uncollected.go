@@ -6,14 +6,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sortie/sortie/internal/index"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/units"
 )
 
 // markCollected notes on the target that a run's files have come home, so that every machine of the user's knows.

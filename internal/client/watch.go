@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sortie/sortie/internal/index"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/target"
 )

@@ -9,15 +9,14 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/client/why"
 	"github.com/sortie/sortie/internal/diagnose"
-	"github.com/sortie/sortie/internal/index"
-	"github.com/sortie/sortie/internal/insight"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/project/files"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/scan"
-	"github.com/sortie/sortie/internal/secret"
+	"github.com/sortie/sortie/internal/store/secret"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // Rules returns the user's own rules, from the config folder.
@@ -80,13 +79,13 @@ func (c *Client) Why(ctx context.Context, e index.Entry, view run.View) (Verdict
 		return Verdict{}, err
 	}
 	found.Diagnosis.Grounds = found.Grounds
-	v := Verdict{Diagnosis: insight.Case{
+	v := Verdict{Diagnosis: why.Case{
 		View: view, Plan: f.plan,
-		Project: sync.OnceValue(func() *scan.Tree {
+		Project: sync.OnceValue(func() *files.Tree {
 			if _, err := os.Stat(string(e.Workdir)); err != nil {
 				return nil
 			}
-			return scan.Scan(ctx, scan.Options{Dir: string(e.Workdir), Exclude: c.Home.Own(), MaxBytes: 1 << 50, MaxFiles: 200_000})
+			return files.Scan(ctx, files.Options{Dir: string(e.Workdir), Exclude: c.Home.Own(), MaxBytes: 1 << 50, MaxFiles: 200_000})
 		}),
 		Sent: func(name string) (string, bool) {
 			e, content, _ := f.file(ctx, name)
@@ -138,7 +137,7 @@ func whyNoValue(sweep run.View) Verdict {
 // lacksMetric reports whether a sweep has failed because its trials that succeeded gave no value.
 func lacksMetric(v run.View) bool {
 	succeeded := slices.ContainsFunc(v.Trials, func(t run.TrialView) bool { return t.State == run.Succeeded })
-	return v.State == run.Failed && v.Reason == backend.Exited && succeeded && v.Sweep.Metric != "" && v.Best() == 0
+	return v.State == run.Failed && v.Reason == run.ReasonExited && succeeded && v.Sweep.Metric != "" && v.Best() == 0
 }
 
 // lastSuccess finds the job's latest run before e that succeeded, and that can be read without another login.
@@ -169,8 +168,8 @@ func (c *Client) changesSinceSuccess(ctx context.Context, e index.Entry, now fro
 		return nil
 	}
 	redactor := secret.NewRedactor(then.plan, now.plan)
-	was, is := insight.Settings(then.plan), insight.Settings(now.plan)
-	for _, key := range insight.Differing(was, is) {
+	was, is := why.Settings(then.plan), why.Settings(now.plan)
+	for _, key := range why.Differing(was, is) {
 		change := fmt.Sprintf("%s was %.60q and is %.60q", key, redactor.Text(was[key]), redactor.Text(is[key]))
 		changes.Settings = append(changes.Settings, change)
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/text"
 )
 
 // A Book is rules that are ready to use. It is safe for concurrent use.

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/sortie/sortie/internal/testenv"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 var book = sync.OnceValue(func() *Book { return NewBook(nil) })

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/text"
 )
 
 const (

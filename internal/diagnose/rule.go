@@ -15,8 +15,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 )
 
 // The causes that are not specific.

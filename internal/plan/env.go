@@ -3,7 +3,7 @@ package plan
 import (
 	"strings"
 
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/text"
 )
 
 var reference = text.Pattern(`\$\$|\$\{[A-Za-z_][A-Za-z0-9_]*\}`)

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/text"
 )
 
 // Google holds a target's settings for Google Cloud. Any kind may have an Endpoint, for its gs:// inputs.

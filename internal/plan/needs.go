@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/text"
 )
 
 // Needs is what a role must have besides its code.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/text"
 )
 
 // A Plan is stored as runs/<id>/plan.json.

@@ -3,8 +3,6 @@ package run
 import (
 	"cmp"
 	"time"
-
-	"github.com/sortie/sortie/internal/backend"
 )
 
 // SubmitPatience is how long a submit may be in flight before its absence from
@@ -16,7 +14,7 @@ const SubmitPatience = 5 * time.Minute
 //
 // If the platform has ended a run that has no result, Fold also returns the
 // result to record, since schedulers forget.
-func Fold(r *Record, status backend.Status, now time.Time) (View, *Result) {
+func Fold(r *Record, status Status, now time.Time) (View, *Result) {
 	v := View{
 		Summary: Summarize(r.Plan), Command: r.Plan.Roles[0].Command.String(),
 		GitCommit: r.Plan.GitCommit, RerunOf: r.Plan.RerunOf, Sweep: r.Plan.Sweep,
@@ -57,37 +55,37 @@ func Fold(r *Record, status backend.Status, now time.Time) (View, *Result) {
 	return v, unrecorded
 }
 
-func isOver(r *Record, status backend.Status, now time.Time) bool {
-	if status.Phase == backend.Absent && r.Key().Native == "" && !r.Cancelled {
+func isOver(r *Record, status Status, now time.Time) bool {
+	if status.Phase == PhaseAbsent && r.Key().Native == "" && !r.Cancelled {
 		since := r.Plan.Created
 		if r.Intent != nil {
 			since = r.Intent.Time
 		}
 		return now.Sub(since) > SubmitPatience
 	}
-	return status.Phase == backend.Ended || status.Phase == backend.Absent
+	return status.Phase == PhaseEnded || status.Phase == PhaseAbsent
 }
 
-func liveState(r *Record, status backend.Status) (State, string) {
+func liveState(r *Record, status Status) (State, string) {
 	attempt := r.Current()
 	started, ended := attempt.Last(Started), attempt.Last(Ended)
 	// A status from before the attempt began has not counted more requeues than it.
-	requeued := started != nil && status.Phase == backend.Queued && status.Requeues > started.Requeues
+	requeued := started != nil && status.Phase == PhaseQueued && status.Requeues > started.Requeues
 	switch {
 	case started != nil && !requeued && (ended == nil || ended.Final || !r.Plan.MayRepeat()):
 		return Running, ""
-	case status.Phase == backend.Queued && (started == nil || requeued):
+	case status.Phase == PhaseQueued && (started == nil || requeued):
 		return Queued, status.Detail
 	case started == nil && attempt.Last(Waiting) != nil:
 		return Queued, attempt.Last(Waiting).Text
-	case started != nil, r.Key().Native != "", status.Phase == backend.Running:
+	case started != nil, r.Key().Native != "", status.Phase == PhaseRunning:
 		return Queued, ""
 	}
 	return Preparing, ""
 }
 
 // verdict explains a run whose job is gone and whose runner left no result.
-func verdict(r *Record, status backend.Status, now time.Time) *Result {
+func verdict(r *Record, status Status, now time.Time) *Result {
 	attempt := r.Current()
 	ended := attempt.Last(Ended)
 	if ended != nil {
@@ -98,19 +96,19 @@ func verdict(r *Record, status backend.Status, now time.Time) *Result {
 	case said != nil && ended.Final:
 		outcome = *said
 	case r.Cancelled:
-		outcome = Imposed(backend.Cancelled, "cancelled")
+		outcome = Imposed(ReasonCancelled, "cancelled")
 	case status.Reason != "":
 		outcome = Imposed(status.Reason, "%s", status.Detail)
 	case said != nil:
 		outcome = *said
-	case r.Key().Native == "" && status.Phase == backend.Absent:
+	case r.Key().Native == "" && status.Phase == PhaseAbsent:
 		outcome = Imposed("", "the submit was interrupted, and the job was never queued")
-	case status.Phase == backend.Absent:
+	case status.Phase == PhaseAbsent:
 		outcome = Imposed("", "%s", cmp.Or(status.Detail, "the job is gone and left no result"))
 	case len(r.Attempts) == 0:
-		outcome = Imposed(backend.SetupFailed, "the runner never started: %s", status.Detail)
+		outcome = Imposed(ReasonSetupFailed, "the runner never started: %s", status.Detail)
 	default:
-		outcome = Imposed(backend.NodeLost, "the runner died: %s", status.Detail)
+		outcome = Imposed(ReasonNodeLost, "the runner died: %s", status.Detail)
 	}
 	return &Result{outcome, now}
 }

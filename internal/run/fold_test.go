@@ -5,40 +5,39 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/plan"
 )
 
 func TestFold(t *testing.T) {
 	now := time.Now()
 	started := Attempt{{Kind: Started}, {Kind: "of a later version"}}
-	ended := func(reason backend.Reason, final bool) Attempt {
+	ended := func(reason Reason, final bool) Attempt {
 		return Attempt{{Kind: Started}, {Kind: Ended, Outcome: &Outcome{Reason: reason}, Final: final}}
 	}
-	status := func(phase backend.Phase, reason backend.Reason) backend.Status {
-		return backend.Status{Phase: phase, Reason: reason}
+	status := func(phase Phase, reason Reason) Status {
+		return Status{Phase: phase, Reason: reason}
 	}
-	submitted := &backend.Receipt{Native: "7;east"}
+	submitted := &Receipt{Native: "7;east"}
 	for name, c := range map[string]struct {
 		record Record
-		status backend.Status
+		status Status
 		want   string
 	}{
-		"a submit in flight":           {Record{Intent: &Intent{now}}, status(backend.Absent, ""), "preparing "},
-		"a submit that never arrived":  {Record{Intent: &Intent{now.Add(-time.Hour)}}, status(backend.Absent, ""), "lost node-lost"},
-		"could not ask, long after":    {Record{Intent: &Intent{now.Add(-time.Hour)}, Receipt: submitted}, backend.Status{}, "queued "},
-		"could not ask while it runs":  {Record{Receipt: submitted, Attempts: []Attempt{started}}, backend.Status{}, "running "},
-		"started since it was asked":   {Record{Receipt: submitted, Attempts: []Attempt{started}}, status(backend.Queued, ""), "running "},
-		"requeued behind its back":     {Record{Receipt: submitted, Attempts: []Attempt{started}}, backend.Status{Phase: backend.Queued, Requeues: 1}, "queued "},
-		"between attempts":             {Record{Receipt: submitted, Attempts: []Attempt{ended(backend.TimeLimit, false)}}, status(backend.Running, ""), "queued "},
-		"COMPLETED without a result":   {Record{Receipt: submitted, Attempts: []Attempt{started}}, status(backend.Ended, ""), "failed node-lost"},
-		"ended before it ever ran":     {Record{Receipt: submitted}, status(backend.Ended, ""), "failed setup-failed"},
-		"forgotten without a result":   {Record{Receipt: submitted, Attempts: []Attempt{started}}, status(backend.Absent, ""), "lost node-lost"},
-		"died between event and claim": {Record{Receipt: submitted, Attempts: []Attempt{ended(backend.Exited, true)}}, status(backend.Ended, backend.TimeLimit), "succeeded exited"},
-		"TERM was the time limit":      {Record{Receipt: submitted, Attempts: []Attempt{ended(backend.Cancelled, false)}}, status(backend.Ended, backend.TimeLimit), "failed time-limit"},
-		"cancelled, and not yet gone":  {Record{Receipt: submitted, Cancelled: true, Attempts: []Attempt{started}}, status(backend.Running, ""), "running "},
-		"cancelled in the queue":       {Record{Receipt: submitted, Cancelled: true}, status(backend.Absent, ""), "cancelled cancelled"},
-		"the result beats a verdict":   {Record{Receipt: submitted, Result: &Result{Outcome: Outcome{Reason: backend.Exited}}}, status(backend.Ended, backend.Cancelled), "succeeded exited"},
+		"a submit in flight":           {Record{Intent: &Intent{now}}, status(PhaseAbsent, ""), "preparing "},
+		"a submit that never arrived":  {Record{Intent: &Intent{now.Add(-time.Hour)}}, status(PhaseAbsent, ""), "lost node-lost"},
+		"could not ask, long after":    {Record{Intent: &Intent{now.Add(-time.Hour)}, Receipt: submitted}, Status{}, "queued "},
+		"could not ask while it runs":  {Record{Receipt: submitted, Attempts: []Attempt{started}}, Status{}, "running "},
+		"started since it was asked":   {Record{Receipt: submitted, Attempts: []Attempt{started}}, status(PhaseQueued, ""), "running "},
+		"requeued behind its back":     {Record{Receipt: submitted, Attempts: []Attempt{started}}, Status{Phase: PhaseQueued, Requeues: 1}, "queued "},
+		"between attempts":             {Record{Receipt: submitted, Attempts: []Attempt{ended(ReasonTimeLimit, false)}}, status(PhaseRunning, ""), "queued "},
+		"COMPLETED without a result":   {Record{Receipt: submitted, Attempts: []Attempt{started}}, status(PhaseEnded, ""), "failed node-lost"},
+		"ended before it ever ran":     {Record{Receipt: submitted}, status(PhaseEnded, ""), "failed setup-failed"},
+		"forgotten without a result":   {Record{Receipt: submitted, Attempts: []Attempt{started}}, status(PhaseAbsent, ""), "lost node-lost"},
+		"died between event and claim": {Record{Receipt: submitted, Attempts: []Attempt{ended(ReasonExited, true)}}, status(PhaseEnded, ReasonTimeLimit), "succeeded exited"},
+		"TERM was the time limit":      {Record{Receipt: submitted, Attempts: []Attempt{ended(ReasonCancelled, false)}}, status(PhaseEnded, ReasonTimeLimit), "failed time-limit"},
+		"cancelled, and not yet gone":  {Record{Receipt: submitted, Cancelled: true, Attempts: []Attempt{started}}, status(PhaseRunning, ""), "running "},
+		"cancelled in the queue":       {Record{Receipt: submitted, Cancelled: true}, status(PhaseAbsent, ""), "cancelled cancelled"},
+		"the result beats a verdict":   {Record{Receipt: submitted, Result: &Result{Outcome: Outcome{Reason: ReasonExited}}}, status(PhaseEnded, ReasonCancelled), "succeeded exited"},
 	} {
 		c.record.Plan = &plan.Plan{Roles: []plan.Role{{Nodes: 1}}, Resume: &plan.Resume{}}
 		view, verdict := Fold(&c.record, c.status, now)

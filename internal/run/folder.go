@@ -9,9 +9,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/store"
 )
 
@@ -94,7 +93,7 @@ func (f Folder) Door(n, node int) string { return fmt.Sprintf("%s/%d/doors/%d", 
 // Excuses holds, by node, the last words of those whose runners failed.
 func (f Folder) Excuses(n int) string { return fmt.Sprintf("%s/%d/excuses", f.Attempts(), n) }
 
-// Receipt holds the backend.Receipt of a submit.
+// Receipt holds the Receipt of a submit.
 func (f Folder) Receipt(n int) string { return f.Launch(n) + "/receipt" }
 
 // Owner is claimed by the one job that may execute the launch.
@@ -211,17 +210,17 @@ const (
 // An Outcome is how an attempt, or a run, ended.
 type Outcome struct {
 	// Reason is empty if the runner vanished and nobody knows why.
-	Reason   backend.Reason `json:"reason"`
-	ExitCode int            `json:"exit_code"`
-	Message  string         `json:"message,omitempty"`
+	Reason   Reason `json:"reason"`
+	ExitCode int    `json:"exit_code"`
+	Message  string `json:"message,omitempty"`
 	// Cause is the process that failed first, whose log explains the outcome.
 	Cause *plan.Process `json:"cause,omitempty"`
 }
 
 // Imposed returns the outcome of an ending that came from outside the job.
-func Imposed(reason backend.Reason, format string, args ...any) Outcome {
-	code, ok := map[backend.Reason]int{
-		backend.TimeLimit: ExitTimeLimit, backend.Cancelled: ExitCancelled, backend.OutOfMemory: ExitKilled,
+func Imposed(reason Reason, format string, args ...any) Outcome {
+	code, ok := map[Reason]int{
+		ReasonTimeLimit: ExitTimeLimit, ReasonCancelled: ExitCancelled, ReasonOutOfMemory: ExitKilled,
 	}[reason]
 	if !ok {
 		code = ExitSortie

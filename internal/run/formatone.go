@@ -5,10 +5,10 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/sortie/sortie/internal/mirror"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/workspace"
+	"github.com/sortie/sortie/internal/store/mirror"
+	"github.com/sortie/sortie/internal/store/workspace"
 )
 
 // In format 1 each node saved its files under their own names, in work/ or work.<n>/ and in

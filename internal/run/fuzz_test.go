@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/plan"
 )
 
@@ -15,7 +14,7 @@ func FuzzEvents(f *testing.F) {
 	f.Fuzz(func(t *testing.T, journal string) {
 		events, _ := parseEvents([]byte(journal))
 		r := &Record{Plan: &plan.Plan{Roles: []plan.Role{{Name: "main", Nodes: 1, ProcsPerNode: 1}}}, Attempts: []Attempt{events}}
-		view, _ := Fold(r, backend.Status{Phase: backend.Ended}, time.Now())
+		view, _ := Fold(r, Status{Phase: PhaseEnded}, time.Now())
 		if !view.State.Final() || view.ExitCode == nil {
 			t.Errorf("a run whose job has ended is %s", view.State)
 		}

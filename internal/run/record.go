@@ -8,11 +8,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/journal"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/journal"
 )
 
 // ProblemNotFound is the id of the problem of a run that its store does not hold.
@@ -22,7 +21,7 @@ const ProblemNotFound = "run-not-found"
 type Record struct {
 	Plan      *plan.Plan
 	Intent    *Intent
-	Receipt   *backend.Receipt
+	Receipt   *Receipt
 	Owner     *Owner
 	Waited    string
 	Cancelled bool
@@ -64,8 +63,8 @@ func Read(ctx context.Context, s store.Store, id string) (*Record, error) {
 func (r *Record) Folder() Folder { return Folder(r.Plan.ID) }
 
 // Key names the run's native job. The owner knows best, should a submit have been repeated.
-func (r *Record) Key() backend.Key {
-	k := backend.Key{Run: string(r.Folder().Top()), Launch: FirstLaunch}
+func (r *Record) Key() Key {
+	k := Key{Run: string(r.Folder().Top()), Launch: FirstLaunch}
 	if r.Receipt != nil {
 		k.Native = r.Receipt.Native
 	}

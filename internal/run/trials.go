@@ -12,11 +12,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/metrics"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/run/metrics"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // StoppedEarly is the state of a trial that the median rule has ended. No run has it.
@@ -137,9 +136,9 @@ func (r *Record) IsBusy(worker int) bool {
 // In a grid every point was asked for, so there no trial may fail either.
 func (r *Record) SweepOutcome() Outcome {
 	if r.Cancelled {
-		return Imposed(backend.Cancelled, "cancelled; %s", r.tally(Cancelled))
+		return Imposed(ReasonCancelled, "cancelled; %s", r.tally(Cancelled))
 	}
-	o := Outcome{Reason: backend.Exited, Message: r.tally(Failed)}
+	o := Outcome{Reason: ReasonExited, Message: r.tally(Failed)}
 	if missing := r.metricIsMissing(); missing != "" {
 		o.Message = missing
 	}
@@ -173,12 +172,12 @@ func (r *Record) tally(sweepState State) string {
 }
 
 // foldSweep is the rest of Fold for a sweep that has started a trial. One trial's verdict is not the sweep's.
-func foldSweep(r *Record, v View, status backend.Status, now time.Time) (View, *Result) {
+func foldSweep(r *Record, v View, status Status, now time.Time) (View, *Result) {
 	v.Started = &r.Trials[0].Started
 	result, unrecorded := r.Result, (*Result)(nil)
-	if result == nil && (status.Phase >= backend.Ended || !r.WantsTrials() && !r.IsBusy(-1)) {
+	if result == nil && (status.Phase >= PhaseEnded || !r.WantsTrials() && !r.IsBusy(-1)) {
 		ended := *r
-		ended.Cancelled = r.Cancelled || status.Reason == backend.Cancelled && (r.WantsTrials() || r.IsBusy(-1))
+		ended.Cancelled = r.Cancelled || status.Reason == ReasonCancelled && (r.WantsTrials() || r.IsBusy(-1))
 		result = &Result{ended.SweepOutcome(), now}
 		if unrecorded = result; ended.WantsTrials() {
 			result.Outcome = Imposed(status.Reason, "%s; the rest never started: %s", result.Message, cmp.Or(status.Detail, "its job is gone"))

@@ -3,8 +3,8 @@ package run
 import (
 	"encoding/json"
 
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // A TrialView is a trial as `trials` shows it. Its JSON is a public format.

@@ -5,24 +5,23 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/plan"
 )
 
 // A Summary is a run as `ls` shows it. Its JSON is a public format.
 type Summary struct {
-	ID       string         `json:"id"`
-	Name     string         `json:"name"`
-	Target   string         `json:"target"`
-	State    State          `json:"state"`
-	Reason   backend.Reason `json:"reason"`
-	ExitCode *int           `json:"exit_code"`
-	Attempt  int            `json:"attempt"`
-	Snapshot string         `json:"snapshot"`
-	NativeID string         `json:"native_id"`
-	Created  time.Time      `json:"created"`
-	Started  *time.Time     `json:"started"`
-	Ended    *time.Time     `json:"ended"`
+	ID       string     `json:"id"`
+	Name     string     `json:"name"`
+	Target   string     `json:"target"`
+	State    State      `json:"state"`
+	Reason   Reason     `json:"reason"`
+	ExitCode *int       `json:"exit_code"`
+	Attempt  int        `json:"attempt"`
+	Snapshot string     `json:"snapshot"`
+	NativeID string     `json:"native_id"`
+	Created  time.Time  `json:"created"`
+	Started  *time.Time `json:"started"`
+	Ended    *time.Time `json:"ended"`
 	// Message says why the run waits, or how it ended.
 	Message string `json:"message"`
 	// MaxTrials is set for a sweep.
@@ -106,10 +105,10 @@ func (s *Summary) Conclude(r Result) {
 	s.Reason, s.ExitCode, s.Message, s.Ended = r.Reason, &r.ExitCode, r.Message, &r.Time
 	switch {
 	case r.Reason == "":
-		s.State, s.Reason = Lost, backend.NodeLost
-	case r.Reason == backend.Cancelled:
+		s.State, s.Reason = Lost, ReasonNodeLost
+	case r.Reason == ReasonCancelled:
 		s.State = Cancelled
-	case r.Reason == backend.Exited && r.ExitCode == 0:
+	case r.Reason == ReasonExited && r.ExitCode == 0:
 		s.State = Succeeded
 	default:
 		s.State = Failed

@@ -12,13 +12,13 @@ import (
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/gce"
 	"github.com/sortie/sortie/internal/backend/vertex"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/runner/lead"
+	"github.com/sortie/sortie/internal/runner/leader"
 	"github.com/sortie/sortie/internal/runner/node"
-	"github.com/sortie/sortie/internal/runner/trials"
-	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/runner/sweep"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/target"
 )
@@ -33,7 +33,7 @@ func evictionGrace(p *plan.Plan) time.Duration {
 
 // runInCloud is what starts on each of a run's machines. Node 0's leads, and the others follow.
 func runInCloud(evicted context.Context, s store.Store, p *plan.Plan, a arguments) (int, error) {
-	ctx, k := context.WithoutCancel(evicted), backend.Key{Run: a.run, Launch: a.launch}
+	ctx, k := context.WithoutCancel(evicted), run.Key{Run: a.run, Launch: a.launch}
 	env := shell.Current()
 	var allocation backend.Allocation
 	var number int
@@ -46,20 +46,20 @@ func runInCloud(evicted context.Context, s store.Store, p *plan.Plan, a argument
 	}
 	native, _ := allocation.Job()
 	worker, number := number/len(p.Nodes()), number%len(p.Nodes())
-	leader := lead.Config{Store: s, StoreFlags: a.storeFlags(), Plan: p, Launch: a.launch, Worker: worker, Allocation: allocation, Env: env, EvictionGrace: evictionGrace(p)}
+	config := leader.Config{Store: s, StoreFlags: a.storeFlags(), Plan: p, Launch: a.launch, Worker: worker, Allocation: allocation, Env: env, EvictionGrace: evictionGrace(p)}
 	switch {
 	case err != nil:
 		fault := problem.From(err)[0]
-		result := run.Result{Outcome: run.Imposed(backend.SetupFailed, "%s; %s", fault.Message, fault.Fix), Time: time.Now()}
+		result := run.Result{Outcome: run.Imposed(run.ReasonSetupFailed, "%s; %s", fault.Message, fault.Fix), Time: time.Now()}
 		if err = run.Conclude(ctx, s, run.Folder(p.ID), result); errors.Is(err, fs.ErrExist) {
 			err = nil
 		}
 	case number > 0:
 		return 0, node.Follower{Store: s, Launcher: node.Launcher{Plan: p, Env: env}, Launch: a.launch, Worker: worker, Number: number, Native: native}.Run(evicted)
 	case p.Sweep == nil:
-		_, err = lead.Run(evicted, leader)
+		_, err = leader.Run(evicted, config)
 	default:
-		w := &trials.Worker{Config: leader}
+		w := &sweep.Worker{Config: config}
 		if err := cmp.Or(w.Run(evicted), evicted.Err()); err != nil {
 			return 1, err
 		}
@@ -77,7 +77,7 @@ func runInCloud(evicted context.Context, s store.Store, p *plan.Plan, a argument
 		return 1, errors.Join(err, readErr)
 	case p.Target.Kind == plan.GCE:
 		return 0, target.OpenCloud(a.config(p), shell.Current()).Release(ctx, p.ID)
-	case record.Key().Native != native || record.Result.ExitCode == 0 || record.Result.Reason == backend.Cancelled:
+	case record.Key().Native != native || record.Result.ExitCode == 0 || record.Result.Reason == run.ReasonCancelled:
 		return 0, nil
 	}
 	// Vertex takes some codes for its own faults, and runs the whole job again. After 1 it

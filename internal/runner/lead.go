@@ -12,17 +12,16 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/proc"
 	"github.com/sortie/sortie/internal/backend/slurm"
-	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/runner/lead"
+	"github.com/sortie/sortie/internal/runner/leader"
 	"github.com/sortie/sortie/internal/runner/link"
-	"github.com/sortie/sortie/internal/runner/trials"
-	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/runner/sweep"
 	"github.com/sortie/sortie/internal/store/dir"
 )
 
@@ -33,12 +32,12 @@ func runLeader(evicted context.Context, p *plan.Plan, a arguments) (int, error) 
 		a.root = resolved
 	}
 	s := dir.Store(a.root)
-	w := trials.Worker{Config: lead.Config{
+	w := sweep.Worker{Config: leader.Config{
 		Store: s, StoreFlags: a.storeFlags(), Plan: p, Launch: a.launch, Allocation: proc.Allocation{PID: os.Getpid()}, Env: shell.Current(), EvictionGrace: a.evictionGrace,
 	}}
 	switch {
 	case a.placement != "":
-		allocation := slurm.Enter(context.WithoutCancel(evicted), s, backend.Key{Run: a.run, Launch: a.launch}, a.placement)
+		allocation := slurm.Enter(context.WithoutCancel(evicted), s, run.Key{Run: a.run, Launch: a.launch}, a.placement)
 		w.Allocation, w.Env = allocation, shell.Current()
 		w.Worker, w.Tasks = allocation.Task()
 	case a.worker >= 0:
@@ -49,13 +48,13 @@ func runLeader(evicted context.Context, p *plan.Plan, a arguments) (int, error) 
 	if p.Sweep != nil {
 		return 0, w.Run(evicted)
 	}
-	return lead.Run(evicted, w.Config)
+	return leader.Run(evicted, w.Config)
 }
 
 // runWorkers runs a sweep where no scheduler does. Each worker is a process, since a leader answers for all that descends from it.
-func runWorkers(evicted context.Context, c lead.Config, flags []string) error {
+func runWorkers(evicted context.Context, c leader.Config, flags []string) error {
 	ctx := context.WithoutCancel(evicted)
-	owns, err := lead.Claim(ctx, c)
+	owns, err := leader.Claim(ctx, c)
 	if !owns {
 		return err
 	}
@@ -72,7 +71,7 @@ func runWorkers(evicted context.Context, c lead.Config, flags []string) error {
 		return errors.Join(err, readErr)
 	}
 	record.Cancelled = record.Cancelled || evicted.Err() != nil
-	if _, result := run.Fold(record, backend.Status{Phase: backend.Ended, Detail: "its workers have died"}, time.Now()); result != nil {
+	if _, result := run.Fold(record, run.Status{Phase: run.PhaseEnded, Detail: "its workers have died"}, time.Now()); result != nil {
 		if concludeErr := run.Conclude(ctx, c.Store, record.Folder(), *result); !errors.Is(concludeErr, fs.ErrExist) {
 			err = errors.Join(err, concludeErr)
 		}

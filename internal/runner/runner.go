@@ -13,20 +13,19 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/slurm"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/process"
-	"github.com/sortie/sortie/internal/remote"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/runner/node"
-	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/store/gcs"
 	"github.com/sortie/sortie/internal/target"
+	"github.com/sortie/sortie/internal/target/ssh"
 )
 
 type arguments struct {
@@ -120,7 +119,7 @@ func dispatch(a arguments) (int, error) {
 	// since children would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
 	if a.verb == "serve" {
-		remote.Serve(os.Stdin, os.Stdout, a.site)
+		ssh.Serve(os.Stdin, os.Stdout, a.site)
 		return 0, nil
 	}
 	evicted, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
@@ -153,7 +152,7 @@ func dispatch(a arguments) (int, error) {
 			return 0, err
 		}
 		site.LendStdin(os.Stdin)
-		return 0, site.Build(evicted, p, backend.Key{Run: a.run, Launch: a.launch})
+		return 0, site.Build(evicted, p, run.Key{Run: a.run, Launch: a.launch})
 	case a.verb == "node":
 		return 0, node.Start(evicted, node.Config{
 			Store: s, Plan: p, Attempt: a.attempt, Number: a.node, Leader: strings.Split(a.leader, ","),

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/lib/problem"
 )
 
 // A Store holds bytes under slash-separated keys. A key has one writer, unless

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/lib/problem"
 )
 
 func TestDocumentsCarryTheirVersion(t *testing.T) {

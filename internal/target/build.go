@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/cache"
+	"github.com/sortie/sortie/internal/env/provision"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/supply"
+	"github.com/sortie/sortie/internal/store/cache"
 )
 
 // Compute nodes often have no internet, and a GPU should not wait for pip. So a
@@ -24,9 +24,9 @@ import (
 // which gets them first.
 
 // start queues a staged run, or hands it to a builder, in which case there is no receipt yet.
-func (s *Site) start(ctx context.Context, sub Submission, inDoubt bool) (backend.Receipt, error) {
+func (s *Site) start(ctx context.Context, sub Submission, inDoubt bool) (run.Receipt, error) {
 	if sub.Plan.BuildsAhead() {
-		return backend.Receipt{}, s.startBuilder(ctx, sub.Request)
+		return run.Receipt{}, s.startBuilder(ctx, sub.Request)
 	}
 	return s.launch(ctx, sub.Request, inDoubt)
 }
@@ -48,7 +48,7 @@ func (s *Site) startBuilder(ctx context.Context, r backend.Request) error {
 }
 
 // Build is the builder. It records any failure as the run's result.
-func (s *Site) Build(stopped context.Context, p *plan.Plan, k backend.Key) error {
+func (s *Site) Build(stopped context.Context, p *plan.Plan, k run.Key) error {
 	ctx, folder := context.WithoutCancel(stopped), run.Folder(p.ID)
 	release, err := cache.Hold(ctx, s.store, folder.Builder(k.Launch))
 	if errors.Is(err, fs.ErrExist) {
@@ -75,7 +75,7 @@ func (s *Site) Build(stopped context.Context, p *plan.Plan, k backend.Key) error
 
 	var request backend.Request
 	if err = store.GetJSON(ctx, s.store, folder.Request(k.Launch), &request); err == nil {
-		err = supply.Ensure(building, s.store, s.jobEnv, p, 0)
+		err = provision.Ensure(building, s.store, s.jobEnv, p, 0)
 		process.StopAll(0)
 	}
 	if err == nil && building.Err() == nil {
@@ -86,17 +86,17 @@ func (s *Site) Build(stopped context.Context, p *plan.Plan, k backend.Key) error
 			return err
 		}
 	}
-	outcome := run.Imposed(backend.Cancelled, "cancelled")
+	outcome := run.Imposed(run.ReasonCancelled, "cancelled")
 	if building.Err() == nil {
-		outcome = supply.Outcome(err)
+		outcome = provision.Outcome(err)
 	}
 	return run.Conclude(ctx, s.store, folder, run.Result{Outcome: outcome, Time: time.Now()})
 }
 
 // status is the backend's, except for runs that are with their builders.
-func (s *Site) status(ctx context.Context, keys []backend.Key) (map[backend.Key]backend.Status, error) {
-	abandoned := map[backend.Key]bool{}
-	keys = slices.DeleteFunc(slices.Clone(keys), func(k backend.Key) bool {
+func (s *Site) status(ctx context.Context, keys []run.Key) (map[run.Key]run.Status, error) {
+	abandoned := map[run.Key]bool{}
+	keys = slices.DeleteFunc(slices.Clone(keys), func(k run.Key) bool {
 		if k.Native != "" {
 			return false
 		}
@@ -109,8 +109,8 @@ func (s *Site) status(ctx context.Context, keys []backend.Key) (map[backend.Key]
 		err = s.withholdVerdicts(ctx, statuses)
 	}
 	for k, status := range statuses {
-		if abandoned[k] && status.Phase == backend.Absent {
-			statuses[k] = backend.Status{Phase: backend.Ended, Detail: "its build was killed; if the site forbids builds on login nodes, set `build: job` in the target"}
+		if abandoned[k] && status.Phase == run.PhaseAbsent {
+			statuses[k] = run.Status{Phase: run.PhaseEnded, Detail: "its build was killed; if the site forbids builds on login nodes, set `build: job` in the target"}
 		}
 	}
 	return statuses, err

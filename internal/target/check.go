@@ -12,17 +12,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sortie/sortie/internal/atomicfile"
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/google"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/safefile"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/shell"
-	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store/dir"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/store/snapshot"
 )
 
 const probePatience = 2 * time.Minute
@@ -38,7 +37,7 @@ func (s *Site) Check(ctx context.Context, q Inquiry) (Report, error) {
 	var checks sync.WaitGroup
 	checks.Go(func() { found[0] = slices.Concat(s.checkRoot(ctx, &r), s.checkCache(q.Plan), checkPaths(q.Plan)) })
 	checks.Go(func() {
-		r.Request, found[1] = s.backend.Prepare(ctx, q.Plan, backend.Key{Run: q.Plan.ID, Launch: run.FirstLaunch})
+		r.Request, found[1] = s.backend.Prepare(ctx, q.Plan, run.Key{Run: q.Plan.ID, Launch: run.FirstLaunch})
 	})
 	checks.Go(func() { // in turn: a setup need not be safe to run beside itself
 		for i, probe := range q.Probes {
@@ -63,8 +62,8 @@ func isBelow(path, folder string) bool {
 
 // tryWriting really writes, since neither permissions nor free space show a full quota.
 func tryWriting(folder string) error {
-	trial := atomicfile.TempName(folder + "/trial")
-	if err := atomicfile.Write(trial, strings.NewReader(strings.Repeat("\n", 8<<10)), 0o600); err != nil {
+	trial := safefile.TempName(folder + "/trial")
+	if err := safefile.Write(trial, strings.NewReader(strings.Repeat("\n", 8<<10)), 0o600); err != nil {
 		return err
 	}
 	return os.Remove(trial)

@@ -10,15 +10,15 @@ import (
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/gce"
 	"github.com/sortie/sortie/internal/backend/vertex"
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/google"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/shell"
-	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/gcs"
+	"github.com/sortie/sortie/internal/store/snapshot"
 )
 
 // A Cloud is a Target in Google Cloud: a bucket, and machines that last for one run.
@@ -34,12 +34,12 @@ type Cloud struct {
 type platform interface {
 	backend.Backend
 	// Draft is Prepare, less the checks that take a call.
-	Draft(p *plan.Plan, k backend.Key) (backend.Request, problem.List)
-	Console(k backend.Key) string
+	Draft(p *plan.Plan, k run.Key) (backend.Request, problem.List)
+	Console(k run.Key) string
 	// HasMachines reports whether a run has any, including those that are being stopped.
-	HasMachines(ctx context.Context, k backend.Key) (bool, error)
+	HasMachines(ctx context.Context, k run.Key) (bool, error)
 	// Log returns what the platform has of a runner that never got as far as its own journals.
-	Log(ctx context.Context, k backend.Key) (string, error)
+	Log(ctx context.Context, k run.Key) (string, error)
 }
 
 // OpenCloud returns a target of kind vertex or gce, with the credentials that env leads to. It makes no call yet.
@@ -91,10 +91,10 @@ func (t *Cloud) equip(ctx context.Context, sub Submission) error {
 }
 
 // start drafts the request again, since the plan has had its images pinned since the check.
-func (t *Cloud) start(ctx context.Context, sub Submission, inDoubt bool) (backend.Receipt, error) {
+func (t *Cloud) start(ctx context.Context, sub Submission, inDoubt bool) (run.Receipt, error) {
 	request, problems := t.platform.Draft(sub.Plan, sub.Request.Key)
 	if err := problems.Err(); err != nil {
-		return backend.Receipt{}, err
+		return run.Receipt{}, err
 	}
 	receipt, err := t.launch(ctx, request, inDoubt)
 	// Someone may have ended the run meanwhile, and have missed what came after.
@@ -104,7 +104,7 @@ func (t *Cloud) start(ctx context.Context, sub Submission, inDoubt bool) (backen
 	return receipt, err
 }
 
-func (t *Cloud) status(ctx context.Context, keys []backend.Key) (map[backend.Key]backend.Status, error) {
+func (t *Cloud) status(ctx context.Context, keys []run.Key) (map[run.Key]run.Status, error) {
 	return t.backend.Status(ctx, keys)
 }
 
@@ -134,7 +134,7 @@ func (t *Cloud) Cancel(ctx context.Context, id string) error {
 	err = t.backend.Release(ctx, record.Key())
 	// There is nothing to wait for. With the result, whatever starts later deletes itself.
 	if (err == nil || problem.Has(err, backend.ProblemLeft)) && record.Intent != nil && record.Trials == nil && record.Current().Last(run.Started) == nil {
-		err = run.Conclude(ctx, t.store, record.Folder(), run.Result{Outcome: run.Imposed(backend.Cancelled, "cancelled"), Time: time.Now()})
+		err = run.Conclude(ctx, t.store, record.Folder(), run.Result{Outcome: run.Imposed(run.ReasonCancelled, "cancelled"), Time: time.Now()})
 	}
 	if errors.Is(err, fs.ErrExist) {
 		return nil
@@ -144,5 +144,5 @@ func (t *Cloud) Cancel(ctx context.Context, id string) error {
 
 // Release frees all that a run is billed for.
 func (t *Cloud) Release(ctx context.Context, id string) error {
-	return t.backend.Release(ctx, backend.Key{Run: id, Launch: run.FirstLaunch})
+	return t.backend.Release(ctx, run.Key{Run: id, Launch: run.FirstLaunch})
 }

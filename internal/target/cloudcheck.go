@@ -6,20 +6,19 @@ import (
 	"math"
 	"slices"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/container"
-	"github.com/sortie/sortie/internal/display"
-	"github.com/sortie/sortie/internal/google"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/env/container"
+	"github.com/sortie/sortie/internal/env/display"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store/gcs"
+	"github.com/sortie/sortie/internal/store/snapshot"
 )
 
 // Check implements Target.
 func (t *Cloud) Check(ctx context.Context, q Inquiry) (Report, error) {
-	p, k := q.Plan, backend.Key{Run: q.Plan.ID, Launch: run.FirstLaunch}
+	p, k := q.Plan, run.Key{Run: q.Plan.ID, Launch: run.FirstLaunch}
 	r := Report{Root: t.config.Root, Arch: CloudArch, Free: math.MaxInt64, Probed: make([]Probed, len(p.Roles))}
 	for i := range p.Roles {
 		if r.Problems.Add(checkCloudRole(p, &p.Roles[i])...); p.Engages(&p.Roles[i]) {

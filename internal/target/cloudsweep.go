@@ -10,13 +10,13 @@ import (
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/gce"
 	"github.com/sortie/sortie/internal/backend/vertex"
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/cache"
-	"github.com/sortie/sortie/internal/input"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/cache"
 	"github.com/sortie/sortie/internal/store/gcs"
+	"github.com/sortie/sortie/internal/store/input"
 )
 
 // Sweep implements Target. Machines come first, since they cost far more than bytes.
@@ -58,7 +58,7 @@ func (t *Cloud) Keep(ctx context.Context, id string) error {
 		if err != nil {
 			return err
 		}
-		proven, err := fleet.Prove(ctx, p, backend.Key{Run: id, Launch: run.FirstLaunch})
+		proven, err := fleet.Prove(ctx, p, run.Key{Run: id, Launch: run.FirstLaunch})
 		if ctx.Err() != nil { // its own machine is being deleted
 			return nil
 		}

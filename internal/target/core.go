@@ -6,9 +6,9 @@ import (
 	"io/fs"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 )
@@ -33,8 +33,8 @@ type groundwork interface {
 	furnish(ctx context.Context, sub Submission) error
 	equip(ctx context.Context, sub Submission) error
 	// start queues a staged run. If inDoubt, an earlier call may have.
-	start(ctx context.Context, sub Submission, inDoubt bool) (backend.Receipt, error)
-	status(ctx context.Context, keys []backend.Key) (map[backend.Key]backend.Status, error)
+	start(ctx context.Context, sub Submission, inDoubt bool) (run.Receipt, error)
+	status(ctx context.Context, keys []run.Key) (map[run.Key]run.Status, error)
 	// listAll is the store's List, with unfinished writes.
 	listAll(ctx context.Context, folder string) ([]store.Entry, error)
 	sweepCache(ctx context.Context, w *sweep) error

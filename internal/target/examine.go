@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sortie/sortie/internal/diagnose"
-	"github.com/sortie/sortie/internal/journal"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store/journal"
 )
 
 // An Examination asks what the logs of a run's last attempt say.

@@ -8,14 +8,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/journal"
-	"github.com/sortie/sortie/internal/mirror"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/save"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/workspace"
+	"github.com/sortie/sortie/internal/store/journal"
+	"github.com/sortie/sortie/internal/store/mirror"
+	"github.com/sortie/sortie/internal/store/save"
+	"github.com/sortie/sortie/internal/store/workspace"
 )
 
 // Files is what a run has produced. Paths are as a collect has them, and keys are the target's store's.

@@ -8,7 +8,7 @@ import (
 	"github.com/sortie/sortie/internal/backend/slurm"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/workspace"
+	"github.com/sortie/sortie/internal/store/workspace"
 )
 
 // An ssh target and a Slurm target on one host share their default root.

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/snapshot"
 )
 
 // An inventory is what a sweep knows of a store's runs, by id.

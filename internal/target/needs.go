@@ -11,14 +11,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sortie/sortie/internal/cache"
-	"github.com/sortie/sortie/internal/container"
-	"github.com/sortie/sortie/internal/display"
+	"github.com/sortie/sortie/internal/env/container"
+	"github.com/sortie/sortie/internal/env/display"
+	"github.com/sortie/sortie/internal/env/provision"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/process"
-	"github.com/sortie/sortie/internal/shell"
-	"github.com/sortie/sortie/internal/supply"
+	"github.com/sortie/sortie/internal/store/cache"
 )
 
 // checkNeeds finds what a role needs that this host, with these variables, cannot give. It returns the engine for its image.
@@ -62,7 +62,7 @@ func checkNeeds(t plan.Target, role *plan.Role, env shell.Environ) (engine strin
 // checkPaths finds the paths on the target that a plan names and that are not there.
 func checkPaths(p *plan.Plan) (problems problem.List) {
 	check := func(what, path string) {
-		if _, err := os.Stat(supply.Expand(path)); path != "" && err != nil {
+		if _, err := os.Stat(provision.Expand(path)); path != "" && err != nil {
 			id := "permission-denied"
 			if errors.Is(err, fs.ErrNotExist) {
 				id = "file-not-found"
@@ -81,7 +81,7 @@ func checkPaths(p *plan.Plan) (problems problem.List) {
 		}
 		if image := role.Image; image != nil {
 			if check("the image", string(image.Data.There)); image.Format == plan.SIF && image.Data.There != "" && problems == nil {
-				problems.Add(problem.From(container.CheckSIF(supply.Expand(string(image.Data.There)), runtime.GOARCH))...)
+				problems.Add(problem.From(container.CheckSIF(provision.Expand(string(image.Data.There)), runtime.GOARCH))...)
 			}
 		}
 	}
@@ -101,7 +101,7 @@ type ImageAnswer struct{ Cached, Reachable bool }
 // FindImage implements Target.
 func (s *Site) FindImage(ctx context.Context, q ImageQuery) (a ImageAnswer, _ error) {
 	// Podman and Docker keep images where sortie does not see them go, so for those the source is always provided.
-	if a.Cached = container.UsesSIF(q.Engine) && cache.IsReady(ctx, s.cache, cache.Images, supply.ImageKey(q.Engine, q.Digest)); a.Cached || q.Ref == "" {
+	if a.Cached = container.UsesSIF(q.Engine) && cache.IsReady(ctx, s.cache, cache.Images, provision.ImageKey(q.Engine, q.Digest)); a.Cached || q.Ref == "" {
 		return a, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)

@@ -7,9 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/slurm"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 )
@@ -44,9 +43,9 @@ func (s *Site) checkPlace(ctx context.Context, record *run.Record) error {
 }
 
 // withholdVerdicts keeps the ends that this scheduler reports from being taken for those of another's runs.
-func (s *Site) withholdVerdicts(ctx context.Context, statuses map[backend.Key]backend.Status) error {
+func (s *Site) withholdVerdicts(ctx context.Context, statuses map[run.Key]run.Status) error {
 	for k, status := range statuses {
-		if status.Phase != backend.Ended && status.Phase != backend.Absent {
+		if status.Phase != run.PhaseEnded && status.Phase != run.PhaseAbsent {
 			continue
 		}
 		record, err := run.Read(ctx, s.store, k.Run)
@@ -55,7 +54,7 @@ func (s *Site) withholdVerdicts(ctx context.Context, statuses map[backend.Key]ba
 		}
 		switch err := s.checkPlace(ctx, record); {
 		case problem.Has(err, problemWrongHost):
-			statuses[k] = backend.Status{Phase: backend.Unknown, Warning: fmt.Sprintf("%s, so its state comes from its own records", problem.From(err)[0].Message)}
+			statuses[k] = run.Status{Phase: run.PhaseUnknown, Warning: fmt.Sprintf("%s, so its state comes from its own records", problem.From(err)[0].Message)}
 		case err != nil:
 			return err
 		}
@@ -65,8 +64,8 @@ func (s *Site) withholdVerdicts(ctx context.Context, statuses map[backend.Key]ba
 
 // submittersTime returns the time by the clock of the host that submitted a run, where its fate hangs on how long ago that was.
 // The store's clock measures the interval, since the two hosts' may be far apart.
-func (s *core) submittersTime(ctx context.Context, record *run.Record, status backend.Status) time.Time {
-	if record.Result != nil || record.Intent == nil || status.Phase != backend.Absent || record.Key().Native != "" {
+func (s *core) submittersTime(ctx context.Context, record *run.Record, status run.Status) time.Time {
+	if record.Result != nil || record.Intent == nil || status.Phase != run.PhaseAbsent || record.Key().Native != "" {
 		return time.Now()
 	}
 	intent := record.Folder().Intent(run.FirstLaunch)

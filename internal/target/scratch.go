@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/store/dir"
 )
 

@@ -7,22 +7,21 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/gce"
-	"github.com/sortie/sortie/internal/journal"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/journal"
 )
 
 // settle returns a run's view, and does for it what no runner is there to do: it records the platform's verdict
 // and its reason for waiting, and frees what an ended run still holds. wasLive says that it has only now been seen to end.
-func (s *core) settle(ctx context.Context, record *run.Record, status backend.Status, wasLive bool) (run.View, error) {
+func (s *core) settle(ctx context.Context, record *run.Record, status run.Status, wasLive bool) (run.View, error) {
 	view, err := s.conclude(ctx, record, status)
 	if err != nil {
 		return view, err
 	}
 	if cloud, ok := s.backend.(platform); ok && view.NativeID != "" {
-		view.Console = cloud.Console(backend.Key{Run: view.ID, Native: view.NativeID})
+		view.Console = cloud.Console(run.Key{Run: view.ID, Native: view.NativeID})
 	}
 	if (view.State == run.Failed || view.State == run.Lost) && record.Trials == nil {
 		view.LastLines = s.lastLines(ctx, record, view)
@@ -49,12 +48,12 @@ func (s *core) settle(ctx context.Context, record *run.Record, status backend.St
 }
 
 // conclude folds a run, and records its end if that is the platform's verdict.
-func (s *core) conclude(ctx context.Context, record *run.Record, status backend.Status) (run.View, error) {
+func (s *core) conclude(ctx context.Context, record *run.Record, status run.Status) (run.View, error) {
 	view, verdict := run.Fold(record, status, s.submittersTime(ctx, record, status))
 	if verdict == nil {
 		return view, nil
 	}
-	if cloud, ok := s.backend.(platform); ok && len(record.Attempts)+len(record.Trials) == 0 && !record.Plan.IsTrial() && verdict.Reason != backend.Cancelled {
+	if cloud, ok := s.backend.(platform); ok && len(record.Attempts)+len(record.Trials) == 0 && !record.Plan.IsTrial() && verdict.Reason != run.ReasonCancelled {
 		keepLog(ctx, cloud, s.store, record)
 	}
 	// On a full disk it stays unrecorded, and is worked out again next time.

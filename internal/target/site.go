@@ -14,15 +14,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sortie/sortie/internal/atomicfile"
 	"github.com/sortie/sortie/internal/backend/proc"
 	"github.com/sortie/sortie/internal/backend/slurm"
-	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/safefile"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
 )
@@ -174,5 +174,5 @@ func (s *Site) installRunner(name string) error {
 		return err
 	}
 	defer f.Close()
-	return atomicfile.Write(path, f, 0o700)
+	return safefile.Write(path, f, 0o700)
 }

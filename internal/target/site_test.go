@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/input"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/testenv"
+	"github.com/sortie/sortie/internal/store/input"
+	"github.com/sortie/sortie/internal/store/snapshot"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 const id = "1t6qtcwern5m"
@@ -76,7 +76,7 @@ func TestUnreadablePlanStopsASweep(t *testing.T) {
 
 func TestSubmitWithAMissingPackLeavesNothing(t *testing.T) {
 	site := siteWith(t, nil)
-	_, err := site.Submit(t.Context(), Submission{Plan: testPlan(), Request: backend.Request{Key: backend.Key{Run: id, Launch: 1}}})
+	_, err := site.Submit(t.Context(), Submission{Plan: testPlan(), Request: backend.Request{Key: run.Key{Run: id, Launch: 1}}})
 	if runs, _ := store.Entries(t.Context(), site.store, run.Dir); !problem.Has(err, snapshot.ProblemMissing) || runs != nil {
 		t.Error(err, runs)
 	}

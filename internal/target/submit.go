@@ -7,16 +7,16 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/snapshot"
 )
 
 // Submit implements Target.
-func (s *core) Submit(ctx context.Context, sub Submission) (backend.Receipt, error) {
+func (s *core) Submit(ctx context.Context, sub Submission) (run.Receipt, error) {
 	// On a host it is seen through once begun, even if the client hangs up. In the
 	// cloud it runs in the client and can take minutes, so Ctrl-C must stop it.
 	lasting := context.WithoutCancel(ctx)
@@ -35,7 +35,7 @@ func (s *core) Submit(ctx context.Context, sub Submission) (backend.Receipt, err
 	if err == nil { // again, since staging may have taken long
 		err = store.PutJSON(ctx, s.store, intent, run.Intent{Time: time.Now()})
 	}
-	var receipt backend.Receipt
+	var receipt run.Receipt
 	if err == nil {
 		receipt, err = s.start(ctx, sub, false)
 	}
@@ -43,7 +43,7 @@ func (s *core) Submit(ctx context.Context, sub Submission) (backend.Receipt, err
 		return receipt, s.abandon(lasting, sub.Request.Key)
 	}
 	if problem.Has(err, backend.ProblemLeft) { // its machines need the result, to know that they must go
-		return receipt, errors.Join(err, run.Conclude(lasting, s.store, folder, run.Result{Outcome: run.Imposed(backend.SetupFailed, "%s", problem.From(err)[0].Message), Time: time.Now()}))
+		return receipt, errors.Join(err, run.Conclude(lasting, s.store, folder, run.Result{Outcome: run.Imposed(run.ReasonSetupFailed, "%s", problem.From(err)[0].Message), Time: time.Now()}))
 	}
 	if err != nil && !errors.Is(err, backend.ErrUnknownOutcome) {
 		return receipt, errors.Join(err, s.withdraw(lasting, sub.Request.Key))
@@ -53,13 +53,13 @@ func (s *core) Submit(ctx context.Context, sub Submission) (backend.Receipt, err
 
 // abandon cancels a run whose submit the user has stopped. A request may still be on its way
 // to Google, so the result comes first: a machine that starts later finds it, and leaves.
-func (s *core) abandon(ctx context.Context, k backend.Key) error {
+func (s *core) abandon(ctx context.Context, k run.Key) error {
 	folder := run.Folder(k.Run)
 	planned, err := store.Exists(ctx, s.store, folder.Plan())
 	if err == nil && !planned {
 		err = s.withdraw(ctx, k)
 	} else {
-		outcome := run.Imposed(backend.Cancelled, "the submit was interrupted")
+		outcome := run.Imposed(run.ReasonCancelled, "the submit was interrupted")
 		err = run.Conclude(ctx, s.store, folder, run.Result{Outcome: outcome, Time: time.Now()})
 		if errors.Is(err, fs.ErrExist) {
 			err = nil
@@ -80,7 +80,7 @@ const (
 )
 
 // decideFate returns the first fate that any call has proposed.
-func (s *core) decideFate(ctx context.Context, k backend.Key, proposed string) (string, error) {
+func (s *core) decideFate(ctx context.Context, k run.Key, proposed string) (string, error) {
 	key := run.Folder(k.Run).Fate(k.Launch)
 	if err := s.store.Create(ctx, key, []byte(proposed)); !errors.Is(err, fs.ErrExist) {
 		return proposed, err
@@ -90,7 +90,7 @@ func (s *core) decideFate(ctx context.Context, k backend.Key, proposed string) (
 }
 
 // withdraw removes a run whose submit has failed, unless that has been repeated.
-func (s *core) withdraw(ctx context.Context, k backend.Key) error {
+func (s *core) withdraw(ctx context.Context, k run.Key) error {
 	// If the claim cannot be written, as on a full disk, neither can a repeat's.
 	if fate, _ := s.decideFate(ctx, k, withdrawn); fate != withdrawn {
 		return backend.ErrUnknownOutcome
@@ -107,7 +107,7 @@ func (s *core) withdraw(ctx context.Context, k backend.Key) error {
 }
 
 // submitAgain answers a repeated submit. It goes on from the first call's plan, and deletes nothing.
-func (s *core) submitAgain(ctx context.Context, sub Submission) (backend.Receipt, error) {
+func (s *core) submitAgain(ctx context.Context, sub Submission) (run.Receipt, error) {
 	var record *run.Record
 	var err error
 	isGone := false
@@ -123,12 +123,12 @@ func (s *core) submitAgain(ctx context.Context, sub Submission) (backend.Receipt
 		return s.Submit(ctx, sub)
 	}
 	if err != nil || record == nil {
-		return backend.Receipt{}, errors.Join(err, backend.ErrUnknownOutcome)
+		return run.Receipt{}, errors.Join(err, backend.ErrUnknownOutcome)
 	}
 	if sub.Plan = record.Plan; record.Key().Native == "" && record.Result == nil {
 		err = s.complete(ctx, sub)
 	}
-	var receipt backend.Receipt
+	var receipt run.Receipt
 	if err == nil {
 		receipt, err = s.start(ctx, sub, true)
 	}
@@ -139,7 +139,7 @@ func (s *core) submitAgain(ctx context.Context, sub Submission) (backend.Receipt
 }
 
 // takeOver returns a run's record once it is sure to stay, or nil if it has no plan yet or is being withdrawn.
-func (s *core) takeOver(ctx context.Context, k backend.Key) (*run.Record, error) {
+func (s *core) takeOver(ctx context.Context, k run.Key) (*run.Record, error) {
 	if planned, err := store.Exists(ctx, s.store, run.Folder(k.Run).Plan()); !planned {
 		return nil, err
 	}
@@ -185,7 +185,7 @@ func (s *core) complete(ctx context.Context, sub Submission) error {
 }
 
 // launch queues a job and records its receipt.
-func (s *core) launch(ctx context.Context, r backend.Request, inDoubt bool) (backend.Receipt, error) {
+func (s *core) launch(ctx context.Context, r backend.Request, inDoubt bool) (run.Receipt, error) {
 	receipt, err := s.queueOnce(ctx, r, inDoubt)
 	if receipt.Time = time.Now(); err == nil {
 		// The job can be found by its name if this is lost.
@@ -196,14 +196,14 @@ func (s *core) launch(ctx context.Context, r backend.Request, inDoubt bool) (bac
 
 // queueOnce submits, and looks for the job before it tries again: a submit that
 // timed out may still have happened.
-func (s *core) queueOnce(ctx context.Context, r backend.Request, inDoubt bool) (backend.Receipt, error) {
+func (s *core) queueOnce(ctx context.Context, r backend.Request, inDoubt bool) (run.Receipt, error) {
 	pause := backoff.Backoff{Min: s.polling.Min, Max: 10 * time.Second}
 	doubt := backend.ErrUnknownOutcome
 	for range 4 {
 		if inDoubt {
 			_ = pause.Wait(ctx)
 			if native, known := s.find(ctx, r.Key); native != "" {
-				return backend.Receipt{Native: native}, nil
+				return run.Receipt{Native: native}, nil
 			} else if !known {
 				continue
 			}
@@ -218,12 +218,12 @@ func (s *core) queueOnce(ctx context.Context, r backend.Request, inDoubt bool) (
 			return receipt, err
 		}
 	}
-	return backend.Receipt{}, doubt
+	return run.Receipt{}, doubt
 }
 
 // find returns the id of a job that is or was queued, and whether the answer is sure.
-func (s *core) find(ctx context.Context, k backend.Key) (native string, known bool) {
-	statuses, err := s.backend.Status(ctx, []backend.Key{k})
+func (s *core) find(ctx context.Context, k run.Key) (native string, known bool) {
+	statuses, err := s.backend.Status(ctx, []run.Key{k})
 	if record, err := run.Read(ctx, s.store, k.Run); err == nil && record.Key().Native != "" {
 		return record.Key().Native, true
 	}

@@ -8,14 +8,14 @@ import (
 	"sync"
 
 	"github.com/sortie/sortie/internal/backend/slurm"
-	"github.com/sortie/sortie/internal/container"
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/gpu"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/env/container"
+	"github.com/sortie/sortie/internal/env/gpu"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/process"
-	"github.com/sortie/sortie/internal/shell"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // A Survey is what a target has, whatever the job. A Cloud's has only Problems.

@@ -7,13 +7,13 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/sortie/sortie/internal/atomicfile"
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/safefile"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/store/snapshot"
 )
 
 // A run's folder has no plan while a submit fills it; after this long, none is coming.
@@ -112,7 +112,7 @@ func (s *core) findGarbage(ctx context.Context, w *sweep) (found []garbage, err 
 		}
 		for _, file := range files {
 			key, needed := path.Join(folder, file.Name), w.olderThan
-			if folder == markDir || atomicfile.IsTemp(file.Name) {
+			if folder == markDir || safefile.IsTemp(file.Name) {
 				needed = max(w.olderThan, time.Hour) // it may be in use
 			}
 			switch {
@@ -154,5 +154,5 @@ var ownNames = map[string]func() *regexp.Regexp{
 
 // isOurs keeps a sweep off the user's own files, should the root be a folder that has a bin of its own.
 func isOurs(folder, name string) bool {
-	return atomicfile.IsTemp(name) || ownNames[folder]().MatchString(name)
+	return safefile.IsTemp(name) || ownNames[folder]().MatchString(name)
 }

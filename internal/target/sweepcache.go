@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sortie/sortie/internal/cache"
-	"github.com/sortie/sortie/internal/input"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/store/cache"
+	"github.com/sortie/sortie/internal/store/input"
 )
 
 var scratchName = text.Pattern(`^[0-9a-z]{12}-\d+$`)

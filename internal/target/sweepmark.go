@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sortie/sortie/internal/atomicfile"
-	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/safefile"
 	"github.com/sortie/sortie/internal/store"
 )
 
@@ -40,7 +40,7 @@ func (s *core) awaitSweeps(ctx context.Context) error {
 	backoff.Until(ctx, markLife, func() bool {
 		marks, err = store.Entries(ctx, s.store, markDir)
 		return !slices.ContainsFunc(marks, func(mark store.Entry) bool {
-			return !atomicfile.IsTemp(mark.Name) && time.Since(mark.Modified)+ahead < markLife
+			return !safefile.IsTemp(mark.Name) && time.Since(mark.Modified)+ahead < markLife
 		})
 	})
 	return err
@@ -49,7 +49,7 @@ func (s *core) awaitSweeps(ctx context.Context) error {
 // storeTime returns the time by the clock that stamps the store's files, which on a file server
 // may be far from this host's. If nothing can be written, this host's must do.
 func (s *core) storeTime(ctx context.Context) time.Time {
-	name := filepath.Base(atomicfile.TempName(""))
+	name := filepath.Base(safefile.TempName(""))
 	key := path.Join(markDir, name)
 	defer func() { _ = s.store.Delete(context.WithoutCancel(ctx), key) }() // or a later sweep does
 	if s.store.Create(ctx, key, nil) == nil {

@@ -12,12 +12,12 @@ import (
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/proc"
 	"github.com/sortie/sortie/internal/backend/slurm"
-	"github.com/sortie/sortie/internal/mirror"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/secret"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/mirror"
+	"github.com/sortie/sortie/internal/store/secret"
 )
 
 // A Target takes runs and answers for them. Every method may be repeated.
@@ -33,7 +33,7 @@ type Target interface {
 	Check(ctx context.Context, q Inquiry) (Report, error)
 	// Submit stores a plan and queues it. After an error other than
 	// backend.ErrUnknownOutcome, backend.ProblemLeft or a lost connection, nothing of the run is left.
-	Submit(ctx context.Context, s Submission) (backend.Receipt, error)
+	Submit(ctx context.Context, s Submission) (run.Receipt, error)
 	// Watch reports on runs, with one query to the scheduler for all of them.
 	Watch(ctx context.Context, q Query) iter.Seq2[Update, error]
 	// Cancel asks a run to stop, and need not wait for it.
@@ -118,7 +118,7 @@ type Swept struct {
 
 // Draft returns a plan's request as far as it can be made without reaching the target.
 func Draft(c Config, p *plan.Plan) backend.Request {
-	k := backend.Key{Run: p.ID, Launch: run.FirstLaunch}
+	k := run.Key{Run: p.ID, Launch: run.FirstLaunch}
 	if c.Kind == plan.Slurm {
 		draft := *p
 		draft.Runner = "runner"

@@ -9,7 +9,7 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/workspace"
+	"github.com/sortie/sortie/internal/store/workspace"
 )
 
 // tidyRuns removes the unchanged code of the runs that have ended, where their leaders did not live to.

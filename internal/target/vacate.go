@@ -5,8 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 )
@@ -34,7 +33,7 @@ func hasEndedInOrder(r *run.Record) bool {
 }
 
 // awaitGone waits, for a while, until a run has no machines.
-func awaitGone(ctx context.Context, cloud platform, k backend.Key, onWait func()) error {
+func awaitGone(ctx context.Context, cloud platform, k run.Key, onWait func()) error {
 	left, err := cloud.HasMachines(ctx, k)
 	if left {
 		onWait()

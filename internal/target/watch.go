@@ -8,11 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/gce"
-	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 )
@@ -43,7 +42,7 @@ const askPatience = 20 * time.Second
 
 type watched struct {
 	record *run.Record
-	status backend.Status
+	status run.Status
 	shown  run.View
 	signs  signs
 }
@@ -69,8 +68,8 @@ type watch struct {
 }
 
 type answer struct {
-	asked    map[*watched]backend.Key
-	statuses map[backend.Key]backend.Status
+	asked    map[*watched]run.Key
+	statuses map[run.Key]run.Status
 	// mendErr is that of replacing lost machines.
 	err, mendErr error
 }
@@ -167,8 +166,8 @@ func (w *watch) ask(ctx context.Context) {
 	if w.answers != nil || time.Now().Before(w.nextAsk) {
 		return
 	}
-	a := answer{asked: map[*watched]backend.Key{}}
-	var keys []backend.Key
+	a := answer{asked: map[*watched]run.Key{}}
+	var keys []run.Key
 	for _, r := range w.runs {
 		if r.record.Result == nil {
 			a.asked[r], keys = r.record.Key(), append(keys, r.record.Key())
@@ -181,7 +180,7 @@ func (w *watch) ask(ctx context.Context) {
 	w.answers = answers
 	go func() {
 		a.statuses, a.err = w.status(ctx, keys)
-		if fleet, ok := w.backend.(*gce.Backend); ok && w.query.Follow && slices.ContainsFunc(keys, func(k backend.Key) bool { return a.statuses[k].Requeues > 0 }) {
+		if fleet, ok := w.backend.(*gce.Backend); ok && w.query.Follow && slices.ContainsFunc(keys, func(k run.Key) bool { return a.statuses[k].Requeues > 0 }) {
 			a.mendErr = fleet.Mend(ctx, keys)
 		}
 		answers <- a
@@ -272,8 +271,8 @@ func (w *watch) update(ctx context.Context, r *watched) (run.View, error) {
 			return run.View{}, err
 		}
 	}
-	if record.Key() != asked && r.status.Phase >= backend.Ended {
-		r.status = backend.Status{} // it was about a job that had yet to arrive, or about a duplicate
+	if record.Key() != asked && r.status.Phase >= run.PhaseEnded {
+		r.status = run.Status{} // it was about a job that had yet to arrive, or about a duplicate
 	}
 	now := signs{record.Cancelled, r.signs.endedAttempt, record.Receipt != nil}
 	if record.Current().Last(run.Ended) != nil {

@@ -7,15 +7,15 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/journal"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner"
-	"github.com/sortie/sortie/internal/snapshot"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/testenv"
+	"github.com/sortie/sortie/internal/store/journal"
+	"github.com/sortie/sortie/internal/store/snapshot"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 // Run takes a job through b, whose store is s. base gives the plan's target and runner.
@@ -23,9 +23,9 @@ func Run(t *testing.T, b backend.Backend, s store.Store, base plan.Plan) {
 	ctx, p := t.Context(), &base
 	p.ID, p.Limits = plan.NewID(time.Now()), plan.DefaultLimits
 	p.Roles = []plan.Role{{Name: "main", Nodes: 1, ProcsPerNode: 1, Command: plan.Command{Script: "echo ran; sleep 600"}}}
-	key, folder := backend.Key{Run: p.ID, Launch: run.FirstLaunch}, run.Folder(p.ID)
-	phase := func() backend.Phase {
-		statuses, err := b.Status(ctx, []backend.Key{key, {Run: plan.NewID(time.Now()), Launch: run.FirstLaunch}})
+	key, folder := run.Key{Run: p.ID, Launch: run.FirstLaunch}, run.Folder(p.ID)
+	phase := func() run.Phase {
+		statuses, err := b.Status(ctx, []run.Key{key, {Run: plan.NewID(time.Now()), Launch: run.FirstLaunch}})
 		if testenv.Must(t, err); len(statuses) != 2 {
 			t.Fatalf("two keys get %v", statuses)
 		}
@@ -39,7 +39,7 @@ func Run(t *testing.T, b backend.Backend, s store.Store, base plan.Plan) {
 
 	request, problems := b.Prepare(ctx, p, key)
 	testenv.Must(t, problems.Err())
-	if stored, err := store.Entries(ctx, s, run.Dir); request.Text == "" || err != nil || stored != nil || phase() != backend.Absent {
+	if stored, err := store.Entries(ctx, s, run.Dir); request.Text == "" || err != nil || stored != nil || phase() != run.PhaseAbsent {
 		t.Fatal("Prepare must give a request, and change nothing")
 	}
 	testenv.Must(t, b.Release(ctx, key))
@@ -58,11 +58,11 @@ func Run(t *testing.T, b backend.Backend, s store.Store, base plan.Plan) {
 	count := func() string {
 		return journal.Tail(ctx, s, folder.Log(1, p.Processes()[0]), 100) + journal.Tail(ctx, s, folder.Log(2, p.Processes()[0]), 100)
 	}
-	await("it runs", func() bool { return count() != "" && phase() == backend.Running })
+	await("it runs", func() bool { return count() != "" && phase() == run.PhaseRunning })
 	for range 2 {
 		testenv.Must(t, b.Release(ctx, key))
 	}
-	if await("it has ended", func() bool { return phase() >= backend.Ended }); count() != "ran\n" {
+	if await("it has ended", func() bool { return phase() >= run.PhaseEnded }); count() != "ran\n" {
 		t.Errorf("two submits ran %q", count())
 	}
 }

@@ -11,12 +11,13 @@ import (
 	tpu "google.golang.org/api/tpu/v2"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/google/machine"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/cloud/google/machine"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/gcs"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // These quotas are the project's, and the others a region's.
@@ -68,7 +69,7 @@ func (b *Backend) account(ctx context.Context, p *plan.Plan) (string, error) {
 }
 
 // Prepare implements backend.Backend. It completes the plan's target with what it learns.
-func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k backend.Key) (backend.Request, problem.List) {
+func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k run.Key) (backend.Request, problem.List) {
 	// These come first, since any doubt that they leave gives the run a keeper.
 	g := p.Target.Google
 	account, accountErr := b.account(ctx, p)

@@ -15,9 +15,9 @@ import (
 	tpu "google.golang.org/api/tpu/v2"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
 )
 
 // A Machine is a VM, or a TPU slice with the queued resource that holds it.

@@ -18,14 +18,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/google"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/gcs"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // Backend implements backend.Backend.
@@ -43,16 +43,16 @@ var ownSuffix = text.Pattern(`^(-\d+|` + keeperSuffix + `)$`)
 // A submit rewrites its pulse at this interval, so that others can tell it from one that was killed.
 const pulseInterval = 2 * time.Second
 
-func pulse(k backend.Key) string { return run.Folder(k.Run).Launch(k.Launch) + "/pulse" }
+func pulse(k run.Key) string { return run.Folder(k.Run).Launch(k.Launch) + "/pulse" }
 
 // Submit implements backend.Backend. It gets every machine, or leaves none.
-func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receipt, error) {
+func (b *Backend) Submit(ctx context.Context, r backend.Request) (run.Receipt, error) {
 	orders, err := ordersOf(r)
 	if err != nil {
-		return backend.Receipt{}, err
+		return run.Receipt{}, err
 	}
 	if err := store.PutJSON(ctx, b.Store, run.Folder(r.Key.Run).Request(r.Key.Launch), r); err != nil {
-		return backend.Receipt{}, err
+		return run.Receipt{}, err
 	}
 	// What follows a Ctrl-C must go on: the pulse, and the deleting of what was made.
 	lasting := context.WithoutCancel(ctx)
@@ -68,16 +68,16 @@ func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receip
 	defer stop()
 
 	if err = b.createAll(ctx, r.Key, orders); err == nil {
-		return backend.Receipt{Native: Native(r.Key.Run)}, nil
+		return run.Receipt{Native: Native(r.Key.Run)}, nil
 	}
 	if left := b.Release(lasting, r.Key); left != nil {
 		err = errors.Join(err, problem.Errorf(backend.ProblemLeft, "the machines that were made may still be billed: %v", left).WithFix("run `sortie gc`"))
 	}
-	return backend.Receipt{}, err
+	return run.Receipt{}, err
 }
 
 // createAll stops at the first failure, and sees through the calls that are under way.
-func (b *Backend) createAll(ctx context.Context, k backend.Key, orders []order) error {
+func (b *Backend) createAll(ctx context.Context, k run.Key, orders []order) error {
 	create := func(o order) error {
 		if err := b.create(ctx, o); !google.IsTaken(err) {
 			return err
@@ -107,7 +107,7 @@ func (b *Backend) createAll(ctx context.Context, k backend.Key, orders []order) 
 }
 
 // orders returns what a launch asked for, or nothing if it has not got that far.
-func (b *Backend) orders(ctx context.Context, k backend.Key) ([]order, error) {
+func (b *Backend) orders(ctx context.Context, k run.Key) ([]order, error) {
 	var r backend.Request
 	if err := store.GetJSON(ctx, b.Store, run.Folder(k.Run).Request(k.Launch), &r); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -122,7 +122,7 @@ func (b *Backend) orders(ctx context.Context, k backend.Key) ([]order, error) {
 }
 
 // Release implements backend.Backend. It goes by the labels and by the request, so that either is enough.
-func (b *Backend) Release(ctx context.Context, k backend.Key) error {
+func (b *Backend) Release(ctx context.Context, k run.Key) error {
 	fleet, listErr := b.list(ctx)
 	orders, readErr := b.orders(ctx, k)
 	for _, o := range orders {
@@ -138,7 +138,7 @@ func (b *Backend) Release(ctx context.Context, k backend.Key) error {
 }
 
 // HasMachines reports whether any of a run's machines is still listed.
-func (b *Backend) HasMachines(ctx context.Context, k backend.Key) (bool, error) {
+func (b *Backend) HasMachines(ctx context.Context, k run.Key) (bool, error) {
 	fleet, err := b.list(ctx)
 	return slices.ContainsFunc(slices.Collect(maps.Values(fleet)), func(m Machine) bool { return m.Run == k.Run }), err
 }
@@ -199,12 +199,12 @@ func SSHCommand(p *plan.Plan, node plan.Node) string {
 }
 
 // Console returns the address of the page that lists a run's VMs.
-func (b *Backend) Console(backend.Key) string {
+func (b *Backend) Console(run.Key) string {
 	return "https://console.cloud.google.com/compute/instances?project=" + b.Project.ID
 }
 
 // Log returns what a machine whose runner failed has left of its own log.
-func (b *Backend) Log(ctx context.Context, k backend.Key) (string, error) {
+func (b *Backend) Log(ctx context.Context, k run.Key) (string, error) {
 	orders, err := b.orders(ctx, k)
 	for _, o := range orders {
 		if log, err := store.Read(ctx, b.Store, bootLog(k, o.machine().Name)); err == nil {

@@ -8,10 +8,10 @@ import (
 
 	"cloud.google.com/go/compute/metadata"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/proc"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/run"
 )
 
 // Allocation implements backend.Allocation on one of a run's machines.
@@ -47,9 +47,9 @@ func Enter(ctx context.Context, p *plan.Plan, first int) (Allocation, int, error
 func (a Allocation) Job() (string, int) { return Native(a.run), 0 }
 
 // Verdict implements backend.Allocation.
-func (Allocation) Verdict(ctx context.Context) backend.Reason {
+func (Allocation) Verdict(ctx context.Context) run.Reason {
 	if answer, _ := metadata.GetWithContext(ctx, "instance/preempted"); strings.TrimSpace(answer) == "TRUE" {
-		return backend.Preempted
+		return run.ReasonPreempted
 	}
 	return ""
 }

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/google/machine"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/cloud/google/machine"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // An ubuntu is a release's image families: the plain one, and the one with NVIDIA's driver.

@@ -9,10 +9,10 @@ import (
 
 	compute "google.golang.org/api/compute/v1"
 
-	"github.com/sortie/sortie/internal/google"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // networkOf returns the paths of the machines' network and subnet. Either may be empty until a check has looked it up.

@@ -10,14 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/google"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // A machine that cannot call Google can neither run the job nor delete itself, and a TPU is billed even when it is off.
@@ -29,13 +28,13 @@ type proof struct {
 	Lacks []string `json:"lacks,omitempty"`
 }
 
-func proofKey(k backend.Key) string { return run.Folder(k.Run).Launch(k.Launch) + "/proof" }
+func proofKey(k run.Key) string { return run.Folder(k.Run).Launch(k.Launch) + "/proof" }
 
 // bootPatience is how long a machine may be up before its runner shows itself in the bucket.
 const bootPatience = 14 * time.Minute
 
 // Prove is the keeper's first step. It stores what its account lacks, and reports whether that is nothing.
-func (b *Backend) Prove(ctx context.Context, p *plan.Plan, k backend.Key) (bool, error) {
+func (b *Backend) Prove(ctx context.Context, p *plan.Plan, k run.Key) (bool, error) {
 	var found proof
 	if err := store.GetJSON(ctx, b.Store, proofKey(k), &found); !errors.Is(err, fs.ErrNotExist) {
 		return err == nil && found.Lacks == nil, err
@@ -54,7 +53,7 @@ func (b *Backend) Prove(ctx context.Context, p *plan.Plan, k backend.Key) (bool,
 
 // trials returns a harmless call for each permission that it takes to end a run. Google checks the permission first, so
 // "not found" means that it is held. Asking Resource Manager instead would need its API, and would not try the route.
-func (b *Backend) trials(ctx context.Context, p *plan.Plan, k backend.Key) map[string]func() error {
+func (b *Backend) trials(ctx context.Context, p *plan.Plan, k run.Key) map[string]func() error {
 	refusal := func(_ any, err error) error { return err }
 	nobody, vms := Native(k.Run)+"-none", b.compute().Instances
 	trials := map[string]func() error{
@@ -79,7 +78,7 @@ func (b *Backend) trials(ctx context.Context, p *plan.Plan, k backend.Key) map[s
 }
 
 // awaitProof waits until the keeper has shown that the run's machines can be made safely.
-func (b *Backend) awaitProof(ctx context.Context, k backend.Key, keeper Machine) error {
+func (b *Backend) awaitProof(ctx context.Context, k run.Key, keeper Machine) error {
 	p, err := run.ReadPlan(ctx, b.Store, k.Run)
 	if err != nil {
 		return err
@@ -110,7 +109,7 @@ func (b *Backend) awaitProof(ctx context.Context, k backend.Key, keeper Machine)
 	}
 }
 
-func (b *Backend) whyNoProof(ctx context.Context, p *plan.Plan, k backend.Key, keeper Machine) error {
+func (b *Backend) whyNoProof(ctx context.Context, p *plan.Plan, k run.Key, keeper Machine) error {
 	if cancelled, _ := run.IsCancelled(ctx, b.Store, run.Folder(k.Run)); cancelled {
 		return problem.Errorf(google.ProblemInterrupted, "run %s was cancelled before it had its machines", k.Run).WithFix("submit it again if you still want it")
 	}
@@ -150,7 +149,7 @@ type sighting struct {
 }
 
 // isOverdue reports whether a machine has been up for longer than its runner can take to start, by Google's clock.
-func (b *Backend) isOverdue(ctx context.Context, k backend.Key, m Machine) (bool, error) {
+func (b *Backend) isOverdue(ctx context.Context, k run.Key, m Machine) (bool, error) {
 	since := m.started
 	if since.IsZero() { // a queued resource does not say when its TPU came up, so the first to see that notes it
 		key := fmt.Sprintf("%s/up/%d", run.Folder(k.Run).Launch(k.Launch), m.created.Unix())

@@ -14,15 +14,15 @@ import (
 	tpu "google.golang.org/api/tpu/v2"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/google/machine"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/cloud/google/machine"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/gcs"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/units"
 )
 
 const (
@@ -113,7 +113,7 @@ func hasKeeper(p *plan.Plan) bool {
 }
 
 // Draft returns the request for a plan, and what is wrong with it that needs no call to find.
-func (b *Backend) Draft(p *plan.Plan, k backend.Key) (request backend.Request, problems problem.List) {
+func (b *Backend) Draft(p *plan.Plan, k run.Key) (request backend.Request, problems problem.List) {
 	var orders []order
 	if hasKeeper(p) { // first, so that it can try the account and the network, and clear up after a submit that is killed
 		keeper := b.orderVM(p, k, Native(p.ID)+keeperSuffix, &plan.Role{}, keeperType, "keep")
@@ -154,7 +154,7 @@ func (b *Backend) Draft(p *plan.Plan, k backend.Key) (request backend.Request, p
 }
 
 // startup returns the script of the machine that the address self deletes.
-func (b *Backend) startup(p *plan.Plan, k backend.Key, name, self string, role *plan.Role, t machine.Type, verb []string) string {
+func (b *Backend) startup(p *plan.Plan, k run.Key, name, self string, role *plan.Role, t machine.Type, verb []string) string {
 	args := slices.Concat([]string{process.RunnerVerb}, verb, b.Store.Flags(), []string{"--run", p.ID, "--launch", strconv.Itoa(k.Launch)})
 	return strings.Join([]string{
 		"#!/bin/sh",
@@ -193,7 +193,7 @@ func traits(p *plan.Plan, role *plan.Role, t machine.Type) (names []string) {
 }
 
 // bootLog holds the end of a machine's own log, if its runner failed.
-func bootLog(k backend.Key, name string) string {
+func bootLog(k run.Key, name string) string {
 	return run.Folder(k.Run).Launch(k.Launch) + "/boot/" + name
 }
 
@@ -205,7 +205,7 @@ func resource(name, parent string) string {
 	return parent + "/" + name
 }
 
-func (b *Backend) orderVM(p *plan.Plan, k backend.Key, name string, role *plan.Role, t machine.Type, verb ...string) order {
+func (b *Backend) orderVM(p *plan.Plan, k run.Key, name string, role *plan.Role, t machine.Type, verb ...string) order {
 	g, r, zone := p.Target.Google, role.Resources, "zones/"+b.Zone
 	labels := google.Labels(b.Store.Address(), p.ID)
 	script := b.startup(p, k, name, fmt.Sprintf("https://compute.googleapis.com/compute/v1/projects/%s/%s/instances/%s", g.Project, zone, name), role, t, verb)
@@ -255,7 +255,7 @@ func runtimeOf(p *plan.Plan, r plan.Resources) string {
 	return cmp.Or(r.Runtime, p.Target.Google.Runtime, runtimes[generation], "tpu-ubuntu2204-base")
 }
 
-func (b *Backend) orderSlice(p *plan.Plan, k backend.Key, name string, role *plan.Role, verb ...string) order {
+func (b *Backend) orderSlice(p *plan.Plan, k run.Key, name string, role *plan.Role, verb ...string) order {
 	g := p.Target.Google
 	node := &tpu.Node{
 		AcceleratorType: role.Resources.TPU, RuntimeVersion: runtimeOf(p, role.Resources), Labels: google.Labels(b.Store.Address(), p.ID),

@@ -10,19 +10,18 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/units"
 )
 
 // A survey is a run's machines, less its keeper, and then its record.
 type survey struct {
-	key      backend.Key
+	key      run.Key
 	orders   []order
 	machines []Machine
 	record   *run.Record
@@ -31,7 +30,7 @@ type survey struct {
 	isSilent bool
 }
 
-func (b *Backend) survey(ctx context.Context, k backend.Key, fleet map[string]Machine) (s survey, err error) {
+func (b *Backend) survey(ctx context.Context, k run.Key, fleet map[string]Machine) (s survey, err error) {
 	s.key, s.isKept = k, slices.Contains([]state{starting, up}, fleet[Native(k.Run)+keeperSuffix].state)
 	if s.orders, err = b.orders(ctx, k); err != nil || s.orders == nil {
 		return s, err
@@ -89,9 +88,9 @@ func (s survey) hasStarted() bool {
 }
 
 // Status implements backend.Backend.
-func (b *Backend) Status(ctx context.Context, keys []backend.Key) (map[backend.Key]backend.Status, error) {
+func (b *Backend) Status(ctx context.Context, keys []run.Key) (map[run.Key]run.Status, error) {
 	fleet, err := b.list(ctx)
-	statuses := map[backend.Key]backend.Status{}
+	statuses := map[run.Key]run.Status{}
 	for i := 0; err == nil && i < len(keys); i++ {
 		var s survey
 		if s, err = b.survey(ctx, keys[i], fleet); err == nil {
@@ -101,11 +100,11 @@ func (b *Backend) Status(ctx context.Context, keys []backend.Key) (map[backend.K
 	return statuses, err
 }
 
-func (b *Backend) assess(ctx context.Context, s survey) (backend.Status, error) {
+func (b *Backend) assess(ctx context.Context, s survey) (run.Status, error) {
 	if s.orders == nil {
-		return backend.Status{Phase: backend.Absent}, nil
+		return run.Status{Phase: run.PhaseAbsent}, nil
 	}
-	status := backend.Status{Phase: backend.Ended, Native: Native(s.key.Run)}
+	status := run.Status{Phase: run.PhaseEnded, Native: Native(s.key.Run)}
 	p, attempt, lost := s.record.Plan, s.record.Current(), s.in(missing, dead)
 	switch failed := s.in(refused); {
 	case len(failed) > 0:
@@ -113,20 +112,20 @@ func (b *Backend) assess(ctx context.Context, s survey) (backend.Status, error) 
 		if fault.ID == google.ProblemRefused && expired().MatchString(failed[0].failure) {
 			fault = b.refusal(failed[0], "no capacity came within "+units.Duration(p.QueueLimit())+" (limits.queue): "+failed[0].failure)
 		}
-		status.Reason, status.Detail = backend.SetupFailed, fault.Message+"; "+fault.Fix
+		status.Reason, status.Detail = run.ReasonSetupFailed, fault.Message+"; "+fault.Fix
 	case s.record.Cancelled && !s.hasStarted():
 	case !s.wasCreated():
 		return b.assessCreation(ctx, s)
 	case s.isSilent || s.hasGivenUp():
 		status.Detail = b.whyNoRunner(ctx, s, s.machines[0])
 	case len(lost) == 0 && len(s.in(waiting)) > 0:
-		status.Phase, status.Detail = backend.Queued, fmt.Sprintf("waiting for capacity for %s, for up to %s", text.Count(len(s.in(waiting)), "TPU"), units.Duration(p.QueueLimit()))
+		status.Phase, status.Detail = run.PhaseQueued, fmt.Sprintf("waiting for capacity for %s, for up to %s", text.Count(len(s.in(waiting)), "TPU"), units.Duration(p.QueueLimit()))
 	case len(lost) == 0 && len(s.in(starting)) > 0:
-		status.Phase, status.Detail = backend.Queued, "Google is starting "+text.Count(len(s.in(starting)), "machine")
+		status.Phase, status.Detail = run.PhaseQueued, "Google is starting "+text.Count(len(s.in(starting)), "machine")
 	case len(lost) == 0 && s.awaitsRunner():
-		status.Phase, status.Detail = backend.Queued, "the machines are up and billed, and are installing what the job needs"
+		status.Phase, status.Detail = run.PhaseQueued, "the machines are up and billed, and are installing what the job needs"
 	case len(lost) == 0:
-		status.Phase = backend.Running
+		status.Phase = run.PhaseRunning
 	default:
 		hopeless, err := b.whyNotReplace(ctx, s, lost)
 		if err != nil {
@@ -136,18 +135,18 @@ func (b *Backend) assess(ctx context.Context, s survey) (backend.Status, error) 
 		isUnderWay := attempt.Last(run.Started) != nil && attempt.Last(run.Ended) == nil
 		switch {
 		case isUnderWay && !slices.ContainsFunc(lost, isLeader): // the leader has the others save, and ends the attempt
-			status.Phase = backend.Running
+			status.Phase = run.PhaseRunning
 		case hopeless == "":
-			status.Phase, status.Requeues, status.Detail = backend.Queued, 1, "replacing "+lost[0].String()
+			status.Phase, status.Requeues, status.Detail = run.PhaseQueued, 1, "replacing "+lost[0].String()
 			if !s.isKept {
 				status.Detail = lost[0].String() + " is gone, and is replaced while `sortie wait` runs"
 			}
 		case len(s.record.Attempts)+len(s.record.Trials) == 0 && !lost[0].isSpot:
 			status.Detail = b.whyNoRunner(ctx, s, lost[0])
 		case lost[0].isSpot:
-			status.Reason, status.Detail = backend.Preempted, fmt.Sprintf("%s was preempted; %s", lost[0], hopeless)
+			status.Reason, status.Detail = run.ReasonPreempted, fmt.Sprintf("%s was preempted; %s", lost[0], hopeless)
 		case attempt.Outcome() == nil:
-			status.Reason, status.Detail = backend.NodeLost, fmt.Sprintf("%s is gone; %s", lost[0], hopeless)
+			status.Reason, status.Detail = run.ReasonNodeLost, fmt.Sprintf("%s is gone; %s", lost[0], hopeless)
 		}
 	}
 	return status, nil
@@ -171,7 +170,7 @@ func (b *Backend) whyNoRunner(ctx context.Context, s survey, m Machine) string {
 var expired = text.Pattern(`(?i)valid.?until|expire`)
 
 // assessCreation waits a few pulses to learn whether the submit lives. No clocks are compared.
-func (b *Backend) assessCreation(ctx context.Context, s survey) (backend.Status, error) {
+func (b *Backend) assessCreation(ctx context.Context, s survey) (run.Status, error) {
 	before, _ := store.Read(ctx, b.Store, pulse(s.key))
 	var err error
 	lives := backoff.Until(ctx, 6*pulseInterval, func() bool {
@@ -181,13 +180,13 @@ func (b *Backend) assessCreation(ctx context.Context, s survey) (backend.Status,
 		return err != nil || s.record.Receipt != nil || readErr == nil && !bytes.Equal(before, now)
 	})
 	if lives {
-		return backend.Status{}, err
+		return run.Status{}, err
 	}
-	return backend.Status{Phase: backend.Ended, Reason: backend.Cancelled, Detail: "the submit was interrupted before it had all of the machines"}, ctx.Err()
+	return run.Status{Phase: run.PhaseEnded, Reason: run.ReasonCancelled, Detail: "the submit was interrupted before it had all of the machines"}, ctx.Err()
 }
 
 // replacements holds a value for each time that a machine has been replaced.
-func replacements(k backend.Key, m Machine) string {
+func replacements(k run.Key, m Machine) string {
 	return run.Folder(k.Run).Launch(k.Launch) + "/replaced/" + m.Name
 }
 
@@ -229,7 +228,7 @@ func (b *Backend) whyNotReplace(ctx context.Context, s survey, lost []Machine) (
 }
 
 // Mend takes one step towards replacing the lost machines of runs that resume. Any number of callers may do so at once.
-func (b *Backend) Mend(ctx context.Context, keys []backend.Key) error {
+func (b *Backend) Mend(ctx context.Context, keys []run.Key) error {
 	fleet, err := b.list(ctx)
 	if err != nil {
 		return err
@@ -256,7 +255,7 @@ func (b *Backend) Mend(ctx context.Context, keys []backend.Key) error {
 	return err
 }
 
-func (b *Backend) replace(ctx context.Context, k backend.Key, o order) error {
+func (b *Backend) replace(ctx context.Context, k run.Key, o order) error {
 	m := o.machine()
 	earlier, err := store.Entries(ctx, b.Store, replacements(k, m))
 	if err != nil {

@@ -7,30 +7,29 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/google"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/standin"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/gcs"
-	"github.com/sortie/sortie/internal/testenv"
+	"github.com/sortie/sortie/test/fakegoogle"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 func TestShortageThatAnotherWatcherHasEndedIsForgotten(t *testing.T) {
-	ctx, cloud := t.Context(), standin.Start(t)
-	cloud.Set(func(s *standin.Settings) { s.TPUs = 0 }) // so that nothing boots
-	cloud.AddBucket("runs", standin.Number, nil)
-	project := &google.Project{ID: standin.Project, Client: google.Connect(cloud.URL, standin.Credentials())}
+	ctx, cloud := t.Context(), fakegoogle.Start(t)
+	cloud.Set(func(s *fakegoogle.Settings) { s.TPUs = 0 }) // so that nothing boots
+	cloud.AddBucket("runs", fakegoogle.Number, nil)
+	project := &google.Project{ID: fakegoogle.Project, Client: google.Connect(cloud.URL, fakegoogle.Credentials())}
 	s := gcs.Open(project, "gs://runs/sortie")
-	keeper, laptop := &Backend{Project: project, Store: s, Zone: standin.Zone}, &Backend{Project: project, Store: s, Zone: standin.Zone}
+	keeper, laptop := &Backend{Project: project, Store: s, Zone: fakegoogle.Zone}, &Backend{Project: project, Store: s, Zone: fakegoogle.Zone}
 	p := &plan.Plan{
 		ID: plan.NewID(time.Now()), Created: time.Now(), Resume: &plan.Resume{MaxAttempts: 10},
-		Target: plan.Target{Kind: plan.GCE, Google: plan.Google{Project: standin.Project, NoKeeper: true}},
+		Target: plan.Target{Kind: plan.GCE, Google: plan.Google{Project: fakegoogle.Project, NoKeeper: true}},
 		Roles:  []plan.Role{{Name: "main", Nodes: 1, Resources: plan.Resources{TPU: "v2-8", Spot: true}}},
 	}
-	k, name := backend.Key{Run: p.ID, Launch: run.FirstLaunch}, nameOf(p.ID, 0)
+	k, name := run.Key{Run: p.ID, Launch: run.FirstLaunch}, nameOf(p.ID, 0)
 	testenv.Must(t, store.CreateJSON(ctx, s, run.Folder(p.ID).Plan(), p))
 	request, _ := laptop.Draft(p, k)
 	receipt, err := laptop.Submit(ctx, request)
@@ -40,39 +39,39 @@ func TestShortageThatAnotherWatcherHasEndedIsForgotten(t *testing.T) {
 		cloud.DeleteMachine(name)
 		backoff.Until(ctx, time.Minute, func() bool { return cloud.Exist() == nil })
 	}
-	phase := func() backend.Phase {
-		statuses, err := keeper.Status(ctx, []backend.Key{k})
+	phase := func() run.Phase {
+		statuses, err := keeper.Status(ctx, []run.Key{k})
 		testenv.Must(t, err)
 		return statuses[k].Phase
 	}
 
 	lose()
-	cloud.Set(func(s *standin.Settings) { s.Quotas["TPUS"] = 0 })
-	if keeper.Mend(ctx, []backend.Key{k}) == nil {
+	cloud.Set(func(s *fakegoogle.Settings) { s.Quotas["TPUS"] = 0 })
+	if keeper.Mend(ctx, []run.Key{k}) == nil {
 		t.Fatal("it was replaced with no quota")
 	}
 	value, _ := keeper.shortSince.Load(name)
 	old := value.(shortage)
 	old.since = old.since.Add(-2 * p.QueueLimit())
 	keeper.shortSince.Store(name, old)
-	if phase() != backend.Ended {
+	if phase() != run.PhaseEnded {
 		t.Fatal("a shortage that lasts must end the run")
 	}
 
-	cloud.Set(func(s *standin.Settings) { s.Quotas = nil })
-	testenv.Must(t, laptop.Mend(ctx, []backend.Key{k}))
+	cloud.Set(func(s *fakegoogle.Settings) { s.Quotas = nil })
+	testenv.Must(t, laptop.Mend(ctx, []run.Key{k}))
 	lose()
-	if phase() != backend.Queued {
+	if phase() != run.PhaseQueued {
 		t.Fatal("the old shortage has ended the run at its next loss")
 	}
 }
 
 func TestVMsBesideTPUsHaveTheirUbuntu(t *testing.T) {
 	project := &google.Project{ID: "lab", Client: google.Connect("http://127.0.0.1:9", nil)}
-	b := &Backend{Project: project, Store: gcs.Open(project, "gs://runs/sortie"), Zone: standin.Zone}
+	b := &Backend{Project: project, Store: gcs.Open(project, "gs://runs/sortie"), Zone: fakegoogle.Zone}
 	p := &plan.Plan{Target: plan.Target{Kind: plan.GCE, Google: plan.Google{NoKeeper: true}}, Roles: []plan.Role{{Name: "head", Nodes: 1}}}
 	images := func() string {
-		request, _ := b.Draft(p, backend.Key{})
+		request, _ := b.Draft(p, run.Key{})
 		return strings.Join(bootImages(request), " ")
 	}
 	if got := images(); !strings.Contains(got, "ubuntu-2404") {

@@ -13,16 +13,16 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/fault"
-	"github.com/sortie/sortie/internal/gpu"
+	"github.com/sortie/sortie/internal/env/gpu"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/fault"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // Backend implements backend.Backend.
@@ -34,17 +34,17 @@ type Backend struct {
 	Stdin *os.File
 }
 
-func leaderArgs(root string, k backend.Key) []string {
+func leaderArgs(root string, k run.Key) []string {
 	return []string{"lead", "--root", root, "--run", k.Run, "--launch", strconv.Itoa(k.Launch)}
 }
 
 // Draft returns the request, which shows the command that starts the runner.
-func Draft(root string, k backend.Key) backend.Request {
+func Draft(root string, k run.Key) backend.Request {
 	return backend.Request{Key: k, Text: text.Raw("sortie " + process.RunnerVerb + " " + text.Quote(leaderArgs(root, k)...) + "\n")}
 }
 
 // Prepare implements backend.Backend.
-func (b Backend) Prepare(ctx context.Context, p *plan.Plan, k backend.Key) (backend.Request, problem.List) {
+func (b Backend) Prepare(ctx context.Context, p *plan.Plan, k run.Key) (backend.Request, problem.List) {
 	var problems problem.List
 	if p.WantsGPUs() {
 		problems = checkGPUs(p, gpu.List(ctx, b.Env))
@@ -83,7 +83,7 @@ func Demand(p *plan.Plan) (count int, kind string) {
 }
 
 // Submit implements backend.Backend. It returns once the launch has an owner.
-func (b Backend) Submit(ctx context.Context, r backend.Request) (backend.Receipt, error) {
+func (b Backend) Submit(ctx context.Context, r backend.Request) (run.Receipt, error) {
 	var owner run.Owner
 	err := fault.Write("Submit", r.Key.Run, backend.ErrUnknownOutcome, func() error {
 		return b.Detach(ctx, r.Key, "runner", leaderArgs(string(b.Store), r.Key), func() (err error) {
@@ -91,12 +91,12 @@ func (b Backend) Submit(ctx context.Context, r backend.Request) (backend.Receipt
 			return err
 		})
 	})
-	return backend.Receipt{Native: owner.Native}, err
+	return run.Receipt{Native: owner.Native}, err
 }
 
 // Detach starts the runner, which errors call by name, and returns once it has made its claim.
 // Until then, readClaim returns fs.ErrNotExist.
-func (b Backend) Detach(ctx context.Context, k backend.Key, name string, args []string, readClaim func() error) error {
+func (b Backend) Detach(ctx context.Context, k run.Key, name string, args []string, readClaim func() error) error {
 	argv, err := process.Runner(args...)
 	if err != nil {
 		return err
@@ -128,7 +128,7 @@ func (b Backend) Detach(ctx context.Context, k backend.Key, name string, args []
 	return err
 }
 
-func (b Backend) owner(ctx context.Context, k backend.Key) (owner run.Owner, err error) {
+func (b Backend) owner(ctx context.Context, k run.Key) (owner run.Owner, err error) {
 	if err := store.GetJSON(ctx, b.Store, run.Folder(k.Run).Owner(k.Launch), &owner); err != nil {
 		return owner, err
 	}
@@ -146,36 +146,36 @@ func (Backend) CheckHost(id string, owner run.Owner) error {
 }
 
 // mark is the start of a variable that a run's processes have, and no others.
-func (b Backend) mark(k backend.Key) string {
+func (b Backend) mark(k run.Key) string {
 	return "SORTIE_OUTPUT=" + b.Store.Path(run.Folder(k.Run).Root()) + string(os.PathSeparator)
 }
 
 // withoutRunner is the status of a run whose runner is gone. It has not ended while its processes work on its files.
-func (b Backend) withoutRunner(k backend.Key, owner run.Owner) backend.Status {
+func (b Backend) withoutRunner(k run.Key, owner run.Owner) run.Status {
 	left := process.Marked(b.mark(k))
 	if left == nil {
-		return backend.Status{Phase: backend.Absent, Detail: "the runner was killed, or its host restarted"}
+		return run.Status{Phase: run.PhaseAbsent, Detail: "the runner was killed, or its host restarted"}
 	}
 	warning := fmt.Sprintf("its runner was killed, and process %d goes on without a log; `sortie cancel %s` stops it", left[0].PID, k.Run)
-	return backend.Status{Phase: backend.Running, Native: owner.Native, Warning: warning}
+	return run.Status{Phase: run.PhaseRunning, Native: owner.Native, Warning: warning}
 }
 
 // Status implements backend.Backend.
-func (b Backend) Status(ctx context.Context, keys []backend.Key) (map[backend.Key]backend.Status, error) {
+func (b Backend) Status(ctx context.Context, keys []run.Key) (map[run.Key]run.Status, error) {
 	if err := fault.Read("Status", "runs"); err != nil {
 		return nil, err
 	}
-	statuses := map[backend.Key]backend.Status{}
+	statuses := map[run.Key]run.Status{}
 	for _, k := range keys {
 		switch owner, err := b.owner(ctx, k); {
 		case errors.Is(err, fs.ErrNotExist):
-			statuses[k] = backend.Status{Phase: backend.Absent}
+			statuses[k] = run.Status{Phase: run.PhaseAbsent}
 		case problem.Has(err, "wrong-host"):
-			statuses[k] = backend.Status{Phase: backend.Unknown}
+			statuses[k] = run.Status{Phase: run.PhaseUnknown}
 		case err != nil:
 			return nil, err
 		case owner.Process.Alive():
-			statuses[k] = backend.Status{Phase: backend.Running, Native: owner.Native}
+			statuses[k] = run.Status{Phase: run.PhaseRunning, Native: owner.Native}
 		default:
 			statuses[k] = b.withoutRunner(k, owner)
 		}
@@ -187,7 +187,7 @@ func (b Backend) Status(ctx context.Context, keys []backend.Key) (map[backend.Ke
 const orphanGrace = 5 * time.Second
 
 // Release implements backend.Backend.
-func (b Backend) Release(ctx context.Context, k backend.Key) error {
+func (b Backend) Release(ctx context.Context, k run.Key) error {
 	owner, err := b.owner(ctx, k)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -223,4 +223,4 @@ func (Allocation) End(context.Context) (time.Time, error) { return time.Time{}, 
 func (Allocation) Requeue(context.Context) error { return errors.ErrUnsupported }
 
 // Verdict implements backend.Allocation.
-func (Allocation) Verdict(context.Context) backend.Reason { return "" }
+func (Allocation) Verdict(context.Context) run.Reason { return "" }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/sortie/sortie/internal/backend/backendtest"
 	"github.com/sortie/sortie/internal/backend/proc"
+	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store/dir"
 )
 

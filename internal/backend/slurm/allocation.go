@@ -11,10 +11,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store/dir"
 )
 
@@ -25,12 +24,12 @@ type Allocation struct {
 	id, native string
 	placement  string
 	store      dir.Store
-	key        backend.Key
+	key        run.Key
 }
 
 // Enter returns the allocation that this process is the batch script of.
 // placement comes from the script.
-func Enter(ctx context.Context, s dir.Store, k backend.Key, placement string) *Allocation {
+func Enter(ctx context.Context, s dir.Store, k run.Key, placement string) *Allocation {
 	fmt.Fprintln(os.Stderr, startMark)
 	inheritedPath := os.Getenv("PATH")
 	disinherit(ctx, s, k)
@@ -130,7 +129,7 @@ func (a *Allocation) Requeue(ctx context.Context) error {
 }
 
 // Verdict implements backend.Allocation.
-func (a *Allocation) Verdict(ctx context.Context) backend.Reason {
+func (a *Allocation) Verdict(ctx context.Context) run.Reason {
 	log := run.Folder(a.key.Run).RunnerLog(a.key.Launch)
 	if _, task, ok := strings.Cut(a.id, "_"); ok {
 		log += "." + task
@@ -140,7 +139,7 @@ func (a *Allocation) Verdict(ctx context.Context) backend.Reason {
 	}
 	// A preemption with a grace time starts by signalling the steps alone, and logs nothing.
 	if out, _ := a.tools.output(ctx, "squeue", "--noheader", "--jobs="+a.id, "--Format=PreemptTime"); strings.ContainsAny(out, "123456789") {
-		return backend.Preempted
+		return run.ReasonPreempted
 	}
 	return ""
 }

@@ -11,25 +11,25 @@ import (
 
 	"github.com/sortie/sortie/internal/backend/backendtest"
 	"github.com/sortie/sortie/internal/backend/slurm"
+	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/rig"
-	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store/dir"
-	"github.com/sortie/sortie/internal/testenv"
+	"github.com/sortie/sortie/test/slurmrig"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 func TestMain(m *testing.M) { backendtest.Main(m) }
 
 // The backend belongs on a login node, so this test runs itself again on the rig's.
 func TestConformance(t *testing.T) {
-	const root = "/home/" + rig.User
+	const root = "/home/" + slurmrig.User
 	if os.Args[0] == root+"/bin/runner" {
 		b := slurm.New(root, func() (shell.Environ, error) { return shell.Current(), nil }, shell.Current())
 		backendtest.Run(t, b, dir.Store(root), plan.Plan{Target: plan.Target{Kind: plan.Slurm}, Runner: "runner"})
 		return
 	}
-	r, err := rig.Up()
-	if errors.Is(err, rig.ErrUnavailable) {
+	r, err := slurmrig.Up()
+	if errors.Is(err, slurmrig.ErrUnavailable) {
 		testenv.Lacks(t, err.Error())
 	}
 	testenv.Must(t, err)

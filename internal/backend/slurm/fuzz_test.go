@@ -3,8 +3,8 @@ package slurm
 import (
 	"testing"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/run"
 )
 
 func FuzzSlurmOutput(f *testing.F) {
@@ -18,7 +18,7 @@ func FuzzSlurmOutput(f *testing.F) {
 		c.gpuType("a100", "")
 		c.defaultMemory(wanted)
 		for _, row := range rows(queue, 6) {
-			if (job{id: row[0], state: row[1], reason: row[4]}).status().Phase == backend.Unknown {
+			if (job{id: row[0], state: row[1], reason: row[4]}).status().Phase == run.PhaseUnknown {
 				t.Errorf("a listed job in the state %q has no phase", row[1])
 			}
 		}

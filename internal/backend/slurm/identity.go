@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/text"
 )
 
 var controllerForm = text.Pattern(`(?m)^(?:SlurmctldHost\[0\]|ControlMachine)\s*= ([^\s(]+)`)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 )
@@ -18,9 +17,9 @@ type inherited struct {
 	Path  string   `json:"path"`
 }
 
-func inheritedKey(k backend.Key) string { return run.Folder(k.Run).Launch(k.Launch) + "/inherited" }
+func inheritedKey(k run.Key) string { return run.Folder(k.Run).Launch(k.Launch) + "/inherited" }
 
-func (b *Backend) recordInherited(ctx context.Context, k backend.Key) error {
+func (b *Backend) recordInherited(ctx context.Context, k run.Key) error {
 	env, err := b.tools()
 	if err != nil {
 		return err
@@ -35,7 +34,7 @@ func (b *Backend) recordInherited(ctx context.Context, k backend.Key) error {
 	return store.PutJSON(ctx, b.store, inheritedKey(k), list)
 }
 
-func disinherit(ctx context.Context, s store.Store, k backend.Key) {
+func disinherit(ctx context.Context, s store.Store, k run.Key) {
 	var list inherited
 	if store.GetJSON(ctx, s, inheritedKey(k), &list) != nil {
 		return // the job is better run with too many variables than not at all

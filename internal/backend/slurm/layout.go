@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/units"
 )
 
 // A component is a number of machines of one shape. A job with several is heterogeneous.

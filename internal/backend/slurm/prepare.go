@@ -9,18 +9,19 @@ import (
 	"strings"
 
 	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/process"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/units"
+	"github.com/sortie/sortie/internal/run"
 )
 
 const invalidRequest = "slurm-request-invalid"
 
 // Prepare implements backend.Backend. Slurm itself judges the request, and what
 // the cluster says of itself explains a refusal.
-func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k backend.Key) (backend.Request, problem.List) {
+func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k run.Key) (backend.Request, problem.List) {
 	c, describeErr := b.tools.describe(ctx)
 	if describeErr == nil { // This spares the submit a call.
 		b.identity.Store(&c.identity)
@@ -60,12 +61,12 @@ func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k backend.Key) (bac
 }
 
 // Draft returns the request as far as it can be made without asking the cluster.
-func Draft(root string, p *plan.Plan, k backend.Key) backend.Request {
+func Draft(root string, p *plan.Plan, k run.Key) backend.Request {
 	request, _, _ := buildRequest(root, p, k, cluster{}, cluster{}.layOut(p))
 	return request
 }
 
-func buildRequest(root string, p *plan.Plan, k backend.Key, c cluster, components []component) (backend.Request, []string, problem.List) {
+func buildRequest(root string, p *plan.Plan, k run.Key, c cluster, components []component) (backend.Request, []string, problem.List) {
 	components[0].mostTasks = c.config.number("MaxArraySize")
 	blocks, problems := directives(p, components)
 	if p.Sweep != nil && len(components) > 1 {

@@ -9,13 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/units"
 )
 
 // An option is an sbatch option. A switch has no value.
@@ -144,7 +143,7 @@ func batchScript(blocks []string, argv []string) string {
 	return "#!/bin/sh\n" + strings.Join(blocks, "#SBATCH hetjob\n") + "exec " + text.Quote(argv...) + "\n"
 }
 
-func leaderCommand(root string, p *plan.Plan, k backend.Key, c cluster, components []component) []string {
+func leaderCommand(root string, p *plan.Plan, k run.Key, c cluster, components []component) []string {
 	// Between Slurm's TERM and its KILL, the job gets the larger part and saving gets the rest.
 	grace := time.Duration(cmp.Or(c.config.number("KillWait"), 30)) * time.Second * 3 / 5
 	return []string{

@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/dir"
-	"github.com/sortie/sortie/internal/testenv"
-	"github.com/sortie/sortie/internal/units"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 func TestParseSubmitted(t *testing.T) {
@@ -46,7 +46,7 @@ func TestClusterDescription(t *testing.T) {
 
 func script(p plan.Plan) string {
 	p.ID, p.Runner = "id", "runner"
-	request, _, _ := buildRequest("/my root", &p, backend.Key{Run: "id", Launch: 1}, site, site.layOut(&p))
+	request, _, _ := buildRequest("/my root", &p, run.Key{Run: "id", Launch: 1}, site, site.layOut(&p))
 	return string(request.Text)
 }
 
@@ -108,28 +108,28 @@ func TestStatus(t *testing.T) {
 	const id, other = "1t6qtcwern5m", "1t6qtcwern5z"
 	for name, c := range map[string]struct {
 		squeue, sacct, log string
-		phase              backend.Phase
+		phase              run.Phase
 		want               string
 	}{
-		"sacct has no row yet":   {"7|PENDING|0|0|QOSMaxJobs|" + id, "", "", backend.Queued, " you are at a limit of its QOS (QOSMaxJobs)"},
-		"an unknown state":       {"7|EXPEDITING|0|0|None|" + id, "", "", backend.Queued, " Slurm says EXPEDITING"},
-		"it may yet be requeued": {"7|PREEMPTED|0|1|None|" + id, "", "", backend.Queued, " it was preempted"},
-		"it will not be":         {"7|PREEMPTED|0|0|None|" + id, "", "", backend.Ended, "preempted"},
-		"cancelled by someone":   {"", "7|CANCELLED by 1234|" + id, "", backend.Ended, "cancelled"},
-		"a long state":           {"", "7|OUT_OF_MEMORY|" + id, "", backend.Ended, "out-of-memory"},
-		"a step's row":           {"", "7|COMPLETED|" + id + "\n7.0|CANCELLED|step", "", backend.Ended, " Slurm says COMPLETED"},
-		"the id was reused":      {"7|RUNNING|0|0|None|" + other, "", "", backend.Absent, " Slurm no longer knows"},
-		"a duplicate has ended":  {"7|COMPLETED|0|0|None|" + id + "\n8|RUNNING|0|0|None|" + id, "", "", backend.Running, ""},
-		"an old kill for memory": {"", "", "*** JOB 7 ON c1 CANCELLED AT 1 DUE TO TIME LIMIT ***\nDetected 1 oom_kill event", backend.Ended, "time-limit"},
+		"sacct has no row yet":   {"7|PENDING|0|0|QOSMaxJobs|" + id, "", "", run.PhaseQueued, " you are at a limit of its QOS (QOSMaxJobs)"},
+		"an unknown state":       {"7|EXPEDITING|0|0|None|" + id, "", "", run.PhaseQueued, " Slurm says EXPEDITING"},
+		"it may yet be requeued": {"7|PREEMPTED|0|1|None|" + id, "", "", run.PhaseQueued, " it was preempted"},
+		"it will not be":         {"7|PREEMPTED|0|0|None|" + id, "", "", run.PhaseEnded, "preempted"},
+		"cancelled by someone":   {"", "7|CANCELLED by 1234|" + id, "", run.PhaseEnded, "cancelled"},
+		"a long state":           {"", "7|OUT_OF_MEMORY|" + id, "", run.PhaseEnded, "out-of-memory"},
+		"a step's row":           {"", "7|COMPLETED|" + id + "\n7.0|CANCELLED|step", "", run.PhaseEnded, " Slurm says COMPLETED"},
+		"the id was reused":      {"7|RUNNING|0|0|None|" + other, "", "", run.PhaseAbsent, " Slurm no longer knows"},
+		"a duplicate has ended":  {"7|COMPLETED|0|0|None|" + id + "\n8|RUNNING|0|0|None|" + id, "", "", run.PhaseRunning, ""},
+		"an old kill for memory": {"", "", "*** JOB 7 ON c1 CANCELLED AT 1 DUE TO TIME LIMIT ***\nDetected 1 oom_kill event", run.PhaseEnded, "time-limit"},
 		"only the log knows": {"", "", "*** JOB 7 ON c1 CANCELLED AT 1 DUE TO JOB REQUEUE ***\n" + startMark +
-			"\nslurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.", backend.Ended, "out-of-memory"},
+			"\nslurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.", run.PhaseEnded, "out-of-memory"},
 	} {
 		root := testenv.Dir(t, map[string]string{
 			"squeue": "#!/bin/sh\necho '" + c.squeue + "'", "sacct": "#!/bin/sh\necho '" + c.sacct + "'", "runs/" + id + "/launches/1/runner.log": c.log,
 		})
 		b := New(dir.Store(root), func() (shell.Environ, error) { return shell.Environ{"PATH": root + ":" + os.Getenv("PATH")}, nil }, nil)
-		key := backend.Key{Run: id, Launch: 1, Native: "7"}
-		statuses, err := b.Status(t.Context(), []backend.Key{key})
+		key := run.Key{Run: id, Launch: 1, Native: "7"}
+		statuses, err := b.Status(t.Context(), []run.Key{key})
 		if s := statuses[key]; err != nil || s.Phase != c.phase || !strings.HasPrefix(fmt.Sprint(s.Reason, " ", s.Detail), c.want) {
 			t.Errorf("%s: %+v, %v", name, s, err)
 		}

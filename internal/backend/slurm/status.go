@@ -10,11 +10,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/dir"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // A job is a row of squeue or sacct.
@@ -26,14 +25,14 @@ type job struct {
 
 // belongsTo goes by id, so a job may be renamed or moved; and by name, which
 // finds one whose submit timed out. Ids start again when a cluster is rebuilt.
-func (j job) belongsTo(k backend.Key) bool {
+func (j job) belongsTo(k run.Key) bool {
 	id, _ := splitNative(k.Native)
 	return j.name == k.Run || j.id == id && !plan.IsID(j.name)
 }
 
 // queue lists this user's jobs on k's cluster, which costs the controller less
 // than a list of ids and does not fail for one that it has forgotten.
-func (b *Backend) queue(ctx context.Context, k backend.Key) ([]job, error) {
+func (b *Backend) queue(ctx context.Context, k run.Key) ([]job, error) {
 	_, cluster := splitNative(k.Native)
 	out, err := b.tools.output(ctx, "squeue", append(clusterFlag(cluster), "--noheader", "--all", "--states=all",
 		"--user="+strconv.Itoa(os.Getuid()), "--Format=JobID:|,State:|,RestartCnt:|,Requeue:|,Reason:|,Name:")...)
@@ -48,7 +47,7 @@ func (b *Backend) queue(ctx context.Context, k backend.Key) ([]job, error) {
 }
 
 // history asks accounting about jobs that squeue has forgotten. Many sites have none.
-func (b *Backend) history(ctx context.Context, keys []backend.Key) (jobs []job) {
+func (b *Backend) history(ctx context.Context, keys []run.Key) (jobs []job) {
 	var ids []string
 	var cluster string
 	for _, k := range keys {
@@ -70,28 +69,28 @@ func (b *Backend) history(ctx context.Context, keys []backend.Key) (jobs []job) 
 }
 
 // Status implements backend.Backend.
-func (b *Backend) Status(ctx context.Context, keys []backend.Key) (map[backend.Key]backend.Status, error) {
-	byCluster := map[string][]backend.Key{}
+func (b *Backend) Status(ctx context.Context, keys []run.Key) (map[run.Key]run.Status, error) {
+	byCluster := map[string][]run.Key{}
 	for _, k := range keys {
 		_, cluster := splitNative(k.Native)
 		byCluster[cluster] = append(byCluster[cluster], k)
 	}
-	statuses := map[backend.Key]backend.Status{}
+	statuses := map[run.Key]run.Status{}
 	for _, keys := range byCluster {
 		jobs, err := b.queue(ctx, keys[0])
 		if err != nil {
 			return nil, err
 		}
-		forgotten := slices.DeleteFunc(slices.Clone(keys), func(k backend.Key) bool { _, ok := statusIn(jobs, k); return ok })
+		forgotten := slices.DeleteFunc(slices.Clone(keys), func(k run.Key) bool { _, ok := statusIn(jobs, k); return ok })
 		past := b.history(ctx, forgotten)
 		for _, k := range keys {
 			status, ok := statusIn(jobs, k)
 			if !ok {
-				if status, _ = statusIn(past, k); status.Phase != backend.Ended {
-					status = backend.Status{Phase: backend.Absent, Detail: "Slurm no longer knows the job, and it left no result"}
+				if status, _ = statusIn(past, k); status.Phase != run.PhaseEnded {
+					status = run.Status{Phase: run.PhaseAbsent, Detail: "Slurm no longer knows the job, and it left no result"}
 				}
 			}
-			if status.Phase >= backend.Ended && status.Reason == "" {
+			if status.Phase >= run.PhaseEnded && status.Reason == "" {
 				status = withLog(status, logTail(b.store, k))
 			}
 			statuses[k] = status
@@ -101,55 +100,55 @@ func (b *Backend) Status(ctx context.Context, keys []backend.Key) (map[backend.K
 }
 
 // statusIn prefers a live job, since a duplicate of a repeated submit ends at once.
-func statusIn(jobs []job, k backend.Key) (status backend.Status, found bool) {
+func statusIn(jobs []job, k run.Key) (status run.Status, found bool) {
 	id, _ := splitNative(k.Native)
 	for _, j := range jobs {
 		if !j.belongsTo(k) {
 			continue
 		}
 		s := j.status()
-		if j.id == id && s.Phase != backend.Ended {
+		if j.id == id && s.Phase != run.PhaseEnded {
 			return s, true
 		}
-		if !found || status.Phase == backend.Ended && (s.Phase != backend.Ended || j.id == id) {
+		if !found || status.Phase == run.PhaseEnded && (s.Phase != run.PhaseEnded || j.id == id) {
 			status, found = s, true
 		}
 	}
 	return status, found
 }
 
-var states = map[string]backend.Status{
-	"PENDING":       {Phase: backend.Queued},
-	"CONFIGURING":   {Phase: backend.Queued, Detail: "its nodes are booting"},
-	"REQUEUED":      {Phase: backend.Queued, Detail: "it is being requeued"},
-	"REQUEUE_FED":   {Phase: backend.Queued, Detail: "it is being requeued"},
-	"REQUEUE_HOLD":  {Phase: backend.Queued, Detail: "it was requeued and is held"},
-	"RESV_DEL_HOLD": {Phase: backend.Queued, Detail: "it is held, since its reservation was deleted"},
-	"SPECIAL_EXIT":  {Phase: backend.Queued, Detail: "it was requeued and is held"},
-	"RUNNING":       {Phase: backend.Running},
-	"COMPLETING":    {Phase: backend.Running},
-	"RESIZING":      {Phase: backend.Running},
-	"SIGNALING":     {Phase: backend.Running},
-	"STAGE_OUT":     {Phase: backend.Running},
-	"STOPPED":       {Phase: backend.Running},
-	"SUSPENDED":     {Phase: backend.Running},
-	"COMPLETED":     {Phase: backend.Ended, Detail: "Slurm says COMPLETED"},
-	"FAILED":        {Phase: backend.Ended, Detail: "Slurm says FAILED"},
-	"CANCELLED":     {Phase: backend.Ended, Reason: backend.Cancelled},
-	"TIMEOUT":       {Phase: backend.Ended, Reason: backend.TimeLimit},
-	"DEADLINE":      {Phase: backend.Ended, Reason: backend.TimeLimit},
-	"OUT_OF_MEMORY": {Phase: backend.Ended, Reason: backend.OutOfMemory},
-	"PREEMPTED":     {Phase: backend.Ended, Reason: backend.Preempted},
-	"NODE_FAIL":     {Phase: backend.Ended, Reason: backend.NodeLost},
-	"BOOT_FAIL":     {Phase: backend.Ended, Reason: backend.NodeLost},
+var states = map[string]run.Status{
+	"PENDING":       {Phase: run.PhaseQueued},
+	"CONFIGURING":   {Phase: run.PhaseQueued, Detail: "its nodes are booting"},
+	"REQUEUED":      {Phase: run.PhaseQueued, Detail: "it is being requeued"},
+	"REQUEUE_FED":   {Phase: run.PhaseQueued, Detail: "it is being requeued"},
+	"REQUEUE_HOLD":  {Phase: run.PhaseQueued, Detail: "it was requeued and is held"},
+	"RESV_DEL_HOLD": {Phase: run.PhaseQueued, Detail: "it is held, since its reservation was deleted"},
+	"SPECIAL_EXIT":  {Phase: run.PhaseQueued, Detail: "it was requeued and is held"},
+	"RUNNING":       {Phase: run.PhaseRunning},
+	"COMPLETING":    {Phase: run.PhaseRunning},
+	"RESIZING":      {Phase: run.PhaseRunning},
+	"SIGNALING":     {Phase: run.PhaseRunning},
+	"STAGE_OUT":     {Phase: run.PhaseRunning},
+	"STOPPED":       {Phase: run.PhaseRunning},
+	"SUSPENDED":     {Phase: run.PhaseRunning},
+	"COMPLETED":     {Phase: run.PhaseEnded, Detail: "Slurm says COMPLETED"},
+	"FAILED":        {Phase: run.PhaseEnded, Detail: "Slurm says FAILED"},
+	"CANCELLED":     {Phase: run.PhaseEnded, Reason: run.ReasonCancelled},
+	"TIMEOUT":       {Phase: run.PhaseEnded, Reason: run.ReasonTimeLimit},
+	"DEADLINE":      {Phase: run.PhaseEnded, Reason: run.ReasonTimeLimit},
+	"OUT_OF_MEMORY": {Phase: run.PhaseEnded, Reason: run.ReasonOutOfMemory},
+	"PREEMPTED":     {Phase: run.PhaseEnded, Reason: run.ReasonPreempted},
+	"NODE_FAIL":     {Phase: run.PhaseEnded, Reason: run.ReasonNodeLost},
+	"BOOT_FAIL":     {Phase: run.PhaseEnded, Reason: run.ReasonNodeLost},
 }
 
-var endings = map[backend.Reason]string{
-	backend.Cancelled:   "cancelled through Slurm",
-	backend.TimeLimit:   "Slurm stopped it at its time limit",
-	backend.OutOfMemory: "Slurm killed it for using more memory than it asked for",
-	backend.Preempted:   "Slurm preempted it",
-	backend.NodeLost:    "Slurm lost one of its nodes",
+var endings = map[run.Reason]string{
+	run.ReasonCancelled:   "cancelled through Slurm",
+	run.ReasonTimeLimit:   "Slurm stopped it at its time limit",
+	run.ReasonOutOfMemory: "Slurm killed it for using more memory than it asked for",
+	run.ReasonPreempted:   "Slurm preempted it",
+	run.ReasonNodeLost:    "Slurm lost one of its nodes",
 }
 
 // waits explains squeue's reasons, by the start of their names; the first that fits is taken.
@@ -169,15 +168,15 @@ var waits = [][2]string{
 	{"Assoc", "you are at a limit of its account"},
 }
 
-func (j job) status() backend.Status {
+func (j job) status() run.Status {
 	s, known := states[j.state]
 	if !known {
-		s = backend.Status{Phase: backend.Queued, Detail: "Slurm says " + j.state}
+		s = run.Status{Phase: run.PhaseQueued, Detail: "Slurm says " + j.state}
 	}
 	s.Native, s.Requeues, s.Detail = j.id, j.requeues, cmp.Or(s.Detail, endings[s.Reason])
 	switch {
-	case s.Reason == backend.Preempted && j.mayRequeue:
-		s = backend.Status{Phase: backend.Queued, Native: j.id, Requeues: j.requeues + 1, Detail: "it was preempted, and Slurm may requeue it"}
+	case s.Reason == run.ReasonPreempted && j.mayRequeue:
+		s = run.Status{Phase: run.PhaseQueued, Native: j.id, Requeues: j.requeues + 1, Detail: "it was preempted, and Slurm may requeue it"}
 	case j.reason == "None" || j.reason == "":
 	case j.state == "PENDING":
 		s.Detail = j.reason
@@ -191,9 +190,9 @@ func (j job) status() backend.Status {
 }
 
 // withLog adds what Slurm wrote into the job's log, which outlasts its memory of the job.
-func withLog(status backend.Status, log string) backend.Status {
+func withLog(status run.Status, log string) run.Status {
 	if reason := reasonInLog(log); reason != "" {
-		return backend.Status{Phase: backend.Ended, Native: status.Native, Reason: reason, Detail: endings[reason]}
+		return run.Status{Phase: run.PhaseEnded, Native: status.Native, Reason: reason, Detail: endings[reason]}
 	}
 	if last := text.LastLines(log, 1); last != nil && last[0] != startMark {
 		status.Detail += "; its log ends: " + last[0]
@@ -206,17 +205,17 @@ const startMark = "sortie: the job has started"
 
 var logEndings = []struct {
 	form   func() *regexp.Regexp
-	reason backend.Reason
+	reason run.Reason
 }{
-	{text.Pattern(`\*\*\* .* DUE TO TIME LIMIT`), backend.TimeLimit},
-	{text.Pattern(`\*\*\* .* DUE TO NODE FAILURE`), backend.NodeLost},
-	{text.Pattern(`\*\*\* .* DUE TO (PREEMPTION|JOB REQUEUE)`), backend.Preempted},
+	{text.Pattern(`\*\*\* .* DUE TO TIME LIMIT`), run.ReasonTimeLimit},
+	{text.Pattern(`\*\*\* .* DUE TO NODE FAILURE`), run.ReasonNodeLost},
+	{text.Pattern(`\*\*\* .* DUE TO (PREEMPTION|JOB REQUEUE)`), run.ReasonPreempted},
 	// After those, since it is also logged at the end of a job that got past an earlier kill.
-	{text.Pattern(`(?i)exceeded (job |step )?memory limit|oom[-_]kill event|task \d+: Out Of Memory`), backend.OutOfMemory},
-	{text.Pattern(`\*\*\* JOB .* CANCELLED AT`), backend.Cancelled},
+	{text.Pattern(`(?i)exceeded (job |step )?memory limit|oom[-_]kill event|task \d+: Out Of Memory`), run.ReasonOutOfMemory},
+	{text.Pattern(`\*\*\* JOB .* CANCELLED AT`), run.ReasonCancelled},
 }
 
-func reasonInLog(log string) backend.Reason {
+func reasonInLog(log string) run.Reason {
 	log = log[strings.LastIndex(log, startMark)+1:]
 	for _, ending := range logEndings {
 		if ending.form().MatchString(log) {
@@ -226,7 +225,7 @@ func reasonInLog(log string) backend.Reason {
 	return ""
 }
 
-func logTail(s dir.Store, k backend.Key) string {
+func logTail(s dir.Store, k run.Key) string {
 	log := run.Folder(k.Run).RunnerLog(k.Launch)
 	return cmp.Or(s.Tail(log, 64<<10), s.Tail(log+".0", 64<<10)) // an array's first task stands for the rest
 }

@@ -9,12 +9,12 @@ import (
 	"sync/atomic"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store/dir"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // Backend implements backend.Backend on a login node.
@@ -46,10 +46,10 @@ func (b *Backend) sbatch(ctx context.Context, r backend.Request, dir string, arg
 }
 
 // Submit implements backend.Backend.
-func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receipt, error) {
+func (b *Backend) Submit(ctx context.Context, r backend.Request) (run.Receipt, error) {
 	folder := b.store.Path(run.Folder(r.Key.Run).Launch(r.Key.Launch))
 	if err := b.recordInherited(ctx, r.Key); err != nil {
-		return backend.Receipt{}, err
+		return run.Receipt{}, err
 	}
 	args := []string{"--parsable"}
 	if strings.Contains(folder, "%") { // Slurm would expand it, even as part of the working folder
@@ -68,16 +68,16 @@ func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receip
 	_, refused := errors.AsType[*process.Failure](err)
 	switch {
 	case native != "" && err == nil:
-		return backend.Receipt{Native: native, Notices: notices(stderr)}, nil
+		return run.Receipt{Native: native, Notices: notices(stderr)}, nil
 	case err == nil:
-		return backend.Receipt{}, fmt.Errorf("sbatch printed %q and no job id, so %w", stdout, backend.ErrUnknownOutcome)
+		return run.Receipt{}, fmt.Errorf("sbatch printed %q and no job id, so %w", stdout, backend.ErrUnknownOutcome)
 	case native != "" || isUnreachable(err):
-		return backend.Receipt{}, fmt.Errorf("%w; %w", err, backend.ErrUnknownOutcome)
+		return run.Receipt{}, fmt.Errorf("%w; %w", err, backend.ErrUnknownOutcome)
 	case refused:
-		return backend.Receipt{}, problem.Errorf(invalidRequest, "Slurm refused the job: %s", strings.Join(notices(stderr), "; ")).
+		return run.Receipt{}, problem.Errorf(invalidRequest, "Slurm refused the job: %s", strings.Join(notices(stderr), "; ")).
 			WithFix("`sortie check` prints the batch script, and `sortie ls` what you have queued")
 	}
-	return backend.Receipt{}, err
+	return run.Receipt{}, err
 }
 
 var (
@@ -127,7 +127,7 @@ var unreachableForm = text.Pattern(`(?i)timed out|did not answer|unable to conta
 func isUnreachable(err error) bool { return unreachableForm().MatchString(err.Error()) }
 
 // Release implements backend.Backend.
-func (b *Backend) Release(ctx context.Context, k backend.Key) error {
+func (b *Backend) Release(ctx context.Context, k run.Key) error {
 	// Asking first finds a job whose id was never learnt, and spares one that has since got this id.
 	jobs, err := b.queue(ctx, k)
 	if err != nil {
@@ -136,7 +136,7 @@ func (b *Backend) Release(ctx context.Context, k backend.Key) error {
 	_, cluster := splitNative(k.Native)
 	var ids []string
 	for _, j := range jobs {
-		if j.belongsTo(k) && j.status().Phase != backend.Ended {
+		if j.belongsTo(k) && j.status().Phase != run.PhaseEnded {
 			ids = append(ids, j.id)
 		}
 	}

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/process"
-	"github.com/sortie/sortie/internal/shell"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
 )
 
 // toolPatience outlasts the retries that Slurm's tools make when the controller is down.

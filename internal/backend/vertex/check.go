@@ -10,16 +10,17 @@ import (
 	serviceusage "google.golang.org/api/serviceusage/v1beta1"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/google"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/gcs"
 )
 
 var permissions = []string{"aiplatform.customJobs.cancel", "aiplatform.customJobs.create", "aiplatform.customJobs.get", "aiplatform.customJobs.list"}
 
 // Prepare implements backend.Backend.
-func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k backend.Key) (backend.Request, problem.List) {
+func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k run.Key) (backend.Request, problem.List) {
 	request, problems := b.Draft(p, k)
 	checks := []func() problem.List{
 		func() problem.List {

@@ -8,8 +8,8 @@ import (
 
 	artifactregistry "google.golang.org/api/artifactregistry/v1"
 
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/problem"
 )
 
 // RepositoryID names sortie's repository in Artifact Registry.

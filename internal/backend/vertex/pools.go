@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sortie/sortie/internal/google/machine"
+	"github.com/sortie/sortie/internal/cloud/google/machine"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 )
 
 const maxPools = 4

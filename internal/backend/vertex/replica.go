@@ -9,11 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/proc"
+	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store"
 )
 
@@ -27,7 +26,7 @@ type Allocation struct {
 }
 
 // Enter tells, from a replica's variables, which job it is, and its place in Plan.Machines.
-func Enter(s store.Store, p *plan.Plan, k backend.Key, env shell.Environ) (a Allocation, node int, err error) {
+func Enter(s store.Store, p *plan.Plan, k run.Key, env shell.Environ) (a Allocation, node int, err error) {
 	var spec struct {
 		Cluster map[string][]string
 		Task    struct {

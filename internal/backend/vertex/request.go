@@ -10,15 +10,15 @@ import (
 	aiplatform "google.golang.org/api/aiplatform/v1"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/google/machine"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/cloud/google/machine"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/gcs"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/units"
 )
 
 // Timeout is the platform's own bound on a run. Vertex cannot requeue, so it covers every attempt,
@@ -28,7 +28,7 @@ func Timeout(p *plan.Plan) time.Duration {
 }
 
 // Draft returns the request for a plan, and what is wrong with it that needs no call to find.
-func (b *Backend) Draft(p *plan.Plan, k backend.Key) (backend.Request, problem.List) {
+func (b *Backend) Draft(p *plan.Plan, k run.Key) (backend.Request, problem.List) {
 	pools, problems := layOut(p)
 	spot := p.Roles[0].Resources.Spot
 	if slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return r.Resources.Spot != spot }) {
@@ -78,7 +78,7 @@ func (b *Backend) Draft(p *plan.Plan, k backend.Key) (backend.Request, problem.L
 
 // bootstrap starts the runner in any image that has a shell. The job's own words stay
 // out of the request, which Vertex copies into every replica's variables.
-func (b *Backend) bootstrap(p *plan.Plan, k backend.Key) string {
+func (b *Backend) bootstrap(p *plan.Plan, k run.Key) string {
 	key := run.RunnerDir + "/" + p.Runner
 	args := slices.Concat([]string{process.RunnerVerb, "cloud"}, b.Store.Flags(), []string{"--run", p.ID, "--launch", fmt.Sprint(k.Launch)})
 	complaint := "sortie: the job's service account cannot read " + b.Store.Address()

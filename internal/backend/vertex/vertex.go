@@ -17,9 +17,10 @@ import (
 	"google.golang.org/api/option"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/google"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/gcs"
-	"github.com/sortie/sortie/internal/text"
 )
 
 type job = aiplatform.GoogleCloudAiplatformV1CustomJob
@@ -39,27 +40,27 @@ func (b *Backend) jobs() *aiplatform.ProjectsLocationsCustomJobsService {
 }
 
 // Submit implements backend.Backend. Vertex has no way to make a create safe to repeat.
-func (b *Backend) Submit(ctx context.Context, r backend.Request) (backend.Receipt, error) {
+func (b *Backend) Submit(ctx context.Context, r backend.Request) (run.Receipt, error) {
 	var body job
 	if err := json.Unmarshal([]byte(r.Text), &body); err != nil {
-		return backend.Receipt{}, err
+		return run.Receipt{}, err
 	}
 	ctx, stop := google.Lingering(ctx)
 	defer stop()
 	created, err := b.jobs().Create(b.parent(), &body).Context(google.Unrepeatable(ctx)).Do()
 	switch {
 	case google.MayHaveHappened(err):
-		return backend.Receipt{}, errors.Join(b.Project.Explain(err, "create the job"), backend.ErrUnknownOutcome)
+		return run.Receipt{}, errors.Join(b.Project.Explain(err, "create the job"), backend.ErrUnknownOutcome)
 	case err != nil:
-		return backend.Receipt{}, b.Project.Explain(err, "create the job")
+		return run.Receipt{}, b.Project.Explain(err, "create the job")
 	}
-	return backend.Receipt{Native: path.Base(created.Name)}, nil
+	return run.Receipt{Native: path.Base(created.Name)}, nil
 }
 
 var jobID = text.Pattern(`^\d+$`)
 
 // find returns each run's jobs, oldest first. There are two if a create was repeated.
-func (b *Backend) find(ctx context.Context, keys []backend.Key) (map[string][]*job, error) {
+func (b *Backend) find(ctx context.Context, keys []run.Key) (map[string][]*job, error) {
 	found := map[string][]*job{}
 	for batch := range slices.Chunk(keys, 20) {
 		var terms []string
@@ -92,18 +93,18 @@ func (b *Backend) find(ctx context.Context, keys []backend.Key) (map[string][]*j
 }
 
 // Status implements backend.Backend.
-func (b *Backend) Status(ctx context.Context, keys []backend.Key) (map[backend.Key]backend.Status, error) {
+func (b *Backend) Status(ctx context.Context, keys []run.Key) (map[run.Key]run.Status, error) {
 	found, err := b.find(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
-	statuses := map[backend.Key]backend.Status{}
+	statuses := map[run.Key]run.Status{}
 	for _, k := range keys {
-		chosen := backend.Status{Phase: backend.Absent, Detail: "its Vertex AI job has been deleted"}
+		chosen := run.Status{Phase: run.PhaseAbsent, Detail: "its Vertex AI job has been deleted"}
 		for _, j := range found[k.Run] {
 			// While any of a run's jobs lives, it may yet be the one that runs it.
 			status := statusOf(j, time.Now())
-			if isLive, wasLive := status.Phase < backend.Ended, chosen.Phase < backend.Ended; chosen.Native == "" || isLive && !wasLive || isLive == wasLive && status.Native == k.Native {
+			if isLive, wasLive := status.Phase < run.PhaseEnded, chosen.Phase < run.PhaseEnded; chosen.Native == "" || isLive && !wasLive || isLive == wasLive && status.Native == k.Native {
 				chosen = status
 			}
 		}
@@ -121,9 +122,9 @@ var (
 	preempted   = text.Pattern(`(?i)preempt|stockout`)
 )
 
-func statusOf(j *job, now time.Time) backend.Status {
+func statusOf(j *job, now time.Time) run.Status {
 	state := strings.TrimPrefix(j.State, "JOB_STATE_")
-	s := backend.Status{Phase: backend.Ended, Native: path.Base(j.Name), Detail: "Vertex AI says " + state}
+	s := run.Status{Phase: run.PhaseEnded, Native: path.Base(j.Name), Detail: "Vertex AI says " + state}
 	if j.Error != nil {
 		s.Detail = "Vertex AI says: " + j.Error.Message
 	}
@@ -135,30 +136,30 @@ func statusOf(j *job, now time.Time) backend.Status {
 	}
 	switch {
 	case state == "QUEUED":
-		s.Phase, s.Detail = backend.Queued, "Vertex AI is waiting for quota or capacity"
+		s.Phase, s.Detail = run.PhaseQueued, "Vertex AI is waiting for quota or capacity"
 	case state == "PENDING":
-		s.Phase, s.Detail = backend.Queued, "Vertex AI is getting the machines ready"
+		s.Phase, s.Detail = run.PhaseQueued, "Vertex AI is getting the machines ready"
 	case !slices.Contains([]string{"SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED", "PARTIALLY_SUCCEEDED"}, state),
 		state == "FAILED" && j.Error == nil && now.Sub(ended).Abs() < errorLag:
-		s.Phase, s.Detail = backend.Running, ""
+		s.Phase, s.Detail = run.PhaseRunning, ""
 	case started.IsZero() && state != "CANCELLED":
 	case state == "EXPIRED" || state != "FAILED" && timedOut().MatchString(s.Detail) || !started.IsZero() && timeout > 0 && ended.Sub(started) >= timeout:
-		s.Reason, s.Detail = backend.TimeLimit, "reached its time limit"
+		s.Reason, s.Detail = run.ReasonTimeLimit, "reached its time limit"
 	case state == "CANCELLED":
-		s.Reason, s.Detail = backend.Cancelled, "cancelled in Vertex AI"
+		s.Reason, s.Detail = run.ReasonCancelled, "cancelled in Vertex AI"
 	case outOfMemory().MatchString(s.Detail):
-		s.Reason = backend.OutOfMemory
+		s.Reason = run.ReasonOutOfMemory
 	case preempted().MatchString(s.Detail):
-		s.Reason = backend.Preempted
+		s.Reason = run.ReasonPreempted
 	}
 	return s
 }
 
 // Release implements backend.Backend.
-func (b *Backend) Release(ctx context.Context, k backend.Key) error {
-	found, err := b.find(ctx, []backend.Key{k})
+func (b *Backend) Release(ctx context.Context, k run.Key) error {
+	found, err := b.find(ctx, []run.Key{k})
 	for _, j := range found[k.Run] {
-		if statusOf(j, time.Time{}).Phase == backend.Ended {
+		if statusOf(j, time.Time{}).Phase == run.PhaseEnded {
 			continue
 		}
 		_, refusal := b.jobs().Cancel(j.Name, &aiplatform.GoogleCloudAiplatformV1CancelCustomJobRequest{}).Context(ctx).Do()
@@ -170,24 +171,24 @@ func (b *Backend) Release(ctx context.Context, k backend.Key) error {
 }
 
 // HasMachines reports whether any of a run's jobs has yet to end.
-func (b *Backend) HasMachines(ctx context.Context, k backend.Key) (bool, error) {
-	found, err := b.find(ctx, []backend.Key{k})
-	return slices.ContainsFunc(found[k.Run], func(j *job) bool { return statusOf(j, time.Time{}).Phase != backend.Ended }), err
+func (b *Backend) HasMachines(ctx context.Context, k run.Key) (bool, error) {
+	found, err := b.find(ctx, []run.Key{k})
+	return slices.ContainsFunc(found[k.Run], func(j *job) bool { return statusOf(j, time.Time{}).Phase != run.PhaseEnded }), err
 }
 
 // isEnding tells a cancel that came too late from one that failed, since both can be a 400.
 func (b *Backend) isEnding(ctx context.Context, name string) bool {
 	j, err := b.jobs().Get(name).Context(ctx).Do()
-	return err == nil && (j.State == "JOB_STATE_CANCELLING" || j.EndTime != "" || statusOf(j, time.Time{}).Phase == backend.Ended)
+	return err == nil && (j.State == "JOB_STATE_CANCELLING" || j.EndTime != "" || statusOf(j, time.Time{}).Phase == run.PhaseEnded)
 }
 
 // Console returns the address of a job's page.
-func (b *Backend) Console(k backend.Key) string {
+func (b *Backend) Console(k run.Key) string {
 	return fmt.Sprintf("https://console.cloud.google.com/vertex-ai/locations/%s/training/%s?project=%s", b.Region, k.Native, b.Project.ID)
 }
 
 // Log returns the end of what the platform has logged for a job. A project may ask only 60 times a minute.
-func (b *Backend) Log(ctx context.Context, k backend.Key) (string, error) {
+func (b *Backend) Log(ctx context.Context, k run.Key) (string, error) {
 	query := &logging.ListLogEntriesRequest{
 		ResourceNames: []string{"projects/" + b.Project.ID}, OrderBy: "timestamp desc", PageSize: 100,
 		Filter: fmt.Sprintf(`resource.type="ml_job" AND resource.labels.job_id=%q`, k.Native),

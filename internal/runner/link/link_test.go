@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sortie/sortie/internal/testenv"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 func TestOnlyHoldersOfTheKeyMeet(t *testing.T) {

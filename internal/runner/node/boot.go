@@ -9,13 +9,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/door"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/runner/attach"
 	"github.com/sortie/sortie/internal/runner/rendezvous"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // servicePatience is how long the processes wait for a service to open its port.
@@ -56,7 +55,7 @@ func (n *node) startService(ctx context.Context, s plan.Service) error {
 		}
 	})
 	listening := func() bool {
-		conn, err := door.DialPort(n.ownHosts(), s.Port)
+		conn, err := attach.DialPort(n.ownHosts(), s.Port)
 		return err == nil && conn.Close() == nil
 	}
 	if s.Port != 0 && !backoff.Until(alive, servicePatience, listening) && alive.Err() == nil {
@@ -94,10 +93,10 @@ func (n *node) startRay(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return
 		}
-		outcome := run.Imposed(backend.SetupFailed, "`ray start` on %s %s", n.self, exit)
+		outcome := run.Imposed(run.ReasonSetupFailed, "`ray start` on %s %s", n.self, exit)
 		select {
 		case <-n.rayUp:
-			outcome.Reason = backend.NodeLost
+			outcome.Reason = run.ReasonNodeLost
 		default:
 		}
 		outcome.Cause = &plan.Process{Role: plan.Ray, Index: n.Number}

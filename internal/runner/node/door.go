@@ -11,15 +11,14 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/door"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/runner/attach"
 	"github.com/sortie/sortie/internal/runner/link"
-	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/units"
 )
 
 // visitorPatience is how long a visitor may be silent, and how long an interactive run waits for its own.
@@ -39,8 +38,8 @@ func (n *node) openDoor(ctx context.Context) error {
 		return err
 	}
 	n.hold = &hold{taken: make(chan struct{}), released: make(chan struct{})}
-	sign, key := door.Sign{Addresses: addresses, Key: rand.Text()}, n.folder.Door(n.Attempt, n.Number)
-	room := door.Room{Command: n.sessionCommand, Entered: n.hold.enter, Hosts: n.ownHosts(), Private: n.folders.private, Patience: visitorPatience}
+	sign, key := attach.Sign{Addresses: addresses, Key: rand.Text()}, n.folder.Door(n.Attempt, n.Number)
+	room := attach.Room{Command: n.sessionCommand, Entered: n.hold.enter, Hosts: n.ownHosts(), Private: n.folders.private, Patience: visitorPatience}
 	err = store.PutJSON(ctx, n.Store, key, sign)
 	n.tasks.Go(func() {
 		room.Serve(ctx, listener, sign)
@@ -54,7 +53,7 @@ func (n *node) ownHosts() []string {
 	return []string{"127.0.0.1", net.IPv6loopback.String(), n.seat.Members[n.Number].IP}
 }
 
-func (n *node) sessionCommand(s door.Session) (*exec.Cmd, error) {
+func (n *node) sessionCommand(s attach.Session) (*exec.Cmd, error) {
 	env := n.env.With(n.seat.ProcessVariables(max(0, s.Index-n.self.FirstIndex())))
 	if s.Command.IsZero() {
 		words := []string{shell.Interpreter(env)}
@@ -67,7 +66,7 @@ func (n *node) sessionCommand(s door.Session) (*exec.Cmd, error) {
 	return n.command(commandLine(s.Command, env), env)
 }
 
-func (h *hold) enter(s door.Session) (left func(int)) {
+func (h *hold) enter(s attach.Session) (left func(int)) {
 	left = func(int) {}
 	if s.Holds {
 		h.once.Do(func() {
@@ -83,13 +82,13 @@ func (h *hold) enter(s door.Session) (left func(int)) {
 
 // awaitHolder stands in for a process of an interactive run. The first ends with the user's session.
 func (n *node) awaitHolder(ctx context.Context, id plan.Process) {
-	outcome := run.Outcome{Reason: backend.Exited, Cause: &id}
+	outcome := run.Outcome{Reason: run.ReasonExited, Cause: &id}
 	if id.Index == 0 {
 		select {
 		case <-n.hold.taken:
 		case <-ctx.Done():
 		case <-time.After(visitorPatience):
-			n.fail(run.Imposed(backend.Cancelled, "nobody came for the shell within %s", units.Duration(visitorPatience)))
+			n.fail(run.Imposed(run.ReasonCancelled, "nobody came for the shell within %s", units.Duration(visitorPatience)))
 		}
 		select {
 		case <-n.hold.released:

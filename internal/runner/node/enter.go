@@ -12,21 +12,20 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/container"
-	"github.com/sortie/sortie/internal/display"
-	"github.com/sortie/sortie/internal/gpu"
+	"github.com/sortie/sortie/internal/env/container"
+	"github.com/sortie/sortie/internal/env/display"
+	"github.com/sortie/sortie/internal/env/gpu"
+	"github.com/sortie/sortie/internal/env/provision"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/link"
-	"github.com/sortie/sortie/internal/secret"
-	"github.com/sortie/sortie/internal/shell"
 	dirstore "github.com/sortie/sortie/internal/store/dir"
-	"github.com/sortie/sortie/internal/supply"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/workspace"
+	"github.com/sortie/sortie/internal/store/secret"
+	"github.com/sortie/sortie/internal/store/workspace"
 )
 
 // A node with an image runs whole inside its container, and takes its orders over
@@ -42,7 +41,7 @@ func (c Config) inside() bool { return c.Box != "" }
 // enter runs the node, whose flags are args, in its role's image.
 func enter(evicted context.Context, c Config, args []string) error {
 	ctx, self := context.WithoutCancel(evicted), c.Plan.Nodes()[c.Number]
-	defer context.AfterFunc(evicted, func() { c.tell(ctx, run.Imposed(backend.NodeLost, "the runner of %s was sent TERM", self)) })()
+	defer context.AfterFunc(evicted, func() { c.tell(ctx, run.Imposed(run.ReasonNodeLost, "the runner of %s was sent TERM", self)) })()
 	box, err := c.makePrivateDir()
 	if err == nil {
 		err = c.runInside(ctx, box, args)
@@ -50,7 +49,7 @@ func enter(evicted context.Context, c Config, args []string) error {
 	process.StopAll(time.Second)
 	if err != nil {
 		p := problem.From(err)[0]
-		c.tell(ctx, run.Imposed(backend.SetupFailed, "the container of %s did not start: %s", self, p.Message))
+		c.tell(ctx, run.Imposed(run.ReasonSetupFailed, "the container of %s did not start: %s", self, p.Message))
 	}
 	ClearUp(c.Plan, c.Number)
 	return err
@@ -67,7 +66,7 @@ func (c Config) tell(ctx context.Context, o run.Outcome) {
 
 func (c Config) runInside(ctx context.Context, dir string, args []string) error {
 	role := c.Plan.Nodes()[c.Number].Role
-	supplies, err := supply.Read(ctx, c.Store, c.Plan, c.Plan.Nodes()[c.Number])
+	supplies, err := provision.Read(ctx, c.Store, c.Plan, c.Plan.Nodes()[c.Number])
 	if err != nil {
 		return err
 	}
@@ -75,7 +74,7 @@ func (c Config) runInside(ctx context.Context, dir string, args []string) error 
 	if err != nil {
 		return err
 	}
-	host, err := supply.HostEnviron(ctx, shell.Current().With(secrets.Of(role)), c.Plan, role, dir)
+	host, err := provision.HostEnviron(ctx, shell.Current().With(secrets.Of(role)), c.Plan, role, dir)
 	if err != nil {
 		return err
 	}
@@ -105,7 +104,7 @@ func (c Config) runInside(ctx context.Context, dir string, args []string) error 
 	trusted, trust := container.Trust(host)
 	_, supplied := supplies.Inside(role)
 	box := container.Box{Image: supplies.Image, Dir: dir, Graphics: role.Display == plan.EGLDisplay, Mounts: slices.Concat(
-		[]plan.Mount{{Inside: runnerInside, Host: runner, ReadOnly: true}}, trusted, supply.HostMounts(role, project), stored, supplied)}
+		[]plan.Mount{{Inside: runnerInside, Host: runner, ReadOnly: true}}, trusted, provision.HostMounts(role, project), stored, supplied)}
 	box.Privileged = role.Resources.TPU != "" && c.Plan.Target.Kind == plan.GCE
 	box.GPUs = countGPUs(ctx, host) > 0 && (container.UsesSIF(engine.Name) || role.Resources.GPUs > 0 || c.Plan.Target.Kind == plan.GCE)
 	cmd, err := engine.Command(box, args...)

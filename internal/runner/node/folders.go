@@ -7,12 +7,12 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store/dir"
-	"github.com/sortie/sortie/internal/workspace"
+	"github.com/sortie/sortie/internal/store/workspace"
 )
 
 // folders says where a node's job works.

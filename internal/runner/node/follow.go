@@ -8,12 +8,12 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/link"
-	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store"
 )
 

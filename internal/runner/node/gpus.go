@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/sortie/sortie/internal/google/machine"
-	"github.com/sortie/sortie/internal/gpu"
+	"github.com/sortie/sortie/internal/cloud/google/machine"
+	"github.com/sortie/sortie/internal/env/gpu"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/shell"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // checkGPUs fails if a cloud machine does not show the GPUs that it is billed for. Most jobs would quietly train on the CPU.

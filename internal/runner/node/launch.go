@@ -6,10 +6,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sortie/sortie/internal/gpu"
+	"github.com/sortie/sortie/internal/env/gpu"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/process"
-	"github.com/sortie/sortie/internal/shell"
 )
 
 // A Launcher starts the nodes that share one machine, each as a process of its own.

@@ -4,11 +4,11 @@ import (
 	"os"
 	"sync"
 
-	"github.com/sortie/sortie/internal/journal"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/secret"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/journal"
+	"github.com/sortie/sortie/internal/store/secret"
 )
 
 // logs gives each process a pipe into its journal. It is not for concurrent use.

@@ -5,9 +5,9 @@ import (
 	"math"
 	"time"
 
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/gpu"
-	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/env/gpu"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/run"
 )
 

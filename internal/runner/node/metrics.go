@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/journal"
-	"github.com/sortie/sortie/internal/metrics"
-	"github.com/sortie/sortie/internal/mirror"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/run/metrics"
+	"github.com/sortie/sortie/internal/store/journal"
+	"github.com/sortie/sortie/internal/store/mirror"
 )
 
 // followMetrics journals what the job logs from now on. The function that it returns takes the rest.

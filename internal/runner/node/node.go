@@ -12,18 +12,17 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/env/provision"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/runner/rendezvous"
-	"github.com/sortie/sortie/internal/save"
-	"github.com/sortie/sortie/internal/shell"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/supply"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/store/save"
 )
 
 // Config is what a node is told when it is started.
@@ -54,7 +53,7 @@ type node struct {
 	killed chan struct{}
 
 	seat     rendezvous.Seat
-	supplies supply.Supplies
+	supplies provision.Supplies
 	folders  folders
 	// saver is nil where the job works in the store itself.
 	saver  *save.Saver
@@ -106,7 +105,7 @@ func Run(evicted context.Context, c Config) error {
 	ctx, stop := context.WithCancelCause(context.WithoutCancel(evicted))
 	defer stop(nil)
 	context.AfterFunc(evicted, func() {
-		n.fail(run.Imposed(backend.NodeLost, "the runner of %s on %s was sent TERM", n.self, host))
+		n.fail(run.Imposed(run.ReasonNodeLost, "the runner of %s on %s was sent TERM", n.self, host))
 		stop(stopOrder{grace: c.EvictionGrace, checkpoint: true})
 	})
 	hungUp := make(chan struct{})
@@ -170,7 +169,7 @@ func (n *node) work(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if n.supplies, err = supply.Read(ctx, n.Store, n.Plan, n.self); err != nil {
+	if n.supplies, err = provision.Read(ctx, n.Store, n.Plan, n.self); err != nil {
 		return err
 	}
 	if n.inside() {
@@ -294,7 +293,7 @@ func (n *node) note(format string, args ...any) {
 func (n *node) fail(o run.Outcome) { n.conn.Send(link.Message{Kind: link.Failed, Outcome: o}) }
 
 func (n *node) setupFailure(err error) run.Outcome {
-	o := run.Imposed(backend.SetupFailed, "%s", strings.ReplaceAll(err.Error(), "\n", "; "))
+	o := run.Imposed(run.ReasonSetupFailed, "%s", strings.ReplaceAll(err.Error(), "\n", "; "))
 	if step, ok := errors.AsType[*shell.StepError](err); ok && step.Exit.Code != 0 {
 		o.ExitCode = step.Exit.Code
 	}

@@ -9,13 +9,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backoff"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/shell"
-	"github.com/sortie/sortie/internal/text"
 )
 
 // A program is a command that the node runs in the job's folder.
@@ -123,12 +122,12 @@ func (n *node) supervise(ctx context.Context, id plan.Process, p program) {
 				continue
 			}
 		}
-		outcome := run.Outcome{Reason: backend.Exited, ExitCode: exit.Code, Message: exit.String(), Cause: &id}
+		outcome := run.Outcome{Reason: run.ReasonExited, ExitCode: exit.Code, Message: exit.String(), Cause: &id}
 		if restarts > 0 {
 			outcome.Message += " after " + text.Count(restarts, "restart")
 		}
 		if exit.Signal() == syscall.SIGKILL && process.OOMKills() > oomKills {
-			outcome.Reason, outcome.Message = backend.OutOfMemory, "ran out of memory and was killed"
+			outcome.Reason, outcome.Message = run.ReasonOutOfMemory, "ran out of memory and was killed"
 		}
 		event.Outcome = &outcome
 		n.reportFinished()

@@ -11,15 +11,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/mirror"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/problem"
 	"github.com/sortie/sortie/internal/runner/link"
-	"github.com/sortie/sortie/internal/save"
-	"github.com/sortie/sortie/internal/snapshot"
-	"github.com/sortie/sortie/internal/text"
-	"github.com/sortie/sortie/internal/workspace"
+	"github.com/sortie/sortie/internal/store/mirror"
+	"github.com/sortie/sortie/internal/store/save"
+	"github.com/sortie/sortie/internal/store/snapshot"
+	"github.com/sortie/sortie/internal/store/workspace"
 )
 
 // restore fills the machine's folders with the code and the files of a save. Only then is

@@ -8,15 +8,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sortie/sortie/internal/display"
-	"github.com/sortie/sortie/internal/gpu"
+	"github.com/sortie/sortie/internal/env/display"
+	"github.com/sortie/sortie/internal/env/gpu"
+	"github.com/sortie/sortie/internal/env/provision"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/process"
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/runner/rendezvous"
-	"github.com/sortie/sortie/internal/secret"
-	"github.com/sortie/sortie/internal/shell"
-	"github.com/sortie/sortie/internal/supply"
+	"github.com/sortie/sortie/internal/store/secret"
 )
 
 // bootNote is the variable in which a machine's startup script says what it could not do.
@@ -68,7 +68,7 @@ func (n *node) setUp(ctx context.Context, members []link.Member) (err error) {
 	}
 	n.env["PWD"] = n.folders.work
 	if n.supplies.Environment != "" {
-		n.env[supply.CodeVariable] = n.folders.work
+		n.env[provision.CodeVariable] = n.folders.work
 	}
 	if n.Plan.PythonPath != "" { // ahead of an editable install, which would unfreeze the code
 		n.env["PYTHONPATH"] = strings.TrimSuffix(filepath.Join(n.folders.work, n.Plan.PythonPath)+":"+n.env["PYTHONPATH"], ":")
@@ -84,7 +84,7 @@ func (n *node) setupSteps() []shell.Step {
 	}
 	steps := append(shell.Steps("target setup", site), shell.Steps("setup", modules)...)
 	if n.supplies.Environment != "" {
-		steps = append(steps, supply.Activation(n.supplies.Environment))
+		steps = append(steps, provision.Activation(n.supplies.Environment))
 	}
 	// Like the job's other variables, its secrets beat those that a login or the target has set.
 	if secrets := n.logs.secrets.Of(n.self.Role); len(secrets) > 0 && (n.Plan.Target.LogsIn() || len(steps) > 0) {

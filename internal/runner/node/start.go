@@ -4,11 +4,10 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/process"
+	"github.com/sortie/sortie/internal/env/provision"
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/shell"
-	"github.com/sortie/sortie/internal/supply"
 
 	"github.com/sortie/sortie/internal/runner/link"
 )
@@ -21,17 +20,17 @@ func Start(evicted context.Context, c Config, args []string) error {
 	}
 	if c.Plan.Target.IsCloud() {
 		if err := checkGPUs(evicted, c.Plan, self); err != nil && evicted.Err() == nil {
-			c.tell(evicted, run.Imposed(backend.SetupFailed, "%v", err))
+			c.tell(evicted, run.Imposed(run.ReasonSetupFailed, "%v", err))
 			return err
 		}
 	}
 	if c.Plan.Target.IsCloud() && c.Plan.NeedsSupplies() {
-		err := supply.EnsureOn(evicted, c.Store, shell.Current().Without(link.KeyVariable), c.Plan, c.Attempt, self)
+		err := provision.EnsureOn(evicted, c.Store, shell.Current().Without(link.KeyVariable), c.Plan, c.Attempt, self)
 		if process.StopAll(0); evicted.Err() != nil {
 			return evicted.Err()
 		}
 		if err != nil {
-			outcome := supply.Outcome(err)
+			outcome := provision.Outcome(err)
 			if outcome.Cause.Index = c.Number; len(c.Plan.Nodes()) > 1 {
 				outcome.Message = fmt.Sprintf("%s: %s", self, outcome.Message)
 			}

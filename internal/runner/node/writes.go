@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/process"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/text"
 )
 
 // longestWrite is the longest that a file can be open and still be taken for a checkpoint, not a log.

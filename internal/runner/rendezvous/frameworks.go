@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/shell"
 )
 
 // torch sets what torchrun would, and the PET_* defaults that torchrun itself reads.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/shell"
 )
 
 // Ray's default ports are fixed, so two runs on one host would collide.

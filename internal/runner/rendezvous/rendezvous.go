@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/runner/link"
-	"github.com/sortie/sortie/internal/shell"
 )
 
 // A Seat is one node's view of a run.

@@ -13,8 +13,8 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/sortie/sortie/internal/atomicfile"
-	"github.com/sortie/sortie/internal/fault"
+	"github.com/sortie/sortie/internal/lib/fault"
+	"github.com/sortie/sortie/internal/lib/safefile"
 	"github.com/sortie/sortie/internal/store"
 )
 
@@ -88,7 +88,7 @@ func (s Store) Put(ctx context.Context, key string, body *io.SectionReader) erro
 
 // PutStream is Put for a body that can be read only once.
 func (s Store) PutStream(ctx context.Context, key string, body io.Reader, size int64) error {
-	return s.write(ctx, "Put", key, func(path string) error { return atomicfile.Write(path, &exactReader{ctx, body, size}, 0o600) })
+	return s.write(ctx, "Put", key, func(path string) error { return safefile.Write(path, &exactReader{ctx, body, size}, 0o600) })
 }
 
 // exactReader fails if its source ends early or its context ends.
@@ -111,7 +111,7 @@ func (e *exactReader) Read(p []byte) (int, error) {
 
 // Create implements store.Store.
 func (s Store) Create(ctx context.Context, key string, data []byte) error {
-	return s.write(ctx, "Create", key, func(path string) error { return atomicfile.Create(path, bytes.NewReader(data), 0o600) })
+	return s.write(ctx, "Create", key, func(path string) error { return safefile.Create(path, bytes.NewReader(data), 0o600) })
 }
 
 // Append implements store.Appender. It closes the file each time, because that
@@ -150,7 +150,7 @@ func (s Store) List(ctx context.Context, dir string) iter.Seq2[store.Entry, erro
 		}
 		for _, file := range files {
 			info, err := file.Info()
-			if isAbsent(err) || atomicfile.IsTemp(file.Name()) {
+			if isAbsent(err) || safefile.IsTemp(file.Name()) {
 				continue
 			}
 			if err != nil {

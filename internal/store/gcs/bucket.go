@@ -11,9 +11,9 @@ import (
 
 	"google.golang.org/api/storage/v1"
 
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/problem"
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
 )
 
 // ProblemForeign is the id of the problem of a bucket that is not the project's.

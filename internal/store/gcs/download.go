@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/problem"
 )
 
 // readingAhead lets one large download at a time fetch several chunks at once. Others stream, which takes no memory.

@@ -8,20 +8,20 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/journal"
-	"github.com/sortie/sortie/internal/standin"
+	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/gcs"
+	"github.com/sortie/sortie/internal/store/journal"
 	"github.com/sortie/sortie/internal/store/storetest"
-	"github.com/sortie/sortie/internal/testenv"
+	"github.com/sortie/sortie/test/fakegoogle"
+	"github.com/sortie/sortie/test/testenv"
 )
 
-func open(t *testing.T) (*gcs.Store, *standin.Cloud) {
-	cloud := standin.Start(t)
-	project := &google.Project{ID: standin.Project, Client: google.Connect(cloud.URL, standin.Credentials())}
+func open(t *testing.T) (*gcs.Store, *fakegoogle.Cloud) {
+	cloud := fakegoogle.Start(t)
+	project := &google.Project{ID: fakegoogle.Project, Client: google.Connect(cloud.URL, fakegoogle.Credentials())}
 	s := gcs.Open(project, "gs://bucket/root")
-	testenv.Must(t, s.Ensure(t.Context(), standin.Region, true))
+	testenv.Must(t, s.Ensure(t.Context(), fakegoogle.Region, true))
 	return s, cloud
 }
 
@@ -33,22 +33,22 @@ func TestConformance(t *testing.T) {
 }
 
 // spoil gives the fault to every nth call of a method.
-func spoil(cloud *standin.Cloud, method string, n int, fault standin.Fault) {
+func spoil(cloud *fakegoogle.Cloud, method string, n int, fault fakegoogle.Fault) {
 	calls := 0
-	cloud.Set(func(s *standin.Settings) {
-		s.Intercept = func(id, _ string) standin.Fault {
+	cloud.Set(func(s *fakegoogle.Settings) {
+		s.Intercept = func(id, _ string) fakegoogle.Fault {
 			if id != method {
-				return standin.NoFault
+				return fakegoogle.NoFault
 			}
 			calls++
-			return map[bool]standin.Fault{true: fault}[calls%n == 1]
+			return map[bool]fakegoogle.Fault{true: fault}[calls%n == 1]
 		}
 	})
 }
 
 func TestClaimWhoseReplyIsLostIsStillWon(t *testing.T) {
 	s, cloud := open(t)
-	spoil(cloud, "storage.objects.insert", 100, standin.LoseReply)
+	spoil(cloud, "storage.objects.insert", 100, fakegoogle.LoseReply)
 	testenv.Must(t, s.Create(t.Context(), "claim", []byte("mine")))
 }
 
@@ -61,7 +61,7 @@ func TestLargeValueGoesInPartsAndLeavesNone(t *testing.T) {
 	if left := cloud.Objects(""); len(left) != 1 {
 		t.Errorf("%d objects are left", len(left))
 	}
-	spoil(cloud, "storage.objects.get", 4, standin.LoseReply)
+	spoil(cloud, "storage.objects.get", 4, fakegoogle.LoseReply)
 	if got, err := store.Read(t.Context(), s, "large"); err != nil || !bytes.Equal(got, data) {
 		t.Errorf("got %d bytes, %v", len(got), err)
 	}
@@ -69,7 +69,7 @@ func TestLargeValueGoesInPartsAndLeavesNone(t *testing.T) {
 
 func TestJournalIsReadFromAnyOffset(t *testing.T) {
 	s, cloud := open(t)
-	spoil(cloud, "storage.objects.insert", 3, standin.LoseReply)
+	spoil(cloud, "storage.objects.insert", 3, fakegoogle.LoseReply)
 	w, err := journal.NewWriter(s, "logs/a", t.TempDir())
 	testenv.Must(t, err)
 	var want string

@@ -4,7 +4,7 @@ import (
 	_ "embed"
 	"net/url"
 
-	"github.com/sortie/sortie/internal/text"
+	"github.com/sortie/sortie/internal/lib/text"
 )
 
 //go:embed fetch.sh

@@ -14,9 +14,9 @@ import (
 
 	"google.golang.org/api/secretmanager/v1"
 
-	"github.com/sortie/sortie/internal/backoff"
-	"github.com/sortie/sortie/internal/google"
-	"github.com/sortie/sortie/internal/problem"
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/store"
 )
 

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/testenv"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 // Run runs the suite, on a fresh store for each test.

@@ -1,0 +1,194 @@
+package config
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/safefile"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/yamlfile"
+	"github.com/sortie/sortie/internal/target"
+)
+
+// An Entry is a target as the file holds it.
+type Entry struct {
+	Kind          string            `yaml:"kind,omitempty"`
+	Host          string            `yaml:"host,omitempty"`
+	SSHArgs       []string          `yaml:"ssh_args,omitempty,flow"`
+	Root          string            `yaml:"root,omitempty"`
+	Cache         string            `yaml:"cache,omitempty"`
+	Engine        string            `yaml:"engine,omitempty"`
+	Build         string            `yaml:"build,omitempty"`
+	Modules       []string          `yaml:"modules,omitempty,flow"`
+	Envs          map[string]string `yaml:"envs,omitempty"`
+	Setup         []string          `yaml:"setup,omitempty"`
+	Partition     string            `yaml:"partition,omitempty"`
+	Account       string            `yaml:"account,omitempty"`
+	QOS           string            `yaml:"qos,omitempty"`
+	SbatchOptions []string          `yaml:"sbatch_options,omitempty"`
+	Layout        string            `yaml:"layout,omitempty"`
+
+	Project        string `yaml:"project,omitempty"`
+	Region         string `yaml:"region,omitempty"`
+	Zone           string `yaml:"zone,omitempty"`
+	Bucket         string `yaml:"bucket,omitempty"`
+	ServiceAccount string `yaml:"service_account,omitempty"`
+	Endpoint       string `yaml:"endpoint,omitempty"`
+	Keeper         string `yaml:"keeper,omitempty"`
+	Network        string `yaml:"network,omitempty"`
+	Subnet         string `yaml:"subnet,omitempty"`
+	WebAccess      bool   `yaml:"web_access,omitempty"`
+	InternalIPs    bool   `yaml:"internal_ips,omitempty"`
+	BootImage      string `yaml:"boot_image,omitempty"`
+	Runtime        string `yaml:"runtime_version,omitempty"`
+}
+
+// Add adds a target, unless the file would then be wrong. With replace, one of that name may exist.
+func Add(h Home, name string, e Entry, replace, makeDefault bool) error {
+	var value yaml.Node
+	if err := value.Encode(e); err != nil {
+		return err
+	}
+	return edit(h, name, true, func(root *yaml.Node) error {
+		all := lookup(root, "targets")
+		if all == nil || all.Kind != yaml.MappingNode || len(all.Content) == 0 {
+			all = &yaml.Node{Kind: yaml.MappingNode}
+			put(root, "targets", all)
+		}
+		if lookup(all, name) != nil && !replace {
+			return problem.Errorf("target-exists", "there is already a target %s", name).WithFix("pass --force to replace it, or edit %s", h.TargetsFile())
+		}
+		put(all, name, &value)
+		if makeDefault {
+			put(root, "default", scalar(name))
+		}
+		return nil
+	})
+}
+
+// Remove removes a target, even from a file that has other faults.
+func Remove(h Home, name string) error {
+	return edit(h, name, false, func(root *yaml.Node) error {
+		all := lookup(root, "targets")
+		if all == nil || !remove(root, all, name) {
+			return problem.Errorf("unknown-target", "%s has no target %q", h.TargetsFile(), name).WithFix("`sortie target ls` lists them; local is built in")
+		}
+		if len(all.Content) == 0 { // a comment beside the key must follow the {}, or the YAML is broken
+			put(root, "targets", &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle})
+		}
+		if chosen := lookup(root, "default"); chosen != nil && chosen.Value == name {
+			remove(root, root, "default")
+		}
+		return nil
+	})
+}
+
+// edit changes one target in the file, and keeps the others and the comments. A valid file stays so.
+func edit(h Home, name string, mustBeValid bool, change func(root *yaml.Node) error) error {
+	path := h.TargetsFile()
+	if linked, err := filepath.EvalSymlinks(path); err == nil { // into a repository of dotfiles, perhaps
+		path = linked
+	}
+	unlock, err := lock(path + ".lock")
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	file, err := open(h)
+	if err != nil {
+		return err
+	}
+	before, faults := read(h, file)
+	if faults != nil && (mustBeValid || !file.Root().IsMapping()) {
+		return faults
+	}
+	if err := change(file.Document().Content[0]); err != nil {
+		return err
+	}
+	data, err := file.Render()
+	if err != nil {
+		return err
+	}
+
+	byHand := problem.Errorf("bad-yaml", "sortie cannot change %s without changing other targets, as when they share an anchor", name).WithFix("edit %s yourself", h.TargetsFile())
+	if file, err = yamlfile.Parse("", data); err != nil {
+		return byHand
+	}
+	after, err := read(h, file)
+	if problems := problem.From(err); problems != nil && faults == nil {
+		for i := range problems { // the lines are those of a file that is not going to be written
+			problems[i].Message = unwrittenLine().ReplaceAllString(problems[i].Message, "")
+		}
+		return problems
+	}
+	if !reflect.DeepEqual(before.without(name), after.without(name)) {
+		return byHand
+	}
+	return safefile.Write(path, bytes.NewReader(data), 0o600)
+}
+
+func (t Targets) without(name string) []target.Config {
+	return slices.DeleteFunc(slices.Clone(t.All), func(c target.Config) bool { return c.Name == name })
+}
+
+var unwrittenLine = text.Pattern(`^:\d+: (targets\.)?`)
+
+// lock keeps two edits from losing one of them. An edit takes milliseconds, so
+// a lock that stays was left by one that was killed.
+func lock(path string) (unlock func(), err error) {
+	backoff.Until(context.Background(), 5*time.Second, func() bool {
+		err = safefile.Create(path, bytes.NewReader(nil), 0o600)
+		return !errors.Is(err, fs.ErrExist)
+	})
+	if errors.Is(err, fs.ErrExist) {
+		err = nil
+	}
+	return func() { _ = os.Remove(path) }, err
+}
+
+func scalar(s string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: s} }
+
+func keyIndex(mapping *yaml.Node, key string) int {
+	for i := 0; mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
+		if mapping.Content[i].Value == key {
+			return i
+		}
+	}
+	return -1
+}
+
+func lookup(mapping *yaml.Node, key string) *yaml.Node {
+	if i := keyIndex(mapping, key); i >= 0 {
+		return mapping.Content[i+1]
+	}
+	return nil
+}
+
+func put(mapping *yaml.Node, key string, value *yaml.Node) {
+	if i := keyIndex(mapping, key); i >= 0 {
+		carryComments(mapping.Content[i], mapping.Content[i+1], value)
+		mapping.Content[i+1] = value
+	} else {
+		mapping.Content = append(mapping.Content, scalar(key), value)
+	}
+}
+
+func remove(root, mapping *yaml.Node, key string) bool {
+	i := keyIndex(mapping, key)
+	if i >= 0 {
+		leaveComments(root, mapping, i)
+		mapping.Content = slices.Delete(mapping.Content, i, i+2)
+	}
+	return i >= 0
+}

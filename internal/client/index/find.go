@@ -1,0 +1,116 @@
+package index
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/project/jobfile"
+)
+
+// A Scope says whose newest run is meant. The zero value means any project's.
+type Scope struct {
+	// Dir is the user's folder, with links resolved. It picks the project.
+	Dir string
+	// Top is the nearest folder at or above Dir that has a job file or is a repository. What holds that is another project.
+	Top string
+	// IsProject is set if Dir is a project even if it has no runs yet.
+	IsProject bool
+	// Strict is for commands that do harm: they take only a run that is known to be the project's.
+	Strict bool
+}
+
+// Find returns the run that ref stands for: an id, "latest", a name, or a unique prefix of an id.
+// Any of those and ".7" stands for a trial.
+func (x Index) Find(ref string, scope Scope) (Entry, error) {
+	e, err := x.find(ref, scope)
+	if sweep, trial := plan.SplitID(ref); trial > 0 && problem.Has(err, "unknown-run") {
+		if e, sweepErr := x.find(cmp.Or(sweep, jobfile.Latest), scope); sweepErr == nil {
+			return e.Trial(trial), nil
+		}
+	}
+	return e, err
+}
+
+func (x Index) find(ref string, scope Scope) (Entry, error) {
+	ids, err := x.ids()
+	switch {
+	case err != nil:
+		return Entry{}, err
+	case ref == jobfile.Latest:
+		return x.latest(ids, scope)
+	case slices.Contains(ids, ref):
+		return x.Get(ref)
+	}
+	rows, _ := x.Rows() // a damaged entry has no name
+	named := slices.DeleteFunc(rows, func(r Row) bool { return r.Name != ref })
+	if own := scope.own(named); own != nil {
+		named = own
+	}
+	if len(named) > 0 {
+		return x.Get(named[0].ID)
+	}
+	switch ids = slices.DeleteFunc(ids, func(id string) bool { return ref == "" || !strings.HasPrefix(id, strings.ToLower(ref)) }); len(ids) {
+	case 0:
+		return Entry{}, problem.Errorf("unknown-run", "there is no run %q", ref).WithFix("`sortie ls` lists them, and `sortie ls --refresh` finds those submitted from elsewhere")
+	case 1:
+		return x.Get(ids[0])
+	}
+	return Entry{}, problem.Errorf("unknown-run", "%q could be any of %s", ref, text.Some(ids, 5)).WithFix("give more of the id")
+}
+
+func (x Index) latest(ids []string, scope Scope) (Entry, error) {
+	if len(ids) == 0 {
+		return Entry{}, problem.Errorf("unknown-run", "there are no runs yet").WithFix("start one with `sortie run`; `sortie ls --refresh` finds those submitted from elsewhere")
+	}
+	// If the newest is damaged, it may be the one that is meant.
+	newest, err := x.Get(ids[0])
+	if err != nil || scope.Dir == "" || scope.nearness(newest.row()) == len(scope.Dir) {
+		return newest, err
+	}
+	rows, _ := x.Rows()
+	own := scope.own(rows)
+	// A run that was submitted from another machine may be of any project.
+	isForeign := func(r Row) bool { return r.Workdir == "" }
+	switch foreign := slices.IndexFunc(rows, isForeign); {
+	case own != nil:
+		return x.Get(own[0].ID)
+	case scope.Strict:
+	case !scope.IsProject:
+		return newest, nil
+	case foreign >= 0:
+		return x.Get(rows[foreign].ID)
+	}
+	return Entry{}, problem.Errorf("unknown-run", "no run was started from %s", scope.Dir).
+		WithFix("name the run; the newest of all is %s (%s), and `sortie ls` lists the rest", newest.Run.ID, newest.Run.Name)
+}
+
+// own returns the rows of the innermost project that holds the user's folder.
+func (s Scope) own(rows []Row) (own []Row) {
+	nearest := 1
+	for _, r := range rows {
+		nearness := s.nearness(r)
+		if nearness > nearest {
+			own, nearest = nil, nearness
+		}
+		if nearness == nearest {
+			own = append(own, r)
+		}
+	}
+	return own
+}
+
+// nearness is the length of the path that a run's project shares with the user's folder, or 0 if it does not hold that.
+func (s Scope) nearness(r Row) int {
+	if r.From == s.Dir {
+		return len(s.Dir)
+	}
+	if rel, err := filepath.Rel(r.Workdir, s.Dir); len(r.Workdir) >= max(1, len(s.Top)) && err == nil && filepath.IsLocal(rel) {
+		return len(r.Workdir)
+	}
+	return 0
+}

@@ -1,0 +1,10 @@
+//go:build release
+
+package runnerbuild
+
+import "embed"
+
+// builtIn is what Pack wrote. It stays on disk, unread, until a runner is needed.
+//
+//go:embed packed
+var builtIn embed.FS

@@ -1,0 +1,77 @@
+// Package runnerbuild provides the runner for a remote host. A release has it built in.
+// Any other build compiles the source that the client carries, with the user's own Go.
+package runnerbuild
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/sortie/sortie"
+	"github.com/sortie/sortie/internal/lib/safefile"
+)
+
+// architectures are those that there is a runner for.
+var architectures = []string{"amd64", "arm64"}
+
+// A Builder implements remote.Runner.
+type Builder struct {
+	CacheDir string
+	// Announce is called before a compile, which takes a while.
+	Announce func(arch string)
+}
+
+// files returns the runner as a module, with the very versions that the client was built with.
+var files = sync.OnceValue(func() map[string][]byte {
+	all := map[string][]byte{}
+	_ = fs.WalkDir(sortie.RunnerSource, ".", func(name string, entry fs.DirEntry, _ error) error { // embedded files cannot fail
+		if !entry.IsDir() && !strings.HasSuffix(name, "_test.go") {
+			data, _ := sortie.RunnerSource.ReadFile(name)
+			all[name] = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+		}
+		return nil
+	})
+	return all
+})
+
+var hash = sync.OnceValue(func() string {
+	h := sha256.New()
+	for _, name := range slices.Sorted(maps.Keys(files())) {
+		fmt.Fprintf(h, "%s\x00%d\x00%s", name, len(files()[name]), files()[name])
+	}
+	return fmt.Sprintf("%x", h.Sum(nil)[:8])
+})
+
+// Hash identifies the runner's source and dependencies.
+func (Builder) Hash() string { return hash() }
+
+func fileName(arch string) string { return "runner-" + hash() + "-" + arch }
+
+// Binary returns the runner for Linux on arch. Unless it is built in, it is compiled the first time.
+func (b Builder) Binary(ctx context.Context, arch string) ([]byte, error) {
+	if !slices.Contains(architectures, arch) {
+		return nil, fmt.Errorf("there is no runner for %q", arch)
+	}
+	if binary, err := unpack(builtIn, arch); !errors.Is(err, fs.ErrNotExist) {
+		return binary, err
+	}
+	cached := filepath.Join(b.CacheDir, fileName(arch))
+	if binary, err := os.ReadFile(cached); err == nil {
+		return binary, nil
+	}
+	b.Announce(arch)
+	binary, err := compile(ctx, arch)
+	if err == nil {
+		_ = safefile.Write(cached, bytes.NewReader(binary), 0o600) // or it is compiled again next time
+	}
+	return binary, err
+}

@@ -1,2 +1,0 @@
-// Package internal has only the test that keeps its packages in layers.
-package internal

@@ -1,0 +1,175 @@
+// Package container runs commands in images, with whichever engine a host has.
+package container
+
+import (
+	"cmp"
+	"encoding/csv"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/plan"
+)
+
+// The engines.
+const (
+	Apptainer   = "apptainer"
+	Singularity = "singularity"
+	Podman      = "podman"
+	Docker      = "docker"
+)
+
+// Engines lists them all, with those that need no daemon and no storage of their own first.
+var Engines = []string{Apptainer, Singularity, Podman, Docker}
+
+// An Engine is one of Engines, and the environment in which it was found.
+type Engine struct {
+	Name, Path string
+	Env        shell.Environ
+}
+
+// UsesSIF reports whether the engine runs image files, and not images from its own storage.
+func UsesSIF(engine string) bool { return engine == Apptainer || engine == Singularity }
+
+// Choose picks, among the engines for which has is true, the one to run an image with.
+func Choose(t plan.Target, image *plan.Image, has func(engine string) bool) (string, error) {
+	candidates := slices.Clone(Engines)
+	switch {
+	case t.Engine != "":
+		candidates = []string{t.Engine}
+	case t.Kind == plan.Local: // it has the image already, or builds it anyway
+		candidates = slices.Concat(Engines[2:], Engines[:2])
+	}
+	if image.Format == plan.SIF {
+		candidates = slices.DeleteFunc(candidates, func(name string) bool { return !UsesSIF(name) })
+	}
+	if i := slices.IndexFunc(candidates, has); i >= 0 {
+		return candidates[i], nil
+	}
+	return "", problem.Errorf("no-container-engine", "%s has no %s to run %s with", t.Name, cmp.Or(strings.Join(candidates, " or "), Apptainer), image.Given).
+		WithFix("on a cluster, add its module to the target, as in `modules: [apptainer]`; elsewhere, install Podman or Apptainer")
+}
+
+// Find returns the engine for an image among the programs of env.
+func Find(t plan.Target, image *plan.Image, env shell.Environ) (e Engine, err error) {
+	// A site's or a user's standing binds and variables would leak into every container.
+	e.Env = env.Without("APPTAINER_BIND*", "SINGULARITY_BIND*", "APPTAINER_MOUNT", "SINGULARITY_MOUNT", "APPTAINERENV_*", "SINGULARITYENV_*")
+	e.Name, err = Choose(t, image, func(name string) bool {
+		e.Path, _ = process.LookPath(name, env["PATH"], "")
+		return e.Path != ""
+	})
+	return e, err
+}
+
+func (e Engine) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(e.Path, args...)
+	cmd.Env = e.Env.List()
+	return cmd
+}
+
+// Home is the home folder inside every container.
+const Home = "/.sortie/home"
+
+// A Box says what a container sees of its host. It sees nothing else.
+type Box struct {
+	// Image is a SIF file, or the id of an image in the engine's storage.
+	Image string
+	// Dir is an empty folder of the host, which will hold the container's home and /tmp.
+	Dir    string
+	Mounts []plan.Mount
+	GPUs   bool
+	// Graphics also asks for the driver's OpenGL and EGL.
+	Graphics bool
+	// Privileged shows it the host's devices, which is how a container gets a TPU.
+	Privileged bool
+}
+
+// Command returns the command that runs argv in a box. No variable of the job
+// passes through the engine, since each mangles some values.
+func (e Engine) Command(b Box, argv ...string) (*exec.Cmd, error) {
+	home, tmp := filepath.Join(b.Dir, "home"), filepath.Join(b.Dir, "tmp")
+	if err := cmp.Or(os.MkdirAll(home, 0o700), os.MkdirAll(tmp, 0o700)); err != nil {
+		return nil, err
+	}
+	mounts := append([]plan.Mount{{Inside: "/tmp", Host: tmp}, {Inside: "/var/tmp", Host: tmp}, {Inside: Home, Host: home}}, b.Mounts...)
+	for _, m := range b.Mounts {
+		makeMountPoint(m, tmp)
+	}
+
+	var args []string
+	if UsesSIF(e.Name) {
+		// The host's /dev/shm, since --contain's is too small for a data loader.
+		args, mounts = []string{"--silent", "exec", "--contain", "--cleanenv", "--no-home", "--pwd", "/"}, append(mounts, plan.Mount{Inside: "/dev/shm", Host: "/dev/shm"})
+		if b.GPUs {
+			args = append(args, "--nv")
+		}
+		if os.Getuid() == 0 { // it would ask for every capability, which root in a sandbox lacks
+			args = append(args, "--no-privs")
+		}
+		args = append(append(args, mountFlags(mounts, true)...), b.Image)
+		return e.command(append(args, argv...)...), nil
+	}
+
+	// The host's network lets nodes reach each other, and its IPC gives shared memory its full size.
+	args = []string{"run", "--rm", "--interactive", "--pull=never", "--log-driver=none", "--stop-timeout=150", "--network=host", "--uts=host", "--ipc=host",
+		"--security-opt=label=disable", "--pids-limit=-1", "--workdir=/", fmt.Sprintf("--user=%d:%d", os.Getuid(), os.Getgid()), "--entrypoint=" + argv[0]}
+	if b.Privileged {
+		args = append(args, "--privileged", "--ulimit=memlock=-1")
+	}
+	if e.Name == Podman && os.Getuid() != 0 {
+		args = append(args, "--userns=keep-id")
+	}
+	if b.GPUs {
+		args = append(args, map[string]string{Podman: "--device=nvidia.com/gpu=all", Docker: "--gpus=all"}[e.Name])
+		if b.Graphics {
+			args = append(args, "--env=NVIDIA_DRIVER_CAPABILITIES=all")
+		}
+	}
+	args = append(append(args, mountFlags(mounts, false)...), b.Image)
+	return e.command(append(args, argv[1:]...)...), nil
+}
+
+// makeMountPoint makes the place for a mount that lies in the container's /tmp, since Apptainer makes
+// none inside another mount. If it cannot be made, the engine says so.
+func makeMountPoint(m plan.Mount, tmp string) {
+	below, isBelow := strings.CutPrefix(strings.TrimPrefix(m.Inside, "/var"), "/tmp/")
+	info, err := os.Stat(m.Host)
+	if !isBelow || err != nil {
+		return
+	}
+	point := filepath.Join(tmp, below)
+	if info.IsDir() {
+		_ = os.MkdirAll(point, 0o700)
+		return
+	}
+	_ = os.MkdirAll(filepath.Dir(point), 0o700)
+	_ = os.WriteFile(point, nil, 0o600)
+}
+
+// mountFlags uses --mount, whose fields can be quoted. Older Singularity has only --bind, so that serves where it can.
+func mountFlags(mounts []plan.Mount, preferBind bool) (flags []string) {
+	for _, m := range mounts {
+		if preferBind && !strings.ContainsAny(m.Host+m.Inside, `,:\`) {
+			bind := m.Host + ":" + m.Inside
+			if m.ReadOnly {
+				bind += ":ro"
+			}
+			flags = append(flags, "--bind", bind)
+			continue
+		}
+		fields := []string{"type=bind", "source=" + m.Host, "destination=" + m.Inside}
+		if m.ReadOnly {
+			fields = append(fields, "readonly")
+		}
+		var line strings.Builder
+		_ = csv.NewWriter(&line).WriteAll([][]string{fields}) // a builder cannot fail
+		flags = append(flags, "--mount", strings.TrimSpace(line.String()))
+	}
+	return flags
+}

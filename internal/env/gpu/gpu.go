@@ -1,0 +1,84 @@
+// Package gpu finds a host's GPUs and shares them out among sortie runs.
+package gpu
+
+import (
+	"context"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/process"
+)
+
+// Visible is the variable that limits which GPUs a process sees.
+const Visible = "CUDA_VISIBLE_DEVICES"
+
+// A GPU is a device as nvidia-smi lists it.
+type GPU struct {
+	Index, UUID, Name string
+}
+
+// List returns the GPUs that a process with env would see. A host without a
+// working nvidia-smi has none.
+func List(ctx context.Context, env shell.Environ) []GPU { return query(ctx, env, "name") }
+
+// query is List with other fields in place of each GPU's name.
+func query(ctx context.Context, env shell.Environ, fields string) []GPU {
+	tool, err := process.LookPath("nvidia-smi", env["PATH"]+":/usr/lib/wsl/lib", "")
+	if err != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	cmd := exec.Command(tool, "--query-gpu=index,uuid,"+fields, "--format=csv,noheader")
+	cmd.Env = env.List()
+	out, _, err := process.Output(ctx, cmd)
+	if err != nil {
+		return nil
+	}
+	visible, limited := env[Visible]
+	var gpus []GPU
+	for line := range strings.Lines(out) {
+		fields := strings.SplitN(line, ",", 3)
+		if len(fields) < 3 {
+			continue
+		}
+		g := GPU{strings.TrimSpace(fields[0]), strings.TrimSpace(fields[1]), strings.TrimSpace(fields[2])}
+		if !limited || slices.ContainsFunc(Split(visible), g.isNamedBy) {
+			gpus = append(gpus, g)
+		}
+	}
+	return gpus
+}
+
+func (g GPU) isNamedBy(id string) bool {
+	return id == g.Index || strings.HasPrefix(id, "GPU-") && strings.HasPrefix(g.UUID, id)
+}
+
+// Split returns the ids in a value of Visible.
+func Split(visible string) []string {
+	return strings.FieldsFunc(visible, func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+// IsType reports whether a device's name, such as nvidia_a100-sxm4-80gb, has
+// every word of a wanted type, such as A100-80GB. An A10 is not an A100.
+func IsType(name, wanted string) bool {
+	words := func(s string) []string {
+		return strings.FieldsFunc(strings.ToLower(s), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	}
+	has := words(name)
+	return strings.EqualFold(strings.Join(has, ""), strings.Join(words(wanted), "")) ||
+		!slices.ContainsFunc(words(wanted), func(word string) bool { return !slices.Contains(has, word) })
+}
+
+// OfType returns the GPUs of a type, or all of them if none is.
+func OfType(gpus []GPU, wanted string) []GPU {
+	matching := slices.DeleteFunc(slices.Clone(gpus), func(g GPU) bool { return !IsType(g.Name, wanted) })
+	if len(matching) == 0 {
+		return gpus
+	}
+	return matching
+}

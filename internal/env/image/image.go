@@ -1,0 +1,176 @@
+// Package image finds out, on the user's machine, what a job's image is: its
+// digest, its architecture, and how its bytes can be had.
+package image
+
+import (
+	"cmp"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/env/container"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/plan"
+)
+
+// A Source is an image that has been found.
+type Source struct {
+	// Digest is empty for a file, whose content identifies it, and for a Dockerfile until it is built.
+	Digest string
+	// Ref names it by digest, if it is in a registry. Public is set if that needs no credentials.
+	Ref    string
+	Public bool
+	Size   int64
+	// Build, if set, must be called first, and sets Digest.
+	Build func(ctx context.Context, log io.Writer) error
+	// Save, if set, writes it as a docker archive.
+	Save func(ctx context.Context, path string) error
+	// Unbuilt is set for a Dockerfile that this machine has no engine for.
+	Unbuilt bool
+
+	found v1.Image
+}
+
+// Open returns the image's content, by way of a file in scratch if an engine holds it.
+func (s *Source) Open(ctx context.Context, scratch string) (v1.Image, error) {
+	if s.found != nil {
+		return s.found, nil
+	}
+	path := filepath.Join(scratch, "image.tar")
+	if err := s.Save(ctx, path); err != nil {
+		return nil, err
+	}
+	return tarball.ImageFromPath(path, nil)
+}
+
+// Find checks that an image exists for Linux on arch. It changes nothing. cloud logs in to Google's registries.
+func Find(ctx context.Context, image plan.Image, project, arch string, cloud *google.Client) (*Source, error) {
+	path := string(image.Data.Here)
+	switch {
+	case image.Data.There != "":
+		return &Source{}, nil
+	case image.Format == plan.Registry:
+		// As with `docker run`, an image that the engine here has comes first.
+		if local := findInEngine(ctx, image.Given, arch); local != nil {
+			return local, nil
+		}
+		return findInRegistry(ctx, image.Given, arch, cloud)
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, problem.Errorf("file-not-found", "there is no image file %s", path).WithFix("a path is on this machine, relative to the job file; write target:/path for one on the target")
+	}
+	var found v1.Image
+	switch image.Format {
+	case plan.Dockerfile:
+		return fromDockerfile(path, project, arch)
+	case plan.SIF:
+		return &Source{Size: info.Size()}, container.CheckSIF(path, arch)
+	case plan.DockerArchive:
+		found, err = tarball.Image(func() (io.ReadCloser, error) { return openArchive(path) }, nil)
+	default:
+		found, err = fromLayout(path, arch)
+	}
+	if err != nil {
+		return nil, problem.Errorf("image-pull-failed", "%s is not one image in the %s format: %v", path, image.Format, err).WithFix("make it with `docker save` or `podman save`, of a single image")
+	}
+	return &Source{Size: info.Size(), found: found}, checkArch(found, image.Given, arch)
+}
+
+func openArchive(path string) (io.ReadCloser, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if unzipped, err := gzip.NewReader(f); err == nil {
+		return struct {
+			io.Reader
+			io.Closer
+		}{unzipped, f}, nil
+	}
+	_, err = f.Seek(0, io.SeekStart)
+	return f, err
+}
+
+func fromLayout(path, arch string) (v1.Image, error) {
+	index, err := layout.ImageIndexFromPath(path)
+	for err == nil {
+		var manifest *v1.IndexManifest
+		if manifest, err = index.IndexManifest(); err != nil || len(manifest.Manifests) == 0 {
+			return nil, cmp.Or(err, errors.New("it is empty"))
+		}
+		chosen := manifest.Manifests[max(0, slices.IndexFunc(manifest.Manifests, func(d v1.Descriptor) bool { return d.Platform != nil && d.Platform.Architecture == arch }))]
+		if !chosen.MediaType.IsIndex() {
+			return index.Image(chosen.Digest)
+		}
+		index, err = index.ImageIndex(chosen.Digest)
+	}
+	return nil, err
+}
+
+func checkArch(image v1.Image, given, arch string) error {
+	config, err := image.ConfigFile()
+	if err == nil && config.Architecture != "" && config.Architecture != arch {
+		return container.WrongArchitecture(given, config.Architecture, arch)
+	}
+	return err
+}
+
+func findInRegistry(ctx context.Context, given, arch string, cloud *google.Client) (*Source, error) {
+	ref, err := name.ParseReference(strings.TrimPrefix(given, "docker://"))
+	if err != nil {
+		return nil, problem.Errorf("image-pull-failed", "%q is not an image's name", given).WithFix("write name:tag, docker-archive:FILE, oci:DIR or a .sif file")
+	}
+	options := []remote.Option{remote.WithContext(ctx), remote.WithTransport(cloud.Routed()), remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch})}
+	found, err := remote.Image(ref, append(options, remote.WithAuthFromKeychain(Keychain{cloud}))...)
+	var manifest *v1.Manifest
+	if err == nil {
+		manifest, err = found.Manifest()
+	}
+	if err != nil {
+		return nil, explain(err, given, ref, arch)
+	}
+	digest, err := found.Digest()
+	if err := cmp.Or(err, checkArch(found, given, arch)); err != nil {
+		return nil, err
+	}
+	pinned := ref.Context().Digest(digest.String())
+	_, anonymousErr := remote.Head(pinned, options...)
+	s := &Source{Digest: digest.String(), Ref: pinned.String(), Public: anonymousErr == nil, found: found}
+	for _, layer := range manifest.Layers {
+		s.Size += layer.Size
+	}
+	s.Save = func(_ context.Context, path string) error {
+		return tarball.WriteToFile(path, ref.Context().Tag("sortie-"+digest.Hex[:12]), found)
+	}
+	return s, nil
+}
+
+func explain(err error, given string, ref name.Reference, arch string) error {
+	if strings.Contains(err.Error(), "no child with platform") {
+		return container.WrongArchitecture(given, "other architectures only", arch)
+	}
+	fix := "check your network; an image that this machine cannot reach can be given as a file"
+	if refusal, ok := errors.AsType[*transport.Error](err); ok {
+		fix = "check its name and its tag"
+		if refusal.StatusCode != http.StatusNotFound {
+			fix += fmt.Sprintf("; if it is private, run `docker login %s` here", ref.Context().RegistryStr())
+		}
+	}
+	return problem.Errorf("image-pull-failed", "cannot find the image %s: %v", given, err).WithFix("%s", fix)
+}

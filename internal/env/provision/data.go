@@ -1,0 +1,61 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/store/cache"
+	"github.com/sortie/sortie/internal/store/gcs"
+	"github.com/sortie/sortie/internal/store/input"
+)
+
+// locate returns the path of some data, which it assembles if it was sent.
+func (b *builder) locate(ctx context.Context, name string, data plan.Data) (string, error) {
+	if data.There != "" {
+		path := Expand(string(data.There))
+		_, err := os.Stat(path)
+		return path, err
+	}
+	folder, err := b.get(ctx, cache.Recipe{Kind: cache.Inputs, Key: data.Tree, Name: name, Usable: func(dir string) bool {
+		return input.IsIntact(ctx, b.cache.Store, data.Tree, dir)
+	}, Build: func(dir string) error {
+		var err error
+		if b.plan.Target.IsCloud() {
+			err = input.Copy(ctx, b.cache.Store, b.store, data.Tree)
+		}
+		if err == nil {
+			err = input.Assemble(ctx, b.cache.Store, data.Tree, dir)
+		}
+		if errors.Is(err, os.ErrNotExist) {
+			return problem.Errorf("file-not-found", "%s is no longer whole in the cache: %v", name, err).WithFix("submit the job again with `sortie run`, which sends what is missing")
+		}
+		return err
+	}})
+	return filepath.Join(folder, string(data.File)), err
+}
+
+// download returns the path of a copy of what is at a gs:// address now. It uses the target's own credentials.
+func (b *builder) download(ctx context.Context, name string, data plan.Data) (string, error) {
+	env, err := HostEnviron(ctx, b.base.With(b.secrets.Of(&b.plan.Roles[0])), b.plan, &plan.Role{}, b.scratch)
+	if err != nil {
+		return "", err
+	}
+	found, err := gcs.ListFolder(ctx, google.Connect(b.plan.Target.Google.Endpoint, env), data.URL, 0)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", name, problem.From(err)[0])
+	}
+	folder, err := b.get(ctx, cache.Recipe{Kind: cache.Inputs, Key: cache.Key(data.URL, found.Stamp), Name: name, Quiet: true, Usable: cache.IsUnwritten, Build: func(dir string) error {
+		b.say("downloading %s from %s", name, data.URL)
+		if err := found.Download(ctx, dir); err != nil {
+			return err
+		}
+		return input.MarkChecked(dir)
+	}})
+	return filepath.Join(folder, found.File), err
+}

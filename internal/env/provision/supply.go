@@ -1,0 +1,106 @@
+// Package provision gets ready what a run needs besides its code: inputs, images
+// and environments. All are kept in the target's cache and shared between runs.
+package provision
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/cache"
+	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/store/input"
+)
+
+// Supplies says where one role's needs are met, as paths of the host.
+type Supplies struct {
+	Engine string `json:"engine,omitempty"`
+	Image  string `json:"image,omitempty"`
+	// HostDisplay is set if the image has no X server, so that the host's must serve.
+	HostDisplay bool                `json:"host_display,omitempty"`
+	Environment string              `json:"environment,omitempty"`
+	Inputs      map[string]text.Raw `json:"inputs,omitempty"`
+}
+
+// Inside returns a role's supplies as its container sees them, and the mounts that make it so.
+func (s Supplies) Inside(role *plan.Role) (inside Supplies, mounts []plan.Mount) {
+	inside, inside.Inputs = s, map[string]text.Raw{}
+	if s.Environment != "" {
+		inside.Environment = environmentInside
+		mounts = append(mounts, plan.Mount{Inside: environmentInside, Host: s.Environment, ReadOnly: true})
+	}
+	for _, in := range role.Inputs {
+		// A cached input keeps its path, since the job's folders may link to it.
+		host := string(s.Inputs[in.Name])
+		m := plan.Mount{Inside: host, Host: host, ReadOnly: true}
+		if in.There != "" {
+			// It keeps its last name, whose extension a program may go by.
+			m.Inside = "/.sortie/inputs/" + in.Name + "/" + filepath.Base(host)
+		}
+		inside.Inputs[in.Name] = text.Raw(m.Inside)
+		if !slices.Contains(mounts, m) {
+			mounts = append(mounts, m)
+		}
+	}
+	return inside, mounts
+}
+
+type stored struct {
+	Roles map[string]Supplies `json:"roles"`
+	// Folders lists the cache's folders that they are in.
+	Folders []string `json:"folders"`
+}
+
+// InPlace reports whether Ensure has run, and all that it found is still whole.
+func InPlace(ctx context.Context, s store.Store, p *plan.Plan) bool {
+	if !p.NeedsSupplies() {
+		return true
+	}
+	var all stored
+	if store.GetJSON(ctx, s, run.Folder(p.ID).Supplies(0), &all) != nil {
+		return false
+	}
+	return !slices.ContainsFunc(all.Folders, func(folder string) bool { return !cache.IsWhole(folder) }) && all.hasIntactInputs(ctx, p)
+}
+
+// CheckInputs reports whether the run's cached inputs are as they were sent. It drops the files that are not, so that the next submit sends them again.
+func CheckInputs(ctx context.Context, s store.Store, p *plan.Plan) bool {
+	var all stored
+	if !p.NeedsSupplies() || store.GetJSON(ctx, s, run.Folder(p.ID).Supplies(0), &all) != nil {
+		return true
+	}
+	return all.hasIntactInputs(ctx, p)
+}
+
+func (all stored) hasIntactInputs(ctx context.Context, p *plan.Plan) bool {
+	intact := true
+	for _, role := range p.Roles {
+		for _, in := range role.Inputs {
+			folder := string(all.Roles[role.Name].Inputs[in.Name])
+			if in.File != "" {
+				folder = filepath.Dir(folder)
+			}
+			if in.Tree != "" && !input.IsIntact(ctx, dir.Store(p.Target.Cache), in.Tree, folder) {
+				intact = false
+			}
+		}
+	}
+	return intact
+}
+
+// Read returns what Ensure or EnsureOn found for a node.
+func Read(ctx context.Context, s store.Store, p *plan.Plan, node plan.Node) (Supplies, error) {
+	var all stored
+	if !p.NeedsSupplies() {
+		return Supplies{}, nil
+	}
+	if !p.Target.IsCloud() {
+		node.Number = 0
+	}
+	err := store.GetJSON(ctx, s, run.Folder(p.ID).Supplies(node.Number), &all)
+	return all.Roles[node.Role.Name], err
+}

@@ -1,0 +1,5 @@
+//go:build !linux && !darwin
+
+package provision
+
+func startWatch(string) watch { return blindWatch{} }

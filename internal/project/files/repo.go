@@ -1,0 +1,135 @@
+package files
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/format/config"
+	"github.com/go-git/go-git/v5/plumbing/format/index"
+
+	"github.com/sortie/sortie/internal/lib/text"
+)
+
+// A repo is what sortie reads of a git repository, with no git installed.
+type repo struct {
+	// depth is the number of segments in the absolute path of its work tree.
+	depth int
+	// gitDir is the work tree's own; commonDir is shared with other work trees.
+	gitDir, commonDir string
+	// tracked holds the index's paths, and as filemode.Dir the folders above them.
+	tracked map[string]filemode.FileMode
+}
+
+// openRepo returns the repository whose work tree is dir, or nil if there is none.
+func openRepo(dir string) *repo {
+	r := &repo{depth: len(segments(dir)), gitDir: filepath.Join(dir, ".git")}
+	if pointer, ok := strings.CutPrefix(readLine(r.gitDir), "gitdir: "); ok { // a submodule or a linked work tree
+		r.gitDir = resolve(dir, pointer)
+	}
+	if readLine(filepath.Join(r.gitDir, "HEAD")) == "" {
+		return nil
+	}
+	r.commonDir = resolve(r.gitDir, readLine(filepath.Join(r.gitDir, "commondir")))
+	return r
+}
+
+func readLine(path string) string {
+	data, _ := os.ReadFile(path) // what cannot be read is not there
+	return strings.TrimSpace(string(data))
+}
+
+func resolve(base, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(base, path)
+}
+
+func (r *repo) readIndex() error {
+	r.tracked = map[string]filemode.FileMode{}
+	f, err := os.Open(filepath.Join(r.gitDir, "index"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	var idx index.Index
+	err = index.NewDecoder(bufio.NewReader(f)).Decode(&idx)
+	for _, e := range idx.Entries {
+		r.tracked[e.Name] = e.Mode
+		for dir := path.Dir(e.Name); dir != "." && dir != "/" && r.tracked[dir] == filemode.Empty; dir = path.Dir(dir) {
+			r.tracked[dir] = filemode.Dir
+		}
+	}
+	return err
+}
+
+// mode returns what the index has at the absolute path with these segments.
+func (r *repo) mode(path []string) filemode.FileMode {
+	if r == nil {
+		return filemode.Empty
+	}
+	return r.tracked[strings.Join(path[r.depth:], "/")]
+}
+
+var commitForm = text.Pattern(`^[0-9a-f]{40,64}$`)
+
+// commit returns the commit that is checked out, or "".
+func (r *repo) commit() string {
+	head := readLine(filepath.Join(r.gitDir, "HEAD"))
+	if ref, ok := strings.CutPrefix(head, "ref: "); ok {
+		head = readLine(filepath.Join(r.commonDir, ref))
+		for line := range strings.Lines(readLine(filepath.Join(r.commonDir, "packed-refs"))) {
+			if hash, name, _ := strings.Cut(strings.TrimSpace(line), " "); name == ref && head == "" {
+				head = hash
+			}
+		}
+	}
+	return commitForm().FindString(head)
+}
+
+// gitSettings are the settings that bear on which files git ignores.
+type gitSettings struct {
+	excludesFile string
+	ignoreCase   bool
+}
+
+// settings reads the user's configuration and then that of r, which may be nil.
+func (r *repo) settings() gitSettings {
+	home, _ := os.UserHomeDir()
+	xdg := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git")
+	files := []string{filepath.Join(xdg, "config"), filepath.Join(home, ".gitconfig")}
+	if only := os.Getenv("GIT_CONFIG_GLOBAL"); only != "" {
+		files = []string{only}
+	}
+	if r != nil {
+		files = append(files, filepath.Join(r.commonDir, "config"))
+	}
+	s := gitSettings{excludesFile: filepath.Join(xdg, "ignore")}
+	for _, file := range files {
+		parsed := config.New()
+		_ = config.NewDecoder(strings.NewReader(readLine(file))).Decode(parsed) // what came before a fault still counts
+		core := parsed.Section("core")
+		s.excludesFile = cmp.Or(core.Option("excludesfile"), s.excludesFile)
+		if core.HasOption("ignorecase") {
+			s.ignoreCase = strings.EqualFold(core.Option("ignorecase"), "true")
+		}
+	}
+	if rest, ok := strings.CutPrefix(s.excludesFile, "~/"); ok {
+		s.excludesFile = filepath.Join(home, rest)
+	}
+	return s
+}
+
+func segments(absolute string) []string {
+	return strings.FieldsFunc(filepath.ToSlash(absolute), func(r rune) bool { return r == '/' })
+}

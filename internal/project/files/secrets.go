@@ -1,0 +1,25 @@
+package files
+
+import (
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+)
+
+var (
+	secretPath = text.Pattern(`(?i)(^|/)(\.env([._-][^/]+)?|[^/]+\.env|\.envrc|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|` +
+		`[._]netrc|\.pypirc|\.npmrc|\.pgpass|\.my\.cnf|\.git-credentials|\.Renviron|\.s3cfg|\.boto|\.vault-token|\.comet\.config|\.?rclone\.conf|\.?clearml\.conf|` +
+		`kaggle\.json|credentials\.json|client_secret[^/]*\.json|application_default_credentials\.json|\.?secrets\.(ya?ml|toml|json)|[^/]+\.(p12|pfx)|` +
+		`\.aws/credentials|\.docker/config\.json|\.kube/config|\.?huggingface/(token|stored_tokens)|\.dvc/config\.local)$`)
+	examplePath = text.Pattern(`(?i)(^|[/._-])(example|sample|template|dist)(\.env)?$`)
+)
+
+// IsSecretPath reports whether a path in the project is one at which some tool keeps credentials.
+func IsSecretPath(rel string) bool {
+	return secretPath().MatchString(rel) && !examplePath().MatchString(rel)
+}
+
+// SecretsLeftOut says that files stay behind for looking like secrets.
+func SecretsLeftOut(names []string) problem.Problem {
+	return problem.Warnf("secret-left-out", "left out as secrets: %s", text.Some(names, 5)).
+		WithFix("to send one, add a line `!%s` to %s; to silence this, add it without the !", names[0], ownIgnoreFile)
+}

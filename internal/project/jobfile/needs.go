@@ -1,0 +1,194 @@
+package jobfile
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/yamlfile"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/store/secret"
+)
+
+func (d *draft) readEnvironment(n yamlfile.Node) {
+	file := func(into *string) func(yamlfile.Node) {
+		return func(n yamlfile.Node) { *into = yamlfile.As(n, parseProjectFile) }
+	}
+	e := &d.Environment
+	n.Read(yamlfile.Fields{
+		"modules":      func(n yamlfile.Node) { d.Setup.Modules = ReadModules(n) },
+		"requirements": file(&e.Requirements), "pyproject": file(&e.Pyproject), "conda": file(&e.Conda), "r": file(&e.R),
+		"python": func(n yamlfile.Node) { e.Python = yamlfile.As(n, parsePython) },
+	}, map[string]string{"pip": `did you mean "requirements"?`})
+	if e.Python != "" && e.Conda != "" {
+		n.Fail("a conda environment has its own Python", "remove `python:`, and list python="+e.Python+" in "+e.Conda)
+	}
+}
+
+func parseProjectFile(s string) (string, error) {
+	name := path.Clean(strings.ReplaceAll(s, `\`, "/"))
+	if !filepath.IsLocal(name) || name == "." {
+		return "", badValue("give its path from the workdir", "%q is not a file in the project", s)
+	}
+	return name, nil
+}
+
+var pythonVersion = text.Pattern(`^\d\.\d+(\.\d+)?$`)
+
+func parsePython(s string) (string, error) {
+	if !pythonVersion().MatchString(s) {
+		return "", badValue("write it as 3.12", "%q is not a version of Python", s)
+	}
+	return s, nil
+}
+
+// parseData reads target:/path, or a path here that is relative to base.
+func parseData(base, s string) (plan.Data, error) {
+	if there, ok := strings.CutPrefix(s, "target:"); ok && there != "" {
+		return plan.Data{There: text.Raw(there)}, nil
+	}
+	if s == "" || s == "target:" || strings.Contains(s, "://") {
+		return plan.Data{}, badValue("write a path on this machine, or target:/path; an input may also be gs://bucket/path", "%q is not a place that data can come from", s)
+	}
+	here, err := filepath.Abs(localPath(base, s))
+	return plan.Data{Here: text.Raw(here)}, err
+}
+
+// localPath resolves ~, and a path that is relative to base.
+func localPath(base, s string) string {
+	given := filepath.FromSlash(s)
+	switch home, _ := os.UserHomeDir(); {
+	case s == "~" || strings.HasPrefix(s, "~/"):
+		return filepath.Join(home, given[1:])
+	case filepath.IsAbs(given):
+		return given
+	}
+	return filepath.Join(base, given)
+}
+
+var bucketAddress = text.Pattern(`^gs://[a-z0-9][a-z0-9._-]+(/.*)?$`)
+
+func (d *draft) readInputs(n yamlfile.Node) {
+	for name, value := range n.Pairs() {
+		checkProcessName(value, name)
+		in := plan.Input{Name: name, Data: yamlfile.As(value, func(s string) (plan.Data, error) {
+			if bucketAddress().MatchString(s) {
+				return plan.Data{URL: s}, nil
+			}
+			return parseData(d.base, s)
+		})}
+		d.Inputs = slices.DeleteFunc(slices.Clone(d.Inputs), func(other plan.Input) bool { return other.Name == name })
+		if slices.ContainsFunc(d.Inputs, func(other plan.Input) bool { return plan.InputVariable(other.Name) == plan.InputVariable(name) }) {
+			value.Fail("another input is also "+plan.InputVariable(name), "rename one of them")
+		}
+		d.Inputs = append(d.Inputs, in)
+	}
+}
+
+// placeInputs finds the inputs that lie inside the project, where they also appear for the job.
+func placeInputs(p *plan.Plan, workdir string) (problems problem.List) {
+	for i := range p.Roles {
+		for j := range p.Roles[i].Inputs {
+			in := &p.Roles[i].Inputs[j]
+			parent, _ := filepath.EvalSymlinks(filepath.Dir(string(in.Here))) // the input itself may be a link out of the project
+			switch at, err := filepath.Rel(workdir, filepath.Join(parent, filepath.Base(string(in.Here)))); {
+			case in.Here == "" || err != nil || !filepath.IsLocal(at):
+			case at == ".":
+				problems.Add(problem.Errorf("bad-value", "the input %s is the project itself", in.Name).WithFix("name the folder in it that holds the data"))
+			default:
+				in.At = text.Raw(filepath.ToSlash(at))
+			}
+		}
+	}
+	return problems
+}
+
+// parseImage reads a name, docker://NAME, docker-archive:FILE, oci:DIR or a .sif. A file may be target:/path.
+func parseImage(base, s string) (*plan.Image, error) {
+	image := &plan.Image{Given: s, Format: plan.Registry}
+	rest, onTarget := strings.CutPrefix(s, "target:")
+	for _, format := range []string{plan.DockerArchive, plan.OCIFolder} {
+		if file, ok := strings.CutPrefix(rest, format+":"); ok {
+			image.Format, rest = format, file
+		}
+	}
+	switch {
+	case image.Format != plan.Registry:
+	case strings.HasSuffix(rest, ".tar") || strings.HasSuffix(rest, ".tar.gz"):
+		image.Format = plan.DockerArchive
+	case strings.HasSuffix(rest, ".sif") || onTarget:
+		image.Format = plan.SIF
+	default:
+		_, err := ParseWord(s)
+		return image, err
+	}
+	if onTarget {
+		rest = "target:" + rest
+	}
+	var err error
+	image.Data, err = parseData(base, rest)
+	return image, err
+}
+
+func (d *draft) readImage(n yamlfile.Node) {
+	if !n.IsMapping() {
+		d.Image = yamlfile.As(n, func(s string) (*plan.Image, error) { return parseImage(d.base, s) })
+		return
+	}
+	d.Image = nil
+	n.Read(yamlfile.Fields{"dockerfile": func(n yamlfile.Node) {
+		path, _ := filepath.Abs(localPath(d.base, n.Text()))
+		d.Image = &plan.Image{Given: n.Text(), Format: plan.Dockerfile, Data: plan.Data{Here: text.Raw(path)}}
+	}}, nil)
+	if d.Image == nil {
+		n.Fail("this names no image", "write a name, or {dockerfile: PATH}")
+	}
+}
+
+func (d *draft) readMounts(n yamlfile.Node) {
+	for inside, value := range n.Pairs() {
+		m := plan.Mount{Inside: path.Clean(inside)}
+		source, onTarget := strings.CutPrefix(value.Text(), "target:")
+		m.Host, m.ReadOnly = strings.CutSuffix(source, ":ro")
+		if onTarget && m.Host != "" && m.IsInProject() {
+			m.Host = "~/" + m.Host
+		}
+		if !path.IsAbs(m.Inside) || m.Inside == "/" || m.Inside == "/tmp" || strings.HasPrefix(m.Inside, "/.sortie") || m.Host == "" {
+			value.Fail("this cannot be mounted", "write `/inside/the/container: /on/the/host`; /, /tmp and /.sortie are taken")
+		}
+		d.Mounts = append(slices.DeleteFunc(slices.Clone(d.Mounts), func(other plan.Mount) bool { return other.Inside == m.Inside }), m)
+	}
+}
+
+func (d *draft) readSecrets(n yamlfile.Node) {
+	if n.IsMapping() { // its values must not be echoed in a message
+		n.Fail("this takes names only", "write [NAME], and set the value in your shell")
+		return
+	}
+	d.Secrets = slices.Clone(d.Secrets)
+	for _, item := range n.Items() {
+		if name := item.Text(); checkEnvName(name) != nil {
+			item.Fail("this is not a variable's name", "write the name alone, and set the value in your shell")
+		} else if !slices.Contains(d.Secrets, name) {
+			d.Secrets = append(d.Secrets, name)
+		}
+	}
+}
+
+func validateNeeds(r *plan.Role) (problems problem.List) {
+	if r.Mounts != nil && r.Image == nil {
+		problems.Add(problem.Errorf("bad-value", "`mounts` is for containers, and there is no image").WithFix("add `image:`, or use the host's path directly"))
+	}
+	for _, env := range r.Setup.Envs {
+		written := env.Expand(strings.Clone, func(name string) string { return "$" + name })
+		if _, isLiteral := env.LiteralValue(); !isLiteral && secret.IsMarked(written) {
+			problems.Add(problem.Errorf("bad-value", "%s holds a credential, and cannot be kept secret, since it is put together on the node", env.Name).
+				WithFix("give the credential a variable of its own, such as DB_PASSWORD, and write ${DB_PASSWORD} in its place"))
+		}
+	}
+	return problems
+}

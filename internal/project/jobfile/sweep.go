@@ -1,0 +1,124 @@
+package jobfile
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/yamlfile"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/plan/search"
+)
+
+const maxTrials = 10_000
+
+func readSweep(n yamlfile.Node) *plan.Sweep {
+	s, hasGoal := &plan.Sweep{}, false
+	n.Read(yamlfile.Fields{
+		"method": func(n yamlfile.Node) { s.Method = n.OneOf(plan.Grid, plan.Random, plan.Bayes) },
+		"metric": func(n yamlfile.Node) { s.Metric = n.Text() },
+		"goal": func(n yamlfile.Node) {
+			s.Maximize, hasGoal = strings.HasPrefix(n.OneOf("minimize", "maximize", "minimise", "maximise"), "max"), true
+		},
+		"max_trials": func(n yamlfile.Node) { s.Trials = yamlfile.As(n, wholeNumber(1, maxTrials)) },
+		"parallel":   func(n yamlfile.Node) { s.Parallel = yamlfile.As(n, wholeNumber(1, maxTrials)) },
+		"early_stop": func(n yamlfile.Node) { s.EarlyStop = n.Bool() },
+		"seed":       func(n yamlfile.Node) { s.Seed = n.Text() },
+		"params": func(n yamlfile.Node) {
+			for name, value := range n.Pairs() {
+				p := readParam(name, value)
+				if slices.ContainsFunc(s.Params, func(other plan.Param) bool { return other.Variable() == p.Variable() }) {
+					value.Fail("another parameter is also "+p.Variable(), "rename one of them")
+				}
+				s.Params = append(s.Params, p)
+			}
+		},
+	}, map[string]string{"parameters": `did you mean "params"?`, "trials": `did you mean "max_trials"?`})
+
+	size := 1.0
+	for _, p := range s.Params {
+		size *= search.Size(p)
+	}
+	if s.Method == "" {
+		if s.Method = plan.Grid; math.IsInf(size, 1) || s.Trials > 0 && float64(s.Trials) < size {
+			s.Method = plan.Random
+		}
+	}
+	switch {
+	case s.Params == nil:
+		n.Fail("this sweep has no parameters", "add `params:`, with a list or {min, max} for each")
+	case s.Metric == "" && (s.Method == plan.Bayes || s.EarlyStop || hasGoal):
+		n.Fail("bayes, early_stop and goal need a metric", "add `metric:`, with a name that `sortie metrics` shows")
+	case s.Method != plan.Grid && s.Trials == 0:
+		n.Fail("a "+s.Method+" sweep needs a number of trials", "add `max_trials:`")
+	case s.Method != plan.Grid:
+	case math.IsInf(size, 1):
+		n.Fail("a grid cannot cover a range of real numbers", "list the values, add `type: int`, or use the method random or bayes")
+	case size > maxTrials:
+		n.Fail("this grid has "+strconv.FormatFloat(size, 'f', 0, 64)+" trials, and the limit is 10,000", "give fewer values, or use the method random or bayes with max_trials")
+	case s.Trials == 0 || s.Trials > int(size):
+		s.Trials = int(size)
+	case s.Trials < int(size):
+		n.Report(problem.Warnf("bad-value", "max_trials cuts this grid of %d short, so its first parameters' later values are never tried", int(size)).WithFix("use the method random, or leave max_trials out"))
+	}
+	return s
+}
+
+var paramName = text.Pattern(`^[A-Za-z_][\w.-]*$`)
+
+func parseReal(s string) (float64, error) {
+	value, err := strconv.ParseFloat(strings.TrimSpace(s), 64)
+	if err != nil || math.IsNaN(value) || math.Abs(value) > 1e15 {
+		return 1, badValue("write one such as 3 or 1e-5, up to 1e15", "%q is not a number that a range can have", s)
+	}
+	return value, nil
+}
+
+func readParam(name string, n yamlfile.Node) plan.Param {
+	p := plan.Param{Name: name}
+	if !paramName().MatchString(name) {
+		n.Fail("this cannot be a flag's name", "start with a letter, use letters, digits, -, _ and ., and leave out the leading --")
+	}
+	if !n.IsMapping() {
+		if p.Values = n.Texts(); p.Values == nil {
+			n.Fail("this has no values", "list some, or write {min: …, max: …}")
+		}
+		return p
+	}
+	ends := 0
+	n.Read(yamlfile.Fields{
+		"min":   func(n yamlfile.Node) { p.Min, ends = yamlfile.As(n, parseReal), ends+1 },
+		"max":   func(n yamlfile.Node) { p.Max, ends = yamlfile.As(n, parseReal), ends+1 },
+		"scale": func(n yamlfile.Node) { p.Log = n.OneOf("linear", "log") == "log" },
+		"type":  func(n yamlfile.Node) { p.Whole = n.OneOf("float", "int") == "int" },
+	}, map[string]string{"values": "write the list itself, as in `" + name + ": [1, 2]`"})
+	if p.Whole {
+		p.Min, p.Max = math.Ceil(p.Min), math.Floor(p.Max)
+	}
+	switch {
+	case ends < 2:
+		n.Fail("a range needs both ends", "give min and max")
+	case p.Min > p.Max:
+		n.Fail("this range is empty", "make min less than max")
+	case p.Log && p.Min <= 0:
+		n.Fail("a log scale cannot reach zero", "make min greater than 0, or remove `scale: log`")
+	default:
+		return p
+	}
+	return plan.Param{Name: name, Values: []string{""}}
+}
+
+// isSimple reports whether words that are appended to a script reach the only program in it.
+func isSimple(script string) bool {
+	file, err := syntax.NewParser().Parse(strings.NewReader(strings.TrimSpace(script)+" appended"), "")
+	if err != nil || len(file.Stmts) != 1 {
+		return false
+	}
+	call, ok := file.Stmts[0].Cmd.(*syntax.CallExpr)
+	return ok && len(call.Args) > 1 && call.Args[len(call.Args)-1].Lit() == "appended"
+}

@@ -1,0 +1,167 @@
+package preflight
+
+import (
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/project/files"
+)
+
+// The programs that start PyTorch's processes themselves.
+const (
+	torchrun   = "torchrun"
+	accelerate = "accelerate launch"
+	deepspeed  = "deepspeed"
+)
+
+// A launch is a call of one of them.
+type launch struct {
+	call
+	launcher string
+}
+
+var (
+	// runsAnother matches the programs whose arguments hold the command that is really run.
+	runsAnother     = text.Pattern(`^(uv|poetry|pixi|pdm|hatch|pipenv|conda|mamba|micromamba|srun|timeout|env|stdbuf|xvfb-run)$`)
+	accelerateJoins = text.Pattern(` --(cpu|machine[_-]rank)[ =]`)
+	standsAlone     = text.Pattern(` (--standalone|--nnodes[ =]1|--num[_-](machines|nodes)[ =]1) `)
+)
+
+// line returns a call's words, with a space on both sides of each.
+func (c call) line() string {
+	line := " "
+	for _, w := range c.words {
+		line += w.text + " "
+	}
+	return line
+}
+
+func launcherOf(c call) string {
+	if runsAnother().MatchString(path.Base(c.name())) && !strings.Contains(c.line(), " install ") && !strings.Contains(c.line(), " add ") {
+		for i := 1; i < len(c.words); i++ {
+			isValue := strings.HasPrefix(c.words[i-1].text, "--") && !strings.Contains(c.words[i-1].text, "=")
+			if found := launcherOf(call{words: c.words[i:]}); found != "" && (found != deepspeed || !isValue) {
+				return found
+			}
+		}
+		return ""
+	}
+	switch program, line := path.Base(c.name()), c.line(); {
+	case program == torchrun, program == deepspeed:
+		return program
+	case program == "accelerate" && strings.Contains(line, " launch "), program == "accelerate-launch":
+		return accelerate
+	case !pythonName().MatchString(program):
+	case strings.Contains(line, " -m torch.distributed.run "), strings.Contains(line, " -m torch.distributed.launch "):
+		return torchrun
+	case strings.Contains(line, " -m accelerate.commands.launch "):
+		return accelerate
+	}
+	return ""
+}
+
+// isCommandFlag reports whether a word is a shell's -c, perhaps among other letters.
+func isCommandFlag(w word) bool {
+	return strings.HasPrefix(w.text, "-") && !strings.HasPrefix(w.text, "--") && strings.HasSuffix(w.text, "c")
+}
+
+// maxScriptDepth bounds how far shell scripts that call each other are followed.
+const maxScriptDepth = 3
+
+// launches finds the launchers that a script starts, itself or through the project's shell scripts.
+func (s script) launches(tree *files.Tree, depth int) (found []launch) {
+	for _, c := range s.calls {
+		c = unwrap(c)
+		if launcher := launcherOf(c); launcher != "" {
+			found = append(found, launch{c, launcher})
+			continue
+		}
+		if at := slices.IndexFunc(c.words, isCommandFlag); at > 0 && at+1 < len(c.words) && shellName().MatchString(path.Base(c.name())) && depth < maxScriptDepth {
+			inner, _ := parseScript(text.Raw(c.words[at+1].text))
+			found = append(found, inner.launches(tree, depth+1)...)
+		}
+		name, direct := scriptOf(c)
+		isShell := shellName().MatchString(path.Base(c.name())) || direct && !strings.HasSuffix(name, ".py")
+		if tree == nil || !isShell || !filepath.IsLocal(name) || depth == maxScriptDepth {
+			continue
+		}
+		// What is wrong with the file is said elsewhere.
+		source, _ := text.ReadFile(filepath.Join(tree.Dir, name), 1<<20)
+		inner, _ := parseScript(text.Raw(source))
+		found = append(found, inner.launches(tree, depth+1)...)
+	}
+	return found
+}
+
+// InferFrameworks gives `framework: torch` to each role that names none and starts a launcher of PyTorch's,
+// since its nodes would otherwise train apart. It returns notes that say so. tree may be nil.
+func InferFrameworks(p *plan.Plan, tree *files.Tree) (notes []string) {
+	for i := range p.Roles {
+		r := parseRole(&p.Roles[i])
+		launches := r.run.launches(tree, 0)
+		// Flags that keep a launcher to its own node are the job's way of saying otherwise.
+		if r.Framework != "" || launches == nil || slices.ContainsFunc(launches, launch.standsAlone) {
+			continue
+		}
+		r.Framework = plan.Torch
+		if note := "the framework is torch, since the command starts " + launches[0].launcher; !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
+	}
+	return notes
+}
+
+func (l launch) standsAlone() bool { return standsAlone().MatchString(l.line()) }
+
+// reviewLaunchers finds the launchers that would not make one training of a role's nodes.
+func (r role) reviewLaunchers(tree *files.Tree) (problems problem.List) {
+	const separate = "if separate trainings are what you want, set `framework: none`"
+	for _, l := range r.run.launches(tree, 0) {
+		switch {
+		case r.Framework == plan.NoFramework:
+		case r.Framework == plan.Torch && r.ProcsPerNode > 1:
+			problems.Add(problem.Errorf("bad-roles", "%s starts the processes itself, and procs_per_node would start it %d times on each node", l.launcher, r.ProcsPerNode).
+				WithFix("remove procs_per_node and give the number to %s, or run `python` directly; %s", l.launcher, separate))
+		case r.Nodes > 1:
+			why, fix := r.whyApart(l, tree)
+			if why == "" {
+				continue
+			}
+			fault := problem.Errorf("bad-roles", "%s, so each of the %d nodes would train on its own", why, r.Nodes).WithFix("%s; %s", fix, separate)
+			if !l.always { // The script may keep it to one node.
+				fault.Severity = problem.Warning
+			}
+			problems.Add(fault)
+		}
+	}
+	return problems
+}
+
+// whyApart says what keeps a launcher from joining the other nodes, if anything does.
+func (r role) whyApart(l launch, tree *files.Tree) (why, fix string) {
+	line := l.line()
+	switch {
+	case l.standsAlone():
+		return l.launcher + " is told to use one node", "remove --standalone and the number of nodes from its flags"
+	case l.launcher == deepspeed && !strings.Contains(line, " --no_ssh "):
+		return "deepspeed's launcher does not join the other nodes", "start the script with torchrun, which DeepSpeed also runs under"
+	case l.launcher == accelerate && r.Resources.GPUs == 0 && !accelerateJoins().MatchString(line) && !l.makesOwnGroup(tree):
+		return "the job asks for no GPUs, and Accelerate joins CPUs only when told to", "ask for GPUs with --gpus, or write `accelerate launch --cpu`"
+	}
+	return "", ""
+}
+
+// makesOwnGroup reports whether the script that is launched calls PyTorch's rendezvous itself.
+func (l launch) makesOwnGroup(tree *files.Tree) bool {
+	at := slices.IndexFunc(l.words, func(w word) bool { return strings.HasSuffix(w.text, ".py") })
+	if tree == nil || at < 0 {
+		return false
+	}
+	source, _ := text.ReadFile(filepath.Join(tree.Dir, l.words[at].text), 1<<20)
+	return strings.Contains(string(source), "init_process_group")
+}

@@ -1,0 +1,37 @@
+package preflight
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/project/files"
+)
+
+// reviewMounts checks the mounts whose source is in the project. tree may be nil.
+func (r role) reviewMounts(p *plan.Plan, tree *files.Tree) (problems problem.List) {
+	for _, m := range r.Mounts {
+		name := path.Clean(m.Host)
+		switch {
+		case !m.IsInProject():
+		case p.Target.IsCloud():
+			problems.Add(problem.Errorf("bad-value", "on %s the project cannot be mounted at %s, since it is unpacked inside the container", p.Target.Name, m.Inside).
+				WithFix("remove the mount: the job starts in the project's folder"))
+		case tree == nil:
+		case !filepath.IsLocal(name) || !exists(filepath.Join(tree.Dir, name)):
+			problems.Add(problem.Errorf("file-not-found", "the project has no %s to mount at %s", m.Host, m.Inside).
+				WithFix("a relative path is in the project; for a path on the target, start it with / or ~/"))
+		case tree.LeftOut(name) != "":
+			problems.Add(problem.Errorf("file-not-found", "%s cannot be mounted at %s, since it is not sent: %s", m.Host, m.Inside, tree.LeftOut(name)).
+				WithFix("name it under `inputs`, or add a line `!%s` to .sortieignore", name))
+		}
+	}
+	return problems
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

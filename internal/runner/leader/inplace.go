@@ -1,0 +1,76 @@
+package leader
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/sortie/sortie/internal/env/provision"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/store/workspace"
+)
+
+const (
+	// tidyPatience bounds the time for which machines are held only to remove files.
+	tidyPatience = 2 * time.Minute
+	// lookPatience bounds the search for a changed file, which delays a requeue.
+	lookPatience = time.Second
+)
+
+// inPlace returns the run's own folder, if the job works there.
+func (l *leader) inPlace() (workspace.InPlace, bool) {
+	shared, ok := l.Store.(dir.Store)
+	return workspace.InPlace{Store: shared, Root: l.folder.Root(), Plan: l.Plan}, ok
+}
+
+// unpack gets that folder ready for all nodes.
+func (m *meeting) unpack() error {
+	m.events.add(run.Event{Kind: run.Stepped, Text: run.StepUnpack})
+	inputs := map[string]map[string]text.Raw{}
+	for i := range m.Plan.Roles {
+		role := &m.Plan.Roles[i]
+		supplies, err := provision.Read(m.ctx, m.Store, m.Plan, plan.Node{Role: role})
+		if err != nil {
+			return err
+		}
+		inputs[role.Name] = supplies.Inputs
+	}
+	place, _ := m.inPlace()
+	return place.Prepare(m.evicted, func(n plan.Node) map[string]text.Raw { return inputs[n.Role.Name] })
+}
+
+// changedNoFile reports whether the attempt is known to have written nothing that the next could go on from.
+func (m *meeting) changedNoFile() bool {
+	place, ok := m.inPlace()
+	if !ok {
+		return m.saved == 0 && m.saves.parts == nil
+	}
+	// The claim has the attempt's start by the filesystem's own clock.
+	claim, err := os.Stat(place.Store.Path(m.folder.Attempt(m.number)))
+	if err != nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(m.ctx, lookPatience)
+	defer cancel()
+	return workspace.IsUntouched(ctx, place.Dir(), claim.ModTime())
+}
+
+// tidy removes what sortie had put in the folder of a run that will not go on.
+func (l *leader) tidy() {
+	place, ok := l.inPlace()
+	if !ok {
+		return
+	}
+	ctx, cancel := context.WithTimeout(l.ctx, tidyPatience)
+	defer cancel()
+	if _, err := place.Tidy(ctx); err != nil {
+		fmt.Fprintf(os.Stderr, "sortie: %v; `sortie gc` tries again\n", err)
+	}
+	if !provision.CheckInputs(ctx, l.Store, l.Plan) {
+		fmt.Fprintln(os.Stderr, "sortie: an input has been written to, so the next submit sends it again")
+	}
+}

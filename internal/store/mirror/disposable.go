@@ -1,0 +1,56 @@
+package mirror
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/sortie/sortie/internal/lib/text"
+)
+
+// PythonCache is the folder in which Python keeps what it has compiled.
+const PythonCache = "__pycache__"
+
+var caches = []string{PythonCache, ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints"}
+
+// The file or folder by which each kind of environment is known.
+const (
+	venvMark  = "pyvenv.cfg"
+	condaMark = "conda-meta"
+)
+
+// venvInner matches what packages put in those of a venv's folders that a project which is its own venv may use too.
+var venvInner = text.Pattern(`^(lib/python.*|(share|etc)/(man|doc|jupyter|applications|icons|bash[-_]completion(\.d)?))$`)
+
+// What the tools themselves put at the top of an environment.
+var (
+	venvParts  = []string{venvMark, "bin", "include", "lib64", "man", ".gitignore", ".lock", "CACHEDIR.TAG"}
+	condaParts = []string{
+		condaMark, "bin", "sbin", "include", "lib", "lib64", "libexec", "share", "etc", "man", "doc", "ssl", "var", "fonts", "shell", "cmake", "targets",
+		"compiler_compat", "condabin", "pkgs", "_conda", ".condarc", "LICENSE.txt", "uninstall.sh", "x86_64-conda-linux-gnu", "x86_64-conda_cos6-linux-gnu",
+		"x86_64-conda_cos7-linux-gnu", "aarch64-conda-linux-gnu",
+	}
+)
+
+// IsDisposable reports whether a path is a cache or a part of a virtual environment, which a job
+// can make again and nobody wants at home. Anything else in an environment's folder may be a result.
+func IsDisposable(path string) bool {
+	folder, name := filepath.Dir(path), filepath.Base(path)
+	switch {
+	case slices.Contains(caches, name):
+		return true
+	case slices.Contains(venvParts, name) && holds(folder, venvMark):
+		return true
+	case slices.Contains(condaParts, name) && holds(folder, condaMark):
+		return true
+	}
+	return venvInner().MatchString(filepath.Base(folder)+"/"+name) && holds(filepath.Dir(folder), venvMark)
+}
+
+// IsVirtualEnv reports whether the folder dir is a venv or a conda environment.
+func IsVirtualEnv(dir string) bool { return holds(dir, venvMark) || holds(dir, condaMark) }
+
+func holds(dir, name string) bool {
+	_, err := os.Lstat(filepath.Join(dir, name))
+	return err == nil
+}

@@ -1,0 +1,63 @@
+// Package secret keeps a run's secret values for as long as it lasts, and out of its logs.
+package secret
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/store"
+)
+
+// Values maps the names of secrets to their values. A role that has a value of its own has it under "role/NAME".
+type Values map[string]text.Raw
+
+type file struct {
+	Values Values `json:"values"`
+}
+
+// Write stores the values, if there are any, in a file that only the user can read.
+func (v Values) Write(ctx context.Context, s store.Store, key string) error {
+	if len(v) == 0 {
+		return nil
+	}
+	return s.Put(ctx, key, store.Bytes(v.Encode()))
+}
+
+// Encode returns the values as Read expects them.
+func (v Values) Encode() []byte {
+	data, _ := store.Encode(file{v}) // it is plain data
+	return data
+}
+
+// Read returns the values that Write stored, if it did.
+func Read(ctx context.Context, s store.Store, key string) (Values, error) {
+	var f file
+	if err := store.GetJSON(ctx, s, key, &f); !errors.Is(err, fs.ErrNotExist) {
+		return f.Values, err
+	}
+	return nil, nil
+}
+
+// Set gives one of a role's secrets its value.
+func (v Values) Set(role *plan.Role, name, value string) {
+	if shared, isSet := v[name]; isSet && shared != text.Raw(value) {
+		name = role.Name + "/" + name
+	}
+	v[name] = text.Raw(value)
+}
+
+// Of returns a role's secrets as variables.
+func (v Values) Of(role *plan.Role) map[string]string {
+	env := map[string]string{}
+	for _, name := range role.Secrets {
+		value, isOwn := v[role.Name+"/"+name]
+		if !isOwn {
+			value = v[name]
+		}
+		env[name] = string(value)
+	}
+	return env
+}

@@ -1,0 +1,178 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/mirror"
+	"github.com/sortie/sortie/internal/store/snapshot"
+)
+
+// Given is what sortie puts in a job's folders. Whatever differs from it is the job's.
+type Given struct {
+	// Modified is the time of every file that sortie writes.
+	Modified time.Time `json:"modified"`
+	// Folders are the working folders, each of which gets the snapshot.
+	Folders []string `json:"folders"`
+	Inputs  []Input  `json:"inputs,omitempty"`
+}
+
+// An Input is cached data, and the path at which the job finds it.
+type Input struct {
+	At     text.Raw `json:"at"`
+	Source text.Raw `json:"source"`
+}
+
+// Sources returns where the cache has each of a node's inputs, by name.
+type Sources func(plan.Node) map[string]text.Raw
+
+// Give returns what some nodes are given, on top of the files that are kept from earlier.
+func Give(p *plan.Plan, nodes []plan.Node, sources Sources, kept mirror.Listing) Given {
+	oldest := time.Now()
+	for _, e := range kept.Entries {
+		if e.Modified.Before(oldest) && e.Modified.Year() > 2000 { // Archives and build tools hand out times such as 1970.
+			oldest = e.Modified
+		}
+	}
+	// The code is older than any checkpoint, and by enough that a write shows however coarse the filesystem's times are.
+	g := Given{Modified: oldest.Add(-4 * time.Second).Truncate(2 * time.Second).UTC()}
+	for _, node := range nodes {
+		g.Folders = append(g.Folders, WorkingFolder(p, node.Number))
+		for name, at := range InputPaths(p, node, sources(node)) {
+			g.Inputs = append(g.Inputs, Input{text.Raw(at), sources(node)[name]})
+		}
+	}
+	g.Folders = slices.Compact(g.Folders)
+
+	// An input that lies inside another is already there.
+	all := slices.SortedFunc(slices.Values(g.Inputs), func(a, b Input) int { return strings.Compare(string(a.At+"/"+a.Source), string(b.At+"/"+b.Source)) })
+	slices.SortStableFunc(all, func(a, b Input) int { return len(a.At) - len(b.At) })
+	g.Inputs = nil
+	for _, in := range all {
+		if _, isInside := g.sourceOf(in.At); !isInside {
+			g.Inputs = append(g.Inputs, in)
+		}
+	}
+	return g
+}
+
+// InputPaths returns where a node finds each input that sortie has cached. One that was on the target stays where it is.
+func InputPaths(p *plan.Plan, node plan.Node, sources map[string]text.Raw) map[string]string {
+	paths := map[string]string{}
+	for _, in := range node.Role.Inputs {
+		if in.There != "" {
+			continue
+		}
+		paths[in.Name] = inputPath(p, node, in)
+		// A file keeps its name, whose extension a program may go by.
+		if info, err := os.Stat(string(sources[in.Name])); err == nil && !info.IsDir() && in.At == "" {
+			paths[in.Name] += "/" + info.Name()
+		}
+	}
+	return paths
+}
+
+// sourceOf returns the cached file that a path stands for, if the path is in an input.
+func (g Given) sourceOf(name text.Raw) (source string, isInput bool) {
+	for _, in := range g.Inputs {
+		if name == in.At || strings.HasPrefix(string(name), string(in.At)+"/") {
+			return string(in.Source + name[len(in.At):]), true
+		}
+	}
+	return "", false
+}
+
+// Earlier is what a job's folders hold before sortie fills them.
+type Earlier struct {
+	// Kept lists the files from earlier attempts or runs, which beat the snapshot's.
+	Kept mirror.Listing
+	// Deleted lists the paths that those removed.
+	Deleted []text.Raw
+}
+
+// Fill unpacks the code and places the inputs in dir, around what is there from earlier. It may be repeated.
+func (g Given) Fill(ctx context.Context, s store.Store, code []snapshot.Entry, dir string, earlier Earlier) error {
+	taken := earlier.Kept.ByPath()
+	for _, name := range earlier.Deleted {
+		taken[name] = mirror.Entry{Path: name}
+	}
+	isTaken := func(name text.Raw) bool {
+		_, listed := taken[name]
+		return listed || mirror.IsBelowFile(name, taken)
+	}
+	if err := os.MkdirAll(filepath.Join(dir, Outputs), 0o777); err != nil {
+		return err
+	}
+	for _, folder := range g.Folders {
+		wanted := code
+		if len(taken) > 0 {
+			wanted = slices.DeleteFunc(slices.Clone(code), func(e snapshot.Entry) bool { return isTaken(text.Raw(folder) + "/" + e.Path) })
+		}
+		if err := g.unpack(ctx, s, wanted, filepath.Join(dir, folder)); err != nil {
+			return err
+		}
+	}
+	for _, in := range g.Inputs {
+		if err := g.place(ctx, in, dir, taken); err != nil {
+			return fmt.Errorf("the input at %s: %w", Shown(in.At), err)
+		}
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return mirror.Order(earlier.Kept, root)
+}
+
+func (g Given) unpack(ctx context.Context, s store.Store, code []snapshot.Entry, folder string) error {
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return snapshot.Unpack(ctx, s, code, root, g.Modified)
+}
+
+// Code returns the entries that the snapshot gives the working folders, by path, with the folders that hold them.
+func (g Given) Code(code []snapshot.Entry) map[text.Raw]mirror.Entry {
+	entries := map[text.Raw]mirror.Entry{}
+	for _, folder := range g.Folders {
+		for _, e := range code {
+			entry := mirror.Entry{Path: text.Raw(folder) + "/" + e.Path, Link: e.Link, IsDir: e.Kind == snapshot.Folder}
+			if entry.IsFile() {
+				entry.Size = e.Size()
+				entry.Hash = e.ContentHash()
+			}
+			if e.Kind == snapshot.Executable {
+				entry.Mode = 0o100
+			}
+			entries[entry.Path] = entry
+			addParents(entries, entry.Path)
+		}
+	}
+	for _, in := range g.Inputs {
+		addParents(entries, in.At)
+	}
+	return entries
+}
+
+func addParents(entries map[text.Raw]mirror.Entry, name text.Raw) {
+	for parent := range mirror.Parents(name) {
+		if _, listed := entries[parent]; listed {
+			return
+		}
+		entries[parent] = mirror.Entry{Path: parent, IsDir: true}
+	}
+}

@@ -1,0 +1,165 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sortie/sortie/internal/lib/safefile"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/store/input"
+	"github.com/sortie/sortie/internal/store/mirror"
+)
+
+// A run has its own folders for an input, with hard links to the cache's files in them. So the job can
+// write at the top, where libraries put locks and processed data. A folder of symbolic links would be
+// cheaper, but os.walk and find would pass over what they lead to, and the job would see no data.
+
+const (
+	// mostCopied is the largest input that is copied where it cannot be linked, or where links would not protect it.
+	mostCopied    = 2 << 30
+	parallelCalls = 16
+)
+
+// place puts an input in dir, less the paths that are taken.
+func (g Given) place(ctx context.Context, in Input, dir string, taken map[text.Raw]mirror.Entry) error {
+	if e, listed := taken[in.At]; listed && !e.IsDir || mirror.IsBelowFile(in.At, taken) {
+		return nil
+	}
+	source, at := string(in.Source), filepath.Join(dir, string(in.At))
+	if err := os.MkdirAll(filepath.Dir(at), 0o777); err != nil {
+		return err
+	}
+	contents, isSmall, err := listInput(source)
+	if err != nil {
+		return err
+	}
+	put := g.howToPut(source, at, contents)
+	if !isSmall || put == nil {
+		return ignoreExisting(os.Symlink(source, at))
+	}
+
+	contents = contents.Where(func(e mirror.Entry) bool {
+		name := text.Raw(filepath.Join(string(in.At), string(e.Path)))
+		own, listed := taken[name]
+		return (!listed || own.IsDir && e.IsDir) && !mirror.IsBelowFile(name, taken)
+	})
+	folders := contents.Where(func(e mirror.Entry) bool { return e.IsDir }).Entries
+	for _, e := range folders {
+		folder := filepath.Join(at, string(e.Path))
+		if err := errors.Join(os.MkdirAll(folder, 0o777), os.Chmod(folder, 0o755)); err != nil {
+			return err
+		}
+	}
+	err = inParallel(ctx, contents.Entries, func(e mirror.Entry) error {
+		to := filepath.Join(at, string(e.Path))
+		switch {
+		case e.IsDir:
+			return nil
+		case e.Link != "":
+			return ignoreExisting(os.Symlink(string(e.Link), to))
+		}
+		return ignoreExisting(put(filepath.Join(source, string(e.Path)), to))
+	})
+	for _, e := range folders {
+		if err == nil && e.Path != "." {
+			err = os.Chmod(filepath.Join(at, string(e.Path)), 0o555)
+		}
+	}
+	return err
+}
+
+// listInput lists a cached file or folder, itself as ".". It does not if that has too many files to go through at each run.
+func listInput(source string) (l mirror.Listing, isSmall bool, err error) {
+	info, err := os.Stat(source)
+	if err != nil {
+		return l, false, err
+	}
+	if info.IsDir() {
+		// Nothing would keep root's new files out of the cache, where they would be lost.
+		if os.Getuid() != 0 && !input.IsSmall(source) {
+			return l, false, nil
+		}
+		l, err = mirror.Scan(source, nil)
+	}
+	l.Entries = slices.Insert(l.Entries, 0, mirror.EntryOf(".", info))
+	return l, true, err
+}
+
+// howToPut returns the function that gives the run one of an input's files, or nil if there is no good way.
+func (g Given) howToPut(source, at string, contents mirror.Listing) func(from, to string) error {
+	_, bytes := contents.Totals()
+	mayCopy := bytes <= mostCopied
+	// Root may write to a file that is read-only.
+	if mayCopy && os.Getuid() == 0 {
+		return g.copyFile
+	}
+	first := slices.IndexFunc(contents.Entries, mirror.Entry.IsFile)
+	if first < 0 {
+		return os.Link
+	}
+	trial := safefile.TempName(at)
+	defer os.Remove(trial)
+	if os.Link(filepath.Join(source, string(contents.Entries[first].Path)), trial) == nil {
+		return os.Link
+	}
+	if mayCopy {
+		return g.copyFile
+	}
+	return nil
+}
+
+func (g Given) copyFile(from, to string) error {
+	original, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer original.Close()
+	info, err := original.Stat()
+	if err != nil {
+		return err
+	}
+	// A copy that was cut off is made again.
+	_ = os.Remove(to)
+	f, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm())
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(f, original)
+	if err := errors.Join(err, f.Close()); err != nil {
+		return err
+	}
+	return os.Chtimes(to, g.Modified, g.Modified)
+}
+
+func ignoreExisting(err error) error {
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
+
+// inParallel calls do for each entry, and stops at the first error. Each worker takes neighbours, since calls in one folder take turns.
+func inParallel(ctx context.Context, entries []mirror.Entry, do func(mirror.Entry) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for some := range slices.Chunk(entries, 1+len(entries)/parallelCalls) {
+		group.Go(func() error {
+			for _, e := range some {
+				if err := ctx.Err(); err != nil {
+					return err
+				}
+				if err := do(e); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}

@@ -1,5 +1,0 @@
-//go:build !linux && !darwin
-
-package supply
-
-func startWatch(string) watch { return blindWatch{} }

@@ -1,0 +1,52 @@
+//go:build linux
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/sortie/sortie/test/testenv"
+)
+
+// readmeBlock returns the README's first commands after some words.
+func readmeBlock(t *testing.T, after string) string {
+	readme, err := os.ReadFile("../../README.md")
+	testenv.Must(t, err)
+	_, rest, _ := strings.Cut(string(readme), after)
+	return strings.TrimPrefix(strings.Split(rest, "```")[1], "sh\n")
+}
+
+func TestReadmeTakesACloneToAModelAndAProgram(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "python3")
+	testenv.Program(t, "git")
+	u := newUser(t, "local")
+	testenv.Must(t, tagWorkingTree(u.there+"/sortie.git"))
+	mustTool(t, u.dir, nil, "git", "clone", "-q", u.there+"/sortie.git", ".")
+	script := regexp.MustCompile(`(?m)^go test .*`).ReplaceAllString(readmeBlock(t, "From a clone"), "") // which is running this
+	mustTool(t, u.dir, append(u.env, "SORTIE_HOME="+u.home, "GOBIN="+u.there), "sh", "-ec", script)
+	equal(t, "models", mustTool(t, u.dir, nil, "find", ".", "-path", "*/sortie-runs/*", "-name", "model.json", "-printf", "%f"), "model.json")
+	u.installed(u.there + "/sortie")("status").exits(0).says("succeeded")
+}
+
+func TestThreeCommandsOfTheReadmeBringASlurmRunHome(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "slurm")
+	testenv.Must(t, os.Remove(filepath.Join(u.home, "targets.yaml")))
+	u.write(map[string]string{"train.py": "open('model.txt', 'w').write('weights')\n"})
+	lines := regexp.MustCompile(`(?m)^sortie ([^#\n]+)`).FindAllStringSubmatch(readmeBlock(t, "in your own project"), -1)
+	equal(t, "commands", len(lines), 3)
+	for _, line := range lines {
+		args := strings.Fields(line[1])
+		if args[0] == "target" { // what ~/.ssh/config would say of cedar
+			args = append(args, "--host", "login", "--ssh-args", "-F "+u.rig.SSHConfig(), "--root", u.root)
+		}
+		u.ok(args...)
+	}
+	equal(t, "the model", u.collected("work/model.txt"), "weights")
+	equal(t, "the target", u.status().Target, "cedar")
+}
