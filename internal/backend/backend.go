@@ -21,7 +21,7 @@ type Backend interface {
 	Prepare(ctx context.Context, p *plan.Plan, k run.Key) (Request, problem.List)
 	// Submit sends a request and returns the job's native id. An error that is not
 	// ErrUnknownOutcome means that nothing was queued. A repeat may start a second
-	// runner, which loses the launch's owner claim and exits.
+	// runner, which loses the owner claim and exits.
 	Submit(ctx context.Context, r Request) (run.Receipt, error)
 	// Status asks about all keys in one query. An error never means "absent".
 	Status(ctx context.Context, keys []run.Key) (map[run.Key]run.Status, error)
@@ -31,9 +31,6 @@ type Backend interface {
 
 // ErrUnknownOutcome marks a submit that may or may not have queued a job.
 var ErrUnknownOutcome = errors.New("the job may or may not have been queued")
-
-// ProblemLeft is the id of the problem of machines that could not be deleted.
-const ProblemLeft = "machine-left"
 
 // A Request is exactly what a backend would send.
 type Request struct {

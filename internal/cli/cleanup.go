@@ -71,7 +71,7 @@ func (a *app) gcCommand() *cobra.Command {
 			for _, config := range configs {
 				swept, err := a.Sweep(cmd.Context(), config, age)
 				if err != nil {
-					errs = append(errs, fmt.Errorf("%s: %w", config.Name, problem.From(err)[0]))
+					errs = append(errs, fmt.Errorf("%s: %w", config.Name, problem.First(err)))
 					continue
 				}
 				results = append(results, sweptTarget{config.Name, swept})

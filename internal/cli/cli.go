@@ -37,7 +37,7 @@ type usageError struct{ error }
 func (e usageError) Unwrap() error { return e.error }
 
 func usage(fix, format string, args ...any) error {
-	return usageError{problem.Errorf("usage", format, args...).WithFix("%s", fix)}
+	return usageError{problem.Errorf(problem.Usage, format, args...).WithFix("%s", fix)}
 }
 
 // An app is one invocation.
@@ -76,7 +76,7 @@ func Main(args []string, stdin *os.File, stdout, stderr io.Writer) int {
 	switch {
 	case err == nil || hasCode:
 		return int(code)
-	case ctx.Err() != nil && !problem.Has(err, "submit-unconfirmed"):
+	case ctx.Err() != nil && !problem.Has(err, problem.SubmitUnconfirmed):
 		a.Say("interrupted")
 		return run.ExitCancelled
 	case !a.began && !isUsage:

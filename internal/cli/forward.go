@@ -139,12 +139,12 @@ func (a *app) forwardServices(ctx context.Context, entry index.Entry, p *plan.Pl
 func (a *app) forwardService(ctx context.Context, forwarder *client.Forwarder, s plan.Service) {
 	forward := client.Forward{Local: s.Port, Remote: s.Port, To: plan.Process{Role: s.Name}}
 	url, err := forwarder.Listen(ctx, forward)
-	if problem.Has(err, client.ProblemPortInUse) {
+	if problem.Has(err, problem.PortInUse) {
 		forward.Local = 0
 		url, err = forwarder.Listen(ctx, forward)
 	}
 	if err != nil {
-		a.Say("cannot forward %s: %s", s.Name, problem.From(err)[0].Message)
+		a.Say("cannot forward %s: %s", s.Name, problem.First(err).Message)
 		return
 	}
 	a.Say("%s is at %s", s.Name, url)

@@ -43,7 +43,7 @@ FILE may be - for stdin. COMMAND is what to run, for a file that does not say.`,
 				_, err = io.WriteString(a.stdout, result.Job)
 			}
 			for _, lost := range result.NotCarried {
-				a.Warn(problem.Warnf("not-carried", "not carried over: %s", lost))
+				a.Warn(problem.Warnf(problem.NotCarried, "not carried over: %s", lost))
 			}
 			for _, note := range result.Notes {
 				a.Say("%s", note)
@@ -57,7 +57,7 @@ FILE may be - for stdin. COMMAND is what to run, for a file that does not say.`,
 func (a *app) readImport(path string) (name string, data []byte, err error) {
 	name, file, err := a.openArgument(path)
 	if errors.Is(err, errFolder) {
-		return "", nil, problem.Errorf("file-not-found", "%s is a folder", path).WithFix("name the file in it to import")
+		return "", nil, problem.Errorf(problem.FileNotFound, "%s is a folder", path).WithFix("name the file in it to import")
 	} else if err != nil {
 		return "", nil, err
 	}

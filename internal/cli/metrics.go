@@ -48,11 +48,11 @@ func (a *app) metricsCommand() *cobra.Command {
 			return err
 		}
 		for _, note := range skipped {
-			defer a.Warn(problem.Warnf("metrics-skipped", "skipped in %s", note))
+			defer a.Warn(problem.Warnf(problem.MetricsSkipped, "skipped in %s", note))
 		}
 		for _, s := range all {
 			if s.Diverged {
-				defer a.Warn(problem.Warnf("metrics-skipped", "the last value of %s was NaN, infinite or missing", s.Name))
+				defer a.Warn(problem.Warnf(problem.MetricsSkipped, "the last value of %s was NaN, infinite or missing", s.Name))
 			}
 		}
 		switch {

@@ -24,7 +24,7 @@ type narrator struct {
 
 func (n *narrator) tell(v run.View) {
 	for ; n.warnings < len(v.Warnings); n.warnings++ {
-		n.Warn(problem.Warnf("run", "%s", v.Warnings[n.warnings]))
+		n.Warn(problem.Warnf(problem.Run, "%s", v.Warnings[n.warnings]))
 	}
 	if n.said == "" && v.Attempt > 1 && !n.fromStart { // what came before this command began is for `status`
 		n.steps = len(v.Timeline)

@@ -100,7 +100,7 @@ func (a *app) attach(ctx context.Context, entry index.Entry, o shellOptions) (in
 	}
 	code, err := visitor.Run(ctx, session, desk)
 	if restore(); errors.Is(err, attach.ErrHungUp) {
-		err = problem.Errorf("shell-closed", "%v: the run has ended or moved, or the network has failed", err).WithFix("see `sortie status %s`", entry.Run.ID)
+		err = problem.Errorf(problem.ShellClosed, "%v: the run has ended or moved, or the network has failed", err).WithFix("see `sortie status %s`", entry.Run.ID)
 	}
 	return code, err
 }
@@ -108,7 +108,7 @@ func (a *app) attach(ctx context.Context, entry index.Entry, o shellOptions) (in
 func (a *app) shellInNewRun(ctx context.Context, o shellOptions) error {
 	all, _ := a.Targets() // the check reports what is wrong with them
 	if config, err := all.Get(o.on); err == nil && config.IsCloud() {
-		return problem.Errorf("platform-access", "%s is on Google Cloud, which has its own way in", o.on).
+		return problem.Errorf(problem.PlatformAccess, "%s is on Google Cloud, which has its own way in", o.on).
 			WithFix("start a run, as with `sortie run -d --on %s --time 1h -- sleep 3600`; `sortie shell` then says how to get into it", o.on)
 	}
 	o.Interactive = true

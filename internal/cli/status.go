@@ -45,7 +45,7 @@ func (a *app) statusCommand() *cobra.Command {
 			}
 		}
 		for _, warning := range view.Warnings {
-			a.Warn(problem.Warnf("run", "%s", warning))
+			a.Warn(problem.Warnf(problem.Run, "%s", warning))
 		}
 		return nil
 	})

@@ -31,12 +31,12 @@ func (a *app) trialsCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case v.Sweep == nil:
-			return problem.Errorf("bad-value", "run %s is not a sweep", v.ID).WithFix("add `sweep:` to the job file; `sortie metrics` shows one run's results")
+			return problem.Errorf(problem.BadValue, "run %s is not a sweep", v.ID).WithFix("add `sweep:` to the job file; `sortie metrics` shows one run's results")
 		case a.json:
 			return a.printJSON(append([]run.TrialView{}, v.Trials...))
 		}
 		for _, warning := range v.Warnings {
-			defer a.Warn(problem.Warnf("run", "%s", warning))
+			defer a.Warn(problem.Warnf(problem.Run, "%s", warning))
 		}
 		header := []string{"trial", "state", cmp.Or(v.Sweep.Metric, "value")}
 		for _, p := range v.Sweep.Params {

@@ -24,7 +24,7 @@ func (a *app) uiCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
 			if err != nil {
-				return problem.Errorf("port-in-use", "cannot listen on port %d: %v", port, err).WithFix("pass another with --port, or leave it out for any that is free")
+				return problem.Errorf(problem.PortInUse, "cannot listen on port %d: %v", port, err).WithFix("pass another with --port, or leave it out for any that is free")
 			}
 			dashboard := web.NewDashboard(a.Client)
 			address := dashboard.Address(listener)

@@ -51,7 +51,7 @@ func (a *app) viewCommand() *cobra.Command {
 				return err
 			}
 		case err == nil && len(old) > 0 && !web.IsReport(old), errors.Is(err, syscall.EISDIR):
-			return problem.Errorf("file-exists", "%s exists, and is not a report", output).WithFix("name another file, or delete that one")
+			return problem.Errorf(problem.FileExists, "%s exists, and is not a report", output).WithFix("name another file, or delete that one")
 		}
 		if err := safefile.Write(path, &page, 0o644); err != nil {
 			return err

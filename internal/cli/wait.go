@@ -49,7 +49,7 @@ func (a *app) waitCommand() *cobra.Command {
 		}})
 		code := 0
 		if errors.Is(err, context.DeadlineExceeded) {
-			a.Warn(problem.Errorf("timeout", "gave up waiting after %s", timeout).WithFix("the runs go on: wait again, or `sortie cancel` them"))
+			a.Warn(problem.Errorf(problem.Timeout, "gave up waiting after %s", timeout).WithFix("the runs go on: wait again, or `sortie cancel` them"))
 			code, err = run.ExitTimeLimit, nil
 		}
 		if err == nil {

@@ -55,7 +55,7 @@ func (a *app) whyCommand() *cobra.Command {
 		}
 		entries, err := a.findRuns(args)
 		if _, statErr := os.Stat(strings.Join(args, "")); err != nil && statErr == nil {
-			return problem.From(err)[0].WithFix("for a file, write `sortie why --log %s`", text.Quote(args...))
+			return problem.First(err).WithFix("for a file, write `sortie why --log %s`", text.Quote(args...))
 		} else if err != nil {
 			return err
 		}
@@ -99,7 +99,7 @@ func (a *app) readLog(book *diagnose.Book, path string) (reading diagnose.Readin
 		reading, err = book.Read(name, plain)
 	}
 	if err != nil {
-		return reading, problem.Errorf("bad-value", "cannot unpack %s: %v", name, err).WithFix("copy it again, or pipe `zcat` into `sortie why --log -`")
+		return reading, problem.Errorf(problem.BadValue, "cannot unpack %s: %v", name, err).WithFix("copy it again, or pipe `zcat` into `sortie why --log -`")
 	}
 	return reading, nil
 }

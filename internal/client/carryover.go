@@ -24,7 +24,7 @@ func (c *Client) checkInherited(ctx context.Context, checked *Checked, source ta
 		return nil, err
 	}
 	if files.Warnings != nil {
-		checked.Problems.Add(problem.Warnf("incomplete", "in run %s, %s", was.ID, strings.Join(files.Warnings, "; ")).WithFix("make sure that the job can go on without them"))
+		checked.Problems.Add(problem.Warnf(problem.Incomplete, "in run %s, %s", was.ID, strings.Join(files.Warnings, "; ")).WithFix("make sure that the job can go on without them"))
 	}
 	// In format 1 every node had a folder of its own. They become one, unless that would lose a file.
 	isFormatOne := was.Workspace == ""

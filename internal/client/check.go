@@ -150,7 +150,7 @@ func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags jobf
 			if role.Image != nil && role.Image.Ref != "" && role.Image.Data.Tree == "" { // the same digest, by whatever way leads there
 				was.Roles[i].Image = &plan.Image{Given: "docker://" + role.Image.Ref, Format: plan.Registry}
 			} else if role.Image != nil && checked.config.Kind == plan.Vertex && flags.Image == "" {
-				return nil, problem.Errorf("image-pull-failed", "run %s had its image as a file, and Vertex AI pulls from registries", was.ID).WithFix("name the image again with --image")
+				return nil, problem.Errorf(problem.ImagePullFailed, "run %s had its image as a file, and Vertex AI pulls from registries", was.ID).WithFix("name the image again with --image")
 			}
 		}
 	}
@@ -158,7 +158,7 @@ func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags jobf
 		return nil, checked.Problems
 	}
 	if resume && was.Sweep != nil {
-		return nil, problem.Errorf("bad-value", "run %s is a sweep, whose files are its trials'", was.ID).WithFix("name one, as in `sortie rerun %s.1 --resume`", was.ID)
+		return nil, problem.Errorf(problem.BadValue, "run %s is a sweep, whose files are its trials'", was.ID).WithFix("name one, as in `sortie rerun %s.1 --resume`", was.ID)
 	}
 	var notes []string
 	checked.Plan.Inherits = resume
@@ -168,7 +168,7 @@ func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags jobf
 			return nil, err
 		}
 		if !view.State.Final() {
-			checked.Problems.Add(problem.Errorf("run-active", "run %s is still %s, so its files are not final", view.ID, view.State).
+			checked.Problems.Add(problem.Errorf(problem.RunActive, "run %s is still %s, so its files are not final", view.ID, view.State).
 				WithFix("`sortie wait %s` or `sortie cancel %[1]s` first", view.ID))
 		} else if notes, err = c.checkInherited(ctx, checked, source, was); err != nil {
 			return nil, err
@@ -191,7 +191,7 @@ func (c *Client) checkTarget(ctx context.Context, checked *Checked) {
 		p.Target.Account = cmp.Or(flagged.Account, p.Target.Account)
 		p.Target.QOS = cmp.Or(flagged.QOS, p.Target.QOS)
 	} else if flagged.Partition+flagged.Account+flagged.QOS != "" {
-		checked.Problems.Add(problem.Warnf("not-slurm", "--partition, --account and --qos mean nothing on %s", p.Target.Name).WithFix("pick a Slurm target with --on"))
+		checked.Problems.Add(problem.Warnf(problem.NotSlurm, "--partition, --account and --qos mean nothing on %s", p.Target.Name).WithFix("pick a Slurm target with --on"))
 	}
 
 	var missing problem.List
@@ -236,7 +236,7 @@ func (checked *Checked) review(bytes int64) {
 		bytes -= size
 	}
 	if needed := max(0, bytes) + units.MB; report.Free < needed {
-		checked.Problems.Add(problem.Errorf("disk-full", "the root %s is out of space: it has %s free, and the run needs %s", report.Root, units.Size(report.Free), units.Size(needed)).
+		checked.Problems.Add(problem.Errorf(problem.DiskFull, "the root %s is out of space: it has %s free, and the run needs %s", report.Root, units.Size(report.Free), units.Size(needed)).
 			WithFix("free some with `sortie rm` and `sortie gc`, or give the target a root on a larger disk"))
 	}
 }

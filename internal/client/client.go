@@ -12,7 +12,6 @@ import (
 	"github.com/sortie/sortie/internal/client/config"
 	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/client/runnerbuild"
-	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -88,7 +87,7 @@ func (c *Client) reach(config target.Config) (target.Target, error) {
 	case config.Host != "":
 		t = ssh.NewClient(config.Host, c.ssh(config).Dial)
 	case runtime.GOOS == "windows":
-		return nil, problem.Errorf("bad-target", "jobs cannot run on Windows itself").WithFix("use sortie inside WSL, or pick another target with --on")
+		return nil, problem.Errorf(problem.BadTarget, "jobs cannot run on Windows itself").WithFix("use sortie inside WSL, or pick another target with --on")
 	default:
 		site, err := target.Open(config)
 		if err != nil {
@@ -128,14 +127,14 @@ func (c *Client) whereIs(e index.Entry) target.Config {
 func (c *Client) remember(e index.Entry) {
 	if err := c.Index.Put(e); err != nil {
 		c.indexWarning.Do(func() {
-			c.report.Warn(problem.Warnf("index", "cannot update the local list of runs: %v", err).WithFix("once that is mended, `sortie ls --refresh` finds them again"))
+			c.report.Warn(problem.Warnf(problem.Index, "cannot update the local list of runs: %v", err).WithFix("once that is mended, `sortie ls --refresh` finds them again"))
 		})
 	}
 }
 
 // isTransient reports whether err is a connection's, which a new one may cure.
 func isTransient(err error) bool {
-	return problem.Has(err, ssh.ProblemLost) || problem.Has(err, ssh.ProblemUnreachable) || problem.Has(err, google.ProblemUnavailable)
+	return problem.Has(err, problem.ConnectionLost) || problem.Has(err, problem.HostUnreachable) || problem.Has(err, problem.CloudUnavailable)
 }
 
 func reconnecting() backoff.Backoff {
@@ -146,7 +145,7 @@ func reconnecting() backoff.Backoff {
 // cannot be reached in the first place is reported at once.
 func (c *Client) persist(ctx context.Context, call func() error) error {
 	err := call()
-	if !problem.Has(err, ssh.ProblemLost) {
+	if !problem.Has(err, problem.ConnectionLost) {
 		return err
 	}
 	c.report.Say("lost the connection; trying again")

@@ -59,7 +59,7 @@ func (c *Client) collectRun(ctx context.Context, e index.Entry, view run.View, d
 	if view.State.Final() {
 		return done, err
 	}
-	c.report.Warn(problem.Warnf("incomplete", "the job keeps replacing some files: %v", err).WithFix("`sortie collect %s` tries again", view.ID))
+	c.report.Warn(problem.Warnf(problem.Incomplete, "the job keeps replacing some files: %v", err).WithFix("`sortie collect %s` tries again", view.ID))
 	return done, nil
 }
 
@@ -93,7 +93,7 @@ func (c *Client) collectOnce(ctx context.Context, t target.Target, view run.View
 
 	needed, edited, isBarred := home.compare(wanted)
 	if edited != nil {
-		c.report.Warn(problem.Warnf("edited", "kept your own version of %s in %s", text.Some(edited, 5), home.Name()).
+		c.report.Warn(problem.Warnf(problem.Edited, "kept your own version of %s in %s", text.Some(edited, 5), home.Name()).
 			WithFix("to get the run's, rename or delete yours and collect again"))
 	}
 	_, bytes := needed.Totals()
@@ -132,15 +132,15 @@ func outsideFolders(l mirror.Listing) (folders []string) {
 
 func (c *Client) warnOfFiles(id string, files target.Files) {
 	for _, warning := range files.Warnings {
-		c.report.Warn(problem.Warnf("incomplete", "%s", warning).WithFix("`sortie collect %s` tries again", id))
+		c.report.Warn(problem.Warnf(problem.Incomplete, "%s", warning).WithFix("`sortie collect %s` tries again", id))
 	}
 	if files.Versions != nil {
-		c.report.Warn(problem.Warnf("nodes-differ", "nodes wrote different files at one path, and the newest has it: %s", text.Some(files.Versions, 5)).
+		c.report.Warn(problem.Warnf(problem.NodesDiffer, "nodes wrote different files at one path, and the newest has it: %s", text.Some(files.Versions, 5)).
 			WithFix("have each node write under a name of its own, or set `workspace: per-node`"))
 	}
 	unfinished := files.Where(func(e mirror.Entry) bool { return topFolder(e) == workspace.Unfinished })
 	if count, _ := unfinished.Totals(); count > 0 {
-		c.report.Warn(problem.Warnf("unfinished", "the job was stopped half-way through a checkpoint, so %s/ has the %s that it had got to", workspace.Unfinished, text.Count(count, "file")).
+		c.report.Warn(problem.Warnf(problem.Unfinished, "the job was stopped half-way through a checkpoint, so %s/ has the %s that it had got to", workspace.Unfinished, text.Count(count, "file")).
 			WithFix("nothing is lost; the last whole checkpoint is in its usual place"))
 	}
 }

@@ -69,7 +69,7 @@ func (d *collectDir) claim(view run.View, wanted mirror.Listing) error {
 		clashes = append(clashes, name)
 	}
 	if earlier.ID != "" && earlier.ID != view.ID {
-		return problem.Errorf("folder-in-use", "%s has the files of run %s, which would be mixed with those of run %s", d.Name(), earlier.ID, view.ID).
+		return problem.Errorf(problem.FolderInUse, "%s has the files of run %s, which would be mixed with those of run %s", d.Name(), earlier.ID, view.ID).
 			WithFix("%s, or delete that one first", fix)
 	}
 	if earlier.ID == "" && filepath.Base(d.Name()) != view.ID {
@@ -77,7 +77,7 @@ func (d *collectDir) claim(view run.View, wanted mirror.Listing) error {
 		_, present, _ := d.compare(wanted)
 		clashes = append(clashes, present...)
 		if clashes != nil {
-			return problem.Errorf("folder-in-use", "%s already has %s, which would be replaced", d.Name(), text.Some(clashes, 3)).WithFix(fix)
+			return problem.Errorf(problem.FolderInUse, "%s already has %s, which would be replaced", d.Name(), text.Some(clashes, 3)).WithFix(fix)
 		}
 	}
 	if data, err = json.MarshalIndent(view, "", "  "); err != nil {

@@ -18,11 +18,11 @@ func (c *Client) fit(l mirror.Listing, limits mirror.Limits) mirror.Listing {
 	namer := mirror.Namer{Limits: limits}
 	l = namer.Fit(c.withoutLeavingLinks(l))
 	if namer.Renamed != nil {
-		c.report.Warn(problem.Warnf("name-changed", "this disk cannot hold some names, or tell them apart, and gets %s", text.Some(namer.Renamed, 10)).
+		c.report.Warn(problem.Warnf(problem.NameChanged, "this disk cannot hold some names, or tell them apart, and gets %s", text.Some(namer.Renamed, 10)).
 			WithFix("nothing is lost; a collect on Linux keeps the names"))
 	}
 	if namer.Unlinked != nil {
-		c.report.Warn(problem.Warnf("link-not-made", "links cannot be made here, so these were not collected: %s", text.Some(namer.Unlinked, 5)).
+		c.report.Warn(problem.Warnf(problem.LinkNotMade, "links cannot be made here, so these were not collected: %s", text.Some(namer.Unlinked, 5)).
 			WithFix("what they lead to was collected; on Windows, Developer Mode allows links"))
 	}
 	return l
@@ -47,7 +47,7 @@ func (c *Client) withoutLeavingLinks(l mirror.Listing) mirror.Listing {
 		return !leaves
 	})
 	if dropped != nil {
-		c.report.Warn(problem.Warnf("link-leaves-run", "these links lead out of the run's files, and were not collected: %s", text.Some(dropped, 5)).
+		c.report.Warn(problem.Warnf(problem.LinkLeavesRun, "these links lead out of the run's files, and were not collected: %s", text.Some(dropped, 5)).
 			WithFix("have the job copy such files instead"))
 	}
 	return l

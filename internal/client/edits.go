@@ -39,10 +39,10 @@ func (checked *Checked) checkEdits(ctx context.Context, source store.Store) prob
 	var problems problem.List
 	const fix = "`sortie run` sends today's code; to start that from this run's files, collect them and name them under `inputs`"
 	if edited != nil {
-		problems.Add(problem.Warnf("code-changed", "changed since run %s, whose frozen version is used: %s", id, text.Some(edited, 5)).WithFix(fix))
+		problems.Add(problem.Warnf(problem.CodeChanged, "changed since run %s, whose frozen version is used: %s", id, text.Some(edited, 5)).WithFix(fix))
 	}
 	if added != nil {
-		problems.Add(problem.Warnf("code-changed", "not in the frozen code of run %s, which is what runs: %s", id, text.Some(added, 5)).WithFix(fix))
+		problems.Add(problem.Warnf(problem.CodeChanged, "not in the frozen code of run %s, which is what runs: %s", id, text.Some(added, 5)).WithFix(fix))
 	}
 	return problems
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/sortie/sortie/internal/runner/attach"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/target/ssh"
 )
 
 // A Place is a process of a run, and the node that it is on.
@@ -40,7 +39,7 @@ func (c *Client) Locate(ctx context.Context, entry index.Entry, process plan.Pro
 		return Place{}, err
 	}
 	if p.Sweep != nil && !p.IsTrial() {
-		return Place{}, problem.Errorf("bad-value", "run %s is a sweep, whose processes are its trials'", p.ID).WithFix("name one, such as %s.1; `sortie trials %[1]s` lists them", p.ID)
+		return Place{}, problem.Errorf(problem.BadValue, "run %s is a sweep, whose processes are its trials'", p.ID).WithFix("name one, such as %s.1; `sortie trials %[1]s` lists them", p.ID)
 	}
 	return Place{Plan: p, entry: entry}.Of(process)
 }
@@ -66,9 +65,9 @@ func (p Place) Of(process plan.Process) (Place, error) {
 		}
 	}
 	if slices.Contains(names, process.Role) {
-		return p, problem.Errorf("bad-value", "run %s has no process %s", p.Plan.ID, process).WithFix("--index counts from 0; `sortie status %s` gives each role's size", p.Plan.ID)
+		return p, problem.Errorf(problem.BadValue, "run %s has no process %s", p.Plan.ID, process).WithFix("--index counts from 0; `sortie status %s` gives each role's size", p.Plan.ID)
 	}
-	return p, problem.Errorf("unknown-role", "run %s has no role %s", p.Plan.ID, process.Role).WithFix("pick one of %s", strings.Join(names, ", "))
+	return p, problem.Errorf(problem.UnknownRole, "run %s has no role %s", p.Plan.ID, process.Role).WithFix("pick one of %s", strings.Join(names, ", "))
 }
 
 // Enter connects to a place's node, and waits out its setup for that. The connection lasts no longer than ctx.
@@ -85,19 +84,17 @@ func (c *Client) enter(ctx context.Context, p Place) (*attach.Visitor, run.View,
 			return nil, view, err
 		}
 		visitor, err := c.knock(ctx, p, view)
-		if !problem.Has(err, problemSettingUp) {
+		if !problem.Has(err, problem.RunSettingUp) {
 			return visitor, view, err
 		}
 		if !said {
-			c.report.Say("%s; waiting for it", problem.From(err)[0].Message)
+			c.report.Say("%s; waiting for it", problem.First(err).Message)
 		}
 		if err := backoff.Sleep(ctx, time.Second); err != nil {
 			return nil, view, err
 		}
 	}
 }
-
-const problemSettingUp = "run-setting-up"
 
 // knock tries a node's door once, in the attempt that view shows.
 func (c *Client) knock(ctx context.Context, p Place, view run.View) (*attach.Visitor, error) {
@@ -108,19 +105,19 @@ func (c *Client) knock(ctx context.Context, p Place, view run.View) (*attach.Vis
 	dialer, reachable := t.(target.Dialer)
 	switch {
 	case view.State.Final():
-		return nil, problem.Errorf("run-ended", "run %s has ended (%s), and nothing of it runs any more", view.ID, view.State).
+		return nil, problem.Errorf(problem.RunEnded, "run %s has ended (%s), and nothing of it runs any more", view.ID, view.State).
 			WithFix("`sortie collect %s` brings its files, and `sortie shell --on %s` starts a new shell", view.ID, view.Target)
 	case view.State != run.Running:
-		return nil, problem.Errorf("run-not-started", "run %s is still %s, and has no node yet", view.ID, view.State).WithFix("try again once `sortie status %s` says running", view.ID)
+		return nil, problem.Errorf(problem.RunNotStarted, "run %s is still %s, and has no node yet", view.ID, view.State).WithFix("try again once `sortie status %s` says running", view.ID)
 	case !reachable:
 		return nil, platformsWayIn(p, view)
 	}
 	sign, err := c.readSign(ctx, p, view.Attempt)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && !view.HasReached(run.StepRun):
-		return nil, problem.Errorf(problemSettingUp, "run %s is still being set up", view.ID).WithFix("try again in a moment")
+		return nil, problem.Errorf(problem.RunSettingUp, "run %s is still being set up", view.ID).WithFix("try again in a moment")
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, problem.Errorf("run-ended", "run %s lets nobody in: it is ending, or an older sortie submitted it", view.ID).WithFix("see `sortie status %s`", view.ID)
+		return nil, problem.Errorf(problem.RunEnded, "run %s lets nobody in: it is ending, or an older sortie submitted it", view.ID).WithFix("see `sortie status %s`", view.ID)
 	case err != nil:
 		return nil, err
 	}
@@ -131,12 +128,12 @@ func (c *Client) knock(ctx context.Context, p Place, view run.View) (*attach.Vis
 		if err == nil {
 			visitor, err = attach.Enter(raw, sign)
 		}
-		if err == nil || ctx.Err() != nil || problem.Has(err, ssh.ProblemLost) {
+		if err == nil || ctx.Err() != nil || problem.Has(err, problem.ConnectionLost) {
 			return visitor, err
 		}
-		failures = append(failures, problem.From(err)[0].Message)
+		failures = append(failures, problem.First(err).Message)
 	}
-	return nil, problem.Errorf("node-unreachable", "cannot reach %s from %s: %s", p.node, view.Target, text.Some(failures, 3)).
+	return nil, problem.Errorf(problem.NodeUnreachable, "cannot reach %s from %s: %s", p.node, view.Target, text.Some(failures, 3)).
 		WithFix("see whether the run still runs; if so, the site's firewall keeps its login node from the nodes' ports")
 }
 
@@ -150,7 +147,7 @@ func (c *Client) readSign(ctx context.Context, p Place, attempt int) (sign attac
 
 // platformsWayIn says how to get into a machine that sortie has no path to.
 func platformsWayIn(p Place, view run.View) problem.Problem {
-	refusal := problem.Errorf("platform-access", "run %s is on Google Cloud, which has its own way in", view.ID)
+	refusal := problem.Errorf(problem.PlatformAccess, "run %s is on Google Cloud, which has its own way in", view.ID)
 	switch t := p.Plan.Target; {
 	case t.Kind == plan.GCE && p.Plan.IsTrial():
 		return refusal.WithFix("use `gcloud compute ssh` on the host that `sortie status %s` names", view.ID)

@@ -67,9 +67,6 @@ type Forward struct {
 	To plan.Process
 }
 
-// ProblemPortInUse is the id of the problem of a local port that cannot be had.
-const ProblemPortInUse = "port-in-use"
-
 // Listen forwards a port until ctx ends, and returns its URL.
 func (f *Forwarder) Listen(ctx context.Context, forward Forward) (url string, err error) {
 	for _, role := range f.run.Plan.Roles {
@@ -87,7 +84,7 @@ func (f *Forwarder) Listen(ctx context.Context, forward Forward) (url string, er
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return "", problem.Errorf(ProblemPortInUse, "port %d of this machine is in use, or not yours to open: %v", forward.Local, errors.Unwrap(err)).
+		return "", problem.Errorf(problem.PortInUse, "port %d of this machine is in use, or not yours to open: %v", forward.Local, errors.Unwrap(err)).
 			WithFix("pick another, as in `sortie forward %s 0:%d`, where 0 is any free one", f.run.Plan.ID, forward.Remote)
 	}
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
@@ -121,7 +118,7 @@ func (f *Forwarder) carry(ctx context.Context, conn net.Conn, place Place, port 
 	defer f.mu.Unlock()
 	if err == nil || ctx.Err() != nil {
 		f.complaint = ""
-	} else if message := problem.From(err)[0].Message; message != f.complaint {
+	} else if message := problem.First(err).Message; message != f.complaint {
 		f.complaint = message
 		f.client.report.Say("cannot forward to %s for now: %s", place.Process, message)
 	}

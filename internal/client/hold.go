@@ -17,7 +17,7 @@ func (c *Client) Hold(ctx context.Context, name string, ready func()) error {
 		return err
 	}
 	if config.Host == "" {
-		return problem.Errorf("bad-target", "%s is not reached by ssh, so there is no login to share", name).WithFix("use it as it is")
+		return problem.Errorf(problem.BadTarget, "%s is not reached by ssh, so there is no login to share", name).WithFix("use it as it is")
 	}
 	return c.ssh(config).Hold(ctx, ready)
 }

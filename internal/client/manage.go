@@ -23,7 +23,7 @@ func (c *Client) RequestCancel(ctx context.Context, e index.Entry) error {
 	}
 	return c.persist(ctx, func() error {
 		err := t.Cancel(ctx, e.Run.ID)
-		if !problem.Has(err, run.ProblemNotFound) {
+		if !problem.Has(err, problem.RunNotFound) {
 			return err
 		}
 		if e.Run.State != run.Preparing {
@@ -43,7 +43,7 @@ func (c *Client) Cancel(ctx context.Context, entries []index.Entry) (map[string]
 	var asked []index.Entry
 	for _, e := range entries {
 		if err := c.RequestCancel(ctx, e); err != nil {
-			errs = append(errs, fmt.Errorf("run %s was not cancelled: %w", e.Run.ID, problem.From(err)[0]))
+			errs = append(errs, fmt.Errorf("run %s was not cancelled: %w", e.Run.ID, problem.First(err)))
 			continue
 		}
 		if e.Run.State == run.Preparing { // what stands if the target has never heard of it
@@ -65,19 +65,19 @@ func (c *Client) Cancel(ctx context.Context, entries []index.Entry) (map[string]
 // that is live, deletes files that were never collected, and forgets one that it cannot get at.
 func (c *Client) Remove(ctx context.Context, e index.Entry, force bool) error {
 	if sweep, trial := plan.SplitID(e.Run.ID); trial > 0 {
-		return problem.Errorf("bad-value", "%s is a trial, and goes only with its sweep", e.Run.ID).WithFix("run `sortie rm %s`", sweep)
+		return problem.Errorf(problem.BadValue, "%s is a trial, and goes only with its sweep", e.Run.ID).WithFix("run `sortie rm %s`", sweep)
 	}
 	view, err := c.Status(ctx, e)
 	if err == nil && !view.State.Final() && force {
 		var views map[string]run.View
 		views, err = c.Cancel(ctx, []index.Entry{e})
-		if view = views[e.Run.ID]; err != nil && !problem.Has(err, "wrong-host") { // its job may still hold nodes
+		if view = views[e.Run.ID]; err != nil && !problem.Has(err, problem.WrongHost) { // its job may still hold nodes
 			return err
 		}
 	}
 	switch {
 	case err == nil && !view.State.Final():
-		return problem.Errorf("run-active", "run %s is still %s", e.Run.ID, view.State).WithFix("`sortie cancel %s` first, or pass --force", e.Run.ID)
+		return problem.Errorf(problem.RunActive, "run %s is still %s", e.Run.ID, view.State).WithFix("`sortie cancel %s` first, or pass --force", e.Run.ID)
 	case err != nil && (!force || ctx.Err() != nil):
 		return err
 	}
@@ -87,7 +87,7 @@ func (c *Client) Remove(ctx context.Context, e index.Entry, force bool) error {
 		}
 	}
 	t, reachErr := c.reach(c.whereIs(e))
-	if err != nil && !e.Run.State.Final() && !problem.Has(err, "damaged-file") {
+	if err != nil && !e.Run.State.Final() && !problem.Has(err, problem.DamagedFile) {
 		err = fmt.Errorf("it may still be running, as %s: %w", e.Run.NativeID, err)
 	} else if err = reachErr; err == nil {
 		if cloud, ok := t.(*target.Cloud); ok {
@@ -99,7 +99,7 @@ func (c *Client) Remove(ctx context.Context, e index.Entry, force bool) error {
 		return err
 	}
 	if err != nil {
-		c.report.Warn(problem.Warnf("run-forgotten", "run %s is forgotten here, but is still on %s: %v", e.Run.ID, e.Where.Name, err).
+		c.report.Warn(problem.Warnf(problem.RunForgotten, "run %s is forgotten here, but is still on %s: %v", e.Run.ID, e.Where.Name, err).
 			WithFix("`sortie ls --refresh` finds it again"))
 	}
 	return c.Index.Remove(e.Run.ID)

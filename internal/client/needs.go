@@ -33,20 +33,20 @@ func (c *Client) checkNeeds(ctx context.Context, checked *Checked) {
 		}
 	}
 	if size := len(checked.secrets.Encode()); size > gcs.MaxSecretSize && checked.config.IsCloud() {
-		checked.Problems.Add(problem.Errorf("bad-value", "the secrets come to %s, and Secret Manager holds %s", units.Size(int64(size)), units.Size(gcs.MaxSecretSize)).WithFix("give the job fewer"))
+		checked.Problems.Add(problem.Errorf(problem.BadValue, "the secrets come to %s, and Secret Manager holds %s", units.Size(int64(size)), units.Size(gcs.MaxSecretSize)).WithFix("give the job fewer"))
 	}
 }
 
 func (checked *Checked) checkInput(in plan.Input) {
 	source, err := input.List(string(in.Here))
 	if err != nil {
-		p := problem.From(err)[0]
+		p := problem.First(err)
 		p.Message = "the input " + in.Name + ": " + p.Message
 		checked.Problems.Add(p.WithFix("a path is on this machine, relative to the job file; write target:/path for one on the target"))
 		return
 	}
 	if checked.sources[in.Here] = source; source.Leaving != nil {
-		checked.Problems.Add(problem.Warnf("link-leaves-project", "these links leave the input %s, and what they lead to is not sent: %s", in.Name, text.Some(source.Leaving, 5)).
+		checked.Problems.Add(problem.Warnf(problem.LinkLeavesProject, "these links leave the input %s, and what they lead to is not sent: %s", in.Name, text.Some(source.Leaving, 5)).
 			WithFix("name the real files' folder as an input"))
 	}
 }
@@ -58,7 +58,7 @@ func (c *Client) checkImage(ctx context.Context, checked *Checked, img plan.Imag
 	}
 	source, err := image.Find(ctx, img, project, cmp.Or(checked.Report.Arch, "amd64"), google.Connect(checked.config.Google.Endpoint, shell.Current()))
 	if checked.config.Kind == plan.Vertex && source != nil && (err == nil || source.Unbuilt) && !source.VertexCanPull() {
-		if err = nil; !problem.Has(checked.Problems, google.ProblemNoCredentials) {
+		if err = nil; !problem.Has(checked.Problems, problem.NoCredentials) {
 			checked.Problems.Add(checked.repository().Check(ctx, source)...)
 		}
 	}
@@ -69,7 +69,7 @@ func (c *Client) checkImage(ctx context.Context, checked *Checked, img plan.Imag
 		checked.Notes = append(checked.Notes, "the image "+img.Given+" is "+source.Digest)
 	}
 	if source.Size > largeForHome && checked.Report.CacheInHome && checked.config.Kind == plan.Slurm {
-		checked.Problems.Add(problem.Warnf("cache-in-home", "the image is %s, and converting it takes about three times that in your home folder on %s", units.Size(source.Size), checked.config.Name).
+		checked.Problems.Add(problem.Warnf(problem.CacheInHome, "the image is %s, and converting it takes about three times that in your home folder on %s", units.Size(source.Size), checked.config.Name).
 			WithFix("give the target a `cache` on scratch or project space"))
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/vertex/registry"
 	"github.com/sortie/sortie/internal/env/image"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -34,7 +33,7 @@ func (c *Client) publish(ctx context.Context, checked *Checked, img plan.Image, 
 	case source.Unbuilt:
 		c.report.Say("building %s with Cloud Build, since this machine has no Podman or Docker", img.Given)
 		img.Ref, err = buildInCloud(ctx, checked, string(img.Data.Here), scratch)
-		if problem.Has(err, backend.ProblemLeft) { // after a Ctrl-C, errors are not shown
+		if problem.Has(err, problem.MachineLeft) { // after a Ctrl-C, errors are not shown
 			c.warnAll(err, "")
 		}
 	default:

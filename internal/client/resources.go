@@ -15,13 +15,13 @@ func checkResources(p *plan.Plan) (problems problem.List) {
 		switch {
 		case r.TPU == "" && r.TPUHosts == 0 && r.Runtime == "":
 		case r.TPU == "":
-			problems.Add(problem.Warnf("bad-value", "tpu_hosts and runtime_version are for TPUs, and %s has none", role.Name).WithFix("remove them, or add `accelerators: tpu-v5litepod-4`"))
+			problems.Add(problem.Warnf(problem.BadValue, "tpu_hosts and runtime_version are for TPUs, and %s has none", role.Name).WithFix("remove them, or add `accelerators: tpu-v5litepod-4`"))
 		case kind == plan.GCE && (r.InstanceType != "" || r.Disk > 0 || r.BootImage != ""):
-			problems.Add(problem.Warnf("bad-value", "a TPU comes with its machine, so instance_type, disk_size and boot_image do not apply to %s", role.Name).WithFix("set them on the other roles only"))
+			problems.Add(problem.Warnf(problem.BadValue, "a TPU comes with its machine, so instance_type, disk_size and boot_image do not apply to %s", role.Name).WithFix("set them on the other roles only"))
 		case kind == plan.Local || kind == plan.SSH:
-			problems.Add(problem.Warnf("gpu-not-visible", "the job asks for tpu-%s, and will run on %s without", r.TPU, p.Target.Name).WithFix("to use TPUs, pick a gce target with --on"))
+			problems.Add(problem.Warnf(problem.GPUNotVisible, "the job asks for tpu-%s, and will run on %s without", r.TPU, p.Target.Name).WithFix("to use TPUs, pick a gce target with --on"))
 		case kind != plan.GCE:
-			problems.Add(problem.Errorf("bad-value", "the job asks for tpu-%s, and sortie gets TPUs only from a gce target", r.TPU).WithFix("add one with `sortie target add tpus --kind gce --project P --zone Z`"))
+			problems.Add(problem.Errorf(problem.BadValue, "the job asks for tpu-%s, and sortie gets TPUs only from a gce target", r.TPU).WithFix("add one with `sortie target add tpus --kind gce --project P --zone Z`"))
 		}
 	}
 	return problems

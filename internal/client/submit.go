@@ -8,7 +8,6 @@ import (
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/client/index"
-	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/units"
@@ -16,7 +15,6 @@ import (
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/snapshot"
 	"github.com/sortie/sortie/internal/target"
-	"github.com/sortie/sortie/internal/target/ssh"
 )
 
 // Submit sends a checked job's code and queues it.
@@ -27,7 +25,7 @@ func (c *Client) Submit(ctx context.Context, checked *Checked) (index.Entry, err
 		}
 	}
 	entry, err := c.stageAndSubmit(ctx, checked)
-	if problem.Has(err, snapshot.ProblemMissing) && checked.tree != nil { // a gc or a purge came between the check and the submit
+	if problem.Has(err, problem.SnapshotMissing) && checked.tree != nil { // a gc or a purge came between the check and the submit
 		if checked.Report.Packs, err = snapshot.Packs(ctx, checked.target.Store()); err == nil {
 			return c.stageAndSubmit(ctx, checked)
 		}
@@ -83,21 +81,21 @@ func (c *Client) stageAndSubmit(ctx context.Context, checked *Checked) (index.En
 	inDoubt := false
 	receipt, err := fetch(ctx, c, func() (run.Receipt, error) {
 		receipt, err := checked.target.Submit(ctx, submission)
-		inDoubt = inDoubt || problem.Has(err, ssh.ProblemLost)
+		inDoubt = inDoubt || problem.Has(err, problem.ConnectionLost)
 		return receipt, err
 	})
 	switch {
 	case err == nil:
-	case problem.Has(err, backend.ProblemLeft), problem.Has(err, google.ProblemInterrupted):
+	case problem.Has(err, problem.MachineLeft), problem.Has(err, problem.SubmitInterrupted):
 		return entry, err
 	case inDoubt || ctx.Err() != nil || errors.Is(err, backend.ErrUnknownOutcome):
-		return entry, problem.Errorf("submit-unconfirmed", "run %s may or may not have been queued: %s", p.ID, problem.From(err)[0].Message).
+		return entry, problem.Errorf(problem.SubmitUnconfirmed, "run %s may or may not have been queued: %s", p.ID, problem.First(err).Message).
 			WithFix("`sortie status %s` tells which; do not submit it again before you know", p.ID)
 	default:
 		return index.Entry{}, errors.Join(err, c.Index.Remove(p.ID))
 	}
 	for _, notice := range receipt.Notices {
-		c.report.Warn(problem.Warnf("scheduler-notice", "sbatch: %s", notice))
+		c.report.Warn(problem.Warnf(problem.SchedulerNotice, "sbatch: %s", notice))
 	}
 	if entry.Run.SetNative(receipt.Native); receipt.Native != "" {
 		entry.Run.State = run.Queued

@@ -43,14 +43,14 @@ func Advise(config target.Config, found target.Survey) (proposals []Proposal, wa
 		proposals = append(proposals, Proposal{"cache", found.Scratch[i].Name + "/sortie-cache", "images, environments and inputs would fill your home folder"})
 	}
 	if config.Engine != "" && !config.IsCloud() && !slices.Contains(found.Engines, config.Engine) {
-		warnings.Add(problem.Warnf("no-container-engine", "%s has no %s", config.Name, config.Engine).WithFix("install it, add its module with --module, or leave --engine out"))
+		warnings.Add(problem.Warnf(problem.NoContainerEngine, "%s has no %s", config.Name, config.Engine).WithFix("install it, add its module with --module, or leave --engine out"))
 	}
 	return proposals, warnings
 }
 
 func adviseOnSlurm(config target.Config, cluster *slurm.Overview) (proposals []Proposal, warnings problem.List) {
 	if config.Kind == plan.SSH {
-		warnings.Add(problem.Warnf("login-node", "%s has Slurm, and a target of kind ssh would run jobs on what may be its login node", config.Host).
+		warnings.Add(problem.Warnf(problem.LoginNode, "%s has Slurm, and a target of kind ssh would run jobs on what may be its login node", config.Host).
 			WithFix("use --kind slurm, unless this machine is yours to run on"))
 		proposals = append(proposals, Proposal{"kind", plan.Slurm, "jobs would wait their turn, and run on compute nodes"})
 	}
@@ -63,7 +63,7 @@ func adviseOnSlurm(config target.Config, cluster *slurm.Overview) (proposals []P
 	}
 	for name := range strings.SplitSeq(config.Partition, ",") {
 		if name != "" && !slices.Contains(partitions, name) {
-			warnings.Add(problem.Warnf("slurm-request-invalid", "the cluster lists no partition %q", name).WithFix("use --partition with one of %s", text.Some(partitions, 20)))
+			warnings.Add(problem.Warnf(problem.SlurmRequestInvalid, "the cluster lists no partition %q", name).WithFix("use --partition with one of %s", text.Some(partitions, 20)))
 		}
 	}
 
@@ -75,9 +75,9 @@ func adviseOnSlurm(config target.Config, cluster *slurm.Overview) (proposals []P
 		if cluster.Accounts == nil {
 			choose = "Slurm lists none of yours; ask the site which to give with --account"
 		}
-		warnings.Add(problem.Warnf("slurm-request-invalid", "Slurm refuses a job that names no account").WithFix("%s", choose))
+		warnings.Add(problem.Warnf(problem.SlurmRequestInvalid, "Slurm refuses a job that names no account").WithFix("%s", choose))
 	case config.Account != "" && cluster.Accounts != nil && !slices.Contains(cluster.Accounts, strings.ToLower(config.Account)):
-		warnings.Add(problem.Warnf("slurm-request-invalid", "Slurm lists no account %q of yours", config.Account).WithFix("%s", choose))
+		warnings.Add(problem.Warnf(problem.SlurmRequestInvalid, "Slurm lists no account %q of yours", config.Account).WithFix("%s", choose))
 	}
 	return proposals, warnings
 }

@@ -32,7 +32,7 @@ func (c *Client) Collect(ctx context.Context, e index.Entry, view run.View, w Wa
 	case view.Sweep != nil:
 		done, err = c.collectTrials(ctx, e, view, w)
 	case w.Trials != "":
-		err = problem.Errorf("bad-value", "run %s is not a sweep", view.ID).WithFix("leave --trials out")
+		err = problem.Errorf(problem.BadValue, "run %s is not a sweep", view.ID).WithFix("leave --trials out")
 	default:
 		done, err = c.collectRun(ctx, e, view, w.Dir, w.Limit)
 	}
@@ -83,9 +83,9 @@ func pickTrials(v run.View, which string) (numbers []int, err error) {
 	}
 	switch {
 	case numbers == nil:
-		return nil, problem.Errorf("no-such-trial", "the sweep %s has started no trial", v.ID).WithFix("`sortie status %s` says why", v.ID)
+		return nil, problem.Errorf(problem.NoSuchTrial, "the sweep %s has started no trial", v.ID).WithFix("`sortie status %s` says why", v.ID)
 	case which == "best" && v.Best() == 0:
-		return nil, problem.Errorf("no-such-trial", "no trial of %s has ended well with a value, so none is the best", v.ID).WithFix("pass --trials all, or some numbers")
+		return nil, problem.Errorf(problem.NoSuchTrial, "no trial of %s has ended well with a value, so none is the best", v.ID).WithFix("pass --trials all, or some numbers")
 	case which == "all" || which == "" && v.Best() == 0:
 		return slices.Sorted(slices.Values(numbers)), nil
 	case which == "best" || which == "":
@@ -95,7 +95,7 @@ func pickTrials(v run.View, which string) (numbers []int, err error) {
 	for word := range strings.SplitSeq(which, ",") {
 		n, _ := strconv.Atoi(strings.TrimSpace(word))
 		if !slices.Contains(numbers, n) {
-			return nil, problem.Errorf("no-such-trial", "the sweep %s has no trial %q", v.ID, word).WithFix("write best, all, or numbers up to %s", text.Count(len(numbers), "trial"))
+			return nil, problem.Errorf(problem.NoSuchTrial, "the sweep %s has no trial %q", v.ID, word).WithFix("write best, all, or numbers up to %s", text.Count(len(numbers), "trial"))
 		}
 		picked = append(picked, n)
 	}

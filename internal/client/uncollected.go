@@ -46,7 +46,7 @@ func (c *Client) refuseUncollected(ctx context.Context, e index.Entry, view run.
 	for _, id := range ids {
 		group.Go(func() error {
 			files, err := fetch(ctx, c, func() (target.Files, error) { return t.Files(ctx, id) })
-			if problem.Has(err, run.ProblemNotFound) {
+			if problem.Has(err, problem.RunNotFound) {
 				return nil
 			}
 			n, size := files.Totals()
@@ -62,9 +62,9 @@ func (c *Client) refuseUncollected(ctx context.Context, e index.Entry, view run.
 	case err != nil:
 		return err
 	case count > 0:
-		return problem.Errorf("not-collected", "run %s has %s, %s, and was never collected in full", view.ID, text.Count(count, "file"), units.Size(bytes)).WithFix(fix, view.ID)
+		return problem.Errorf(problem.NotCollected, "run %s has %s, %s, and was never collected in full", view.ID, text.Count(count, "file"), units.Size(bytes)).WithFix(fix, view.ID)
 	case warnings != nil:
-		return problem.Errorf("not-collected", "run %s may have files that were never collected: %s", view.ID, warnings[0]).WithFix(fix, view.ID)
+		return problem.Errorf(problem.NotCollected, "run %s may have files that were never collected: %s", view.ID, warnings[0]).WithFix(fix, view.ID)
 	}
 	return nil
 }

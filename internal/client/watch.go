@@ -144,10 +144,10 @@ func (g *watchGroup) take(u target.Update) error {
 		g.see(*u.View)
 	case u.Unreadable == "":
 		g.report.Warn(*u.Problem)
-	case u.Problem.ID == run.ProblemNotFound && run.Folder(u.Unreadable).Top() != run.Folder(u.Unreadable):
+	case u.Problem.ID == problem.RunNotFound && run.Folder(u.Unreadable).Top() != run.Folder(u.Unreadable):
 		delete(g.pending, u.Unreadable)
-		g.fail(problem.Errorf("unknown-run", "there is no trial %s", u.Unreadable).WithFix("`sortie trials %s` lists those that have started", run.Folder(u.Unreadable).Top()))
-	case u.Problem.ID != run.ProblemNotFound || g.Logs != nil && g.pending[u.Unreadable].Run.State.Final():
+		g.fail(problem.Errorf(problem.UnknownRun, "there is no trial %s", u.Unreadable).WithFix("`sortie trials %s` lists those that have started", run.Folder(u.Unreadable).Top()))
+	case u.Problem.ID != problem.RunNotFound || g.Logs != nil && g.pending[u.Unreadable].Run.State.Final():
 		delete(g.pending, u.Unreadable)
 		g.fail(*u.Problem)
 	default:

@@ -111,7 +111,7 @@ type Rule struct {
 // ParseRules reads a file of rules, and reports all that is wrong with it.
 func ParseRules(name string, data []byte) ([]Rule, error) {
 	bad := func(format string, args ...any) problem.Problem {
-		return problem.Errorf("bad-rule", "%s: %s", name, fmt.Sprintf(format, args...)).WithFix("correct it; docs/why.md describes a rule")
+		return problem.Errorf(problem.BadRule, "%s: %s", name, fmt.Sprintf(format, args...)).WithFix("correct it; docs/why.md describes a rule")
 	}
 	rules, err := decodeRules(data)
 	if err != nil {

@@ -64,23 +64,23 @@ func IsSecrets(key string) bool { return key == Folder(path.Base(path.Dir(key)))
 // Supplies says where the run's image, environment and inputs are. In the cloud each node has its own.
 func (f Folder) Supplies(node int) string { return f.Top().Key(ofNode("supplies", node) + ".json") }
 
-// Builder is held by the process that gets a launch's supplies ready and then submits it.
-func (f Folder) Builder(n int) string { return f.Launch(n) + "/builder" }
+// Builder is held by the process that gets the run's supplies ready and then submits it.
+func (f Folder) Builder() string { return f.Launch() + "/builder" }
 
-// Launch holds what belongs to one native job.
-func (f Folder) Launch(n int) string { return f.Top().Key("launches/" + strconv.Itoa(n)) }
+// Launch holds the records of the submit and of the native job. Stored runs have the number in its name.
+func (f Folder) Launch() string { return f.Top().Key("launches/1") }
 
 // Intent is claimed just before a submit.
-func (f Folder) Intent(n int) string { return f.Launch(n) + "/intent" }
+func (f Folder) Intent() string { return f.Launch() + "/intent" }
 
 // Fate is claimed by a submit that has failed, to remove the run, or else by a repeat of it, to go on with the run.
-func (f Folder) Fate(n int) string { return f.Launch(n) + "/fate" }
+func (f Folder) Fate() string { return f.Launch() + "/fate" }
 
 // Request holds the backend.Request, if someone other than the client is to send it.
-func (f Folder) Request(n int) string { return f.Launch(n) + "/request" }
+func (f Folder) Request() string { return f.Launch() + "/request" }
 
 // Call holds the leader's latest call to machines that it does not start itself.
-func (f Folder) Call(n, worker int) string { return f.Launch(n) + "/" + ofNode("call", worker) }
+func (f Folder) Call(worker int) string { return f.Launch() + "/" + ofNode("call", worker) }
 
 // Answer is claimed by the node that answers the call to attempt n.
 func (f Folder) Answer(n, node int) string {
@@ -94,19 +94,19 @@ func (f Folder) Door(n, node int) string { return fmt.Sprintf("%s/%d/doors/%d", 
 func (f Folder) Excuses(n int) string { return fmt.Sprintf("%s/%d/excuses", f.Attempts(), n) }
 
 // Receipt holds the Receipt of a submit.
-func (f Folder) Receipt(n int) string { return f.Launch(n) + "/receipt" }
+func (f Folder) Receipt() string { return f.Launch() + "/receipt" }
 
-// Owner is claimed by the one job that may execute the launch.
-func (f Folder) Owner(n int) string { return f.Launch(n) + "/owner" }
+// Owner is claimed by the one job that may execute the run.
+func (f Folder) Owner() string { return f.Launch() + "/owner" }
 
 // Waited holds the last reason that the scheduler gave for waiting.
-func (f Folder) Waited(n int) string { return f.Launch(n) + "/waited" }
+func (f Folder) Waited() string { return f.Launch() + "/waited" }
 
-// RunnerLogName is the file in a launch's folder that takes the runner's and the scheduler's own messages.
+// RunnerLogName is the file in Launch that takes the runner's and the scheduler's own messages.
 const RunnerLogName = "runner.log"
 
 // RunnerLog is the key of RunnerLogName.
-func (f Folder) RunnerLog(n int) string { return f.Launch(n) + "/" + RunnerLogName }
+func (f Folder) RunnerLog() string { return f.Launch() + "/" + RunnerLogName }
 
 // Attempts holds a folder for each attempt.
 func (f Folder) Attempts() string { return f.Key("attempts") }
@@ -163,15 +163,12 @@ func (f Folder) Staged() string { return f.Key("staged") }
 // Collected exists once the run has ended and its files have been brought home.
 func (f Folder) Collected() string { return f.Key("collected") }
 
-// FirstLaunch is the launch that a submit makes.
-const FirstLaunch = 1
-
 // Intent records that a submit was about to be sent.
 type Intent struct {
 	Time time.Time `json:"time"`
 }
 
-// Owner is the job that executes a launch.
+// Owner is the job that executes a run.
 type Owner struct {
 	Native  string           `json:"native"`
 	Host    string           `json:"host"`

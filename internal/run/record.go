@@ -14,9 +14,6 @@ import (
 	"github.com/sortie/sortie/internal/store/journal"
 )
 
-// ProblemNotFound is the id of the problem of a run that its store does not hold.
-const ProblemNotFound = "run-not-found"
-
 // A Record is what a run folder holds, less the logs and files.
 type Record struct {
 	Plan      *plan.Plan
@@ -37,11 +34,11 @@ func ReadPlan(ctx context.Context, s store.Store, id string) (*plan.Plan, error)
 	p := &plan.Plan{}
 	err := store.GetJSON(ctx, s, Folder(id).Plan(), p)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, problem.Errorf(ProblemNotFound, "the target has no folder for run %s", id).
+		return nil, problem.Errorf(problem.RunNotFound, "the target has no folder for run %s", id).
 			WithFix("it was removed, purged or never submitted; `sortie rm %s` forgets it", id)
 	}
 	if err == nil && (len(p.Roles) == 0 || p.ID != id) {
-		err = problem.Errorf("damaged-file", "%s is not the plan of run %s", Folder(id).Plan(), id).WithFix("remove the run with `sortie rm --force %s`", id)
+		err = problem.Errorf(problem.DamagedFile, "%s is not the plan of run %s", Folder(id).Plan(), id).WithFix("remove the run with `sortie rm --force %s`", id)
 	}
 	return p, err
 }
@@ -53,7 +50,7 @@ func Read(ctx context.Context, s store.Store, id string) (*Record, error) {
 		return nil, err
 	}
 	r := &Record{Plan: p}
-	if waited, err := store.Read(ctx, s, r.Folder().Waited(FirstLaunch)); err == nil {
+	if waited, err := store.Read(ctx, s, r.Folder().Waited()); err == nil {
 		r.Waited = string(waited)
 	}
 	return r, r.Refresh(ctx, s)
@@ -64,7 +61,7 @@ func (r *Record) Folder() Folder { return Folder(r.Plan.ID) }
 
 // Key names the run's native job. The owner knows best, should a submit have been repeated.
 func (r *Record) Key() Key {
-	k := Key{Run: string(r.Folder().Top()), Launch: FirstLaunch}
+	k := Key{Run: string(r.Folder().Top())}
 	if r.Receipt != nil {
 		k.Native = r.Receipt.Native
 	}
@@ -81,9 +78,9 @@ func (r *Record) Refresh(ctx context.Context, s store.Store) error {
 	f := r.Folder()
 	err := errors.Join(
 		readOnce(ctx, s, f.Result(), &r.Result),
-		readOnce(ctx, s, f.Intent(FirstLaunch), &r.Intent),
-		readOnce(ctx, s, f.Receipt(FirstLaunch), &r.Receipt),
-		readOnce(ctx, s, f.Owner(FirstLaunch), &r.Owner),
+		readOnce(ctx, s, f.Intent(), &r.Intent),
+		readOnce(ctx, s, f.Receipt(), &r.Receipt),
+		readOnce(ctx, s, f.Owner(), &r.Owner),
 	)
 	if err == nil && !r.Cancelled {
 		r.Cancelled, err = IsCancelled(ctx, s, f)

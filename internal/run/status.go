@@ -7,8 +7,7 @@ import (
 
 // A Key names a native job.
 type Key struct {
-	Run    string `json:"run"`
-	Launch int    `json:"launch"`
+	Run string `json:"run"`
 	// Native is the platform's id for it, once that is known.
 	Native string `json:"native,omitempty"`
 }

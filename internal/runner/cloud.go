@@ -33,7 +33,7 @@ func evictionGrace(p *plan.Plan) time.Duration {
 
 // runInCloud is what starts on each of a run's machines. Node 0's leads, and the others follow.
 func runInCloud(evicted context.Context, s store.Store, p *plan.Plan, a arguments) (int, error) {
-	ctx, k := context.WithoutCancel(evicted), run.Key{Run: a.run, Launch: a.launch}
+	ctx, k := context.WithoutCancel(evicted), run.Key{Run: a.run}
 	env := shell.Current()
 	var allocation backend.Allocation
 	var number int
@@ -46,16 +46,16 @@ func runInCloud(evicted context.Context, s store.Store, p *plan.Plan, a argument
 	}
 	native, _ := allocation.Job()
 	worker, number := number/len(p.Nodes()), number%len(p.Nodes())
-	config := leader.Config{Store: s, StoreFlags: a.storeFlags(), Plan: p, Launch: a.launch, Worker: worker, Allocation: allocation, Env: env, EvictionGrace: evictionGrace(p)}
+	config := leader.Config{Store: s, StoreFlags: a.storeFlags(), Plan: p, Worker: worker, Allocation: allocation, Env: env, EvictionGrace: evictionGrace(p)}
 	switch {
 	case err != nil:
-		fault := problem.From(err)[0]
+		fault := problem.First(err)
 		result := run.Result{Outcome: run.Imposed(run.ReasonSetupFailed, "%s; %s", fault.Message, fault.Fix), Time: time.Now()}
 		if err = run.Conclude(ctx, s, run.Folder(p.ID), result); errors.Is(err, fs.ErrExist) {
 			err = nil
 		}
 	case number > 0:
-		return 0, node.Follower{Store: s, Launcher: node.Launcher{Plan: p, Env: env}, Launch: a.launch, Worker: worker, Number: number, Native: native}.Run(evicted)
+		return 0, node.Follower{Store: s, Launcher: node.Launcher{Plan: p, Env: env}, Worker: worker, Number: number, Native: native}.Run(evicted)
 	case p.Sweep == nil:
 		_, err = leader.Run(evicted, config)
 	default:
@@ -71,7 +71,7 @@ func runInCloud(evicted context.Context, s store.Store, p *plan.Plan, a argument
 	}
 	record, readErr := run.Read(ctx, s, p.ID)
 	switch {
-	case problem.Has(readErr, run.ProblemNotFound): // whoever removed it has freed its machines
+	case problem.Has(readErr, problem.RunNotFound): // whoever removed it has freed its machines
 		return 0, nil
 	case readErr != nil || record.Result == nil && record.Key().Native == native:
 		return 1, errors.Join(err, readErr)

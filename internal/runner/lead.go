@@ -33,11 +33,11 @@ func runLeader(evicted context.Context, p *plan.Plan, a arguments) (int, error) 
 	}
 	s := dir.Store(a.root)
 	w := sweep.Worker{Config: leader.Config{
-		Store: s, StoreFlags: a.storeFlags(), Plan: p, Launch: a.launch, Allocation: proc.Allocation{PID: os.Getpid()}, Env: shell.Current(), EvictionGrace: a.evictionGrace,
+		Store: s, StoreFlags: a.storeFlags(), Plan: p, Allocation: proc.Allocation{PID: os.Getpid()}, Env: shell.Current(), EvictionGrace: a.evictionGrace,
 	}}
 	switch {
 	case a.placement != "":
-		allocation := slurm.Enter(context.WithoutCancel(evicted), s, run.Key{Run: a.run, Launch: a.launch}, a.placement)
+		allocation := slurm.Enter(context.WithoutCancel(evicted), s, run.Key{Run: a.run}, a.placement)
 		w.Allocation, w.Env = allocation, shell.Current()
 		w.Worker, w.Tasks = allocation.Task()
 	case a.worker >= 0:

@@ -33,7 +33,7 @@ type arguments struct {
 	root, cache, run, kind, placement, leader, box string
 	project, endpoint                              string
 	overSSH                                        bool
-	launch, attempt, node, worker                  int
+	attempt, node, worker                          int
 	evictionGrace                                  time.Duration
 	flags, rest                                    []string
 }
@@ -68,7 +68,6 @@ func parse(args []string) (a arguments, err error) {
 	flags.StringVar(&a.run, "run", "", "the run's id")
 	flags.StringVar(&a.placement, "slurm", "", "where the nodes go in this Slurm allocation")
 	flags.StringVar(&a.leader, "leader", "", "the leader's addresses")
-	flags.IntVar(&a.launch, "launch", 0, "the launch's number")
 	flags.IntVar(&a.attempt, "attempt", 0, "the attempt's number")
 	flags.IntVar(&a.node, "node", 0, "the node's number")
 	flags.IntVar(&a.worker, "worker", -1, "the number of a sweep's worker")
@@ -131,7 +130,7 @@ func dispatch(a arguments) (int, error) {
 	}
 	s := a.store()
 	p, err := run.ReadPlan(context.WithoutCancel(evicted), s, a.run)
-	if problem.Has(err, run.ProblemNotFound) && (a.verb == "keep" || a.verb == "cloud") { // the run has been removed, and a failure would store a log in its place
+	if problem.Has(err, problem.RunNotFound) && (a.verb == "keep" || a.verb == "cloud") { // the run has been removed, and a failure would store a log in its place
 		return 0, nil
 	}
 	if err := errors.Join(err, process.Adopt()); err != nil {
@@ -152,7 +151,7 @@ func dispatch(a arguments) (int, error) {
 			return 0, err
 		}
 		site.LendStdin(os.Stdin)
-		return 0, site.Build(evicted, p, run.Key{Run: a.run, Launch: a.launch})
+		return 0, site.Build(evicted, p, run.Key{Run: a.run})
 	case a.verb == "node":
 		return 0, node.Start(evicted, node.Config{
 			Store: s, Plan: p, Attempt: a.attempt, Number: a.node, Leader: strings.Split(a.leader, ","),

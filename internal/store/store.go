@@ -143,14 +143,14 @@ func Decode(name string, data []byte, v any) error {
 		err = json.Unmarshal(data, &head)
 	}
 	if err == nil && head.Version > Version {
-		return problem.Errorf("newer-format", "%s has format version %d, and this sortie reads up to version %d", name, head.Version, Version).
+		return problem.Errorf(problem.NewerFormat, "%s has format version %d, and this sortie reads up to version %d", name, head.Version, Version).
 			WithFix("upgrade sortie")
 	}
 	if err == nil {
 		err = json.Unmarshal(data, v)
 	}
 	if err != nil {
-		return problem.Errorf("damaged-file", "%s is damaged: %v", name, err).WithFix("restore it from a backup, or remove its run with `sortie rm --force`")
+		return problem.Errorf(problem.DamagedFile, "%s is damaged: %v", name, err).WithFix("restore it from a backup, or remove its run with `sortie rm --force`")
 	}
 	return nil
 }

@@ -31,18 +31,18 @@ func (s *Site) start(ctx context.Context, sub Submission, inDoubt bool) (run.Rec
 	return s.launch(ctx, sub.Request, inDoubt)
 }
 
-// startBuilder returns once the launch has a builder. A second one loses the claim and exits.
+// startBuilder returns once the run has a builder. A second one loses the claim and exits.
 func (s *Site) startBuilder(ctx context.Context, r backend.Request) error {
 	folder := run.Folder(r.Key.Run)
-	if err := store.PutJSON(ctx, s.store, folder.Request(r.Key.Launch), r); err != nil {
+	if err := store.PutJSON(ctx, s.store, folder.Request(), r); err != nil {
 		return err
 	}
 	args := []string{
 		"build", "--kind", s.kind, "--root", strings.ReplaceAll(string(s.store), "$", "$$"), "--run", r.Key.Run,
-		"--launch", strconv.Itoa(r.Key.Launch), "--over-ssh=" + strconv.FormatBool(s.overSSH),
+		"--over-ssh=" + strconv.FormatBool(s.overSSH),
 	}
 	return s.here.Detach(ctx, r.Key, "builder", args, func() error {
-		_, err := store.Read(ctx, s.store, folder.Builder(r.Key.Launch))
+		_, err := store.Read(ctx, s.store, folder.Builder())
 		return err
 	})
 }
@@ -50,7 +50,7 @@ func (s *Site) startBuilder(ctx context.Context, r backend.Request) error {
 // Build is the builder. It records any failure as the run's result.
 func (s *Site) Build(stopped context.Context, p *plan.Plan, k run.Key) error {
 	ctx, folder := context.WithoutCancel(stopped), run.Folder(p.ID)
-	release, err := cache.Hold(ctx, s.store, folder.Builder(k.Launch))
+	release, err := cache.Hold(ctx, s.store, folder.Builder())
 	if errors.Is(err, fs.ErrExist) {
 		return nil
 	}
@@ -74,7 +74,7 @@ func (s *Site) Build(stopped context.Context, p *plan.Plan, k run.Key) error {
 	}()
 
 	var request backend.Request
-	if err = store.GetJSON(ctx, s.store, folder.Request(k.Launch), &request); err == nil {
+	if err = store.GetJSON(ctx, s.store, folder.Request(), &request); err == nil {
 		err = provision.Ensure(building, s.store, s.jobEnv, p, 0)
 		process.StopAll(0)
 	}
@@ -100,7 +100,7 @@ func (s *Site) status(ctx context.Context, keys []run.Key) (map[run.Key]run.Stat
 		if k.Native != "" {
 			return false
 		}
-		builder, alive := cache.HolderOf(ctx, s.store, run.Folder(k.Run).Builder(k.Launch))
+		builder, alive := cache.HolderOf(ctx, s.store, run.Folder(k.Run).Builder())
 		abandoned[k] = builder.Host != "" && !builder.Released
 		return alive
 	})

@@ -37,7 +37,7 @@ func (s *Site) Check(ctx context.Context, q Inquiry) (Report, error) {
 	var checks sync.WaitGroup
 	checks.Go(func() { found[0] = slices.Concat(s.checkRoot(ctx, &r), s.checkCache(q.Plan), checkPaths(q.Plan)) })
 	checks.Go(func() {
-		r.Request, found[1] = s.backend.Prepare(ctx, q.Plan, run.Key{Run: q.Plan.ID, Launch: run.FirstLaunch})
+		r.Request, found[1] = s.backend.Prepare(ctx, q.Plan, run.Key{Run: q.Plan.ID})
 	})
 	checks.Go(func() { // in turn: a setup need not be safe to run beside itself
 		for i, probe := range q.Probes {
@@ -91,7 +91,7 @@ func unwritable(key string, folder dir.Store, err error) problem.List {
 	if err == nil {
 		return nil
 	}
-	p := problem.From(err)[0]
+	p := problem.First(err)
 	if cause := errors.Unwrap(err); cause != nil {
 		err = cause
 	}
@@ -118,7 +118,7 @@ func (s *Site) probe(ctx context.Context, t plan.Target, role *plan.Role, probe 
 		case err == nil:
 			return Probed{}, problems
 		case !isStep:
-			return Probed{}, append(problems, problem.Warnf("setup-failed", "could not try the setup on %s: %v", t.Name, err).WithFix("make sure that it ends without asking anything"))
+			return Probed{}, append(problems, problem.Warnf(problem.SetupFailed, "could not try the setup on %s: %v", t.Name, err).WithFix("make sure that it ends without asking anything"))
 		}
 		module, isModule := strings.CutPrefix(failed.Name, shell.ModuleStep)
 		if !isModule {
@@ -128,7 +128,7 @@ func (s *Site) probe(ctx context.Context, t plan.Target, role *plan.Role, probe 
 			return Probed{}, problems
 		}
 		if failed.Exit.Code == 127 {
-			return Probed{}, problem.List{problem.Errorf("unknown-module", "cannot load %s: %s has no `module` command", module, t.Name).
+			return Probed{}, problem.List{problem.Errorf(problem.UnknownModule, "cannot load %s: %s has no `module` command", module, t.Name).
 				WithFix("move the modules from the job to the target that has them")}
 		}
 		at := slices.IndexFunc(steps, func(step shell.Step) bool { return step.Name == failed.Name })
@@ -189,12 +189,12 @@ func setupProblem(t plan.Target, failed *shell.StepError, output string) problem
 	}
 	switch {
 	case failed.Noise != "":
-		return problem.Errorf("setup-failed", "%s", message).WithFix("correct the login scripts in your home folder there")
+		return problem.Errorf(problem.SetupFailed, "%s", message).WithFix("correct the login scripts in your home folder there")
 	case strings.HasPrefix(failed.Name, targetSetup):
-		return problem.Errorf("setup-failed", "%s", message).
+		return problem.Errorf(problem.SetupFailed, "%s", message).
 			WithFix("correct the target's setup; a step that works only inside a job belongs in the job's `setup`")
 	}
-	return problem.Warnf("setup-failed", "%s", message).WithFix("correct the job's setup, unless this step works only inside the job")
+	return problem.Warnf(problem.SetupFailed, "%s", message).WithFix("correct the job's setup, unless this step works only inside the job")
 }
 
 func (s *Site) moduleProblem(ctx context.Context, t plan.Target, module, output string, before []shell.Step) problem.Problem {
@@ -221,5 +221,5 @@ func (s *Site) moduleProblem(ctx context.Context, t plan.Target, module, output 
 	if said := strings.Fields(output); !strings.Contains(output, "unknown") && said != nil {
 		why = ": " + text.Printable(strings.Join(said[:min(len(said), 30)], " "))
 	}
-	return problem.Errorf("unknown-module", "%s cannot load the module %s%s", t.Name, module, why).WithFix("%s", fix)
+	return problem.Errorf(problem.UnknownModule, "%s cannot load the module %s%s", t.Name, module, why).WithFix("%s", fix)
 }

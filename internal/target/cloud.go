@@ -18,7 +18,6 @@ import (
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/gcs"
-	"github.com/sortie/sortie/internal/store/snapshot"
 )
 
 // A Cloud is a Target in Google Cloud: a bucket, and machines that last for one run.
@@ -83,7 +82,7 @@ func (t *Cloud) equip(ctx context.Context, sub Submission) error {
 	p := sub.Plan
 	switch present, err := store.Exists(ctx, t.store, run.RunnerDir+"/"+p.Runner); {
 	case err == nil && !present:
-		return problem.Errorf(snapshot.ProblemMissing, "sortie's runner has just been deleted from the bucket").WithFix("submit the job again")
+		return problem.Errorf(problem.SnapshotMissing, "sortie's runner has just been deleted from the bucket").WithFix("submit the job again")
 	case err != nil || len(sub.Secrets) == 0:
 		return err
 	}
@@ -133,7 +132,7 @@ func (t *Cloud) Cancel(ctx context.Context, id string) error {
 	}
 	err = t.backend.Release(ctx, record.Key())
 	// There is nothing to wait for. With the result, whatever starts later deletes itself.
-	if (err == nil || problem.Has(err, backend.ProblemLeft)) && record.Intent != nil && record.Trials == nil && record.Current().Last(run.Started) == nil {
+	if (err == nil || problem.Has(err, problem.MachineLeft)) && record.Intent != nil && record.Trials == nil && record.Current().Last(run.Started) == nil {
 		err = run.Conclude(ctx, t.store, record.Folder(), run.Result{Outcome: run.Imposed(run.ReasonCancelled, "cancelled"), Time: time.Now()})
 	}
 	if errors.Is(err, fs.ErrExist) {
@@ -144,5 +143,5 @@ func (t *Cloud) Cancel(ctx context.Context, id string) error {
 
 // Release frees all that a run is billed for.
 func (t *Cloud) Release(ctx context.Context, id string) error {
-	return t.backend.Release(ctx, run.Key{Run: id, Launch: run.FirstLaunch})
+	return t.backend.Release(ctx, run.Key{Run: id})
 }

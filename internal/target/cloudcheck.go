@@ -18,7 +18,7 @@ import (
 
 // Check implements Target.
 func (t *Cloud) Check(ctx context.Context, q Inquiry) (Report, error) {
-	p, k := q.Plan, run.Key{Run: q.Plan.ID, Launch: run.FirstLaunch}
+	p, k := q.Plan, run.Key{Run: q.Plan.ID}
 	r := Report{Root: t.config.Root, Arch: CloudArch, Free: math.MaxInt64, Probed: make([]Probed, len(p.Roles))}
 	for i := range p.Roles {
 		if r.Problems.Add(checkCloudRole(p, &p.Roles[i])...); p.Engages(&p.Roles[i]) {
@@ -67,7 +67,7 @@ const CloudArch = "amd64"
 // checkCloudRole finds what a role takes from a host that lasts, and that a new machine does not have.
 func checkCloudRole(p *plan.Plan, role *plan.Role) (problems problem.List) {
 	refuse := func(what, fix string) {
-		problems.Add(problem.Errorf("bad-value", "%s has no %s", p.Target.Name, what).WithFix("%s", fix))
+		problems.Add(problem.Errorf(problem.BadValue, "%s has no %s", p.Target.Name, what).WithFix("%s", fix))
 	}
 	if role.Setup.Modules != nil {
 		refuse("`module` command", "move the modules from the job to the target that has them")
@@ -94,8 +94,8 @@ func checkURLs(ctx context.Context, client *google.Client, roles ...plan.Role) (
 				continue
 			}
 			if _, err := gcs.ListFolder(ctx, client, in.URL, 1); err != nil {
-				fault := problem.From(err)[0]
-				if fault.Message = "the input " + in.Name + ": " + fault.Message; fault.ID == google.ProblemUnavailable {
+				fault := problem.First(err)
+				if fault.Message = "the input " + in.Name + ": " + fault.Message; fault.ID == problem.CloudUnavailable {
 					fault.Severity = problem.Warning
 				}
 				problems.Add(fault)

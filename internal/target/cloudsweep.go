@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/gce"
 	"github.com/sortie/sortie/internal/backend/vertex"
 	"github.com/sortie/sortie/internal/lib/backoff"
@@ -44,7 +43,7 @@ func (t *Cloud) Strays(ctx context.Context, id string) (problems problem.List, e
 	}
 	for _, m := range strays {
 		if id == "" || m.Run == id {
-			problems.Add(problem.Warnf(backend.ProblemLeft, "run %s has ended, and %s is still there and may be billed", m.Run, m).WithFix("`sortie gc --on %s` deletes it", t.config.Name))
+			problems.Add(problem.Warnf(problem.MachineLeft, "run %s has ended, and %s is still there and may be billed", m.Run, m).WithFix("`sortie gc --on %s` deletes it", t.config.Name))
 		}
 	}
 	return problems, err
@@ -58,7 +57,7 @@ func (t *Cloud) Keep(ctx context.Context, id string) error {
 		if err != nil {
 			return err
 		}
-		proven, err := fleet.Prove(ctx, p, run.Key{Run: id, Launch: run.FirstLaunch})
+		proven, err := fleet.Prove(ctx, p, run.Key{Run: id})
 		if ctx.Err() != nil { // its own machine is being deleted
 			return nil
 		}
@@ -68,7 +67,7 @@ func (t *Cloud) Keep(ctx context.Context, id string) error {
 	}
 	for pause := (backoff.Backoff{Min: time.Second, Max: 30 * time.Second}); ; {
 		for update, err := range t.Watch(ctx, Query{Runs: []string{id}, Follow: true}) {
-			over := err == nil && (update.View != nil && update.View.State.Final() || update.Problem != nil && update.Problem.ID == run.ProblemNotFound)
+			over := err == nil && (update.View != nil && update.View.State.Final() || update.Problem != nil && update.Problem.ID == problem.RunNotFound)
 			if over && t.Release(ctx, id) == nil {
 				return nil
 			}

@@ -52,7 +52,7 @@ func (s *core) markCancelled(ctx context.Context, id string) (*run.Record, error
 	if err != nil || record.Result != nil {
 		return nil, err
 	}
-	if err := s.checkPlace(ctx, record); problem.Has(err, problemWrongHost) && !record.Plan.IsTrial() {
+	if err := s.checkPlace(ctx, record); problem.Has(err, problem.WrongHost) && !record.Plan.IsTrial() {
 		return nil, err
 	}
 	// A full disk must not keep a job running; without the mark it reads as cancelled from outside.

@@ -57,7 +57,7 @@ func (s *core) Examine(ctx context.Context, e Examination) (Findings, error) {
 		}
 	}
 	if attempt <= 1 && e.View.Cause == nil { // it also holds what the scheduler said of earlier attempts
-		logs = append(logs, log{SourceRunner, folder.RunnerLog(run.FirstLaunch)})
+		logs = append(logs, log{SourceRunner, folder.RunnerLog()})
 	}
 
 	book, readings := diagnose.NewBook(e.Rules), make([]diagnose.Reading, len(logs))

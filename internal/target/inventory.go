@@ -37,7 +37,7 @@ func (s *core) takeStock(ctx context.Context, earlier inventory) (inventory, err
 			if p, readErr := run.ReadPlan(ctx, s.store, entry.Name); readErr == nil {
 				r.plan = p
 				r.ended, _ = store.Exists(ctx, s.store, run.Folder(p.ID).Result()) // if in doubt, it keeps what it needs
-			} else if !problem.Has(readErr, run.ProblemNotFound) {
+			} else if !problem.Has(readErr, problem.RunNotFound) {
 				err = cmp.Or(err, readErr)
 			}
 		}

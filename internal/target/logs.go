@@ -75,10 +75,10 @@ func (l *logReader) start(ctx context.Context, follow bool) error {
 	}
 	l.processes = append(l.builders(), l.processes...)
 	if l.processes == nil {
-		return problem.Errorf("no-such-log", "run %s has no such process", l.record.Plan.ID).WithFix("it has %s", text.Some(roles, 20))
+		return problem.Errorf(problem.NoSuchLog, "run %s has no such process", l.record.Plan.ID).WithFix("it has %s", text.Some(roles, 20))
 	}
 	if made := max(1, len(l.record.Attempts)); l.query.Attempt > made && (!follow || l.record.Result != nil) {
-		return problem.Errorf("no-such-log", "run %s has no attempt %d", l.record.Plan.ID, l.query.Attempt).WithFix("it has had %s", text.Count(made, "attempt"))
+		return problem.Errorf(problem.NoSuchLog, "run %s has no attempt %d", l.record.Plan.ID, l.query.Attempt).WithFix("it has had %s", text.Count(made, "attempt"))
 	}
 	if l.query.Cursor == nil {
 		l.query.Cursor = map[string]int64{}
@@ -216,7 +216,7 @@ func (s *core) lastLines(ctx context.Context, r *run.Record, v run.View) []strin
 	if v.Cause != nil && r.Plan.IsBuilder(*v.Cause) {
 		key = r.Folder().Log(len(r.Attempts), *v.Cause)
 	} else if len(r.Attempts) == 0 {
-		key = r.Folder().RunnerLog(run.FirstLaunch)
+		key = r.Folder().RunnerLog()
 	}
 	return text.LastLines(journal.Tail(ctx, s.store, key, window), lines)
 }

@@ -13,8 +13,6 @@ import (
 	"github.com/sortie/sortie/internal/store"
 )
 
-const problemWrongHost = "wrong-host"
-
 // A cloud target tells its own runs by their plans alone.
 func (*Cloud) checkPlace(context.Context, *run.Record) error { return nil }
 
@@ -38,7 +36,7 @@ func (s *Site) checkPlace(ctx context.Context, record *run.Record) error {
 	if err != nil || here == there || record.Result != nil && strings.HasPrefix(here, name+" ") {
 		return err
 	}
-	return problem.Errorf(problemWrongHost, "run %s belongs to the cluster %s, and this is %s", record.Plan.ID, there, here).
+	return problem.Errorf(problem.WrongHost, "run %s belongs to the cluster %s, and this is %s", record.Plan.ID, there, here).
 		WithFix("ask a target that leads to that cluster; `sortie ls --refresh` finds which one does")
 }
 
@@ -53,8 +51,8 @@ func (s *Site) withholdVerdicts(ctx context.Context, statuses map[run.Key]run.St
 			continue // Whoever reads it next says why.
 		}
 		switch err := s.checkPlace(ctx, record); {
-		case problem.Has(err, problemWrongHost):
-			statuses[k] = run.Status{Phase: run.PhaseUnknown, Warning: fmt.Sprintf("%s, so its state comes from its own records", problem.From(err)[0].Message)}
+		case problem.Has(err, problem.WrongHost):
+			statuses[k] = run.Status{Phase: run.PhaseUnknown, Warning: fmt.Sprintf("%s, so its state comes from its own records", problem.First(err).Message)}
 		case err != nil:
 			return err
 		}
@@ -68,7 +66,7 @@ func (s *core) submittersTime(ctx context.Context, record *run.Record, status ru
 	if record.Result != nil || record.Intent == nil || status.Phase != run.PhaseAbsent || record.Key().Native != "" {
 		return time.Now()
 	}
-	intent := record.Folder().Intent(run.FirstLaunch)
+	intent := record.Folder().Intent()
 	entries, _ := store.Entries(ctx, s.store, path.Dir(intent))
 	for _, e := range entries {
 		if e.Name == path.Base(intent) {

@@ -31,7 +31,7 @@ func (s *core) settle(ctx context.Context, record *run.Record, status run.Status
 	}
 	if view.State == run.Queued && view.Attempt == 1 && view.Started == nil && view.Message != "" && view.Message != record.Waited {
 		record.Waited = view.Message
-		_ = s.store.Put(ctx, record.Folder().Waited(run.FirstLaunch), store.Bytes([]byte(view.Message))) // only the timeline misses it
+		_ = s.store.Put(ctx, record.Folder().Waited(), store.Bytes([]byte(view.Message))) // only the timeline misses it
 	}
 	if view.State.Final() && record.Plan.HasSecrets() { // whoever ended it may have failed to
 		if err := run.DropSecrets(ctx, s.store, record.Folder()); err != nil {
@@ -72,7 +72,7 @@ func keepLog(ctx context.Context, from platform, s store.Store, r *run.Record) {
 	if err != nil {
 		log = fmt.Sprintf("sortie: %v\n", err)
 	}
-	if w, err := journal.NewWriter(s, r.Folder().RunnerLog(run.FirstLaunch), ""); err == nil {
+	if w, err := journal.NewWriter(s, r.Folder().RunnerLog(), ""); err == nil {
 		_, _ = w.Write([]byte(log)) // the result has the platform's error either way
 		_ = w.Close()
 	}

@@ -80,7 +80,7 @@ func open(c Config, overSSH bool) (*Site, error) {
 		s.backend = slurm.New(s.store, loginEnv, s.jobEnv)
 		s.polling = backoff.Backoff{Min: time.Second, Max: time.Minute}
 	default:
-		return nil, problem.Errorf("bad-target", "this sortie has no target kind %q", s.kind).WithFix("upgrade sortie")
+		return nil, problem.Errorf(problem.BadTarget, "this sortie has no target kind %q", s.kind).WithFix("upgrade sortie")
 	}
 	return s, nil
 }
@@ -94,7 +94,7 @@ func resolveRoot(root string, loginEnv func() (shell.Environ, error)) (string, e
 			return name
 		}
 		if err == nil && env[name] == "" {
-			err = problem.Errorf("bad-target", "the folder %s uses $%s, which a login there does not set", root, name).WithFix("write it out in the target")
+			err = problem.Errorf(problem.BadTarget, "the folder %s uses $%s, which a login there does not set", root, name).WithFix("write it out in the target")
 		}
 		errs = append(errs, err)
 		return env[name]

@@ -14,7 +14,6 @@ import (
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/input"
-	"github.com/sortie/sortie/internal/store/snapshot"
 	"github.com/sortie/sortie/test/testenv"
 )
 
@@ -62,7 +61,7 @@ func TestSweepSparesAPlanWrittenMeanwhile(t *testing.T) {
 	swept, err := site.Sweep(t.Context(), 0)
 	testenv.Must(t, err)
 	// Should the machine stall for the sweep's whole pause, the submit must notice instead.
-	if err := <-staged; swept.Files != 1 && (swept.Files != 2 || !problem.Has(err, snapshot.ProblemMissing)) || swept.Files == 1 && err != nil {
+	if err := <-staged; swept.Files != 1 && (swept.Files != 2 || !problem.Has(err, problem.SnapshotMissing)) || swept.Files == 1 && err != nil {
 		t.Errorf("swept %+v, and the submit got %v", swept, err)
 	}
 }
@@ -76,8 +75,8 @@ func TestUnreadablePlanStopsASweep(t *testing.T) {
 
 func TestSubmitWithAMissingPackLeavesNothing(t *testing.T) {
 	site := siteWith(t, nil)
-	_, err := site.Submit(t.Context(), Submission{Plan: testPlan(), Request: backend.Request{Key: run.Key{Run: id, Launch: 1}}})
-	if runs, _ := store.Entries(t.Context(), site.store, run.Dir); !problem.Has(err, snapshot.ProblemMissing) || runs != nil {
+	_, err := site.Submit(t.Context(), Submission{Plan: testPlan(), Request: backend.Request{Key: run.Key{Run: id}}})
+	if runs, _ := store.Entries(t.Context(), site.store, run.Dir); !problem.Has(err, problem.SnapshotMissing) || runs != nil {
 		t.Error(err, runs)
 	}
 }
@@ -99,7 +98,7 @@ func TestSubmitUnderWayIsJudgedByTheStoresClock(t *testing.T) {
 		skew, age time.Duration
 		want      run.State
 	}{{-50 * time.Hour, 0, run.Preparing}, {50 * time.Hour, time.Hour, run.Lost}} {
-		site, intent := siteWith(t, nil), run.Folder(id).Intent(run.FirstLaunch)
+		site, intent := siteWith(t, nil), run.Folder(id).Intent()
 		testenv.Must(t, store.PutJSON(t.Context(), site.store, run.Folder(id).Plan(), testPlan()))
 		testenv.Must(t, store.PutJSON(t.Context(), site.store, intent, run.Intent{Time: time.Now().Add(c.skew)}))
 		testenv.Must(t, os.Chtimes(site.store.Path(intent), time.Time{}, time.Now().Add(-c.age)))

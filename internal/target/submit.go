@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/run"
@@ -24,7 +23,7 @@ func (s *core) Submit(ctx context.Context, sub Submission) (run.Receipt, error) 
 		ctx = lasting
 	}
 	folder := run.Folder(sub.Plan.ID)
-	intent := folder.Intent(sub.Request.Key.Launch)
+	intent := folder.Intent()
 	err := store.CreateJSON(ctx, s.store, intent, run.Intent{Time: time.Now()})
 	if errors.Is(err, fs.ErrExist) {
 		return s.submitAgain(ctx, sub)
@@ -42,8 +41,8 @@ func (s *core) Submit(ctx context.Context, sub Submission) (run.Receipt, error) 
 	if err != nil && ctx.Err() != nil {
 		return receipt, s.abandon(lasting, sub.Request.Key)
 	}
-	if problem.Has(err, backend.ProblemLeft) { // its machines need the result, to know that they must go
-		return receipt, errors.Join(err, run.Conclude(lasting, s.store, folder, run.Result{Outcome: run.Imposed(run.ReasonSetupFailed, "%s", problem.From(err)[0].Message), Time: time.Now()}))
+	if problem.Has(err, problem.MachineLeft) { // its machines need the result, to know that they must go
+		return receipt, errors.Join(err, run.Conclude(lasting, s.store, folder, run.Result{Outcome: run.Imposed(run.ReasonSetupFailed, "%s", problem.First(err).Message), Time: time.Now()}))
 	}
 	if err != nil && !errors.Is(err, backend.ErrUnknownOutcome) {
 		return receipt, errors.Join(err, s.withdraw(lasting, sub.Request.Key))
@@ -69,7 +68,7 @@ func (s *core) abandon(ctx context.Context, k run.Key) error {
 	if err != nil {
 		return errors.Join(err, backend.ErrUnknownOutcome)
 	}
-	return problem.Errorf(google.ProblemInterrupted, "the submit was interrupted, so the run is cancelled").WithFix("submit it again if you still want it")
+	return problem.Errorf(problem.SubmitInterrupted, "the submit was interrupted, so the run is cancelled").WithFix("submit it again if you still want it")
 }
 
 // A client that loses its connection repeats its submit, and the first call may still be at work. Both may
@@ -81,7 +80,7 @@ const (
 
 // decideFate returns the first fate that any call has proposed.
 func (s *core) decideFate(ctx context.Context, k run.Key, proposed string) (string, error) {
-	key := run.Folder(k.Run).Fate(k.Launch)
+	key := run.Folder(k.Run).Fate()
 	if err := s.store.Create(ctx, key, []byte(proposed)); !errors.Is(err, fs.ErrExist) {
 		return proposed, err
 	}
@@ -99,7 +98,7 @@ func (s *core) withdraw(ctx context.Context, k run.Key) error {
 	folder := run.Folder(k.Run)
 	err := run.DropSecrets(ctx, s.store, folder)
 	if cloud, ok := s.backend.(platform); ok {
-		if hasLeader, _ := store.Exists(ctx, s.store, folder.Owner(k.Launch)); hasLeader { // it started before the last machine was refused
+		if hasLeader, _ := store.Exists(ctx, s.store, folder.Owner()); hasLeader { // it started before the last machine was refused
 			err = errors.Join(err, awaitGone(ctx, cloud, k, func() {}))
 		}
 	}
@@ -147,7 +146,7 @@ func (s *core) takeOver(ctx context.Context, k run.Key) (*run.Record, error) {
 		return nil, err
 	}
 	record, err := run.Read(ctx, s.store, k.Run)
-	if problem.Has(err, run.ProblemNotFound) {
+	if problem.Has(err, problem.RunNotFound) {
 		return nil, nil
 	}
 	return record, err
@@ -189,7 +188,7 @@ func (s *core) launch(ctx context.Context, r backend.Request, inDoubt bool) (run
 	receipt, err := s.queueOnce(ctx, r, inDoubt)
 	if receipt.Time = time.Now(); err == nil {
 		// The job can be found by its name if this is lost.
-		_ = store.PutJSON(context.WithoutCancel(ctx), s.store, run.Folder(r.Key.Run).Receipt(r.Key.Launch), receipt)
+		_ = store.PutJSON(context.WithoutCancel(ctx), s.store, run.Folder(r.Key.Run).Receipt(), receipt)
 	}
 	return receipt, err
 }

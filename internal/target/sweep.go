@@ -81,7 +81,7 @@ func (s *core) discardMarked(ctx context.Context, w *sweep, candidates []garbage
 	pinned := w.runs.pinned()
 	for i := 0; err == nil && i < len(candidates); i++ {
 		if time.Now().After(deadline) {
-			return problem.Errorf("gc-unfinished", "gc stopped, so as not to hold up submits").WithFix("run it again for the rest")
+			return problem.Errorf(problem.GCUnfinished, "gc stopped, so as not to hold up submits").WithFix("run it again for the rest")
 		}
 		if !pinned[candidates[i].key] {
 			err = s.discard(ctx, w, candidates[i])

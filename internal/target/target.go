@@ -32,7 +32,7 @@ type Target interface {
 	// Check finds all that it can against a plan, and queues nothing.
 	Check(ctx context.Context, q Inquiry) (Report, error)
 	// Submit stores a plan and queues it. After an error other than
-	// backend.ErrUnknownOutcome, backend.ProblemLeft or a lost connection, nothing of the run is left.
+	// backend.ErrUnknownOutcome, problem.MachineLeft or a lost connection, nothing of the run is left.
 	Submit(ctx context.Context, s Submission) (run.Receipt, error)
 	// Watch reports on runs, with one query to the scheduler for all of them.
 	Watch(ctx context.Context, q Query) iter.Seq2[Update, error]
@@ -118,7 +118,7 @@ type Swept struct {
 
 // Draft returns a plan's request as far as it can be made without reaching the target.
 func Draft(c Config, p *plan.Plan) backend.Request {
-	k := run.Key{Run: p.ID, Launch: run.FirstLaunch}
+	k := run.Key{Run: p.ID}
 	if c.Kind == plan.Slurm {
 		draft := *p
 		draft.Runner = "runner"

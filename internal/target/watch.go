@@ -142,13 +142,13 @@ func (w *watch) open(ctx context.Context) error {
 	}
 	for _, id := range slices.Compact(ids) {
 		record, err := run.Read(ctx, w.store, id)
-		if err == nil && w.query.All && problem.Has(w.checkPlace(ctx, record), problemWrongHost) {
+		if err == nil && w.query.All && problem.Has(w.checkPlace(ctx, record), problem.WrongHost) {
 			continue
 		}
 		if err == nil && w.owns(record.Plan) {
 			w.runs = append(w.runs, &watched{record: record, signs: signs{queued: record.Receipt != nil}})
-		} else if err != nil && (slices.Contains(w.query.Runs, id) || !problem.Has(err, run.ProblemNotFound)) {
-			if err := w.yield(Update{Unreadable: id, Problem: &problem.From(err)[0]}); err != nil {
+		} else if err != nil && (slices.Contains(w.query.Runs, id) || !problem.Has(err, problem.RunNotFound)) {
+			if err := w.yield(Update{Unreadable: id, Problem: new(problem.First(err))}); err != nil {
 				return err
 			}
 		}
@@ -202,7 +202,7 @@ func (w *watch) await(ctx context.Context, patience time.Duration) error {
 		if w.query.Follow {
 			return nil
 		}
-		a.err = problem.Errorf("scheduler-unreachable", "the scheduler does not answer")
+		a.err = problem.Errorf(problem.SchedulerUnreachable, "the scheduler does not answer")
 	}
 	for r, key := range a.asked {
 		// If a submit has finished meanwhile, "absent" was the answer to another question.
@@ -212,13 +212,13 @@ func (w *watch) await(ctx context.Context, patience time.Duration) error {
 	}
 	if a.mendErr != nil && !w.warned {
 		w.warned = true
-		p := problem.From(a.mendErr)[0]
+		p := problem.First(a.mendErr)
 		p.Severity = problem.Warning
 		return w.yield(Update{Problem: &p})
 	}
 	if a.err != nil && !w.warned {
 		w.warned = true
-		p := problem.From(a.err)[0]
+		p := problem.First(a.err)
 		p.Severity, p.Fix = problem.Warning, "the run itself is not affected; its state here comes from its own records"
 		return w.yield(Update{Problem: &p})
 	}

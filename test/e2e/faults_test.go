@@ -97,7 +97,7 @@ func TestLinkCutDuringTheSubmit(t *testing.T) {
 	s := u.start("run", "--", sign+"echo ran")
 	u.awaitStored(run.Folder("*").Plan())
 	u.link.cut()
-	u.awaitStored(run.Folder("*").Fate(run.FirstLaunch))
+	u.awaitStored(run.Folder("*").Fate())
 	equal(t, "the state while both calls wait for the gc", u.status().State, run.Preparing)
 	unmark()
 	s.wait().exits(0).prints("ran\n").says("lost the connection")

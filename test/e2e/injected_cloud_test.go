@@ -67,7 +67,7 @@ func newWaitingRun(t *testing.T, kind string) waitingRun {
 }
 
 func (r waitingRun) submit() error {
-	request := backend.Request{Key: run.Key{Run: r.plan.ID, Launch: run.FirstLaunch}}
+	request := backend.Request{Key: run.Key{Run: r.plan.ID}}
 	_, err := r.target.Submit(r.t.Context(), target.Submission{Plan: r.plan, Request: request, Secrets: secret.Values{"TOKEN": "x"}})
 	return err
 }
@@ -128,7 +128,7 @@ func TestInjectedFaultsLeaveNothingBilling(t *testing.T) {
 			})
 			err := steps[len(steps)-1](r)
 			r.cloud.Set(func(s *fakegoogle.Settings) { s.Intercept = nil })
-			switch isSure := kind != "crash" && !errors.Is(err, backend.ErrUnknownOutcome) && !problem.Has(err, backend.ProblemLeft); {
+			switch isSure := kind != "crash" && !errors.Is(err, backend.ErrUnknownOutcome) && !problem.Has(err, problem.MachineLeft); {
 			case kind == "" && err != nil:
 				t.Fatal(err)
 			case command == "submit" && err == nil:

@@ -158,7 +158,7 @@ func (p *pass) age(id string, by time.Duration) {
 	entry.Run.Created = entry.Run.Created.Add(-by)
 	testenv.Must(p.t, p.client.Index.Put(entry))
 
-	s, key := dir.Store(p.root), run.Folder(id).Intent(run.FirstLaunch)
+	s, key := dir.Store(p.root), run.Folder(id).Intent()
 	if intent := (run.Intent{}); store.GetJSON(p.t.Context(), s, key, &intent) == nil {
 		testenv.Must(p.t, store.PutJSON(p.t.Context(), s, key, run.Intent{Time: intent.Time.Add(-by)}))
 		testenv.Must(p.t, os.Chtimes(s.Path(key), time.Time{}, intent.Time.Add(-by)))

@@ -369,7 +369,7 @@ func (u *user) ended(want string) run.View {
 }
 
 func (u *user) runnerLog(id string) string {
-	log, _ := os.ReadFile(u.hostPath(u.root + "/" + run.Folder(id).RunnerLog(run.FirstLaunch)))
+	log, _ := os.ReadFile(u.hostPath(u.root + "/" + run.Folder(id).RunnerLog()))
 	return string(log)
 }
 

@@ -23,9 +23,9 @@ func Run(t *testing.T, b backend.Backend, s store.Store, base plan.Plan) {
 	ctx, p := t.Context(), &base
 	p.ID, p.Limits = plan.NewID(time.Now()), plan.DefaultLimits
 	p.Roles = []plan.Role{{Name: "main", Nodes: 1, ProcsPerNode: 1, Command: plan.Command{Script: "echo ran; sleep 600"}}}
-	key, folder := run.Key{Run: p.ID, Launch: run.FirstLaunch}, run.Folder(p.ID)
+	key, folder := run.Key{Run: p.ID}, run.Folder(p.ID)
 	phase := func() run.Phase {
-		statuses, err := b.Status(ctx, []run.Key{key, {Run: plan.NewID(time.Now()), Launch: run.FirstLaunch}})
+		statuses, err := b.Status(ctx, []run.Key{key, {Run: plan.NewID(time.Now())}})
 		if testenv.Must(t, err); len(statuses) != 2 {
 			t.Fatalf("two keys get %v", statuses)
 		}
@@ -33,7 +33,7 @@ func Run(t *testing.T, b backend.Backend, s store.Store, base plan.Plan) {
 	}
 	await := func(what string, done func() bool) {
 		if !backoff.Until(ctx, time.Minute, done) {
-			t.Fatalf("gave up waiting until %s: %s", what, journal.Tail(ctx, s, folder.RunnerLog(key.Launch), 4096))
+			t.Fatalf("gave up waiting until %s: %s", what, journal.Tail(ctx, s, folder.RunnerLog(), 4096))
 		}
 	}
 
@@ -48,7 +48,7 @@ func Run(t *testing.T, b backend.Backend, s store.Store, base plan.Plan) {
 	testenv.Must(t, err)
 	p.Snapshot = uploaded.Snapshot
 	testenv.Must(t, store.CreateJSON(ctx, s, folder.Plan(), p))
-	testenv.Must(t, store.CreateJSON(ctx, s, folder.Intent(key.Launch), run.Intent{}))
+	testenv.Must(t, store.CreateJSON(ctx, s, folder.Intent(), run.Intent{}))
 	for range 2 {
 		if receipt, err := b.Submit(ctx, request); err != nil || receipt.Native == "" {
 			t.Fatalf("Submit gives %v, %v", receipt, err)

@@ -124,7 +124,7 @@ func bootImages(r backend.Request) (images []string) {
 func (b *Backend) checkVMs(ctx context.Context, p *plan.Plan) (problems problem.List) {
 	offered := func(what string, err error) {
 		if google.IsMissing(err) {
-			problems.Add(problem.Errorf(machine.ProblemNone, "the zone %s has no %s", b.Zone, what).
+			problems.Add(problem.Errorf(problem.CloudRequestInvalid, "the zone %s has no %s", b.Zone, what).
 				WithFix("ask for other resources, or give the target another zone; `gcloud compute accelerator-types list` and `machine-types list` show what each has"))
 		}
 	}
@@ -191,7 +191,7 @@ func (b *Backend) checkVMs(ctx context.Context, p *plan.Plan) (problems problem.
 	}
 	for _, metric := range slices.Sorted(maps.Keys(needed)) {
 		if left, known := free[metric]; known && left < float64(needed[metric]) {
-			problems.Add(problem.Errorf(google.ProblemQuota, "the job needs %d of the quota %s in %s, and %g of %g are free", needed[metric], metric, region.Name, left, limits[metric]).
+			problems.Add(problem.Errorf(problem.CloudQuota, "the job needs %d of the quota %s in %s, and %g of %g are free", needed[metric], metric, region.Name, left, limits[metric]).
 				WithFix("%s", google.RaiseQuota(b.Project.ID)))
 		}
 	}
@@ -223,10 +223,10 @@ func (b *Backend) checkTPUs(ctx context.Context, p *plan.Plan) (problems problem
 		switch r := role.Resources; {
 		case r.TPU == "":
 		case !slices.Contains(types, "tpu-"+r.TPU):
-			problems.Add(problem.Errorf(machine.ProblemNone, "the zone %s has no tpu-%s", b.Zone, r.TPU).
+			problems.Add(problem.Errorf(problem.CloudRequestInvalid, "the zone %s has no tpu-%s", b.Zone, r.TPU).
 				WithFix("it offers %s; or give the target another zone", cmp.Or(text.Some(types, 20), "no TPUs")))
 		case err == nil && !slices.Contains(versions, runtimeOf(p, r)):
-			problems.Add(problem.Errorf(machine.ProblemNone, "the zone %s has no TPU runtime version %s", b.Zone, runtimeOf(p, r)).
+			problems.Add(problem.Errorf(problem.CloudRequestInvalid, "the zone %s has no TPU runtime version %s", b.Zone, runtimeOf(p, r)).
 				WithFix("set runtime_version to one of %s", text.Some(versions, 20)))
 		}
 	}

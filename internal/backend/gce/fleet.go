@@ -14,7 +14,6 @@ import (
 	compute "google.golang.org/api/compute/v1"
 	tpu "google.golang.org/api/tpu/v2"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -124,7 +123,7 @@ func (b *Backend) list(ctx context.Context) (map[string]Machine, error) {
 		return nil
 	}), "list the TPUs")
 	// A project that uses no TPUs need not have their API, nor its zone any TPUs. A run that has some asks for each by name.
-	if code := google.Code(sliceErr); code >= 400 && code < 500 && !problem.Has(sliceErr, google.ProblemUnavailable) {
+	if code := google.Code(sliceErr); code >= 400 && code < 500 && !problem.Has(sliceErr, problem.CloudUnavailable) {
 		sliceErr = nil
 	}
 	return fleet, errors.Join(b.Project.Explain(vmErr, "list the VMs"), sliceErr)
@@ -134,7 +133,7 @@ func (b *Backend) list(ctx context.Context) (map[string]Machine, error) {
 func (b *Backend) CheckTPUsAreListed(ctx context.Context) error {
 	_, err := b.tpus().QueuedResources.List(b.parent()).PageSize(1).Context(ctx).Do()
 	err = b.Project.Explain(err, "look for TPUs that have outlived their runs")
-	if problem.Has(err, google.ProblemDenied) {
+	if problem.Has(err, problem.CloudPermissionDenied) {
 		return err
 	}
 	return nil
@@ -173,8 +172,8 @@ func (b *Backend) create(ctx context.Context, o order) error {
 		}
 	}
 	explained := b.Project.Explain(err, "create "+m.String())
-	if problem.Has(explained, google.ProblemQuota) || problem.Has(explained, google.ProblemCapacity) {
-		return b.refusal(m, strings.TrimPrefix(problem.From(explained)[0].Message, "cannot create "+m.String()+": "))
+	if problem.Has(explained, problem.CloudQuota) || problem.Has(explained, problem.CloudCapacity) {
+		return b.refusal(m, strings.TrimPrefix(problem.First(explained).Message, "cannot create "+m.String()+": "))
 	}
 	return explained
 }
@@ -213,7 +212,7 @@ func (b *Backend) send(ctx context.Context, o order) (poll func() (done bool, fa
 func (b *Backend) refusal(m Machine, said string) problem.Problem {
 	p, ok := google.Shortage(said, b.Project.ID)
 	if !ok {
-		p = problem.Errorf(google.ProblemRefused, "%s", said).WithFix("correct that setting; `sortie check` prints the exact request")
+		p = problem.Errorf(problem.CloudRequestInvalid, "%s", said).WithFix("correct that setting; `sortie check` prints the exact request")
 	}
 	p.Message = fmt.Sprintf("could not get %s: %s", m, p.Message)
 	return p
@@ -238,7 +237,7 @@ func (b *Backend) remove(ctx context.Context, m Machine) (err error) {
 	case isGoing() || err == nil && backoff.Until(ctx, 15*time.Second, func() bool { return backoff.Sleep(ctx, 500*time.Millisecond) == nil && isGoing() }):
 		return nil
 	case err == nil:
-		return problem.Errorf(backend.ProblemLeft, "Google has not deleted %s; it refuses while one is being provisioned", m).WithFix("it deletes itself once it has started; `sortie ls` warns if it stays")
+		return problem.Errorf(problem.MachineLeft, "Google has not deleted %s; it refuses while one is being provisioned", m).WithFix("it deletes itself once it has started; `sortie ls` warns if it stays")
 	}
 	return b.Project.Explain(err, "delete "+m.String())
 }

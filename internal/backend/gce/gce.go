@@ -43,7 +43,7 @@ var ownSuffix = text.Pattern(`^(-\d+|` + keeperSuffix + `)$`)
 // A submit rewrites its pulse at this interval, so that others can tell it from one that was killed.
 const pulseInterval = 2 * time.Second
 
-func pulse(k run.Key) string { return run.Folder(k.Run).Launch(k.Launch) + "/pulse" }
+func pulse(k run.Key) string { return run.Folder(k.Run).Launch() + "/pulse" }
 
 // Submit implements backend.Backend. It gets every machine, or leaves none.
 func (b *Backend) Submit(ctx context.Context, r backend.Request) (run.Receipt, error) {
@@ -51,7 +51,7 @@ func (b *Backend) Submit(ctx context.Context, r backend.Request) (run.Receipt, e
 	if err != nil {
 		return run.Receipt{}, err
 	}
-	if err := store.PutJSON(ctx, b.Store, run.Folder(r.Key.Run).Request(r.Key.Launch), r); err != nil {
+	if err := store.PutJSON(ctx, b.Store, run.Folder(r.Key.Run).Request(), r); err != nil {
 		return run.Receipt{}, err
 	}
 	// What follows a Ctrl-C must go on: the pulse, and the deleting of what was made.
@@ -71,7 +71,7 @@ func (b *Backend) Submit(ctx context.Context, r backend.Request) (run.Receipt, e
 		return run.Receipt{Native: Native(r.Key.Run)}, nil
 	}
 	if left := b.Release(lasting, r.Key); left != nil {
-		err = errors.Join(err, problem.Errorf(backend.ProblemLeft, "the machines that were made may still be billed: %v", left).WithFix("run `sortie gc`"))
+		err = errors.Join(err, problem.Errorf(problem.MachineLeft, "the machines that were made may still be billed: %v", left).WithFix("run `sortie gc`"))
 	}
 	return run.Receipt{}, err
 }
@@ -106,10 +106,10 @@ func (b *Backend) createAll(ctx context.Context, k run.Key, orders []order) erro
 	return group.Wait()
 }
 
-// orders returns what a launch asked for, or nothing if it has not got that far.
+// orders returns what a submit asked for, or nothing if it has not got that far.
 func (b *Backend) orders(ctx context.Context, k run.Key) ([]order, error) {
 	var r backend.Request
-	if err := store.GetJSON(ctx, b.Store, run.Folder(k.Run).Request(k.Launch), &r); errors.Is(err, fs.ErrNotExist) {
+	if err := store.GetJSON(ctx, b.Store, run.Folder(k.Run).Request(), &r); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

@@ -29,7 +29,7 @@ func Enter(ctx context.Context, p *plan.Plan, first int) (Allocation, int, error
 	endpoints, err := metadata.InstanceAttributeValueWithContext(ctx, "worker-network-endpoints")
 	_, hosts, _ := r.TPUShape()
 	if found := strings.Count(endpoints, ",") + 1; err == nil && found != hosts {
-		return a, 0, problem.Errorf("cloud-request-invalid", "this tpu-%s has %d hosts, and the run was planned for %d", r.TPU, found, hosts).
+		return a, 0, problem.Errorf(problem.CloudRequestInvalid, "this tpu-%s has %d hosts, and the run was planned for %d", r.TPU, found, hosts).
 			WithFix("add `tpu_hosts: %d` to its resources", found)
 	}
 	if hosts == 1 {

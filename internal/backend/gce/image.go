@@ -52,7 +52,7 @@ var imagePath = text.Pattern(`(?:projects/([^/]+)/)?global/images/(family/)?([^/
 func (b *Backend) checkImage(ctx context.Context, image string) problem.List {
 	parts := imagePath().FindStringSubmatch(image)
 	if parts == nil {
-		return problem.List{problem.Errorf(machine.ProblemNone, "%s is not the path of a boot image", image).
+		return problem.List{problem.Errorf(problem.CloudRequestInvalid, "%s is not the path of a boot image", image).
 			WithFix("write projects/PROJECT/global/images/NAME, or projects/PROJECT/global/images/family/FAMILY")}
 	}
 	project, isFamily, name := cmp.Or(parts[1], b.Project.ID), parts[2] != "", parts[3]
@@ -62,7 +62,7 @@ func (b *Backend) checkImage(ctx context.Context, image string) problem.List {
 	}
 	_, err := get()
 	if google.IsMissing(err) {
-		return problem.List{problem.Errorf(machine.ProblemNone, "there is no boot image %s", image).
+		return problem.List{problem.Errorf(problem.CloudRequestInvalid, "there is no boot image %s", image).
 			WithFix("give the target a boot_image that is based on Ubuntu; `gcloud compute images list` shows the public ones")}
 	}
 	return google.Unchecked(err, b.Project.ID, "the boot image "+image)

@@ -40,7 +40,7 @@ func pathOf(address string) string { return address[max(0, strings.Index(address
 // names, since a TPU takes "default" for the one that it is not given. If it finds nothing, the route is known.
 func (b *Backend) checkNetwork(ctx context.Context, g *plan.Google) problem.List {
 	subnet, err := b.findSubnet(ctx, *g)
-	if problem.Has(err, google.ProblemRefused) {
+	if problem.Has(err, problem.CloudRequestInvalid) {
 		return problem.From(err)
 	}
 	if err != nil {
@@ -50,7 +50,7 @@ func (b *Backend) checkNetwork(ctx context.Context, g *plan.Google) problem.List
 	if !g.InternalOnly || subnet.PrivateIpGoogleAccess {
 		return nil
 	}
-	noRoute := problem.Errorf(google.ProblemRefused, "with internal_ips, machines cannot reach Google from the subnet %s, which has no Private Google Access", subnet.Name).
+	noRoute := problem.Errorf(problem.CloudRequestInvalid, "with internal_ips, machines cannot reach Google from the subnet %s, which has no Private Google Access", subnet.Name).
 		WithFix("%s", openRoute(*g))
 	if b.mayHaveNAT(ctx, *g) {
 		noRoute.Severity = problem.Warning
@@ -72,7 +72,7 @@ func (b *Backend) findSubnet(ctx context.Context, g plan.Google) (*compute.Subne
 	if subnet == "" {
 		found, err := b.compute().Networks.Get(ownerOf(network, g), path.Base(network)).Context(ctx).Do()
 		if google.IsMissing(err) {
-			return nil, problem.Errorf(google.ProblemRefused, "there is no network %s", network).WithFix(fix)
+			return nil, problem.Errorf(problem.CloudRequestInvalid, "there is no network %s", network).WithFix(fix)
 		}
 		if err != nil {
 			return nil, err
@@ -82,16 +82,16 @@ func (b *Backend) findSubnet(ctx context.Context, g plan.Google) (*compute.Subne
 			inRegion = slices.DeleteFunc(inRegion, func(address string) bool { return path.Base(address) != found.Name })
 		}
 		if len(inRegion) != 1 {
-			return nil, problem.Errorf(google.ProblemRefused, "the network %s has %s in %s", found.Name, text.Count(len(inRegion), "subnet"), g.Region).WithFix(fix)
+			return nil, problem.Errorf(problem.CloudRequestInvalid, "the network %s has %s in %s", found.Name, text.Count(len(inRegion), "subnet"), g.Region).WithFix(fix)
 		}
 		subnet = inRegion[0]
 	}
 	found, err := b.compute().Subnetworks.Get(ownerOf(subnet, g), g.Region, path.Base(subnet)).Context(ctx).Do()
 	switch {
 	case google.IsMissing(err):
-		return nil, problem.Errorf(google.ProblemRefused, "there is no subnet %s in %s", path.Base(subnet), g.Region).WithFix(fix)
+		return nil, problem.Errorf(problem.CloudRequestInvalid, "there is no subnet %s in %s", path.Base(subnet), g.Region).WithFix(fix)
 	case err == nil && g.Network != "" && path.Base(found.Network) != path.Base(network):
-		return nil, problem.Errorf(google.ProblemRefused, "the subnet %s is not in the network %s", found.Name, path.Base(network)).WithFix("leave the target's network out")
+		return nil, problem.Errorf(problem.CloudRequestInvalid, "the subnet %s is not in the network %s", found.Name, path.Base(network)).WithFix("leave the target's network out")
 	}
 	return found, err
 }

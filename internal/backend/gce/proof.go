@@ -28,7 +28,7 @@ type proof struct {
 	Lacks []string `json:"lacks,omitempty"`
 }
 
-func proofKey(k run.Key) string { return run.Folder(k.Run).Launch(k.Launch) + "/proof" }
+func proofKey(k run.Key) string { return run.Folder(k.Run).Launch() + "/proof" }
 
 // bootPatience is how long a machine may be up before its runner shows itself in the bucket.
 const bootPatience = 14 * time.Minute
@@ -42,7 +42,7 @@ func (b *Backend) Prove(ctx context.Context, p *plan.Plan, k run.Key) (bool, err
 	trials := b.trials(ctx, p, k)
 	for _, permission := range slices.Sorted(maps.Keys(trials)) {
 		err := b.Project.Explain(trials[permission](), "try "+permission)
-		if problem.Has(err, google.ProblemDenied) || problem.Has(err, google.ProblemBucket) {
+		if problem.Has(err, problem.CloudPermissionDenied) || problem.Has(err, problem.BucketAccessDenied) {
 			found.Lacks = append(found.Lacks, permission)
 		} else if err != nil && !google.IsMissing(err) {
 			return false, err
@@ -96,7 +96,7 @@ func (b *Backend) awaitProof(ctx context.Context, k run.Key, keeper Machine) err
 		switch {
 		case err == nil && found.Lacks != nil:
 			account := b.accountOf(ctx, p)
-			return problem.Errorf(google.ProblemDenied, "only the keeper was started: the job's account, %s, lacks %s", account, text.Printable(strings.Join(found.Lacks, ", "))).
+			return problem.Errorf(problem.CloudPermissionDenied, "only the keeper was started: the job's account, %s, lacks %s", account, text.Printable(strings.Join(found.Lacks, ", "))).
 				WithFix("%s%s", google.Grants(b.Project.ID, account, found.Lacks), grantsAreSlow)
 		case !errors.Is(err, fs.ErrNotExist):
 			return err
@@ -111,11 +111,11 @@ func (b *Backend) awaitProof(ctx context.Context, k run.Key, keeper Machine) err
 
 func (b *Backend) whyNoProof(ctx context.Context, p *plan.Plan, k run.Key, keeper Machine) error {
 	if cancelled, _ := run.IsCancelled(ctx, b.Store, run.Folder(k.Run)); cancelled {
-		return problem.Errorf(google.ProblemInterrupted, "run %s was cancelled before it had its machines", k.Run).WithFix("submit it again if you still want it")
+		return problem.Errorf(problem.SubmitInterrupted, "run %s was cancelled before it had its machines", k.Run).WithFix("submit it again if you still want it")
 	}
 	// A keeper that could store its log has reached the bucket, and has failed for another reason.
 	if log, err := store.Read(ctx, b.Store, bootLog(k, keeper.Name)); err == nil {
-		return problem.Errorf(google.ProblemRefused, "the runner never started on %s: %s", keeper, text.Printable(strings.Join(text.LastLines(string(log), 3), "; "))).
+		return problem.Errorf(problem.CloudRequestInvalid, "the runner never started on %s: %s", keeper, text.Printable(strings.Join(text.LastLines(string(log), 3), "; "))).
 			WithFix("try again; a boot_image must be based on Ubuntu")
 	}
 	return b.cutOff(ctx, p, keeper)
@@ -130,7 +130,7 @@ func (b *Backend) cutOff(ctx context.Context, p *plan.Plan, m Machine) problem.P
 	if g.InternalOnly {
 		route = "run " + openRoute(g) + ", and " + route
 	}
-	return problem.Errorf(google.ProblemDenied, "%s never reached %s: its account, %s, lacks the roles, or its network has no route to Google", m, b.Store.Address(), account).
+	return problem.Errorf(problem.CloudPermissionDenied, "%s never reached %s: its account, %s, lacks the roles, or its network has no route to Google", m, b.Store.Address(), account).
 		WithFix("for the roles, run %s%s. For the route, %s", google.Grants(b.Project.ID, account, accountPermissions(p)), grantsAreSlow, route)
 }
 
@@ -152,7 +152,7 @@ type sighting struct {
 func (b *Backend) isOverdue(ctx context.Context, k run.Key, m Machine) (bool, error) {
 	since := m.started
 	if since.IsZero() { // a queued resource does not say when its TPU came up, so the first to see that notes it
-		key := fmt.Sprintf("%s/up/%d", run.Folder(k.Run).Launch(k.Launch), m.created.Unix())
+		key := fmt.Sprintf("%s/up/%d", run.Folder(k.Run).Launch(), m.created.Unix())
 		first := sighting{m.seen}
 		err := store.GetJSON(ctx, b.Store, key, &first)
 		if errors.Is(err, fs.ErrNotExist) {

@@ -155,7 +155,7 @@ func (b *Backend) Draft(p *plan.Plan, k run.Key) (request backend.Request, probl
 
 // startup returns the script of the machine that the address self deletes.
 func (b *Backend) startup(p *plan.Plan, k run.Key, name, self string, role *plan.Role, t machine.Type, verb []string) string {
-	args := slices.Concat([]string{process.RunnerVerb}, verb, b.Store.Flags(), []string{"--run", p.ID, "--launch", strconv.Itoa(k.Launch)})
+	args := slices.Concat([]string{process.RunnerVerb}, verb, b.Store.Flags(), []string{"--run", p.ID})
 	return strings.Join([]string{
 		"#!/bin/sh",
 		fmt.Sprintf("sortie_lifetime=%d", Lifetime(p)/time.Second),
@@ -194,7 +194,7 @@ func traits(p *plan.Plan, role *plan.Role, t machine.Type) (names []string) {
 
 // bootLog holds the end of a machine's own log, if its runner failed.
 func bootLog(k run.Key, name string) string {
-	return run.Folder(k.Run).Launch(k.Launch) + "/boot/" + name
+	return run.Folder(k.Run).Launch() + "/boot/" + name
 }
 
 // resource completes the short name of a network, a subnet or an image.

@@ -109,7 +109,7 @@ func (b *Backend) assess(ctx context.Context, s survey) (run.Status, error) {
 	switch failed := s.in(refused); {
 	case len(failed) > 0:
 		fault := b.refusal(failed[0], failed[0].failure)
-		if fault.ID == google.ProblemRefused && expired().MatchString(failed[0].failure) {
+		if fault.ID == problem.CloudRequestInvalid && expired().MatchString(failed[0].failure) {
 			fault = b.refusal(failed[0], "no capacity came within "+units.Duration(p.QueueLimit())+" (limits.queue): "+failed[0].failure)
 		}
 		status.Reason, status.Detail = run.ReasonSetupFailed, fault.Message+"; "+fault.Fix
@@ -187,7 +187,7 @@ func (b *Backend) assessCreation(ctx context.Context, s survey) (run.Status, err
 
 // replacements holds a value for each time that a machine has been replaced.
 func replacements(k run.Key, m Machine) string {
-	return run.Folder(k.Run).Launch(k.Launch) + "/replaced/" + m.Name
+	return run.Folder(k.Run).Launch() + "/replaced/" + m.Name
 }
 
 type shortage struct {
@@ -272,7 +272,7 @@ func (b *Backend) replace(ctx context.Context, k run.Key, o order) error {
 	if _, known := b.shortageOf(m, len(earlier)); !known {
 		b.shortSince.Store(m.Name, shortage{time.Now(), err, len(earlier)})
 	}
-	if problem.Has(err, google.ProblemCapacity) {
+	if problem.Has(err, problem.CloudCapacity) {
 		return nil
 	}
 	return err

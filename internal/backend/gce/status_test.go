@@ -29,12 +29,12 @@ func TestShortageThatAnotherWatcherHasEndedIsForgotten(t *testing.T) {
 		Target: plan.Target{Kind: plan.GCE, Google: plan.Google{Project: fakegoogle.Project, NoKeeper: true}},
 		Roles:  []plan.Role{{Name: "main", Nodes: 1, Resources: plan.Resources{TPU: "v2-8", Spot: true}}},
 	}
-	k, name := run.Key{Run: p.ID, Launch: run.FirstLaunch}, nameOf(p.ID, 0)
+	k, name := run.Key{Run: p.ID}, nameOf(p.ID, 0)
 	testenv.Must(t, store.CreateJSON(ctx, s, run.Folder(p.ID).Plan(), p))
 	request, _ := laptop.Draft(p, k)
 	receipt, err := laptop.Submit(ctx, request)
 	testenv.Must(t, err)
-	testenv.Must(t, store.CreateJSON(ctx, s, run.Folder(p.ID).Receipt(k.Launch), receipt))
+	testenv.Must(t, store.CreateJSON(ctx, s, run.Folder(p.ID).Receipt(), receipt))
 	lose := func() {
 		cloud.DeleteMachine(name)
 		backoff.Until(ctx, time.Minute, func() bool { return cloud.Exist() == nil })

@@ -35,7 +35,7 @@ type Backend struct {
 }
 
 func leaderArgs(root string, k run.Key) []string {
-	return []string{"lead", "--root", root, "--run", k.Run, "--launch", strconv.Itoa(k.Launch)}
+	return []string{"lead", "--root", root, "--run", k.Run}
 }
 
 // Draft returns the request, which shows the command that starts the runner.
@@ -82,7 +82,7 @@ func Demand(p *plan.Plan) (count int, kind string) {
 	return count, kind
 }
 
-// Submit implements backend.Backend. It returns once the launch has an owner.
+// Submit implements backend.Backend. It returns once the run has an owner.
 func (b Backend) Submit(ctx context.Context, r backend.Request) (run.Receipt, error) {
 	var owner run.Owner
 	err := fault.Write("Submit", r.Key.Run, backend.ErrUnknownOutcome, func() error {
@@ -101,7 +101,7 @@ func (b Backend) Detach(ctx context.Context, k run.Key, name string, args []stri
 	if err != nil {
 		return err
 	}
-	logKey := run.Folder(k.Run).RunnerLog(k.Launch)
+	logKey := run.Folder(k.Run).RunnerLog()
 	log, err := os.OpenFile(b.Store.Path(logKey), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
@@ -129,7 +129,7 @@ func (b Backend) Detach(ctx context.Context, k run.Key, name string, args []stri
 }
 
 func (b Backend) owner(ctx context.Context, k run.Key) (owner run.Owner, err error) {
-	if err := store.GetJSON(ctx, b.Store, run.Folder(k.Run).Owner(k.Launch), &owner); err != nil {
+	if err := store.GetJSON(ctx, b.Store, run.Folder(k.Run).Owner(), &owner); err != nil {
 		return owner, err
 	}
 	return owner, b.CheckHost(k.Run, owner)
@@ -139,7 +139,7 @@ func (b Backend) owner(ctx context.Context, k run.Key) (owner run.Owner, err err
 func (Backend) CheckHost(id string, owner run.Owner) error {
 	host, _ := os.Hostname()
 	if self, _ := process.Identify(os.Getpid()); owner.Host != host && owner.Process.Boot != self.Boot {
-		return problem.Errorf("wrong-host", "run %s was started on %s, and this is %s", id, owner.Host, host).
+		return problem.Errorf(problem.WrongHost, "run %s was started on %s, and this is %s", id, owner.Host, host).
 			WithFix("give the target a host name that always leads to one machine; `sortie rm --force %s` forgets the run", id)
 	}
 	return nil
@@ -170,7 +170,7 @@ func (b Backend) Status(ctx context.Context, keys []run.Key) (map[run.Key]run.St
 		switch owner, err := b.owner(ctx, k); {
 		case errors.Is(err, fs.ErrNotExist):
 			statuses[k] = run.Status{Phase: run.PhaseAbsent}
-		case problem.Has(err, "wrong-host"):
+		case problem.Has(err, problem.WrongHost):
 			statuses[k] = run.Status{Phase: run.PhaseUnknown}
 		case err != nil:
 			return nil, err

@@ -130,7 +130,7 @@ func (a *Allocation) Requeue(ctx context.Context) error {
 
 // Verdict implements backend.Allocation.
 func (a *Allocation) Verdict(ctx context.Context) run.Reason {
-	log := run.Folder(a.key.Run).RunnerLog(a.key.Launch)
+	log := run.Folder(a.key.Run).RunnerLog()
 	if _, task, ok := strings.Cut(a.id, "_"); ok {
 		log += "." + task
 	}

@@ -17,7 +17,7 @@ type inherited struct {
 	Path  string   `json:"path"`
 }
 
-func inheritedKey(k run.Key) string { return run.Folder(k.Run).Launch(k.Launch) + "/inherited" }
+func inheritedKey(k run.Key) string { return run.Folder(k.Run).Launch() + "/inherited" }
 
 func (b *Backend) recordInherited(ctx context.Context, k run.Key) error {
 	env, err := b.tools()

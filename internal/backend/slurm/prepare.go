@@ -52,7 +52,7 @@ func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k run.Key) (backend
 	case !refused:
 		problems.Add(problem.From(err)...)
 	case strings.Contains(refusal.Stderr, "Required node not available"):
-		problems.Add(problem.Warnf("nodes-unavailable", "the nodes that this job needs are down, drained or reserved").
+		problems.Add(problem.Warnf(problem.NodesUnavailable, "the nodes that this job needs are down, drained or reserved").
 			WithFix("it will wait for them; a shorter --time may fit before a maintenance window"))
 	default:
 		problems.Add(b.explain(ctx, p, c, components, blocks, refusal.Stderr)...)
@@ -80,7 +80,7 @@ func buildRequest(root string, p *plan.Plan, k run.Key, c cluster, components []
 }
 
 func unreachable(err error) problem.Problem {
-	return problem.Errorf("scheduler-unreachable", "Slurm does not answer: %v", err).WithFix("try again later, or see whether the site has announced an outage")
+	return problem.Errorf(problem.SchedulerUnreachable, "Slurm does not answer: %v", err).WithFix("try again later, or see whether the site has announced an outage")
 }
 
 // describeDefaults says what each component will get, marking what the site chose.
@@ -104,7 +104,7 @@ func (c cluster) describeDefaults(p *plan.Plan, components []component, problems
 		if memory := c.defaultMemory(comp.shape); comp.shape.Memory == 0 && memory > 0 && !sets("mem") {
 			defaults = append(defaults, units.Size(memory))
 			if memory < 2*units.GB {
-				problems.Add(problem.Warnf("low-memory", "the site's default gives this job only %s of memory", units.Size(memory)).
+				problems.Add(problem.Warnf(problem.LowMemory, "the site's default gives this job only %s of memory", units.Size(memory)).
 					WithFix("ask for what it needs with --mem 8GB, or resources.memory"))
 			}
 		}

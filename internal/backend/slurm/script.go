@@ -148,7 +148,7 @@ func leaderCommand(root string, p *plan.Plan, k run.Key, c cluster, components [
 	grace := time.Duration(cmp.Or(c.config.number("KillWait"), 30)) * time.Second * 3 / 5
 	return []string{
 		path.Join(root, run.RunnerDir, p.Runner), process.RunnerVerb, "lead", "--root", root, "--run", k.Run,
-		"--launch", strconv.Itoa(k.Launch), "--slurm", placement(components), "--eviction-grace", grace.String(),
+		"--slurm", placement(components), "--eviction-grace", grace.String(),
 	}
 }
 

@@ -46,7 +46,7 @@ func TestClusterDescription(t *testing.T) {
 
 func script(p plan.Plan) string {
 	p.ID, p.Runner = "id", "runner"
-	request, _, _ := buildRequest("/my root", &p, run.Key{Run: "id", Launch: 1}, site, site.layOut(&p))
+	request, _, _ := buildRequest("/my root", &p, run.Key{Run: "id"}, site, site.layOut(&p))
 	return string(request.Text)
 }
 
@@ -61,7 +61,7 @@ func TestBatchScript(t *testing.T) {
 #SBATCH --output=runner.log
 #SBATCH --open-mode=append
 #SBATCH --no-requeue
-exec '/my root/bin/runner' runner lead --root '/my root' --run id --launch 1 --slurm 0 --eviction-grace 18s
+exec '/my root/bin/runner' runner lead --root '/my root' --run id --slurm 0 --eviction-grace 18s
 `
 	if got := script(plan.Plan{Roles: []plan.Role{{Nodes: 1}}}); got != want {
 		t.Errorf("the least job is\n%s", got)
@@ -128,7 +128,7 @@ func TestStatus(t *testing.T) {
 			"squeue": "#!/bin/sh\necho '" + c.squeue + "'", "sacct": "#!/bin/sh\necho '" + c.sacct + "'", "runs/" + id + "/launches/1/runner.log": c.log,
 		})
 		b := New(dir.Store(root), func() (shell.Environ, error) { return shell.Environ{"PATH": root + ":" + os.Getenv("PATH")}, nil }, nil)
-		key := run.Key{Run: id, Launch: 1, Native: "7"}
+		key := run.Key{Run: id, Native: "7"}
 		statuses, err := b.Status(t.Context(), []run.Key{key})
 		if s := statuses[key]; err != nil || s.Phase != c.phase || !strings.HasPrefix(fmt.Sprint(s.Reason, " ", s.Detail), c.want) {
 			t.Errorf("%s: %+v, %v", name, s, err)

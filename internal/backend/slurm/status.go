@@ -226,6 +226,6 @@ func reasonInLog(log string) run.Reason {
 }
 
 func logTail(s dir.Store, k run.Key) string {
-	log := run.Folder(k.Run).RunnerLog(k.Launch)
+	log := run.Folder(k.Run).RunnerLog()
 	return cmp.Or(s.Tail(log, 64<<10), s.Tail(log+".0", 64<<10)) // an array's first task stands for the rest
 }

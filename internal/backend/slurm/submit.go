@@ -47,7 +47,7 @@ func (b *Backend) sbatch(ctx context.Context, r backend.Request, dir string, arg
 
 // Submit implements backend.Backend.
 func (b *Backend) Submit(ctx context.Context, r backend.Request) (run.Receipt, error) {
-	folder := b.store.Path(run.Folder(r.Key.Run).Launch(r.Key.Launch))
+	folder := b.store.Path(run.Folder(r.Key.Run).Launch())
 	if err := b.recordInherited(ctx, r.Key); err != nil {
 		return run.Receipt{}, err
 	}

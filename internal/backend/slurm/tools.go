@@ -28,7 +28,7 @@ func (t tools) command(name string, args ...string) (*exec.Cmd, error) {
 	}
 	path, err := process.LookPath(name, env["PATH"], "")
 	if err != nil {
-		return nil, problem.Errorf("command-not-found", "%s is not on the PATH of a login shell", name).
+		return nil, problem.Errorf(problem.CommandNotFound, "%s is not on the PATH of a login shell", name).
 			WithFix("set the target's host to a login node of the cluster, or use --kind ssh for a host without Slurm")
 	}
 	cmd := exec.Command(path, args...)

@@ -71,7 +71,7 @@ func (b *Backend) checkQuota(ctx context.Context, p *plan.Plan) (problems proble
 		})
 	for _, metric := range slices.Sorted(maps.Keys(needed)) {
 		if limit, known := limits[metric]; known && limit >= 0 && limit < needed[metric] {
-			problems.Add(problem.Errorf(google.ProblemQuota, "the job needs %d of the quota %s in %s, and the project's limit is %d", needed[metric], metric, b.Region, limit).
+			problems.Add(problem.Errorf(problem.CloudQuota, "the job needs %d of the quota %s in %s, and the project's limit is %d", needed[metric], metric, b.Region, limit).
 				WithFix("%s", google.RaiseQuota(b.Project.ID)))
 		}
 	}

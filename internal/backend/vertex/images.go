@@ -56,7 +56,7 @@ func (b *Backend) PushedImages(ctx context.Context) (images []PushedImage, err e
 	})
 	err = b.Project.Explain(err, "list the images in Artifact Registry")
 	// Whoever can push an image can list it, so these answers mean that none was pushed.
-	if google.IsMissing(err) || problem.Has(err, google.ProblemDisabled) || problem.Has(err, google.ProblemDenied) {
+	if google.IsMissing(err) || problem.Has(err, problem.CloudAPIDisabled) || problem.Has(err, problem.CloudPermissionDenied) {
 		return nil, nil
 	}
 	return images, err

@@ -47,7 +47,7 @@ func layOut(p *plan.Plan) (pools []pool, problems problem.List) {
 		}
 	}
 	if len(pools) > maxPools {
-		problems.Add(problem.Errorf(machine.ProblemNone, "the job needs %d worker pools, and Vertex AI allows %d: one for the first node, and one for each other machine type, disk and image", len(pools), maxPools).
+		problems.Add(problem.Errorf(problem.CloudRequestInvalid, "the job needs %d worker pools, and Vertex AI allows %d: one for the first node, and one for each other machine type, disk and image", len(pools), maxPools).
 			WithFix("give some roles the same resources and image, so that they share a pool"))
 	}
 	return pools, problems

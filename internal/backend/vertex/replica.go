@@ -44,7 +44,7 @@ func Enter(s store.Store, p *plan.Plan, k run.Key, env shell.Environ) (a Allocat
 	}
 	// The first replica's name also tells two jobs apart, and outlasts a restart.
 	native := cmp.Or(env["CLOUD_ML_JOB_ID"], strings.Join(spec.Cluster["workerpool0"], ""), strings.Join(spec.Cluster["chief"], ""))
-	a = Allocation{native: native, store: s, owner: run.Folder(p.ID).Owner(k.Launch), timeout: Timeout(p)}
+	a = Allocation{native: native, store: s, owner: run.Folder(p.ID).Owner(), timeout: Timeout(p)}
 	return a, pools[pool].machines[spec.Task.Index], nil
 }
 

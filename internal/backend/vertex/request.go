@@ -32,7 +32,7 @@ func (b *Backend) Draft(p *plan.Plan, k run.Key) (backend.Request, problem.List)
 	pools, problems := layOut(p)
 	spot := p.Roles[0].Resources.Spot
 	if slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return r.Resources.Spot != spot }) {
-		problems.Add(problem.Errorf(machine.ProblemNone, "a Vertex AI job is Spot as a whole, and only some roles have use_spot").
+		problems.Add(problem.Errorf(problem.CloudRequestInvalid, "a Vertex AI job is Spot as a whole, and only some roles have use_spot").
 			WithFix("set use_spot for all of them or none; a gce target can mix them"))
 	}
 	spec := &aiplatform.GoogleCloudAiplatformV1CustomJobSpec{
@@ -57,7 +57,7 @@ func (b *Backend) Draft(p *plan.Plan, k run.Key) (backend.Request, problem.List)
 			ContainerSpec: &aiplatform.GoogleCloudAiplatformV1ContainerSpec{ImageUri: pool.image, Command: []string{"/bin/sh", "-c", b.bootstrap(p, k)}},
 		})
 		if pool.disk < 100 {
-			problems.Add(problem.Errorf(machine.ProblemNone, "a disk on Vertex AI has at least 100 GB, and disk_size is %d GB", pool.disk).WithFix("raise it, or leave it out"))
+			problems.Add(problem.Errorf(problem.CloudRequestInvalid, "a disk on Vertex AI has at least 100 GB, and disk_size is %d GB", pool.disk).WithFix("raise it, or leave it out"))
 		}
 		request.Notes = append(request.Notes, fmt.Sprintf("billed: %s, in %s", machine.Billed(len(pool.machines), pool.machine.String(), spot, strings.Join(pool.roles, " and ")), pool.image))
 	}
@@ -80,7 +80,7 @@ func (b *Backend) Draft(p *plan.Plan, k run.Key) (backend.Request, problem.List)
 // out of the request, which Vertex copies into every replica's variables.
 func (b *Backend) bootstrap(p *plan.Plan, k run.Key) string {
 	key := run.RunnerDir + "/" + p.Runner
-	args := slices.Concat([]string{process.RunnerVerb, "cloud"}, b.Store.Flags(), []string{"--run", p.ID, "--launch", fmt.Sprint(k.Launch)})
+	args := slices.Concat([]string{process.RunnerVerb, "cloud"}, b.Store.Flags(), []string{"--run", p.ID})
 	complaint := "sortie: the job's service account cannot read " + b.Store.Address()
 	if account := p.Target.Google.ServiceAccount; account != "" {
 		complaint += "; run " + google.Grants(b.Project.ID, account, gcs.ObjectPermissions)

@@ -67,7 +67,7 @@ func Add(h Home, name string, e Entry, replace, makeDefault bool) error {
 			put(root, "targets", all)
 		}
 		if lookup(all, name) != nil && !replace {
-			return problem.Errorf("target-exists", "there is already a target %s", name).WithFix("pass --force to replace it, or edit %s", h.TargetsFile())
+			return problem.Errorf(problem.TargetExists, "there is already a target %s", name).WithFix("pass --force to replace it, or edit %s", h.TargetsFile())
 		}
 		put(all, name, &value)
 		if makeDefault {
@@ -82,7 +82,7 @@ func Remove(h Home, name string) error {
 	return edit(h, name, false, func(root *yaml.Node) error {
 		all := lookup(root, "targets")
 		if all == nil || !remove(root, all, name) {
-			return problem.Errorf("unknown-target", "%s has no target %q", h.TargetsFile(), name).WithFix("`sortie target ls` lists them; local is built in")
+			return problem.Errorf(problem.UnknownTarget, "%s has no target %q", h.TargetsFile(), name).WithFix("`sortie target ls` lists them; local is built in")
 		}
 		if len(all.Content) == 0 { // a comment beside the key must follow the {}, or the YAML is broken
 			put(root, "targets", &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle})
@@ -121,7 +121,7 @@ func edit(h Home, name string, mustBeValid bool, change func(root *yaml.Node) er
 		return err
 	}
 
-	byHand := problem.Errorf("bad-yaml", "sortie cannot change %s without changing other targets, as when they share an anchor", name).WithFix("edit %s yourself", h.TargetsFile())
+	byHand := problem.Errorf(problem.BadYAML, "sortie cannot change %s without changing other targets, as when they share an anchor", name).WithFix("edit %s yourself", h.TargetsFile())
 	if file, err = yamlfile.Parse("", data); err != nil {
 		return byHand
 	}

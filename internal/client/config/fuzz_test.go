@@ -24,7 +24,7 @@ func FuzzTargetsFile(f *testing.F) {
 		h := homeWith(t, file)
 		before, err := Load(h)
 		if err != nil {
-			if p := problem.From(err)[0]; p.Message == "" || p.Fix == "" {
+			if p := problem.First(err); p.Message == "" || p.Fix == "" {
 				t.Errorf("it is refused with %#v", p)
 			}
 			return

@@ -29,7 +29,7 @@ func googleFields(c *target.Config) yamlfile.Fields {
 	formed := func(into *string, form func() *regexp.Regexp, what, fix string) func(yamlfile.Node) {
 		return func(n yamlfile.Node) {
 			if *into = strings.TrimSpace(n.Text()); !form().MatchString(*into) {
-				n.Report(problem.Errorf("bad-value", "%q is not %s", *into, what).WithFix("%s", fix))
+				n.Report(problem.Errorf(problem.BadValue, "%q is not %s", *into, what).WithFix("%s", fix))
 			}
 		}
 	}
@@ -57,7 +57,7 @@ func readTags(n yamlfile.Node) []string {
 	tags := n.Texts()
 	for _, tag := range tags {
 		if !tagForm().MatchString(tag) {
-			n.Report(problem.Errorf("bad-value", "%q is not a network tag", tag).WithFix("write a list of names in lower-case letters, digits and hyphens"))
+			n.Report(problem.Errorf(problem.BadValue, "%q is not a network tag", tag).WithFix("write a list of names in lower-case letters, digits and hyphens"))
 		}
 	}
 	return tags
@@ -65,7 +65,7 @@ func readTags(n yamlfile.Node) []string {
 
 func parseEndpoint(s string) (string, error) {
 	if u, err := url.Parse(s); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery != "" || u.User != nil {
-		return "", problem.Errorf("bad-value", "%q is not a base URL", s).WithFix("write it as https://host")
+		return "", problem.Errorf(problem.BadValue, "%q is not a base URL", s).WithFix("write it as https://host")
 	}
 	return strings.TrimRight(s, "/"), nil
 }

@@ -24,7 +24,7 @@ func FindHome() (Home, error) {
 	cache, cacheErr := os.UserCacheDir()
 	user, userErr := os.UserHomeDir()
 	if err := cmp.Or(configErr, cacheErr, userErr); err != nil {
-		return Home{}, problem.Errorf("no-home", "cannot tell where to keep sortie's files: %v", err).WithFix("set SORTIE_HOME to a folder")
+		return Home{}, problem.Errorf(problem.NoHome, "cannot tell where to keep sortie's files: %v", err).WithFix("set SORTIE_HOME to a folder")
 	}
 	state := config
 	if runtime.GOOS == "linux" {

@@ -78,7 +78,7 @@ func (t Targets) Get(name string) (target.Config, error) {
 	if nearest := yamlfile.Nearest(name, names); nearest != "" {
 		fix = "did you mean " + nearest + "? `sortie target ls` lists them"
 	}
-	return target.Config{}, problem.Errorf("unknown-target", "there is no target %q", name).WithFix("%s", fix)
+	return target.Config{}, problem.Errorf(problem.UnknownTarget, "there is no target %q", name).WithFix("%s", fix)
 }
 
 var (
@@ -167,7 +167,7 @@ func readArgs(n yamlfile.Node) []string {
 func SplitArgs(line string) ([]string, error) {
 	args, err := shell.Fields(line, nil)
 	if err != nil {
-		return nil, problem.Errorf("bad-value", "cannot split %q into arguments: %v", line, err).WithFix("write them as a list, one in each item")
+		return nil, problem.Errorf(problem.BadValue, "cannot split %q into arguments: %v", line, err).WithFix("write them as a list, one in each item")
 	}
 	return args, nil
 }

@@ -28,7 +28,7 @@ type Scope struct {
 // Any of those and ".7" stands for a trial.
 func (x Index) Find(ref string, scope Scope) (Entry, error) {
 	e, err := x.find(ref, scope)
-	if sweep, trial := plan.SplitID(ref); trial > 0 && problem.Has(err, "unknown-run") {
+	if sweep, trial := plan.SplitID(ref); trial > 0 && problem.Has(err, problem.UnknownRun) {
 		if e, sweepErr := x.find(cmp.Or(sweep, jobfile.Latest), scope); sweepErr == nil {
 			return e.Trial(trial), nil
 		}
@@ -56,16 +56,16 @@ func (x Index) find(ref string, scope Scope) (Entry, error) {
 	}
 	switch ids = slices.DeleteFunc(ids, func(id string) bool { return ref == "" || !strings.HasPrefix(id, strings.ToLower(ref)) }); len(ids) {
 	case 0:
-		return Entry{}, problem.Errorf("unknown-run", "there is no run %q", ref).WithFix("`sortie ls` lists them, and `sortie ls --refresh` finds those submitted from elsewhere")
+		return Entry{}, problem.Errorf(problem.UnknownRun, "there is no run %q", ref).WithFix("`sortie ls` lists them, and `sortie ls --refresh` finds those submitted from elsewhere")
 	case 1:
 		return x.Get(ids[0])
 	}
-	return Entry{}, problem.Errorf("unknown-run", "%q could be any of %s", ref, text.Some(ids, 5)).WithFix("give more of the id")
+	return Entry{}, problem.Errorf(problem.UnknownRun, "%q could be any of %s", ref, text.Some(ids, 5)).WithFix("give more of the id")
 }
 
 func (x Index) latest(ids []string, scope Scope) (Entry, error) {
 	if len(ids) == 0 {
-		return Entry{}, problem.Errorf("unknown-run", "there are no runs yet").WithFix("start one with `sortie run`; `sortie ls --refresh` finds those submitted from elsewhere")
+		return Entry{}, problem.Errorf(problem.UnknownRun, "there are no runs yet").WithFix("start one with `sortie run`; `sortie ls --refresh` finds those submitted from elsewhere")
 	}
 	// If the newest is damaged, it may be the one that is meant.
 	newest, err := x.Get(ids[0])
@@ -85,7 +85,7 @@ func (x Index) latest(ids []string, scope Scope) (Entry, error) {
 	case foreign >= 0:
 		return x.Get(rows[foreign].ID)
 	}
-	return Entry{}, problem.Errorf("unknown-run", "no run was started from %s", scope.Dir).
+	return Entry{}, problem.Errorf(problem.UnknownRun, "no run was started from %s", scope.Dir).
 		WithFix("name the run; the newest of all is %s (%s), and `sortie ls` lists the rest", newest.Run.ID, newest.Run.Name)
 }
 

@@ -58,8 +58,8 @@ func (x Index) Remove(id string) error { return dir.Store(x).Delete(always, id+"
 // Get returns a run's entry.
 func (x Index) Get(id string) (e Entry, err error) {
 	err = store.GetJSON(always, dir.Store(x), id+".json", &e)
-	if problem.Has(err, "damaged-file") || err == nil && e.Run.ID != id {
-		err = problem.Errorf("damaged-file", "the local index entry of run %s is damaged", id).WithFix("`sortie ls --refresh` rebuilds it")
+	if problem.Has(err, problem.DamagedFile) || err == nil && e.Run.ID != id {
+		err = problem.Errorf(problem.DamagedFile, "the local index entry of run %s is damaged", id).WithFix("`sortie ls --refresh` rebuilds it")
 	}
 	return e, err
 }

@@ -25,7 +25,7 @@ func compile(ctx context.Context, arch string) ([]byte, error) {
 	goTool, err := exec.LookPath("go")
 	if err != nil {
 		if goTool, err = exec.LookPath("/usr/local/go/bin/go"); err != nil {
-			return nil, problem.Errorf("command-not-found", "sortie needs Go once, to compile its runner for this host, and `go` is not on the PATH").
+			return nil, problem.Errorf(problem.CommandNotFound, "sortie needs Go once, to compile its runner for this host, and `go` is not on the PATH").
 				WithFix("put the Go that built sortie on the PATH, or use a release, which has the runner built in")
 		}
 	}
@@ -48,7 +48,7 @@ func compile(ctx context.Context, arch string) ([]byte, error) {
 	// The module cache that built the client has all that this needs, and go.sum pins it.
 	cmd.Env = append(os.Environ(), "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0", "CGO_ENABLED=0", "GOFLAGS=-mod=readonly", "GOWORK=off")
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return nil, problem.Errorf("runner-build-failed", "could not compile sortie's runner (%v): %s", err, strings.Join(text.LastLines(string(output), 5), "; ")).
+		return nil, problem.Errorf(problem.RunnerBuildFailed, "could not compile sortie's runner (%v): %s", err, strings.Join(text.LastLines(string(output), 5), "; ")).
 			WithFix("make sure that `go version` gives the Go that built sortie, or a newer one")
 	}
 	return os.ReadFile(filepath.Join(dir, "runner"))

@@ -46,12 +46,12 @@ func (p *Project) CheckActAs(ctx context.Context, email string) problem.List {
 	switch {
 	case IsMissing(err):
 		name, _, _ := strings.Cut(email, "@")
-		return problem.List{problem.Errorf(ProblemDenied, "there is no service account %s", email).
+		return problem.List{problem.Errorf(problem.CloudPermissionDenied, "there is no service account %s", email).
 			WithFix("correct the target's service_account, or run `gcloud iam service-accounts create %s --project %s`", name, p.ID)}
 	case err != nil:
 		return Unchecked(err, p.ID, "whether you may act as "+email)
 	}
-	return Lacking(ProblemDenied, "on "+email+" you lack", []string{ActAs}, answer.Permissions, func(role string) string {
+	return Lacking(problem.CloudPermissionDenied, "on "+email+" you lack", []string{ActAs}, answer.Permissions, func(role string) string {
 		return fmt.Sprintf("gcloud iam service-accounts add-iam-policy-binding %s --project %s --member %s --role %s", email, p.ID, Caller, role)
 	})
 }
@@ -87,7 +87,7 @@ func (p *Project) CheckAccount(ctx context.Context, a Account, wanted ...string)
 		wanted = slices.DeleteFunc(slices.Clone(wanted), isOfStorage)
 	}
 	who := fmt.Sprintf("%s, %s, lacks", a.Who, a.Email)
-	problems := Lacking(ProblemDenied, who, wanted, held, func(role string) string { return Grant(p.ID, Member(a.Email), role) })
+	problems := Lacking(problem.CloudPermissionDenied, who, wanted, held, func(role string) string { return Grant(p.ID, Member(a.Email), role) })
 	for i := range problems {
 		lack := &problems[i]
 		switch {

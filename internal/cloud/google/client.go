@@ -92,13 +92,10 @@ func findCredentials(env map[string]string) (credentials, error) {
 	return credentials{found.TokenSource, cmp.Or(quotaProject, file.QuotaProject), found.JSON != nil}, nil
 }
 
-// ProblemNoCredentials is the id of the problem of a caller whom Google does not know.
-const ProblemNoCredentials = "no-credentials"
-
 const logIn = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS to a key file, or CLOUDSDK_AUTH_ACCESS_TOKEN to a token"
 
 func noCredentials(err error) error {
-	return problem.Errorf(ProblemNoCredentials, "found no Google credentials that work: %v", err).WithFix(logIn)
+	return problem.Errorf(problem.NoCredentials, "found no Google credentials that work: %v", err).WithFix(logIn)
 }
 
 // Token returns an access token.
@@ -110,7 +107,7 @@ func (c *Client) Token() (string, error) {
 	token, err := found.Token()
 	refusal, refused := errors.AsType[*oauth2.RetrieveError](err)
 	if err != nil && (found.isFile || c.reached.Load()) && (!refused || refusal.Response.StatusCode >= 500) {
-		return "", problem.Errorf(ProblemUnavailable, "cannot reach Google, to renew the credentials: %v", err).WithFix("check your network, and try again")
+		return "", problem.Errorf(problem.CloudUnavailable, "cannot reach Google, to renew the credentials: %v", err).WithFix("check your network, and try again")
 	}
 	if err != nil {
 		return "", noCredentials(err)

@@ -16,18 +16,6 @@ import (
 	"github.com/sortie/sortie/internal/lib/text"
 )
 
-// The ids of the problems that calls to Google give.
-const (
-	ProblemDisabled    = "cloud-api-disabled"
-	ProblemDenied      = "cloud-permission-denied"
-	ProblemBucket      = "bucket-access-denied"
-	ProblemQuota       = "cloud-quota"
-	ProblemCapacity    = "cloud-capacity"
-	ProblemRefused     = "cloud-request-invalid"
-	ProblemUnavailable = "cloud-unavailable"
-	ProblemInterrupted = "submit-interrupted"
-)
-
 // Code returns the HTTP status of a call that Google refused, or 0.
 func Code(err error) int {
 	if refusal, ok := errors.AsType[*googleapi.Error](err); ok {
@@ -45,7 +33,7 @@ func IsTaken(err error) bool { return Code(err) == http.StatusConflict }
 // MayHaveHappened reports whether a call that failed may yet have done its work.
 func MayHaveHappened(err error) bool {
 	code := Code(err)
-	return err != nil && !neverSent(err) && !problem.Has(err, ProblemNoCredentials) && (code == 0 || code == http.StatusRequestTimeout || code >= 500)
+	return err != nil && !neverSent(err) && !problem.Has(err, problem.NoCredentials) && (code == 0 || code == http.StatusRequestTimeout || code >= 500)
 }
 
 // An explained error is a problem that still answers to Code.
@@ -83,25 +71,25 @@ func Explain(err error, project, doing string) error {
 	}
 	refusal, ok := errors.AsType[*googleapi.Error](err)
 	if failed, isURL := errors.AsType[*url.Error](err); !ok && isURL {
-		return explained{problem.Errorf(ProblemUnavailable, "cannot reach Google Cloud, to %s: %v", doing, failed.Err).WithFix("check your network, and try again"), err}
+		return explained{problem.Errorf(problem.CloudUnavailable, "cannot reach Google Cloud, to %s: %v", doing, failed.Err).WithFix("check your network, and try again"), err}
 	} else if !ok {
 		return err
 	}
 	said := fmt.Sprintf("%.500s", text.Printable(strings.TrimSpace(cmp.Or(refusal.Message, refusal.Body, http.StatusText(refusal.Code)))))
-	p := problem.Errorf(ProblemRefused, "cannot %s: %s", doing, said).WithFix("correct that setting; `sortie check` prints the exact request")
+	p := problem.Errorf(problem.CloudRequestInvalid, "cannot %s: %s", doing, said).WithFix("correct that setting; `sortie check` prints the exact request")
 	project = cmp.Or(project, "PROJECT")
 	switch all := refusal.Body + said; {
 	case refusal.Code == http.StatusUnauthorized:
-		p.ID, p.Fix = ProblemNoCredentials, logIn
+		p.ID, p.Fix = problem.NoCredentials, logIn
 	case strings.Contains(all, "SERVICE_DISABLED") || strings.Contains(all, "accessNotConfigured"):
-		p.ID, p.Fix = ProblemDisabled, enable(all, project)
+		p.ID, p.Fix = problem.CloudAPIDisabled, enable(all, project)
 	case strings.Contains(all, "USER_PROJECT_DENIED"):
 		consumer := firstGroup(consumerProject(), all, project)
-		p.ID, p.Fix = ProblemDisabled, Grant(consumer, Caller, roleFor("serviceusage.services.use"))+orChargeTo(project, consumer)
+		p.ID, p.Fix = problem.CloudAPIDisabled, Grant(consumer, Caller, roleFor("serviceusage.services.use"))+orChargeTo(project, consumer)
 	case strings.Contains(all, "BILLING_DISABLED") || strings.Contains(all, "accountDisabled"):
-		p.ID, p.Fix = ProblemDisabled, "gcloud billing projects link "+project+" --billing-account ACCOUNT"
+		p.ID, p.Fix = problem.CloudAPIDisabled, "gcloud billing projects link "+project+" --billing-account ACCOUNT"
 	case refusal.Code >= 500 || refusal.Code == http.StatusRequestTimeout || strings.Contains(all, "ateLimitExceeded") && !isOverQuota(all):
-		p.ID, p.Fix = ProblemUnavailable, "try again in a while"
+		p.ID, p.Fix = problem.CloudUnavailable, "try again in a while"
 		if shortage, ok := Shortage(said, project); ok && refusal.Code >= 500 {
 			p.ID, p.Fix = shortage.ID, shortage.Fix
 		}
@@ -109,9 +97,9 @@ func Explain(err error, project, doing string) error {
 		shortage, _ := Shortage(all, project)
 		p.ID, p.Fix = shortage.ID, shortage.Fix
 	case refusal.Code == http.StatusTooManyRequests:
-		p.ID, p.Fix = ProblemUnavailable, "try again in a while"
+		p.ID, p.Fix = problem.CloudUnavailable, "try again in a while"
 	case refusal.Code == http.StatusForbidden:
-		p.ID, p.Fix = ProblemDenied, "check the project's name, and that your account is a member of it"
+		p.ID, p.Fix = problem.CloudPermissionDenied, "check the project's name, and that your account is a member of it"
 		member := Caller
 		if account := firstGroup(deniedAccount(), said, ""); account != "" {
 			member = Member(account)
@@ -121,7 +109,7 @@ func Explain(err error, project, doing string) error {
 				p.Fix = Grant(project, member, roleFor(permission))
 			}
 			if strings.HasPrefix(permission, "storage.") {
-				p.ID = ProblemBucket
+				p.ID = problem.BucketAccessDenied
 			}
 		}
 	}
@@ -165,9 +153,9 @@ func firstGroup(pattern *regexp.Regexp, s, otherwise string) string {
 func Shortage(said, project string) (problem.Problem, bool) {
 	switch {
 	case noQuota().MatchString(said):
-		return problem.Errorf(ProblemQuota, "the project's quota is too small: %s", said).WithFix("%s", RaiseQuota(project)), true
+		return problem.Errorf(problem.CloudQuota, "the project's quota is too small: %s", said).WithFix("%s", RaiseQuota(project)), true
 	case noCapacity().MatchString(said):
-		return problem.Errorf(ProblemCapacity, "Google has no capacity: %s", said).WithFix("Google has no capacity for it now: try later, or in another zone or region"), true
+		return problem.Errorf(problem.CloudCapacity, "Google has no capacity: %s", said).WithFix("Google has no capacity for it now: try later, or in another zone or region"), true
 	}
 	return problem.Problem{}, false
 }
@@ -183,16 +171,16 @@ func Unchecked(err error, project, what string) problem.List {
 		return nil
 	}
 	p := problem.From(Explain(err, project, "ask"))[0]
-	return problem.List{problem.Warnf("not-checked", "could not check %s (%s)", what, p.Message).WithFix("%s", p.Fix)}
+	return problem.List{problem.Warnf(problem.NotChecked, "could not check %s (%s)", what, p.Message).WithFix("%s", p.Fix)}
 }
 
 // Required returns what to report of a trial call to an API that the run needs.
 // A missing permission is left to the check that names them all.
 func Required(err error, project, api string) problem.List {
 	switch err = Explain(err, project, "call "+api); {
-	case problem.Has(err, ProblemDisabled) || problem.Has(err, ProblemNoCredentials) || Code(err) == http.StatusBadRequest || IsMissing(err):
+	case problem.Has(err, problem.CloudAPIDisabled) || problem.Has(err, problem.NoCredentials) || Code(err) == http.StatusBadRequest || IsMissing(err):
 		return problem.From(err)
-	case problem.Has(err, ProblemDenied):
+	case problem.Has(err, problem.CloudPermissionDenied):
 		return nil
 	}
 	return Unchecked(err, project, "whether "+api+" is enabled")

@@ -10,8 +10,8 @@ import (
 
 func TestQuotaOfMachinesIsNoRateLimit(t *testing.T) {
 	for said, want := range map[string]string{
-		"The following quota metrics exceed quota limits: custom_model_training_cpus": ProblemQuota,
-		"Quota exceeded for quota metric 'Queries' and limit 'Queries per minute'":    ProblemUnavailable,
+		"The following quota metrics exceed quota limits: custom_model_training_cpus": problem.CloudQuota,
+		"Quota exceeded for quota metric 'Queries' and limit 'Queries per minute'":    problem.CloudUnavailable,
 	} {
 		err := Explain(&googleapi.Error{Code: 429, Message: said, Body: `{"errors": [{"reason": "rateLimitExceeded"}]}`}, "lab", "create the job")
 		if !problem.Has(err, want) {

@@ -107,5 +107,5 @@ func (p *Project) CheckCaller(ctx context.Context, wanted ...string) problem.Lis
 	if err != nil {
 		return Unchecked(err, p.ID, "your permissions")
 	}
-	return Lacking(ProblemDenied, "in the project "+p.ID+" you lack", wanted, answer.Permissions, func(role string) string { return Grant(p.ID, Caller, role) })
+	return Lacking(problem.CloudPermissionDenied, "in the project "+p.ID+" you lack", wanted, answer.Permissions, func(role string) string { return Grant(p.ID, Caller, role) })
 }

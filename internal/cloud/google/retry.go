@@ -85,7 +85,7 @@ func worthRepeating(ctx context.Context, try int, response *http.Response, err e
 	repeatable := ctx.Value(unrepeatable{}) == nil
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
-	case try == maxTries || untrusted || problem.Has(err, ProblemNoCredentials):
+	case try == maxTries || untrusted || problem.Has(err, problem.NoCredentials):
 		return false
 	case neverSent(err):
 		return true
@@ -101,7 +101,7 @@ func worthRepeating(ctx context.Context, try int, response *http.Response, err e
 
 func neverSent(err error) bool {
 	failed, ok := errors.AsType[*net.OpError](err)
-	return ok && failed.Op == "dial" || errors.Is(err, syscall.ECONNREFUSED) || problem.Has(err, ProblemUnavailable) // for want of a token
+	return ok && failed.Op == "dial" || errors.Is(err, syscall.ECONNREFUSED) || problem.Has(err, problem.CloudUnavailable) // for want of a token
 }
 
 // peek returns an error's body, and leaves it to be read again.

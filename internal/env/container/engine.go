@@ -52,7 +52,7 @@ func Choose(t plan.Target, image *plan.Image, has func(engine string) bool) (str
 	if i := slices.IndexFunc(candidates, has); i >= 0 {
 		return candidates[i], nil
 	}
-	return "", problem.Errorf("no-container-engine", "%s has no %s to run %s with", t.Name, cmp.Or(strings.Join(candidates, " or "), Apptainer), image.Given).
+	return "", problem.Errorf(problem.NoContainerEngine, "%s has no %s to run %s with", t.Name, cmp.Or(strings.Join(candidates, " or "), Apptainer), image.Given).
 		WithFix("on a cluster, add its module to the target, as in `modules: [apptainer]`; elsewhere, install Podman or Apptainer")
 }
 

@@ -34,7 +34,7 @@ const HasServer = `(PATH="$PATH` + systemFolder + `"; command -v ` + Server + ` 
 
 // Missing says that there is no Server in a place.
 func Missing(where string) problem.Problem {
-	return problem.Errorf("no-display", "`display: virtual` needs Xvfb, and there is none %s", where).
+	return problem.Errorf(problem.NoDisplay, "`display: virtual` needs Xvfb, and there is none %s", where).
 		WithFix("add the package xvfb (xorg-x11-server-Xvfb on Red Hat) and Mesa to the image, load a module that has it, or use `display: egl`")
 }
 

@@ -44,7 +44,7 @@ type Screen struct {
 func OwnScreen() (*Screen, error) {
 	name := os.Getenv("DISPLAY")
 	if !IsAlive(name) {
-		return nil, problem.Errorf("no-display", "there is no X server here to show windows: DISPLAY is %q", name).
+		return nil, problem.Errorf(problem.NoDisplay, "there is no X server here to show windows: DISPLAY is %q", name).
 			WithFix("use a desktop's terminal, or start XQuartz on macOS or VcXsrv on Windows, and set DISPLAY")
 	}
 	return &Screen{Decoy: newCookie(), name: name, cookie: ownCookie(name)}, nil

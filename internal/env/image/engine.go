@@ -56,7 +56,7 @@ func (s *Source) inspect(ctx context.Context, engine, name string) (arch string)
 func fromDockerfile(path, project, arch string) (*Source, error) {
 	found := engines()
 	if found == nil {
-		return &Source{Unbuilt: true}, problem.Errorf("no-container-engine", "building %s takes Podman or Docker on this machine", path).WithFix("install one, or name an image that is already built")
+		return &Source{Unbuilt: true}, problem.Errorf(problem.NoContainerEngine, "building %s takes Podman or Docker on this machine", path).WithFix("install one, or name an image that is already built")
 	}
 	s, engine := &Source{}, found[0]
 	s.Build = func(ctx context.Context, log io.Writer) error {
@@ -70,7 +70,7 @@ func fromDockerfile(path, project, arch string) (*Source, error) {
 		cmd.Stdout = io.MultiWriter(log, &printed)
 		cmd.Stderr = cmd.Stdout
 		if err := cmd.Run(); err != nil {
-			return problem.Errorf("package-build-failed", "building %s failed (%v): %s", path, err, strings.Join(text.LastLines(printed.String(), 2), "; ")).
+			return problem.Errorf(problem.PackageBuildFailed, "building %s failed (%v): %s", path, err, strings.Join(text.LastLines(printed.String(), 2), "; ")).
 				WithFix("correct the Dockerfile; its context is the project's folder")
 		}
 		id, err := os.ReadFile(filepath.Join(dir, "id"))

@@ -73,7 +73,7 @@ func Find(ctx context.Context, image plan.Image, project, arch string, cloud *go
 	}
 	info, err := os.Stat(path)
 	if err != nil {
-		return nil, problem.Errorf("file-not-found", "there is no image file %s", path).WithFix("a path is on this machine, relative to the job file; write target:/path for one on the target")
+		return nil, problem.Errorf(problem.FileNotFound, "there is no image file %s", path).WithFix("a path is on this machine, relative to the job file; write target:/path for one on the target")
 	}
 	var found v1.Image
 	switch image.Format {
@@ -87,7 +87,7 @@ func Find(ctx context.Context, image plan.Image, project, arch string, cloud *go
 		found, err = fromLayout(path, arch)
 	}
 	if err != nil {
-		return nil, problem.Errorf("image-pull-failed", "%s is not one image in the %s format: %v", path, image.Format, err).WithFix("make it with `docker save` or `podman save`, of a single image")
+		return nil, problem.Errorf(problem.ImagePullFailed, "%s is not one image in the %s format: %v", path, image.Format, err).WithFix("make it with `docker save` or `podman save`, of a single image")
 	}
 	return &Source{Size: info.Size(), found: found}, checkArch(found, image.Given, arch)
 }
@@ -134,7 +134,7 @@ func checkArch(image v1.Image, given, arch string) error {
 func findInRegistry(ctx context.Context, given, arch string, cloud *google.Client) (*Source, error) {
 	ref, err := name.ParseReference(strings.TrimPrefix(given, "docker://"))
 	if err != nil {
-		return nil, problem.Errorf("image-pull-failed", "%q is not an image's name", given).WithFix("write name:tag, docker-archive:FILE, oci:DIR or a .sif file")
+		return nil, problem.Errorf(problem.ImagePullFailed, "%q is not an image's name", given).WithFix("write name:tag, docker-archive:FILE, oci:DIR or a .sif file")
 	}
 	options := []remote.Option{remote.WithContext(ctx), remote.WithTransport(cloud.Routed()), remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch})}
 	found, err := remote.Image(ref, append(options, remote.WithAuthFromKeychain(Keychain{cloud}))...)
@@ -172,5 +172,5 @@ func explain(err error, given string, ref name.Reference, arch string) error {
 			fix += fmt.Sprintf("; if it is private, run `docker login %s` here", ref.Context().RegistryStr())
 		}
 	}
-	return problem.Errorf("image-pull-failed", "cannot find the image %s: %v", given, err).WithFix("%s", fix)
+	return problem.Errorf(problem.ImagePullFailed, "cannot find the image %s: %v", given, err).WithFix("%s", fix)
 }

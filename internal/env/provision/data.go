@@ -33,7 +33,7 @@ func (b *builder) locate(ctx context.Context, name string, data plan.Data) (stri
 			err = input.Assemble(ctx, b.cache.Store, data.Tree, dir)
 		}
 		if errors.Is(err, os.ErrNotExist) {
-			return problem.Errorf("file-not-found", "%s is no longer whole in the cache: %v", name, err).WithFix("submit the job again with `sortie run`, which sends what is missing")
+			return problem.Errorf(problem.FileNotFound, "%s is no longer whole in the cache: %v", name, err).WithFix("submit the job again with `sortie run`, which sends what is missing")
 		}
 		return err
 	}})
@@ -48,7 +48,7 @@ func (b *builder) download(ctx context.Context, name string, data plan.Data) (st
 	}
 	found, err := gcs.ListFolder(ctx, google.Connect(b.plan.Target.Google.Endpoint, env), data.URL, 0)
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", name, problem.From(err)[0])
+		return "", fmt.Errorf("%s: %w", name, problem.First(err))
 	}
 	folder, err := b.get(ctx, cache.Recipe{Kind: cache.Inputs, Key: cache.Key(data.URL, found.Stamp), Name: name, Quiet: true, Usable: cache.IsUnwritten, Build: func(dir string) error {
 		b.say("downloading %s from %s", name, data.URL)

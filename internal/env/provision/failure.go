@@ -46,7 +46,7 @@ func explain(err error, log string) error {
 
 // Outcome returns how a run ends whose supplies could not be had.
 func Outcome(err error) run.Outcome {
-	p := problem.From(err)[0]
+	p := problem.First(err)
 	outcome := run.Imposed(run.ReasonSetupFailed, "%s; %s", strings.TrimRight(p.Message, "."), p.Fix)
 	outcome.Cause = new(plan.Builder)
 	return outcome

@@ -46,7 +46,7 @@ func (w *workshop) openImage(ctx context.Context) (err error) {
 			switch {
 			case image.Format == plan.Registry:
 			case image.Data.There == "" && image.Data.Tree == "":
-				err = problem.Errorf("image-pull-failed", "%s is no longer in the cache", name).WithFix("submit the job again with `sortie run`")
+				err = problem.Errorf(problem.ImagePullFailed, "%s is no longer in the cache", name).WithFix("submit the job again with `sortie run`")
 			default:
 				source, err = w.locate(ctx, "the file of "+name, image.Data)
 			}

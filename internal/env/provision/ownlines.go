@@ -32,7 +32,7 @@ func takeOwnLines(root *os.Root, spec plan.Environment, entries []snapshot.Entry
 		}
 		data, err := root.ReadFile(name)
 		if err != nil {
-			return nil, problem.Errorf("file-not-found", "%s cannot be read in the project's copy: %v", name, err).
+			return nil, problem.Errorf(problem.FileNotFound, "%s cannot be read in the project's copy: %v", name, err).
 				WithFix("replace the link with the file itself")
 		}
 		rest := ownLine().ReplaceAllStringFunc(text.Decode(data), func(line string) string {

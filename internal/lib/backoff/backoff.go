@@ -3,19 +3,25 @@ package backoff
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 )
 
-// A Backoff gives pauses that double from Min to Max.
+// A Backoff gives pauses that double from Min to Max, give or take some jitter.
 type Backoff struct {
 	Min, Max time.Duration
 	last     time.Duration
 }
 
+// jitter is the share by which a pause may be shorter or longer. It keeps
+// the nodes of a run, which fail together, from trying again together.
+const jitter = 0.2
+
 // Next returns the next pause.
 func (b *Backoff) Next() time.Duration {
 	b.last = min(max(2*b.last, b.Min), b.Max)
-	return b.last
+	factor := 1 + jitter*(2*rand.Float64()-1)
+	return time.Duration(float64(b.last) * factor)
 }
 
 // Reset starts again from Min.

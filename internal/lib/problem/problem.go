@@ -23,16 +23,30 @@ type Problem struct {
 	ID       string   `json:"id"`
 	Message  string   `json:"message"`
 	Fix      string   `json:"fix"`
+
+	// cause is the error that the message wraps with %w. It is a pointer, so that any two problems can be compared.
+	cause *error
 }
 
-// Errorf makes a problem that stops a submit.
+// Errorf makes a problem that stops a submit. As in fmt.Errorf, %w keeps an error as its cause.
 func Errorf(id, format string, args ...any) Problem {
-	return Problem{Severity: Error, ID: id, Message: fmt.Sprintf(format, args...)}
+	err := fmt.Errorf(format, args...)
+	p := Problem{Severity: Error, ID: id, Message: err.Error()}
+	if cause := errors.Unwrap(err); cause != nil {
+		p.cause = &cause
+	}
+	return p
 }
 
 // Warnf makes a problem that is only reported.
 func Warnf(id, format string, args ...any) Problem {
-	return Problem{Severity: Warning, ID: id, Message: fmt.Sprintf(format, args...)}
+	return Errorf(id, format, args...).AsWarning()
+}
+
+// AsWarning returns p as a problem that is only reported.
+func (p Problem) AsWarning() Problem {
+	p.Severity = Warning
+	return p
 }
 
 // WithFix returns p with its remedy.
@@ -43,13 +57,27 @@ func (p Problem) WithFix(format string, args ...any) Problem {
 
 func (p Problem) Error() string { return p.Message }
 
+// Unwrap returns the cause, if there is one.
+func (p Problem) Unwrap() error {
+	if p.cause == nil {
+		return nil
+	}
+	return *p.cause
+}
+
+// readsLike reports whether a user would see no difference between two problems.
+func (p Problem) readsLike(other Problem) bool {
+	p.cause = other.cause
+	return p == other
+}
+
 // A List is several problems that are reported together.
 type List []Problem
 
 // Add appends the problems that l does not hold yet.
 func (l *List) Add(problems ...Problem) {
 	for _, p := range problems {
-		if !slices.Contains(*l, p) {
+		if !slices.ContainsFunc(*l, p.readsLike) {
 			*l = append(*l, p)
 		}
 	}
@@ -87,15 +115,19 @@ func From(err error) List {
 		}
 		return all
 	}
-	if list, ok := errors.AsType[List](err); ok {
-		return list
-	}
+	// A problem comes first, since its cause may be a list that it has summed up.
 	if p, ok := errors.AsType[Problem](err); ok {
 		p.Message = err.Error()
 		return List{p}
 	}
+	if list, ok := errors.AsType[List](err); ok {
+		return list
+	}
 	return List{fromSystem(err)}
 }
+
+// First returns the first problem in err, which must not be nil.
+func First(err error) Problem { return From(err)[0] }
 
 // Has reports whether err holds a problem with this id.
 func Has(err error, id string) bool {

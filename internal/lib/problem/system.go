@@ -14,11 +14,11 @@ func IsDiskFull(err error) bool {
 func fromSystem(err error) Problem {
 	switch {
 	case IsDiskFull(err):
-		return Errorf("disk-full", "%v", err).WithFix("free some space there; `sortie rm` and `sortie gc` free what old runs hold")
+		return Errorf(DiskFull, "%w", err).WithFix("free some space there; `sortie rm` and `sortie gc` free what old runs hold")
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
-		return Errorf("permission-denied", "%v", err).WithFix("correct the permissions of that path, or use another")
+		return Errorf(PermissionDenied, "%w", err).WithFix("correct the permissions of that path, or use another")
 	case errors.Is(err, fs.ErrNotExist):
-		return Errorf("file-not-found", "%v", err).WithFix("check the path")
+		return Errorf(FileNotFound, "%w", err).WithFix("check the path")
 	}
-	return Errorf("unknown", "%v", err).WithFix("try again; if it happens again, report it with the output of `sortie version`")
+	return Errorf(Unknown, "%w", err).WithFix("try again; if it happens again, report it with the output of `sortie version`")
 }

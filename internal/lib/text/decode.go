@@ -34,7 +34,7 @@ func DecodeStrictly(name string, data []byte) (string, error) {
 		number++
 		// UTF-16 with no mark is valid UTF-8, with a NUL beside each letter.
 		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
-			return "", problem.Errorf("encoding", "%s:%d: this line is not UTF-8", name, number).WithFix("open the file in an editor, and save it as UTF-8")
+			return "", problem.Errorf(problem.Encoding, "%s:%d: this line is not UTF-8", name, number).WithFix("open the file in an editor, and save it as UTF-8")
 		}
 	}
 	return decoded, nil
@@ -49,7 +49,7 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, limit+1))
 	if int64(len(data)) > limit {
-		return nil, problem.Errorf("file-too-large", "%s is over the limit of %d MiB", path, limit>>20).
+		return nil, problem.Errorf(problem.FileTooLarge, "%s is over the limit of %d MiB", path, limit>>20).
 			WithFix("check that it is the right file, and move long scripts and data into files of their own")
 	}
 	return data, err

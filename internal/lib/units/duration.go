@@ -28,11 +28,11 @@ var (
 func ParseDuration(s string) (time.Duration, error) {
 	rest := tidy(s)
 	if bareForm().MatchString(rest) {
-		return 0, problem.Errorf("bad-value", "%q is ambiguous: %s seconds or %s minutes", s, rest, rest).
+		return 0, problem.Errorf(problem.BadValue, "%q is ambiguous: %s seconds or %s minutes", s, rest, rest).
 			WithFix("write %ss or %sm", rest, rest)
 	}
 	if m := pairForm().FindStringSubmatch(rest); m != nil {
-		return 0, problem.Errorf("bad-value", "%q is ambiguous: %s hours and %s minutes, or %[2]s minutes and %[3]s seconds", s, m[1], m[2]).
+		return 0, problem.Errorf(problem.BadValue, "%q is ambiguous: %s hours and %s minutes, or %[2]s minutes and %[3]s seconds", s, m[1], m[2]).
 			WithFix("write %sh%sm or %[1]sm%[2]ss", m[1], m[2])
 	}
 	if m := clockForm().FindStringSubmatch(rest); m != nil {
@@ -50,7 +50,7 @@ func ParseDuration(s string) (time.Duration, error) {
 			return time.Duration(total), nil
 		}
 	}
-	return 0, problem.Errorf("bad-value", "%q is not a length of time", s).WithFix("write 90s, 1h30m, 2d, 12:00:00 or 2-00:00:00")
+	return 0, problem.Errorf(problem.BadValue, "%q is not a length of time", s).WithFix("write 90s, 1h30m, 2d, 12:00:00 or 2-00:00:00")
 }
 
 // Duration prints d in its two largest units, in a form that ParseDuration reads.

@@ -26,14 +26,14 @@ var sizeForm = text.Pattern(`^(\d+(?:\.\d*)?|\.\d+)\s*\+?\s*(?:([kmgt])(?:i?b?))
 
 // ParseSize reads 512MB, 1.5G, "1 gb" or 32GB+. A small bare number counts gigabytes.
 func ParseSize(s string) (int64, error) {
-	invalid := problem.Errorf("bad-value", "%q is not a size", s).WithFix("write a number and a unit, such as 512MB or 1.5GB")
+	invalid := problem.Errorf(problem.BadValue, "%q is not a size", s).WithFix("write a number and a unit, such as 512MB or 1.5GB")
 	m := sizeForm().FindStringSubmatch(tidy(s))
 	if m == nil {
 		return 0, invalid
 	}
 	n, _ := strconv.ParseFloat(m[1], 64)
 	if m[2] == "" && n > largestBareGigabytes {
-		return 0, problem.Errorf("bad-value", "%q could be megabytes or gigabytes", s).WithFix("write %sMB or %sGB", m[1], m[1])
+		return 0, problem.Errorf(problem.BadValue, "%q could be megabytes or gigabytes", s).WithFix("write %sMB or %sGB", m[1], m[1])
 	}
 	bytes := n * float64(map[string]int64{"k": KB, "m": MB, "g": GB, "": GB, "t": TB}[m[2]])
 	if bytes < 1 || bytes > math.MaxInt64/2 {

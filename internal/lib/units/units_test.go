@@ -20,7 +20,7 @@ func TestDurations(t *testing.T) {
 	for s, want := range map[string]string{
 		"60": "60s or 60m", "4:00": "4h00m or 4m00s", "": "90s", "1h30": "90s", "5ms": "90s", "-1h": "90s", "1:99:00": "90s", "99999999999d": "90s",
 	} {
-		if _, err := ParseDuration(s); err == nil || !strings.Contains(problem.From(err)[0].Fix, want) {
+		if _, err := ParseDuration(s); err == nil || !strings.Contains(problem.First(err).Fix, want) {
 			t.Errorf("%q gives %+v", s, problem.From(err))
 		}
 	}

@@ -46,7 +46,7 @@ var pastedIndent = text.Pattern(`(?m)^[ \x{a0}]*(- |-\x{a0})?([\w.-]+:\x{a0})?`)
 // Parse parses data, which messages call name.
 func Parse(name string, data []byte) (*File, error) {
 	if len(data) > maxBytes {
-		return nil, problem.Errorf("file-too-large", "%s is over the limit of 1 MiB", name).WithFix("move long scripts and data into files of their own")
+		return nil, problem.Errorf(problem.FileTooLarge, "%s is over the limit of 1 MiB", name).WithFix("move long scripts and data into files of their own")
 	}
 	f := &File{name: name}
 	source, err := text.DecodeStrictly(name, data)
@@ -63,14 +63,14 @@ func Parse(name string, data []byte) (*File, error) {
 	case err != nil:
 		return nil, syntaxProblem(name, source, err)
 	case len(documents) > 1:
-		return nil, problem.Errorf("bad-yaml", "%s:%d: a second document begins here", name, documents[1].Line).WithFix("remove the --- line, or put each in a file of its own")
+		return nil, problem.Errorf(problem.BadYAML, "%s:%d: a second document begins here", name, documents[1].Line).WithFix("remove the --- line, or put each in a file of its own")
 	case len(documents) == 0:
 		f.document = &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode, Line: 1}}, HeadComment: commentsOf(source)}
 	default:
 		f.document = documents[0]
 	}
 	if left := (budget{nodes: maxNodes, text: maxText}); !left.covers(f.document, 0, 0) {
-		return nil, problem.Errorf("file-too-large", "%s is nested or aliased beyond reason", name).
+		return nil, problem.Errorf(problem.FileTooLarge, "%s is nested or aliased beyond reason", name).
 			WithFix("keep it under %d levels, and under %d values and %d MiB with its aliases expanded", maxDepth, maxNodes, maxText>>20)
 	}
 	return f, nil

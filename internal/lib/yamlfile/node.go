@@ -48,7 +48,7 @@ func (n Node) Report(err error) {
 
 // Fail records a problem of this node.
 func (n Node) Fail(message, fix string) {
-	n.Report(problem.Errorf("bad-value", "%s", message).WithFix("%s", fix))
+	n.Report(problem.Errorf(problem.BadValue, "%s", message).WithFix("%s", fix))
 }
 
 // IsNull reports whether the value is missing, null or ~.
@@ -102,7 +102,7 @@ func (n Node) OneOf(choices ...string) string {
 		if choice := strings.ToLower(strings.TrimSpace(s)); slices.Contains(choices, choice) {
 			return choice, nil
 		}
-		return "", problem.Errorf("bad-value", "%q is not a choice here", s).WithFix("use one of %s", strings.Join(choices, ", "))
+		return "", problem.Errorf(problem.BadValue, "%q is not a choice here", s).WithFix("use one of %s", strings.Join(choices, ", "))
 	})
 }
 
@@ -188,7 +188,7 @@ func (n Node) Read(fields Fields, hints map[string]string) {
 				fix = fmt.Sprintf("did you mean %q?", nearest)
 			}
 			value.path = n.path
-			value.Report(problem.Errorf("unknown-key", "unknown key %q", key).WithFix("%s", fix))
+			value.Report(problem.Errorf(problem.UnknownKey, "unknown key %q", key).WithFix("%s", fix))
 		} else if !value.IsNull() {
 			read(value)
 		}

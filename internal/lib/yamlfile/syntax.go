@@ -35,12 +35,12 @@ func syntaxProblem(name, source string, err error) problem.Problem {
 	})
 	cause, line := errorPrefix().ReplaceAllString(err.Error(), ""), []rune(strings.TrimSpace(lines[at]))
 	if indent := lines[at][:len(lines[at])-len(strings.TrimLeft(lines[at], " \t"))]; strings.Contains(indent, "\t") {
-		return problem.Errorf("bad-yaml", "%s:%d: this line is indented with a tab", name, at+1).WithFix("indent with spaces")
+		return problem.Errorf(problem.BadYAML, "%s:%d: this line is indented with a tab", name, at+1).WithFix("indent with spaces")
 	}
 	if strings.HasPrefix(string(line), "```") {
-		return problem.Errorf("bad-yaml", "%s:%d: this line is a Markdown code fence", name, at+1).WithFix("remove the ``` lines that were copied with the text")
+		return problem.Errorf(problem.BadYAML, "%s:%d: this line is a Markdown code fence", name, at+1).WithFix("remove the ``` lines that were copied with the text")
 	}
-	p := problem.Errorf("bad-yaml", "%s:%d: %s, in `%s`", name, at+1, cause, string(line[:min(len(line), 80)]))
+	p := problem.Errorf(problem.BadYAML, "%s:%d: %s, in `%s`", name, at+1, cause, string(line[:min(len(line), 80)]))
 	for i := 0; p.Fix == ""; i++ {
 		if strings.Contains(cause, syntaxFixes[i][0]) {
 			p.Fix = syntaxFixes[i][1]

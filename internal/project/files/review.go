@@ -23,18 +23,18 @@ func (s *scanner) review() {
 		s.report(SecretsLeftOut(s.secrets))
 	}
 	if s.leaving != nil {
-		s.report(problem.Warnf("link-leaves-project", "these links leave the project, and what they lead to is not sent: %s", text.Some(s.leaving, 5)).
+		s.report(problem.Warnf(problem.LinkLeavesProject, "these links leave the project, and what they lead to is not sent: %s", text.Some(s.leaving, 5)).
 			WithFix("make sure that the same path exists on the target, or copy the files into the project; a link within it must be relative"))
 	}
 	const fix = "name data under `inputs:`, add what the job does not need to " + ownIgnoreFile + ", or raise the limit in the job file: `limits: {%s: %s}`"
 	switch t := s.tree; {
 	case len(t.Files) > s.MaxFiles:
 		largest := s.largest(func(int64) int64 { return 1 }, func(n int64) string { return text.Count(int(n), "file") })
-		s.report(problem.Errorf("snapshot-too-large", "the project has over %d files; the most are in %s", s.MaxFiles, largest).
+		s.report(problem.Errorf(problem.SnapshotTooLarge, "the project has over %d files; the most are in %s", s.MaxFiles, largest).
 			WithFix(fix, "snapshot_files", fmt.Sprint(2*s.MaxFiles)))
 	case t.Bytes > s.MaxBytes:
 		largest := s.largest(func(size int64) int64 { return size }, units.Size)
-		s.report(problem.Errorf("snapshot-too-large", "the project is %s, over the limit of %s; the largest parts are %s", units.Size(t.Bytes), units.Size(s.MaxBytes), largest).
+		s.report(problem.Errorf(problem.SnapshotTooLarge, "the project is %s, over the limit of %s; the largest parts are %s", units.Size(t.Bytes), units.Size(s.MaxBytes), largest).
 			WithFix(fix, "snapshot_size", fmt.Sprint(t.Bytes/units.GB+1, "GB")))
 	}
 }

@@ -148,7 +148,7 @@ func (s *scanner) inRepo(sc scope, r *repo) scope {
 	if r != nil {
 		files = append(files, filepath.Join(r.commonDir, "info", "exclude"))
 		if err := r.readIndex(); err != nil {
-			s.report(problem.Warnf("git-index", "cannot read all of git's index in %s (%v), so tracked files that .gitignore matches may stay behind", sc.dir, err).
+			s.report(problem.Warnf(problem.GitIndex, "cannot read all of git's index in %s (%v), so tracked files that .gitignore matches may stay behind", sc.dir, err).
 				WithFix("take any such file back with a line `!path` in " + ownIgnoreFile))
 		}
 	}
@@ -174,7 +174,7 @@ func (s *scanner) full() bool {
 func (s *scanner) walk(sc scope) {
 	entries, err := os.ReadDir(sc.dir)
 	if err != nil {
-		s.report(problem.From(err)[0].WithFix("make it readable, or add it to " + ownIgnoreFile))
+		s.report(problem.First(err).WithFix("make it readable, or add it to " + ownIgnoreFile))
 	}
 	for _, entry := range entries {
 		switch {
@@ -249,7 +249,7 @@ func (s *scanner) visitDir(sc scope, isSubmodule bool) {
 	// Git has no empty folders, but a script may expect to write into one.
 	s.tree.Files = append(s.tree.Files, snapshot.File{Path: sc.rel, Kind: snapshot.Folder})
 	if isSubmodule && openRepo(sc.dir) == nil {
-		s.report(problem.Warnf("empty-submodule", "the submodule %s is empty", sc.rel).WithFix("run `git submodule update --init --recursive`"))
+		s.report(problem.Warnf(problem.EmptySubmodule, "the submodule %s is empty", sc.rel).WithFix("run `git submodule update --init --recursive`"))
 	}
 }
 

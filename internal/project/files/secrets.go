@@ -20,6 +20,6 @@ func IsSecretPath(rel string) bool {
 
 // SecretsLeftOut says that files stay behind for looking like secrets.
 func SecretsLeftOut(names []string) problem.Problem {
-	return problem.Warnf("secret-left-out", "left out as secrets: %s", text.Some(names, 5)).
+	return problem.Warnf(problem.SecretLeftOut, "left out as secrets: %s", text.Some(names, 5)).
 		WithFix("to send one, add a line `!%s` to %s; to silence this, add it without the !", names[0], ownIgnoreFile)
 }

@@ -50,7 +50,7 @@ type loss struct {
 // Import converts a file, which messages call name. A command, if there is one, replaces the file's own.
 func Import(name string, data []byte, command []string) (*Result, error) {
 	if len(data) > MaxBytes {
-		return nil, problem.Errorf("file-too-large", "%s is over the limit of 1 MiB", name).WithFix("name the job's configuration, not its code or data")
+		return nil, problem.Errorf(problem.FileTooLarge, "%s is over the limit of 1 MiB", name).WithFix("name the job's configuration, not its code or data")
 	}
 	source, err := text.DecodeStrictly(name, data)
 	if err != nil {
@@ -86,7 +86,7 @@ func (c *conversion) convert(source string) (*value, error) {
 	case root.has("available_node_types", "head_node", "head_start_ray_commands") || root.has("cluster_name") && root.has("provider", "max_workers"):
 		c.fromRay(root)
 	case root.has("roles", "sweep", "framework", "environment", "procs_per_node") && root.has("run", "roles", "resources"):
-		return nil, problem.Errorf("unknown-kind", "%s is already a job file", c.file).WithFix("try it with `sortie check %s`", text.Quote(c.file))
+		return nil, problem.Errorf(problem.UnknownKind, "%s is already a job file", c.file).WithFix("try it with `sortie check %s`", text.Quote(c.file))
 	case root.has("run", "setup", "file_mounts", "num_nodes") || root.get("resources").has("accelerators", "cloud", "infra", "cpus", "instance_type"):
 		c.fromSkyPilot(root)
 	case heredoc().MatchString(source) && knownKeys().MatchString(source):
@@ -94,24 +94,23 @@ func (c *conversion) convert(source string) (*value, error) {
 	case err != nil && knownKeys().MatchString(source):
 		return nil, err
 	default:
-		return nil, problem.Errorf("unknown-kind", "%s is not a kind of file that sortie can import", c.file).
+		return nil, problem.Errorf(problem.UnknownKind, "%s is not a kind of file that sortie can import", c.file).
 			WithFix("name an AI Platform config (it has trainingInput), a Ray cluster file (available_node_types), an sbatch script (#SBATCH lines before its first command) or a SkyPilot task (run)")
 	}
 	return root, nil
 }
 
 const (
-	problemUnexpanded = "unexpanded-variable"
-	expandFirst       = "write the values in, or export the variables and run `envsubst < FILE | sortie import -`"
+	expandFirst = "write the values in, or export the variables and run `envsubst < FILE | sortie import -`"
 )
 
 func launchScript(name, source string) error {
 	const fix = "save the lines of its here-document as a file of their own"
 	names := variable().FindAllString(source[heredoc().FindStringIndex(source)[0]:], -1)
 	if names == nil {
-		return problem.Errorf("unknown-kind", "%s is a script that writes the file to import", name).WithFix(fix)
+		return problem.Errorf(problem.UnknownKind, "%s is a script that writes the file to import", name).WithFix(fix)
 	}
-	return problem.Errorf(problemUnexpanded, "%s is a script that writes the file to import, with unexpanded variables: %s", name, text.Some(slices.Compact(slices.Sorted(slices.Values(names))), 5)).
+	return problem.Errorf(problem.UnexpandedVariable, "%s is a script that writes the file to import, with unexpanded variables: %s", name, text.Some(slices.Compact(slices.Sorted(slices.Values(names))), 5)).
 		WithFix("%s; then %s", fix, expandFirst)
 }
 

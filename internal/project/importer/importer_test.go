@@ -160,13 +160,13 @@ func TestRefusals(t *testing.T) {
 	for _, c := range []struct{ source, id, says string }{
 		{"", "unknown-kind", "not a kind"}, {"import os\nprint(1)", "unknown-kind", "not a kind"}, {"hyperparameters: {lr: 1}", "unknown-kind", "not a kind"},
 		{"run: a\nsweep: {}", "unknown-kind", "already a job file"}, {"trainingInput:\n  a: b: c", "bad-yaml", "in:2"},
-		{"trainingInput:\n  workerCount: ${WORKERS}", problemUnexpanded, "in:2: trainingInput.workerCount has the unexpanded variable ${WORKERS}"},
-		{"#SBATCH -t $LIMIT\na", problemUnexpanded, "$LIMIT"}, {"file_mounts:\n  /d: gs://${BUCKET}", problemUnexpanded, "${BUCKET}"},
-		{"#!/bin/sh\nN=2\ncat >c.yaml <<EOF\ntrainingInput:\n  workerCount: ${N}\nEOF\n", problemUnexpanded, "${N}"},
+		{"trainingInput:\n  workerCount: ${WORKERS}", problem.UnexpandedVariable, "in:2: trainingInput.workerCount has the unexpanded variable ${WORKERS}"},
+		{"#SBATCH -t $LIMIT\na", problem.UnexpandedVariable, "$LIMIT"}, {"file_mounts:\n  /d: gs://${BUCKET}", problem.UnexpandedVariable, "${BUCKET}"},
+		{"#!/bin/sh\nN=2\ncat >c.yaml <<EOF\ntrainingInput:\n  workerCount: ${N}\nEOF\n", problem.UnexpandedVariable, "${N}"},
 		{"date\nsbatch <<EOF\n#SBATCH -c 1\nEOF\n", "unknown-kind", "a script that writes"}, {strings.Repeat("#", MaxBytes+1), "file-too-large", "1 MiB"},
 	} {
 		_, err := Import("in", []byte(c.source), nil)
-		if !problem.Has(err, c.id) || !strings.Contains(err.Error(), c.says) || problem.From(err)[0].Fix == "" {
+		if !problem.Has(err, c.id) || !strings.Contains(err.Error(), c.says) || problem.First(err).Fix == "" {
 			t.Errorf("%.80q: got %v", c.source, err)
 		}
 	}

@@ -123,7 +123,7 @@ var variable = text.Pattern(`\$\{[A-Za-z_][^}\n]*\}|\$[A-Z_][A-Z0-9_]+\b`)
 func (v *value) text() string {
 	s := strings.TrimSpace(v.literal())
 	if name := variable().FindString(s); name != "" {
-		v.c.errors.Add(problem.Errorf(problemUnexpanded, "%s:%d: %s has the unexpanded variable %s", v.c.file, v.line, v.path, name).WithFix(expandFirst))
+		v.c.errors.Add(problem.Errorf(problem.UnexpandedVariable, "%s:%d: %s has the unexpanded variable %s", v.c.file, v.line, v.path, name).WithFix(expandFirst))
 	}
 	return s
 }

@@ -30,7 +30,7 @@ func (c *conversion) dropInvalid() error {
 		for _, p := range problems {
 			where, message, _ := strings.Cut(strings.TrimPrefix(p.Message, path+":"), ": ")
 			switch line, _ := strconv.Atoi(where); {
-			case p.Severity == problem.Warning || p.ID == jobfile.ProblemMissingEnv || p.ID == "file-not-found": // the workdir is not beside this copy
+			case p.Severity == problem.Warning || p.ID == problem.MissingEnv || p.ID == "file-not-found": // the workdir is not beside this copy
 			case line > 0 && line <= len(owners):
 				owners[line-1].dropped, again = true, true
 				c.lose(0, "%s; %s", message, p.Fix)

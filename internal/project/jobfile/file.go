@@ -244,5 +244,5 @@ func (r *reader) readLimits(n yamlfile.Node) {
 
 // missingEnv is the one problem of a job that still leaves the rest worth checking.
 func missingEnv(name, where string) problem.Problem {
-	return problem.Errorf(ProblemMissingEnv, "%s is null, so its value must come from the command line", where).WithFix("pass --env %s=VALUE", name)
+	return problem.Errorf(problem.MissingEnv, "%s is null, so its value must come from the command line", where).WithFix("pass --env %s=VALUE", name)
 }

@@ -17,9 +17,6 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 )
 
-// ProblemMissingEnv is the id of the problem of a null variable that --env does not give.
-const ProblemMissingEnv = "missing-env"
-
 // A Job is a plan that still lacks its id, its target and its snapshot.
 type Job struct {
 	Plan *plan.Plan
@@ -82,7 +79,7 @@ func Load(path string, flags Flags) (*Job, problem.List) {
 	}
 	// A misspelt `run` is better reported once than also as a missing command.
 	for _, fault := range validate(p) {
-		if fault.ID != problemNoCommand || !problem.Has(file.Problems, "unknown-key") {
+		if fault.ID != problem.NoCommand || !problem.Has(file.Problems, problem.UnknownKey) {
 			problems.Add(fault)
 		}
 	}
@@ -123,10 +120,10 @@ func open(path string) (*yamlfile.File, string, error) {
 		return file, "", err
 	}
 	if program := interpreters[strings.ToLower(filepath.Ext(path))]; program != "" {
-		return nil, "", problem.Errorf("bad-job-file", "%s is a script, not a job file", path).WithFix("put the command after --, as in `sortie run -- %s`", text.Quote(program, path))
+		return nil, "", problem.Errorf(problem.BadJobFile, "%s is a script, not a job file", path).WithFix("put the command after --, as in `sortie run -- %s`", text.Quote(program, path))
 	}
 	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.IsDir() {
-		return nil, "", problem.Errorf("file-not-found", "there is no job file %s", path).WithFix("name a YAML file; a command goes after --, as in `sortie run -- python train.py`")
+		return nil, "", problem.Errorf(problem.FileNotFound, "there is no job file %s", path).WithFix("name a YAML file; a command goes after --, as in `sortie run -- python train.py`")
 	}
 	file, err := yamlfile.Read(path)
 	return file, path, err
@@ -146,11 +143,11 @@ func resolveWorkdir(jobFile string, named *string) (string, error) {
 		absolute, err = filepath.EvalSymlinks(absolute)
 	}
 	if info, statErr := os.Stat(absolute); err != nil || statErr != nil || !info.IsDir() {
-		return "", problem.Errorf("file-not-found", "the workdir %s is not a folder", dir).WithFix("set `workdir:` to the project's folder, relative to the job file")
+		return "", problem.Errorf(problem.FileNotFound, "the workdir %s is not a folder", dir).WithFix("set `workdir:` to the project's folder, relative to the job file")
 	}
 	home, _ = filepath.EvalSymlinks(home)
 	if below, err := filepath.Rel(absolute, home); named == nil && err == nil && filepath.IsLocal(below) {
-		return "", problem.Errorf("workdir-too-wide", "the workdir would be %s, which holds your whole home folder", absolute).
+		return "", problem.Errorf(problem.WorkdirTooWide, "the workdir would be %s, which holds your whole home folder", absolute).
 			WithFix("run sortie in the project's folder; if you do mean this one, say so with `workdir:` in a job file")
 	}
 	return absolute, nil

@@ -98,7 +98,7 @@ func placeInputs(p *plan.Plan, workdir string) (problems problem.List) {
 			switch at, err := filepath.Rel(workdir, filepath.Join(parent, filepath.Base(string(in.Here)))); {
 			case in.Here == "" || err != nil || !filepath.IsLocal(at):
 			case at == ".":
-				problems.Add(problem.Errorf("bad-value", "the input %s is the project itself", in.Name).WithFix("name the folder in it that holds the data"))
+				problems.Add(problem.Errorf(problem.BadValue, "the input %s is the project itself", in.Name).WithFix("name the folder in it that holds the data"))
 			default:
 				in.At = text.Raw(filepath.ToSlash(at))
 			}
@@ -181,12 +181,12 @@ func (d *draft) readSecrets(n yamlfile.Node) {
 
 func validateNeeds(r *plan.Role) (problems problem.List) {
 	if r.Mounts != nil && r.Image == nil {
-		problems.Add(problem.Errorf("bad-value", "`mounts` is for containers, and there is no image").WithFix("add `image:`, or use the host's path directly"))
+		problems.Add(problem.Errorf(problem.BadValue, "`mounts` is for containers, and there is no image").WithFix("add `image:`, or use the host's path directly"))
 	}
 	for _, env := range r.Setup.Envs {
 		written := env.Expand(strings.Clone, func(name string) string { return "$" + name })
 		if _, isLiteral := env.LiteralValue(); !isLiteral && secret.IsMarked(written) {
-			problems.Add(problem.Errorf("bad-value", "%s holds a credential, and cannot be kept secret, since it is put together on the node", env.Name).
+			problems.Add(problem.Errorf(problem.BadValue, "%s holds a credential, and cannot be kept secret, since it is put together on the node", env.Name).
 				WithFix("give the credential a variable of its own, such as DB_PASSWORD, and write ${DB_PASSWORD} in its place"))
 		}
 	}

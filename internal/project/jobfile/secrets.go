@@ -64,7 +64,7 @@ func TakeSecrets(p *plan.Plan) (values secret.Values, found []string, problems p
 				value = ofTarget[name]
 			}
 			if value == "" {
-				problems.Add(problem.Errorf("missing-secret", "the secret %s is not set here", name).WithFix("run `export %s=...` in this shell first", name))
+				problems.Add(problem.Errorf(problem.MissingSecret, "the secret %s is not set here", name).WithFix("run `export %s=...` in this shell first", name))
 			}
 			values.Set(role, name, value)
 		}

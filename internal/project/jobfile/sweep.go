@@ -64,7 +64,7 @@ func readSweep(n yamlfile.Node) *plan.Sweep {
 	case s.Trials == 0 || s.Trials > int(size):
 		s.Trials = int(size)
 	case s.Trials < int(size):
-		n.Report(problem.Warnf("bad-value", "max_trials cuts this grid of %d short, so its first parameters' later values are never tried", int(size)).WithFix("use the method random, or leave max_trials out"))
+		n.Report(problem.Warnf(problem.BadValue, "max_trials cuts this grid of %d short, so its first parameters' later values are never tried", int(size)).WithFix("use the method random, or leave max_trials out"))
 	}
 	return s
 }

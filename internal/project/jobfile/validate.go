@@ -9,9 +9,7 @@ import (
 )
 
 const (
-	problemNoCommand = "no-command"
-	problemBadRoles  = "bad-roles"
-	maxProcesses     = 100_000
+	maxProcesses = 100_000
 )
 
 // validate finds what is wrong with a plan as a whole, whether a file or a flag made it so.
@@ -23,17 +21,17 @@ func validate(p *plan.Plan) (problems problem.List) {
 		processes += p.Roles[i].Hosts() * p.Roles[i].ProcsPerNode
 	}
 	if processes > maxProcesses {
-		problems.Add(problem.Errorf(problemBadRoles, "the job has %d processes, over the limit of %d", processes, maxProcesses).WithFix("lower num_nodes or procs_per_node"))
+		problems.Add(problem.Errorf(problem.BadRoles, "the job has %d processes, over the limit of %d", processes, maxProcesses).WithFix("lower num_nodes or procs_per_node"))
 	}
 	problems.Add(validateNames(p)...)
 
 	switch r := p.Resume; {
 	case r == nil:
 	case p.Time > 0 && r.Grace >= p.Time:
-		problems.Add(problem.Errorf("bad-value", "resume.grace, %s, is not shorter than the time limit, %s", units.Duration(r.Grace), units.Duration(p.Time)).
+		problems.Add(problem.Errorf(problem.BadValue, "resume.grace, %s, is not shorter than the time limit, %s", units.Duration(r.Grace), units.Duration(p.Time)).
 			WithFix("make the grace just long enough to write a checkpoint, or raise the time"))
 	case r.Grace > 0 && r.Signal == "":
-		problems.Add(problem.Warnf("bad-value", "resume.grace is the time after resume.signal, and no signal is named").WithFix("add `signal: USR1`, and catch it in the script"))
+		problems.Add(problem.Warnf(problem.BadValue, "resume.grace is the time after resume.signal, and no signal is named").WithFix("add `signal: USR1`, and catch it in the script"))
 	}
 	return problems
 }
@@ -42,24 +40,24 @@ func validateRole(p *plan.Plan, r *plan.Role) (problems problem.List) {
 	first := &p.Roles[0]
 	switch {
 	case r.Primary && r != first:
-		problems.Add(problem.Errorf(problemBadRoles, "both %s and %s are primary", first.Name, r.Name).
+		problems.Add(problem.Errorf(problem.BadRoles, "both %s and %s are primary", first.Name, r.Name).
 			WithFix("keep `primary: true` on the one role whose end ends the run"))
 	case r.Framework == plan.Ray && (!first.Primary || first.Framework != plan.Ray):
-		problems.Add(problem.Errorf(problemBadRoles, "the Ray cluster has no head").WithFix("set `primary: true` on the Ray role that runs the driver"))
+		problems.Add(problem.Errorf(problem.BadRoles, "the Ray cluster has no head").WithFix("set `primary: true` on the Ray role that runs the driver"))
 	}
 	switch {
 	case !r.Command.IsZero() || r.Framework == plan.Ray && !r.Primary:
 	case r.Name == defaultRole && len(p.Roles) == 1:
-		problems.Add(problem.Errorf(problemNoCommand, "there is nothing to run").WithFix("give a command, as in `sortie run -- python train.py`, or `run:` in sortie.yaml"))
+		problems.Add(problem.Errorf(problem.NoCommand, "there is nothing to run").WithFix("give a command, as in `sortie run -- python train.py`, or `run:` in sortie.yaml"))
 	default:
-		problems.Add(problem.Errorf(problemNoCommand, "the role %s has no command", r.Name).WithFix("add `run:` to it"))
+		problems.Add(problem.Errorf(problem.NoCommand, "the role %s has no command", r.Name).WithFix("add `run:` to it"))
 	}
 	if p.Sweep != nil && r.Command.Script != "" && !r.Command.TakesOwnValues() && (!r.Command.IsOneLine() || !isSimple(string(r.Command.Script))) {
-		problems.Add(problem.Warnf("sweep-values", "a trial's values may miss the program, since the script of %s is more than one plain command", r.Name).
+		problems.Add(problem.Warnf(problem.SweepValues, "a trial's values may miss the program, since the script of %s is more than one plain command", r.Name).
 			WithFix(`write "$@" where they belong, unless the program reads $SORTIE_PARAM_<NAME> itself`))
 	}
 	if r.TaskType != "" && r.Framework != plan.TensorFlow {
-		problems.Add(problem.Warnf(problemBadRoles, "the role %s has a task_type, which only TensorFlow reads", r.Name).WithFix("add `framework: tensorflow`"))
+		problems.Add(problem.Warnf(problem.BadRoles, "the role %s has a task_type, which only TensorFlow reads", r.Name).WithFix("add `framework: tensorflow`"))
 	}
 	return problems
 }
@@ -76,7 +74,7 @@ func validateNames(p *plan.Plan) (problems problem.List) {
 	claim := func(name, what string) {
 		variable := plan.Variable(name, "ADDR")
 		if other, taken := owners[variable]; taken {
-			problems.Add(problem.Errorf(problemBadRoles, "%s and %s collide: both would be %s", other, what, variable).WithFix("rename one of them"))
+			problems.Add(problem.Errorf(problem.BadRoles, "%s and %s collide: both would be %s", other, what, variable).WithFix("rename one of them"))
 		}
 		owners[variable] = what
 	}

@@ -17,7 +17,7 @@ import (
 // The parsers here read a value the same way in the job file and in a flag.
 
 func badValue(fix, format string, args ...any) error {
-	return problem.Errorf("bad-value", format, args...).WithFix("%s", fix)
+	return problem.Errorf(problem.BadValue, format, args...).WithFix("%s", fix)
 }
 
 // wholeNumber returns a parser of numbers from least to most.

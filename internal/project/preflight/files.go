@@ -50,7 +50,7 @@ func scriptOf(c call) (name string, direct bool) {
 func reviewFiles(tree *files.Tree, c call, sure bool) problem.List {
 	given, direct := scriptOf(c)
 	if rel, err := filepath.Rel(tree.Dir, given); err == nil && filepath.IsAbs(given) && filepath.IsLocal(rel) && tree.LeftOut(filepath.ToSlash(rel)) == "" {
-		return problem.List{problem.Warnf("absolute-path", "%s is the file on this machine, not the run's frozen copy", given).WithFix("write %s", filepath.ToSlash(rel))}
+		return problem.List{problem.Warnf(problem.AbsolutePath, "%s is the file on this machine, not the run's frozen copy", given).WithFix("write %s", filepath.ToSlash(rel))}
 	}
 	name := path.Clean(given)
 	if given == "" || path.IsAbs(given) || strings.HasPrefix(given, "~") {
@@ -61,22 +61,22 @@ func reviewFiles(tree *files.Tree, c call, sure bool) problem.List {
 	var fault problem.Problem
 	switch why := tree.LeftOut(name); {
 	case !filepath.IsLocal(name):
-		fault = problem.Errorf("file-not-found", "%s is outside the project, %s, and is not sent", given, tree.Dir).
+		fault = problem.Errorf(problem.FileNotFound, "%s is outside the project, %s, and is not sent", given, tree.Dir).
 			WithFix("run sortie from a folder that holds it, or set `workdir:`")
 	case statErr != nil && !strings.Contains(given, "/") && (c.name() == "source" || c.name() == ".") && !scriptName().MatchString(given):
 		return nil // `source activate` is looked for on the PATH
 	case statErr != nil:
-		fault = problem.Errorf("file-not-found", "the project, %s, has no %s", tree.Dir, given).WithFix("a job starts in a copy of that folder; give the script's path from there")
+		fault = problem.Errorf(problem.FileNotFound, "the project, %s, has no %s", tree.Dir, given).WithFix("a job starts in a copy of that folder; give the script's path from there")
 		if meant := likelyFile(tree, name); meant != "" {
 			fault.Fix = "did you mean " + meant + "?"
 		} else if !sure {
 			return nil
 		}
 	case strings.Contains(why, "virtual environment") || strings.HasSuffix(name, "/bin/activate") && why != "":
-		fault = problem.Errorf("file-not-found", "%s is not sent: it is in a virtual environment", given).
+		fault = problem.Errorf(problem.FileNotFound, "%s is not sent: it is in a virtual environment", given).
 			WithFix("a local job uses the environment that you have activated; elsewhere, activate one that is on the target, in its `setup`")
 	case why != "":
-		fault = problem.Errorf("file-not-found", "%s is not sent: %s", given, why).WithFix("add a line `!%s` to .sortieignore", name)
+		fault = problem.Errorf(problem.FileNotFound, "%s is not sent: %s", given, why).WithFix("add a line `!%s` to .sortieignore", name)
 	case info.Mode().IsRegular():
 		return reviewContent(tree, name, direct, shellName().MatchString(path.Base(c.name())), sure)
 	default:
@@ -101,7 +101,7 @@ func reviewArguments(tree *files.Tree, c call) (problems problem.List) {
 			continue
 		}
 		if info, err := os.Stat(filepath.Join(tree.Dir, filepath.FromSlash(name))); err == nil && info.Mode().IsRegular() && tree.LeftOut(name) != "" {
-			problems.Add(problem.Warnf("file-not-found", "%s is named in the command, and is not sent: %s", name, tree.LeftOut(name)).
+			problems.Add(problem.Warnf(problem.FileNotFound, "%s is named in the command, and is not sent: %s", name, tree.LeftOut(name)).
 				WithFix("if the job reads it, add a line `!%s` to .sortieignore", name))
 		}
 	}
@@ -112,9 +112,9 @@ func reviewArguments(tree *files.Tree, c call) (problems problem.List) {
 func reviewEnvironment(tree *files.Tree, e plan.Environment) (problems problem.List) {
 	for _, name := range e.Files() {
 		if why := tree.LeftOut(name); why != "" {
-			problems.Add(problem.Errorf("file-not-found", "%s is not sent: %s", name, why).WithFix("add a line `!%s` to .sortieignore", name))
+			problems.Add(problem.Errorf(problem.FileNotFound, "%s is not sent: %s", name, why).WithFix("add a line `!%s` to .sortieignore", name))
 		} else if !slices.ContainsFunc(tree.Files, func(f snapshot.File) bool { return f.Path == name }) {
-			problems.Add(problem.Errorf("file-not-found", "the project, %s, has no %s", tree.Dir, name).WithFix("give the environment's file as a path from there"))
+			problems.Add(problem.Errorf(problem.FileNotFound, "the project, %s, has no %s", tree.Dir, name).WithFix("give the environment's file as a path from there"))
 		}
 	}
 	return problems
@@ -130,14 +130,14 @@ func reviewContent(tree *files.Tree, name string, direct, byShell, sure bool) (p
 	first, hasMark := strings.CutPrefix(first, "\ufeff")
 	hasShebang := strings.HasPrefix(first, "#!")
 	if strings.HasSuffix(first, "\r\n") && (byShell || direct && hasShebang) {
-		problems.Add(problem.Errorf("crlf-script", "%s has Windows line endings (CRLF), which break a script on Linux", name).
+		problems.Add(problem.Errorf(problem.CRLFScript, "%s has Windows line endings (CRLF), which break a script on Linux", name).
 			WithFix("save it with LF endings, or run `dos2unix %s`; `*.sh text eol=lf` in .gitattributes keeps it so", name))
 	}
 	if hasMark && hasShebang && direct {
-		problems.Add(problem.Errorf("exec-format", "%s starts with a byte order mark, which hides its #! line", name).WithFix("save it as UTF-8 without a BOM"))
+		problems.Add(problem.Errorf(problem.ExecFormat, "%s starts with a byte order mark, which hides its #! line", name).WithFix("save it as UTF-8 without a BOM"))
 	}
 	if direct && sure && slices.ContainsFunc(tree.Files, func(f snapshot.File) bool { return f.Path == name && f.Kind == snapshot.Regular }) {
-		problems.Add(problem.Errorf("permission-denied", "%s is not executable", name).WithFix("run `chmod +x %s` (on Windows, `git add --chmod=+x %[1]s`), or name its interpreter", name))
+		problems.Add(problem.Errorf(problem.PermissionDenied, "%s is not executable", name).WithFix("run `chmod +x %s` (on Windows, `git add --chmod=+x %[1]s`), or name its interpreter", name))
 	}
 	return problems
 }

@@ -125,14 +125,14 @@ func (r role) reviewLaunchers(tree *files.Tree) (problems problem.List) {
 		switch {
 		case r.Framework == plan.NoFramework:
 		case r.Framework == plan.Torch && r.ProcsPerNode > 1:
-			problems.Add(problem.Errorf("bad-roles", "%s starts the processes itself, and procs_per_node would start it %d times on each node", l.launcher, r.ProcsPerNode).
+			problems.Add(problem.Errorf(problem.BadRoles, "%s starts the processes itself, and procs_per_node would start it %d times on each node", l.launcher, r.ProcsPerNode).
 				WithFix("remove procs_per_node and give the number to %s, or run `python` directly; %s", l.launcher, separate))
 		case r.Nodes > 1:
 			why, fix := r.whyApart(l, tree)
 			if why == "" {
 				continue
 			}
-			fault := problem.Errorf("bad-roles", "%s, so each of the %d nodes would train on its own", why, r.Nodes).WithFix("%s; %s", fix, separate)
+			fault := problem.Errorf(problem.BadRoles, "%s, so each of the %d nodes would train on its own", why, r.Nodes).WithFix("%s; %s", fix, separate)
 			if !l.always { // The script may keep it to one node.
 				fault.Severity = problem.Warning
 			}

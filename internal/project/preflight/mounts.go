@@ -17,14 +17,14 @@ func (r role) reviewMounts(p *plan.Plan, tree *files.Tree) (problems problem.Lis
 		switch {
 		case !m.IsInProject():
 		case p.Target.IsCloud():
-			problems.Add(problem.Errorf("bad-value", "on %s the project cannot be mounted at %s, since it is unpacked inside the container", p.Target.Name, m.Inside).
+			problems.Add(problem.Errorf(problem.BadValue, "on %s the project cannot be mounted at %s, since it is unpacked inside the container", p.Target.Name, m.Inside).
 				WithFix("remove the mount: the job starts in the project's folder"))
 		case tree == nil:
 		case !filepath.IsLocal(name) || !exists(filepath.Join(tree.Dir, name)):
-			problems.Add(problem.Errorf("file-not-found", "the project has no %s to mount at %s", m.Host, m.Inside).
+			problems.Add(problem.Errorf(problem.FileNotFound, "the project has no %s to mount at %s", m.Host, m.Inside).
 				WithFix("a relative path is in the project; for a path on the target, start it with / or ~/"))
 		case tree.LeftOut(name) != "":
-			problems.Add(problem.Errorf("file-not-found", "%s cannot be mounted at %s, since it is not sent: %s", m.Host, m.Inside, tree.LeftOut(name)).
+			problems.Add(problem.Errorf(problem.FileNotFound, "%s cannot be mounted at %s, since it is not sent: %s", m.Host, m.Inside, tree.LeftOut(name)).
 				WithFix("name it under `inputs`, or add a line `!%s` to .sortieignore", name))
 		}
 	}

@@ -30,7 +30,7 @@ func parseRole(r *plan.Role) role {
 	parsed := role{Role: r}
 	note := func(what string, err error) {
 		if err != nil { // only a warning, since bash accepts a little that this parser does not
-			parsed.problems.Add(problem.Warnf("shell-syntax", "%s is not valid shell: %v", what, err).WithFix("correct it at that line and column"))
+			parsed.problems.Add(problem.Warnf(problem.ShellSyntax, "%s is not valid shell: %v", what, err).WithFix("correct it at that line and column"))
 		}
 	}
 	for i, source := range r.Setup.Steps {
@@ -137,7 +137,7 @@ func (r role) reviewCalls(p *plan.Plan, tree *files.Tree, found target.Probed) (
 	untouched, moved := true, false
 	var sets []string
 	if words := r.Command.Words; len(words) > 0 && assignment().MatchString(string(words[0])) {
-		problems.Add(problem.Errorf("command-not-found", "%s would be run as a program, since a list of words has no shell", words[0]).WithFix("pass it with --env, or under `envs`"))
+		problems.Add(problem.Errorf(problem.CommandNotFound, "%s would be run as a program, since a list of words has no shell", words[0]).WithFix("pass it with --env, or under `envs`"))
 	}
 	for i, s := range append(slices.Clone(r.steps), r.run) {
 		if sets = append(sets, s.sets...); i < r.tried {
@@ -176,7 +176,7 @@ func reviewProgram(p *plan.Plan, name string, found target.Probed, inShell bool)
 	if !asked || location != "" || inShell && (isFunction || slices.Contains(builtins, name)) {
 		return nil
 	}
-	missing := problem.Errorf("command-not-found", "%s is not on the job's PATH on %s", name, p.Target.Name).
+	missing := problem.Errorf(problem.CommandNotFound, "%s is not on the job's PATH on %s", name, p.Target.Name).
 		WithFix("install it there, or activate the environment that has it in the target's or the job's `setup`; a file in the project is run as ./%s", name)
 	if pythonName().MatchString(name) {
 		missing.Fix = "activate an environment in the target's or the job's `setup`"

@@ -48,7 +48,7 @@ func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems probl
 	}
 	for _, name := range reads {
 		if undefined(name) {
-			problems.Add(problem.Warnf("undefined-variable", "$%s is used, and the job never defines it", name).
+			problems.Add(problem.Warnf(problem.UndefinedVariable, "$%s is used, and the job never defines it", name).
 				WithFix("%sadd it under `envs`, or pass --env %s=VALUE", caveat, name))
 		}
 	}
@@ -57,10 +57,10 @@ func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems probl
 		for _, w := range c.words {
 			hasValue := slices.ContainsFunc(w.variables, func(name string) bool { return known[name] || opaque || ambient().MatchString(name) || name[0] < 'A' })
 			if flagWithValue().MatchString(w.text) && !hasValue {
-				problems.Add(problem.Warnf("empty-flag", "%s gets an empty value", w.text).WithFix("give it one; a variable that is not set leaves it empty"))
+				problems.Add(problem.Warnf(problem.EmptyFlag, "%s gets an empty value", w.text).WithFix("give it one; a variable that is not set leaves it empty"))
 			}
 			if m := bareReference().FindString(w.text); r.Command.Script == "" && m != "" && (m == w.text || flagWithValue().MatchString(strings.TrimSuffix(w.text, m))) {
-				problems.Add(problem.Warnf("undefined-variable", "%s reaches the program as it is, since a list of words is run with no shell", m).
+				problems.Add(problem.Warnf(problem.UndefinedVariable, "%s reaches the program as it is, since a list of words is run with no shell", m).
 					WithFix("to expand it, give the whole command as one quoted word, or as a line after `run:`"))
 			}
 		}
@@ -74,7 +74,7 @@ func (r role) reviewCredentials() problem.List {
 	if !secret.HasCredential(commands) {
 		return nil
 	}
-	return problem.List{problem.Warnf("credential-in-command", "the command or its setup holds what looks like a credential, and is stored with the run").
+	return problem.List{problem.Warnf(problem.CredentialInCommand, "the command or its setup holds what looks like a credential, and is stored with the run").
 		WithFix(`give it as a variable, with --env NAME, and write "$NAME" in its place`)}
 }
 
@@ -85,13 +85,13 @@ func reviewEnvs(envs []plan.Env) (problems problem.List) {
 	for i, env := range envs {
 		env.Expand(func(literal string) string {
 			if m := unexpanded().FindStringSubmatch(literal); m != nil {
-				problems.Add(problem.Warnf("undefined-variable", "in the value of %s, %s stays as it is", env.Name, m[0]).
+				problems.Add(problem.Warnf(problem.UndefinedVariable, "in the value of %s, %s stays as it is", env.Name, m[0]).
 					WithFix("write ${%s} to expand it, or $$ for a plain dollar", m[1]))
 			}
 			return ""
 		}, func(name string) string {
 			if slices.IndexFunc(envs, func(e plan.Env) bool { return e.Name == name }) > i && !ambient().MatchString(name) {
-				problems.Add(problem.Warnf("undefined-variable", "%s uses ${%s}, which is set only after it", env.Name, name).WithFix("list %s first under `envs`", name))
+				problems.Add(problem.Warnf(problem.UndefinedVariable, "%s uses ${%s}, which is set only after it", env.Name, name).WithFix("list %s first under `envs`", name))
 			}
 			return ""
 		})

@@ -42,7 +42,7 @@ func (f *File) setRun(p project, e entry) {
 	if scripts := p.filter(isTopScript); len(scripts) > 1 {
 		message = "cannot tell which is the entry script: " + text.Some(scripts, 5)
 	}
-	f.Warnings.Add(problem.Warnf("no-command", "%s", message).WithFix("write the command yourself, as in `run: python3 train.py`"))
+	f.Warnings.Add(problem.Warnf(problem.NoCommand, "%s", message).WithFix("write the command yourself, as in `run: python3 train.py`"))
 }
 
 var mainGuard = text.Pattern(`(?m)^if\b.*['"]__main__['"]`)

@@ -68,7 +68,7 @@ func Create(ctx context.Context, own []string) (*File, error) {
 }
 
 func alreadyThere(name string) error {
-	return problem.Errorf("job-file-exists", "this folder already has a job file, %s", name).
+	return problem.Errorf(problem.JobFileExists, "this folder already has a job file, %s", name).
 		WithFix("`sortie run` runs it; to start afresh, rename or delete it first")
 }
 

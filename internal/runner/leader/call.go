@@ -22,7 +22,7 @@ func (m *meeting) call(args []string, key link.Key) error {
 		return nil
 	}
 	native, _ := m.Allocation.Job()
-	return store.PutJSON(m.ctx, m.Store, m.folder.Call(m.Launch, m.Worker), node.Call{Native: native, Run: m.Plan.ID, Attempt: m.number, Args: args, Key: key})
+	return store.PutJSON(m.ctx, m.Store, m.folder.Call(m.Worker), node.Call{Native: native, Run: m.Plan.ID, Attempt: m.number, Args: args, Key: key})
 }
 
 func (m *meeting) listenToStore() {

@@ -26,9 +26,8 @@ type Config struct {
 	// StoreFlags lead a node to it.
 	StoreFlags []string
 	// Env is what the nodes start with.
-	Env    shell.Environ
-	Plan   *plan.Plan
-	Launch int
+	Env  shell.Environ
+	Plan *plan.Plan
 	// Worker is which of a sweep's this leader is.
 	Worker     int
 	Allocation backend.Allocation
@@ -99,7 +98,7 @@ func Claim(ctx context.Context, c Config) (owns bool, err error) {
 	self.Native, _ = c.Allocation.Job()
 	self.Host, _ = os.Hostname()
 	self.Process, _ = process.Identify(os.Getpid())
-	key := run.Folder(c.Plan.ID).Owner(c.Launch)
+	key := run.Folder(c.Plan.ID).Owner()
 	if err := store.CreateJSON(ctx, c.Store, key, self); !errors.Is(err, fs.ErrExist) {
 		return err == nil, err
 	}

@@ -74,7 +74,7 @@ func (m *meeting) hold(env shell.Environ, files []*os.File) error {
 		go func() {
 			exit := child.Wait()
 			m.post(func() {
-				m.missArrivals(fmt.Sprintf("; a runner %s, and %s may say why", exit, m.folder.RunnerLog(m.Launch)))
+				m.missArrivals(fmt.Sprintf("; a runner %s, and %s may say why", exit, m.folder.RunnerLog()))
 			})
 		}()
 	}

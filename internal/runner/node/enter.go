@@ -48,7 +48,7 @@ func enter(evicted context.Context, c Config, args []string) error {
 	}
 	process.StopAll(time.Second)
 	if err != nil {
-		p := problem.From(err)[0]
+		p := problem.First(err)
 		c.tell(ctx, run.Imposed(run.ReasonSetupFailed, "the container of %s did not start: %s", self, p.Message))
 	}
 	ClearUp(c.Plan, c.Number)

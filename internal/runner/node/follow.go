@@ -31,9 +31,9 @@ type Call struct {
 // A Follower runs one node on such a machine, once for each call.
 type Follower struct {
 	Launcher
-	Store                  store.Store
-	Launch, Worker, Number int
-	Native                 string
+	Store          store.Store
+	Worker, Number int
+	Native         string
 }
 
 // Run returns when the run is over, or is not this job's.
@@ -78,7 +78,7 @@ func (f Follower) next(ctx context.Context, last Call, interval time.Duration) (
 		if ended, _ := store.Exists(ctx, f.Store, folder.Result()); ended { // what fails is asked again
 			return Call{}, true
 		}
-		if store.GetJSON(ctx, f.Store, folder.Call(f.Launch, f.Worker), &call) == nil && call.Key != last.Key {
+		if store.GetJSON(ctx, f.Store, folder.Call(f.Worker), &call) == nil && call.Key != last.Key {
 			return call, call.Native != f.Native
 		}
 		if pause.Wait(ctx) != nil {

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
@@ -131,7 +130,7 @@ func patienceAfter(err error) time.Duration {
 	if _, isLocal := errors.AsType[*fs.PathError](err); isLocal {
 		return 0
 	}
-	if problem.Has(err, google.ProblemUnavailable) {
+	if problem.Has(err, problem.CloudUnavailable) {
 		return plan.SaveTime / 3
 	}
 	return 30 * time.Second

@@ -141,7 +141,7 @@ func (w *Worker) conclude(ctx context.Context) error {
 // Dismiss tells the machines that follow this worker that it has no more trials.
 func (w *Worker) Dismiss(ctx context.Context) {
 	if w.record != nil && len(w.Plan.Nodes()) > 1 {
-		_ = store.PutJSON(ctx, w.Store, w.record.Folder().Call(w.Launch, w.Worker), node.Call{Key: link.NewKey()}) // or they leave at the sweep's end
+		_ = store.PutJSON(ctx, w.Store, w.record.Folder().Call(w.Worker), node.Call{Key: link.NewKey()}) // or they leave at the sweep's end
 	}
 }
 

@@ -16,9 +16,6 @@ import (
 	"github.com/sortie/sortie/internal/lib/text"
 )
 
-// ProblemForeign is the id of the problem of a bucket that is not the project's.
-const ProblemForeign = "bucket-name-taken"
-
 // ObjectPermissions are what whoever uses a store must have.
 var ObjectPermissions = []string{"storage.objects.create", "storage.objects.delete", "storage.objects.get", "storage.objects.list"}
 
@@ -42,9 +39,9 @@ func (b Bucket) Check(ctx context.Context, region string, isOwn bool) (exists bo
 		// An owner or editor gets the rest from the new bucket's own policy, so the project does not show them.
 		return false, b.project.CheckCaller(ctx, "storage.buckets.create")
 	case google.IsMissing(err):
-		return false, problem.List{problem.Errorf("file-not-found", "there is no bucket %s%s", Scheme, b.Name).
+		return false, problem.List{problem.Errorf(problem.FileNotFound, "there is no bucket %s%s", Scheme, b.Name).
 			WithFix("gcloud storage buckets create %s%s --project %s --location %s --uniform-bucket-level-access; or leave `bucket` out of the target, and sortie makes its own", Scheme, b.Name, b.project.ID, region)}
-	case problem.Has(err, google.ProblemUnavailable):
+	case problem.Has(err, problem.CloudUnavailable):
 		return false, google.Unchecked(err, b.project.ID, "the bucket")
 	case err != nil:
 		return false, problem.From(err)
@@ -56,7 +53,7 @@ func (b Bucket) Check(ctx context.Context, region string, isOwn bool) (exists bo
 	if found != nil && !isUniform(found) { // whoever writes an object there may read it by its ACL, which the answer leaves out
 		answer.Permissions = append(answer.Permissions, "storage.objects.get")
 	}
-	return true, google.Lacking(google.ProblemBucket, "on "+Scheme+b.Name+" you lack", ObjectPermissions, answer.Permissions, b.grant)
+	return true, google.Lacking(problem.BucketAccessDenied, "on "+Scheme+b.Name+" you lack", ObjectPermissions, answer.Permissions, b.grant)
 }
 
 func isUniform(bucket *storage.Bucket) bool {
@@ -93,7 +90,7 @@ func (b Bucket) Ensure(ctx context.Context, region string, isOwn bool) error {
 func (b Bucket) verify(ctx context.Context) (*storage.Bucket, error) {
 	found, err := b.service.Buckets.Get(b.Name).Context(ctx).Do()
 	err = b.project.Explain(err, "read the bucket "+Scheme+b.Name)
-	denied := google.Code(err) == http.StatusForbidden && !problem.Has(err, google.ProblemDisabled)
+	denied := google.Code(err) == http.StatusForbidden && !problem.Has(err, problem.CloudAPIDisabled)
 	if err != nil && !denied {
 		return nil, err
 	}
@@ -109,7 +106,7 @@ func (b Bucket) verify(ctx context.Context) (*storage.Bucket, error) {
 	const useAnother = "name one of the project's own in the target's `bucket`"
 	switch {
 	case unknown != nil && denied:
-		return nil, problem.Errorf(google.ProblemBucket, "you may not read the bucket %s%s, which may be someone else's", Scheme, b.Name).
+		return nil, problem.Errorf(problem.BucketAccessDenied, "you may not read the bucket %s%s, which may be someone else's", Scheme, b.Name).
 			WithFix("%s; if this one is, its owner can run: %s", useAnother, b.grant("roles/storage.legacyBucketReader"))
 	case unknown != nil:
 		p := problem.From(b.project.Explain(unknown, "list the project's buckets"))[0]
@@ -120,7 +117,7 @@ func (b Bucket) verify(ctx context.Context) (*storage.Bucket, error) {
 		if !strings.HasPrefix(b.Name, "sortie-") {
 			fix = "leave `bucket` out of the target, and sortie makes its own; or " + useAnother
 		}
-		return nil, problem.Errorf(ProblemForeign, "the bucket %s%s belongs to someone else, not to the project %s; all of Google's customers share one set of names", Scheme, b.Name, b.project.ID).
+		return nil, problem.Errorf(problem.BucketNameTaken, "the bucket %s%s belongs to someone else, not to the project %s; all of Google's customers share one set of names", Scheme, b.Name, b.project.ID).
 			WithFix("%s", fix)
 	}
 	return found, nil

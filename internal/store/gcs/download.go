@@ -87,7 +87,7 @@ func (s *span) Read(p []byte) (n int, err error) {
 	for range 5 { // each call that makes progress starts afresh
 		if s.body == nil {
 			if _, err := s.open(); google.IsMissing(err) { //nolint:bodyclose // Close does
-				return 0, problem.Errorf("file-changing", "%s was replaced while it was read", s.address(s.name)).WithFix("try again")
+				return 0, problem.Errorf(problem.FileChanging, "%s was replaced while it was read", s.address(s.name)).WithFix("try again")
 			} else if err != nil {
 				return 0, s.explain(err, "read", s.name)
 			}
@@ -162,7 +162,7 @@ type verified struct {
 func (v *verified) Read(p []byte) (int, error) {
 	n, err := v.ReadCloser.Read(p)
 	if v.sum = crc32.Update(v.sum, castagnoli, p[:n]); errors.Is(err, io.EOF) && encodeSum(v.sum) != v.want {
-		err = problem.Errorf("damaged-file", "%s was damaged on its way here", v.address).WithFix("try again")
+		err = problem.Errorf(problem.DamagedFile, "%s was damaged on its way here", v.address).WithFix("try again")
 	}
 	return n, err
 }

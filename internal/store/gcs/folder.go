@@ -47,9 +47,9 @@ func ListFolder(ctx context.Context, client *google.Client, address string, limi
 	}
 	switch {
 	case google.IsMissing(err) || err == nil && len(f.files) == 0:
-		return nil, problem.Errorf("file-not-found", "there is nothing at %s", address).WithFix("correct the address; `gcloud storage ls %s%s` shows what is there", Scheme, name)
-	case problem.Has(err, google.ProblemBucket) || problem.Has(err, google.ProblemDenied):
-		return nil, problem.Errorf(google.ProblemBucket, "%v", err).WithFix("%s", f.bucket.grant("roles/storage.objectViewer"))
+		return nil, problem.Errorf(problem.FileNotFound, "there is nothing at %s", address).WithFix("correct the address; `gcloud storage ls %s%s` shows what is there", Scheme, name)
+	case problem.Has(err, problem.BucketAccessDenied) || problem.Has(err, problem.CloudPermissionDenied):
+		return nil, problem.Errorf(problem.BucketAccessDenied, "%v", err).WithFix("%s", f.bucket.grant("roles/storage.objectViewer"))
 	}
 	return f, err
 }

@@ -105,7 +105,7 @@ func (v Vault) access(ctx context.Context, name string) (*secretmanager.AccessSe
 	for {
 		version, err := v.secrets().Versions.Access(name + "/versions/latest").Context(ctx).Do()
 		err = v.project.Explain(err, "read the run's secrets from Secret Manager")
-		if !problem.Has(err, google.ProblemDenied) || time.Now().After(deadline) || pause.Wait(ctx) != nil {
+		if !problem.Has(err, problem.CloudPermissionDenied) || time.Now().After(deadline) || pause.Wait(ctx) != nil {
 			return version, err
 		}
 	}

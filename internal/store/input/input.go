@@ -60,7 +60,7 @@ func ReadManifest(ctx context.Context, s store.Store, tree string) (m Manifest, 
 	for _, e := range m.Entries {
 		// A chunk's name becomes a path, to a file that is then linked and made read-only.
 		if slices.ContainsFunc(e.Chunks, func(hash string) bool { return !cache.IsKey(hash) }) {
-			return Manifest{}, problem.Errorf("damaged-file", "%s is damaged: a chunk of %q is not named by a hash", key, e.Path).
+			return Manifest{}, problem.Errorf(problem.DamagedFile, "%s is damaged: a chunk of %q is not named by a hash", key, e.Path).
 				WithFix("delete it from the target's cache, and submit again")
 		}
 	}

@@ -175,7 +175,7 @@ func sendChunk(ctx context.Context, to store.Store, path string, offset, size in
 		return err
 	}
 	if snapshot.Hash(data) != hash {
-		return problem.Errorf("file-changing", "%s changed while sortie was sending it", path).WithFix("wait until it is written, and submit again")
+		return problem.Errorf(problem.FileChanging, "%s changed while sortie was sending it", path).WithFix("wait until it is written, and submit again")
 	}
 	return to.Put(ctx, BlobDir+"/"+hash, store.Bytes(data))
 }

@@ -17,9 +17,6 @@ import (
 	"github.com/sortie/sortie/internal/store"
 )
 
-// ProblemMissing is the id of the problem of a snapshot whose packs are gone or damaged.
-const ProblemMissing = "snapshot-missing"
-
 var decoder = sync.OnceValue(func() *zstd.Decoder {
 	d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(parallelPacks), zstd.WithDecoderMaxMemory(4*packSize)) // the options are valid
 	return d
@@ -27,7 +24,7 @@ var decoder = sync.OnceValue(func() *zstd.Decoder {
 
 // Missing describes a pack that the store no longer holds whole.
 func Missing(pack string) problem.Problem {
-	return problem.Errorf(ProblemMissing, "pack %s of the snapshot is missing or damaged, perhaps by a scratch purge", pack).
+	return problem.Errorf(problem.SnapshotMissing, "pack %s of the snapshot is missing or damaged, perhaps by a scratch purge", pack).
 		WithFix("submit the project again with `sortie run`")
 }
 

@@ -136,7 +136,7 @@ func TestDamagedPacksAreNoticedAndSentAgain(t *testing.T) {
 			path := p.store.Path(packKey(first.Snapshot.Packs[i]))
 			data, _ := os.ReadFile(path)
 			testenv.Must(t, damage(path, data))
-			if _, err := p.unpack(first, "a"); !problem.Has(err, ProblemMissing) {
+			if _, err := p.unpack(first, "a"); !problem.Has(err, problem.SnapshotMissing) {
 				t.Errorf("a %s pack gives %v", name, err)
 			}
 			if got, err := p.unpack(p.upload(), "a"); got != "content" {
@@ -181,7 +181,7 @@ func TestOneBadReadCostsNoOtherRunItsPack(t *testing.T) {
 	path := p.store.Path(packKey(first.Snapshot.Packs[0]))
 	data, _ := os.ReadFile(path)
 	testenv.Must(t, os.Truncate(path, 3))
-	if _, err := p.unpack(first, "a"); !problem.Has(err, ProblemMissing) {
+	if _, err := p.unpack(first, "a"); !problem.Has(err, problem.SnapshotMissing) {
 		t.Fatal(err)
 	}
 	// This opens the file that is there, and fails if the reader has deleted it.

@@ -180,7 +180,7 @@ func (m *making) packFile(ctx context.Context, file File) (hashed, error) {
 			return content, err
 		}
 	}
-	return hashed{}, problem.Errorf("file-changing", "%s keeps changing while sortie reads it", file.Path).
+	return hashed{}, problem.Errorf(problem.FileChanging, "%s keeps changing while sortie reads it", file.Path).
 		WithFix("wait until it is written, or add it to .sortieignore")
 }
 

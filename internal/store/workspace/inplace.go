@@ -185,7 +185,7 @@ func (w InPlace) divide(ctx context.Context, was record, all mirror.Listing, isL
 		return own, given, err
 	}
 	code, err := snapshot.Manifest(ctx, w.Store, w.Plan.Snapshot)
-	if err != nil && !problem.Has(err, snapshot.ProblemMissing) { // After a purge, code that comes home too does no harm.
+	if err != nil && !problem.Has(err, problem.SnapshotMissing) { // After a purge, code that comes home too does no harm.
 		return own, given, err
 	}
 	c := comparison{Given: was.Given, dir: w.Dir(), code: was.Code(code)}

@@ -18,13 +18,6 @@ import (
 	"github.com/sortie/sortie/internal/target"
 )
 
-// ProblemLost is the id of the problem of a connection that broke, and
-// ProblemUnreachable that of one that could not be made. Either may pass.
-const (
-	ProblemLost        = "connection-lost"
-	ProblemUnreachable = "host-unreachable"
-)
-
 // A Client is a target.Target at the other end of a connection. It connects at
 // first use, and again after the connection is lost.
 type Client struct {
@@ -79,7 +72,7 @@ func (c *Client) lost(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return problem.Errorf(ProblemLost, "lost the connection to %s (%v)", c.name, err).WithFix("try again; runs that were submitted are not affected")
+	return problem.Errorf(problem.ConnectionLost, "lost the connection to %s (%v)", c.name, err).WithFix("try again; runs that were submitted are not affected")
 }
 
 // send makes a request and returns the body of a successful answer.

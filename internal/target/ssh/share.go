@@ -47,10 +47,10 @@ func (s SSH) Dial(ctx context.Context) (net.Conn, error) {
 func (s SSH) Hold(ctx context.Context, ready func()) error {
 	socket := s.sharedSocket()
 	if socket == "" {
-		return problem.Errorf("permission-denied", "the folder for shared connections, %s, is not yours alone", ownSocketDir()).WithFix("have it removed")
+		return problem.Errorf(problem.PermissionDenied, "the folder for shared connections, %s, is not yours alone", ownSocketDir()).WithFix("have it removed")
 	}
 	if conn, err := net.Dial("unix", socket); err == nil {
-		return errors.Join(conn.Close(), problem.Errorf("already-connected", "another `sortie connect` holds a connection to %s", s.Config.Name).WithFix("go on using that one"))
+		return errors.Join(conn.Close(), problem.Errorf(problem.AlreadyConnected, "another `sortie connect` holds a connection to %s", s.Config.Name).WithFix("go on using that one"))
 	}
 	client := NewClient(s.Config.Host, s.login)
 	defer client.Close()
@@ -80,5 +80,5 @@ func (s SSH) Hold(ctx context.Context, ready func()) error {
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) || ctx.Err() != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
-	return problem.Errorf(ProblemLost, "lost the connection to %s", s.Config.Host).WithFix("run `sortie connect %s` again; until then each command logs in by itself", s.Config.Name)
+	return problem.Errorf(problem.ConnectionLost, "lost the connection to %s", s.Config.Host).WithFix("run `sortie connect %s` again; until then each command logs in by itself", s.Config.Name)
 }

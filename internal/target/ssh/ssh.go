@@ -49,7 +49,7 @@ type SSH struct {
 func (s SSH) login(ctx context.Context) (net.Conn, error) {
 	program, err := exec.LookPath("ssh")
 	if err != nil {
-		return nil, problem.Errorf("command-not-found", "this machine has no ssh on its PATH").WithFix("install the OpenSSH client")
+		return nil, problem.Errorf(problem.CommandNotFound, "this machine has no ssh on its PATH").WithFix("install the OpenSSH client")
 	}
 	args, controlPath := s.arguments(ctx, program)
 	first, err := s.startRunner(ctx, program, args)
@@ -74,7 +74,7 @@ const loginTries = 12
 // isTurnedAway recognises an sshd that has more logins under way than its MaxStartups. It hangs up before it asks for
 // anything, so another try costs no prompt. Behind a jump host, which ssh calls UNKNOWN, it might cost that host's.
 func isTurnedAway(err error) bool {
-	return problem.Has(err, ProblemUnreachable) && strings.Contains(err.Error(), "_exchange_identification") && !strings.Contains(err.Error(), "UNKNOWN")
+	return problem.Has(err, problem.HostUnreachable) && strings.Contains(err.Error(), "_exchange_identification") && !strings.Contains(err.Error(), "UNKNOWN")
 }
 
 // startRunner runs ssh, delivers the runner if the host lacks it, and starts it.
@@ -155,11 +155,11 @@ func (s SSH) handshake(ctx context.Context, conn pipeConn) (noise string, err er
 		case "send":
 			binary, err := s.Runner.Binary(ctx, argument)
 			if err != nil {
-				return "", problem.From(err)[0]
+				return "", problem.First(err)
 			}
 			_, _ = (&net.Buffers{fmt.Appendf(nil, "%d\n", len(binary)), binary}).WriteTo(conn)
 		case "unsupported":
-			return "", problem.Errorf("bad-target", "%s is %s, and sortie's runner needs Linux on x86-64 or ARM64", s.Config.Host, text.Printable(argument)).
+			return "", problem.Errorf(problem.BadTarget, "%s is %s, and sortie's runner needs Linux on x86-64 or ARM64", s.Config.Host, text.Printable(argument)).
 				WithFix("use another host")
 		default:
 			return "", errNowhere
@@ -167,7 +167,7 @@ func (s SSH) handshake(ctx context.Context, conn pipeConn) (noise string, err er
 	}
 }
 
-// explain turns what ssh printed into a problem. Only one that may pass gets ProblemUnreachable.
+// explain turns what ssh printed into a problem. Only one that may pass gets problem.HostUnreachable.
 func (s SSH) explain(stderr, noise string, nowhere bool) problem.Problem {
 	said := text.LastLines(stderr, 3)
 	if said == nil {
@@ -177,14 +177,14 @@ func (s SSH) explain(stderr, noise string, nowhere bool) problem.Problem {
 	try := "`" + text.Quote(append(append([]string{"ssh"}, s.Config.SSHArgs...), s.Config.Host)...) + "`"
 	switch {
 	case nowhere:
-		return problem.Errorf("permission-denied", "cannot install sortie's runner on %s: %s", s.Config.Host, message).
+		return problem.Errorf(problem.PermissionDenied, "cannot install sortie's runner on %s: %s", s.Config.Host, message).
 			WithFix("set the target's root to a folder that has room, and from which programs may run")
 	case strings.Contains(stderr, "Host key verification failed"):
-		return problem.Errorf("host-key", "ssh does not trust the key of %s: %s", s.Config.Host, message).WithFix("run %s once, and check the key that it shows", try)
+		return problem.Errorf(problem.HostKey, "ssh does not trust the key of %s: %s", s.Config.Host, message).WithFix("run %s once, and check the key that it shows", try)
 	case strings.Contains(stderr, "Permission denied"), strings.Contains(stderr, "authentication failures"):
-		return problem.Errorf("login-refused", "%s refused the login: %s", s.Config.Host, message).WithFix("make %s work, with the right User and IdentityFile in ~/.ssh/config", try)
+		return problem.Errorf(problem.LoginRefused, "%s refused the login: %s", s.Config.Host, message).WithFix("make %s work, with the right User and IdentityFile in ~/.ssh/config", try)
 	}
-	return problem.Errorf(ProblemUnreachable, "cannot reach %s: %s", s.Config.Host, message).WithFix("check the host's name, your network and any VPN; %s must work", try)
+	return problem.Errorf(problem.HostUnreachable, "cannot reach %s: %s", s.Config.Host, message).WithFix("check the host's name, your network and any VPN; %s must work", try)
 }
 
 // A tailBuffer keeps the last few kilobytes written to it.

@@ -12,7 +12,6 @@ import (
 
 	cloudbuild "google.golang.org/api/cloudbuild/v1"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -47,7 +46,7 @@ func (r Repository) chooseBuilder(ctx context.Context) (builder, problem.List) {
 	var chosen builder
 	var problems problem.List
 	if usual.ServiceAccountEmail == "" {
-		problems.Add(problem.Errorf(google.ProblemDenied, "Cloud Build has no default account in the project %s", r.Project.ID).
+		problems.Add(problem.Errorf(problem.CloudPermissionDenied, "Cloud Build has no default account in the project %s", r.Project.ID).
 			WithFix("give the target a service_account, or install Podman or Docker here"))
 	} else {
 		chosen.email = path.Base(usual.ServiceAccountEmail)
@@ -96,7 +95,7 @@ func (r Repository) Build(ctx context.Context, bucket, object, dockerfile, tag s
 	switch {
 	case ctx.Err() != nil:
 		if err := r.cancelBuilds(context.WithoutCancel(ctx), location, tag); err != nil {
-			return "", problem.Errorf(backend.ProblemLeft, "the build may go on, and be billed: %v", err).
+			return "", problem.Errorf(problem.MachineLeft, "the build may go on, and be billed: %v", err).
 				WithFix("find it with `gcloud builds list --ongoing --project %s --region %s`, and cancel it", r.Project.ID, path.Base(location))
 		}
 		return "", ctx.Err()
@@ -173,6 +172,6 @@ func (r Repository) explainFailure(build *cloudbuild.Build, dockerfile string, a
 			fix = google.Grants(r.Project.ID, cmp.Or(account.email, "ACCOUNT"), buildPermissions)
 		}
 	}
-	return problem.Errorf("package-build-failed", "Cloud Build could not build %s (%s)", dockerfile, text.Printable(said)).
+	return problem.Errorf(problem.PackageBuildFailed, "Cloud Build could not build %s (%s)", dockerfile, text.Printable(said)).
 		WithFix("%s; the log is at %s", fix, build.LogUrl)
 }

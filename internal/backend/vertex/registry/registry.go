@@ -78,7 +78,7 @@ func (r Repository) Push(ctx context.Context, s *image.Source, tag, scratch stri
 		err = remote.Write(tagged, content, remote.WithContext(ctx), remote.WithTransport(r.Project.Routed()), remote.WithAuthFromKeychain(image.Keychain{Client: r.Project.Client}))
 	}
 	if err != nil {
-		return "", problem.Errorf("image-pull-failed", "cannot push the image to %s: %v", r.ImageName(), err).WithFix("try again; the layers that have arrived are not sent twice")
+		return "", problem.Errorf(problem.ImagePullFailed, "cannot push the image to %s: %v", r.ImageName(), err).WithFix("try again; the layers that have arrived are not sent twice")
 	}
 	return r.ImageName() + "@" + digest.String(), nil
 }

@@ -13,9 +13,6 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 )
 
-// ProblemNone is the id of the problem of resources that no machine has.
-const ProblemNone = "cloud-request-invalid"
-
 // A Type is a machine type together with its GPUs.
 type Type struct {
 	Name string
@@ -53,7 +50,7 @@ var armSeries = text.Pattern(`^(t2a|c4a|n4a|a4x)-`)
 // Fit returns the smallest type that has the resources, or the one that they name. kind is the target's.
 func Fit(r plan.Resources, kind string) (Type, error) {
 	if armSeries().MatchString(r.InstanceType) {
-		return Type{}, problem.Errorf(ProblemNone, "%s is an ARM machine, and sortie's Google targets run on x86-64", r.InstanceType).WithFix("name another instance_type, or leave it out")
+		return Type{}, problem.Errorf(problem.CloudRequestInvalid, "%s is an ARM machine, and sortie's Google targets run on x86-64", r.InstanceType).WithFix("name another instance_type, or leave it out")
 	}
 	offered := slices.DeleteFunc(slices.Clone(catalog()), func(t Type) bool { return kind == plan.Vertex && !onVertex(t) })
 	gpu, err := gpuFor(r, offered)
@@ -74,15 +71,15 @@ func Fit(r plan.Resources, kind string) (Type, error) {
 	case at >= 0:
 		return fitting[at], checkOnDemand(fitting[at], r, kind)
 	case len(fitting) == 0:
-		return Type{}, problem.Errorf(ProblemNone, "no machine has %d x %s", r.GPUs, gpu.Name).WithFix("ask for %s on each node, and raise num_nodes for more", countsOf(gpu))
+		return Type{}, problem.Errorf(problem.CloudRequestInvalid, "no machine has %d x %s", r.GPUs, gpu.Name).WithFix("ask for %s on each node, and raise num_nodes for more", countsOf(gpu))
 	case r.InstanceType != "":
 		var names []string
 		for _, t := range fitting {
 			names = append(names, t.Name)
 		}
-		return Type{}, problem.Errorf(ProblemNone, "Google offers no %s", with).WithFix("leave instance_type out, or use one of %s", text.Some(names, 8))
+		return Type{}, problem.Errorf(problem.CloudRequestInvalid, "Google offers no %s", with).WithFix("leave instance_type out, or use one of %s", text.Some(names, 8))
 	default:
-		return Type{}, problem.Errorf(ProblemNone, "no %s has %s and %s", with, text.Count(cpus, "CPU"), units.Size(memory)).
+		return Type{}, problem.Errorf(problem.CloudRequestInvalid, "no %s has %s and %s", with, text.Count(cpus, "CPU"), units.Size(memory)).
 			WithFix("the largest is %s; ask for less, or name an instance_type", fitting[len(fitting)-1])
 	}
 }
@@ -93,7 +90,7 @@ func checkOnDemand(t Type, r plan.Resources, kind string) error {
 	if kind != plan.GCE || r.Spot || !isScarce {
 		return nil
 	}
-	return problem.Errorf(ProblemNone, "Compute Engine has %s only as Spot", t).WithFix("set `use_spot: true`, or ask for H100:8")
+	return problem.Errorf(problem.CloudRequestInvalid, "Compute Engine has %s only as Spot", t).WithFix("set `use_spot: true`, or ask for H100:8")
 }
 
 // gpuFor returns the GPU that is named, or that the named machine has, or else the cheapest that comes in that number.
@@ -117,7 +114,7 @@ func gpuFor(r plan.Resources, offered []Type) (GPU, error) {
 	case r.GPUType == "":
 		return gpus[0], nil
 	}
-	return GPU{}, problem.Errorf(ProblemNone, "sortie knows of no GPU %s on Google Cloud", r.GPUType).WithFix("use one of %s", strings.Join(names, ", "))
+	return GPU{}, problem.Errorf(problem.CloudRequestInvalid, "sortie knows of no GPU %s on Google Cloud", r.GPUType).WithFix("use one of %s", strings.Join(names, ", "))
 }
 
 func countsOf(gpu GPU) string {
