@@ -5,8 +5,6 @@ package backend
 import (
 	"context"
 	"errors"
-	"os/exec"
-	"time"
 
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
@@ -16,8 +14,8 @@ import (
 
 // A Backend keeps no state of its own. Every implementation passes backendtest.Run.
 type Backend interface {
-	// Prepare checks the plan and builds its native request. It changes nothing,
-	// and gives a request even if it finds problems.
+	// Prepare checks the plan and builds its native request. It changes nothing outside p,
+	// which is its own copy and whose options it may settle. It gives a request even if it finds problems.
 	Prepare(ctx context.Context, p *plan.Plan, k run.Key) (Request, problem.List)
 	// Submit sends a request and returns the job's native id. An error that is not
 	// ErrUnknownOutcome means that nothing was queued. A repeat may start a second
@@ -40,23 +38,4 @@ type Request struct {
 	Withheld []string `json:"withheld,omitempty"`
 	// Notes tell what the job will get where it left the choice to the target.
 	Notes []string `json:"notes,omitempty"`
-}
-
-// An Allocation is a backend's other half: what the leader, once started, asks of the platform.
-type Allocation interface {
-	// Job returns the job's native id, and how often it has been requeued.
-	Job() (native string, requeues int)
-	// Spread returns commands that together run argv once on each machine, with
-	// a description of the machines appended. It is called only if Distributed.
-	Spread(argv []string) ([]*exec.Cmd, error)
-	// Distributed reports whether there are machines other than the leader's.
-	Distributed() bool
-	// End returns when the platform will stop the job; zero if it never will.
-	End(ctx context.Context) (time.Time, error)
-	// Requeue gives the machines back and queues the job again, or returns
-	// errors.ErrUnsupported.
-	Requeue(ctx context.Context) error
-	// Verdict returns the platform's reason for having signalled the job's
-	// processes, if it has given one.
-	Verdict(ctx context.Context) run.Reason
 }

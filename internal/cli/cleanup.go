@@ -46,7 +46,7 @@ func (a *app) rmCommand() *cobra.Command {
 // sweptTarget is an item of the JSON of `sortie gc`, a public format.
 type sweptTarget struct {
 	Target string `json:"target"`
-	target.Swept
+	target.Freed
 }
 
 func (a *app) gcCommand() *cobra.Command {

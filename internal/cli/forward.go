@@ -119,7 +119,7 @@ func (a *app) forward(ctx context.Context, entry index.Entry, forwards []client.
 
 // forwardServices returns what to call with each view of a run, so that its services can be opened here until ctx ends.
 func (a *app) forwardServices(ctx context.Context, entry index.Entry, p *plan.Plan) func(run.View) {
-	forwarder, pending := a.NewForwarder(entry, p), !p.Target.IsCloud() && p.Sweep == nil
+	forwarder, pending := a.NewForwarder(entry, p), !p.Target.Traits.PlatformStartsNodes && p.Sweep == nil
 	return func(v run.View) {
 		// By then the services have their ports, which a listener here could take from them.
 		if forwarder.See(v); !pending || v.State != run.Running || !v.HasReached(run.StepRun) {

@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/target"
 )
 
 // recentRuns is how many finished runs `ls` shows without --all.
@@ -71,13 +71,15 @@ func (a *app) lsCommand() *cobra.Command {
 }
 
 // pickTargets returns the named target, or all of them.
-func (a *app) pickTargets(name string) ([]target.Config, error) {
+func (a *app) pickTargets(name string) ([]backend.Config, error) {
 	all, err := a.Targets()
 	if err != nil || name == "" {
-		return slices.DeleteFunc(slices.Clone(all.All), func(c target.Config) bool { return c.Host == "" && !c.IsCloud() && runtime.GOOS == "windows" }), err
+		return slices.DeleteFunc(slices.Clone(all.All), func(c backend.Config) bool {
+			return c.Host == "" && !c.Traits.MachinePerNode && runtime.GOOS == "windows"
+		}), err
 	}
 	config, err := all.Get(name)
-	return []target.Config{config}, err
+	return []backend.Config{config}, err
 }
 
 func (a *app) printRuns(runs client.Listing, o lsOptions) error {

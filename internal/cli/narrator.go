@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/sortie/sortie/internal/client/config"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 )
 
@@ -39,7 +39,7 @@ func (n *narrator) tell(v run.View) {
 	switch hosts := hostsOf(v); {
 	case v.State == run.Queued && v.Message != "":
 		news += ": " + v.Message
-	case v.State == run.Running && hosts != nil && v.Target != plan.Local && !slices.ContainsFunc(v.Roles, func(r run.RoleView) bool { return r.Arrived < r.Nodes }):
+	case v.State == run.Running && hosts != nil && v.Target != config.LocalName && !slices.ContainsFunc(v.Roles, func(r run.RoleView) bool { return r.Arrived < r.Nodes }):
 		news += " on " + text.Some(hosts, 4)
 	default:
 		n.said = cmp.Or(n.said, news)

@@ -9,11 +9,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/project/jobfile"
 	"github.com/sortie/sortie/internal/run"
 )
@@ -164,7 +164,7 @@ func (a *app) checkAndSubmit(ctx context.Context, o jobOptions, check func(conte
 		return a.reportCheck(checked)
 	}
 	p := checked.Plan
-	interactive := p != nil && !o.detach && p.Target.Kind == plan.Local && len(p.Roles) == 1 && p.Roles[0].Count() == 1 && p.Sweep == nil
+	interactive := p != nil && !o.detach && p.Target.Traits.IsLocal && len(p.Roles) == 1 && p.Roles[0].Count() == 1 && p.Sweep == nil
 	entry, err := a.submit(ctx, checked, interactive)
 	switch {
 	case err != nil:
@@ -174,7 +174,7 @@ func (a *app) checkAndSubmit(ctx context.Context, o jobOptions, check func(conte
 	case o.detach:
 		_, err := fmt.Fprintln(a.stdout, p.ID)
 		return err
-	case p.Target.Kind != plan.Local:
+	case !p.Target.Traits.IsLocal:
 		a.Say("it goes on without this terminal: Ctrl-C detaches, and `sortie logs -f %s` comes back", p.ID)
 	}
 	return a.follow(ctx, entry, p, interactive, !o.noCollect)
@@ -195,8 +195,8 @@ func (a *app) submit(ctx context.Context, checked *client.Checked, lendStdin boo
 		return entry, err
 	}
 	p, where := checked.Plan, checked.Plan.Target.Name
-	if platform := map[string]string{plan.Slurm: "Slurm", plan.Vertex: "Vertex AI"}[p.Target.Kind]; platform != "" && entry.Run.NativeID != "" {
-		where += " as " + platform + " job " + entry.Run.NativeID
+	if kind, _ := kinds.Get(p.Target.Kind); kind.Platform != "" && entry.Run.NativeID != "" {
+		where += " as " + kind.Platform + " job " + entry.Run.NativeID
 	}
 	a.Say("submitted run %s (%s) to %s", p.ID, p.Name, where)
 	return entry, nil

@@ -107,7 +107,7 @@ func (a *app) attach(ctx context.Context, entry index.Entry, o shellOptions) (in
 
 func (a *app) shellInNewRun(ctx context.Context, o shellOptions) error {
 	all, _ := a.Targets() // the check reports what is wrong with them
-	if config, err := all.Get(o.on); err == nil && config.IsCloud() {
+	if config, err := all.Get(o.on); err == nil && config.Traits.PlatformStartsNodes {
 		return problem.Errorf(problem.PlatformAccess, "%s is on Google Cloud, which has its own way in", o.on).
 			WithFix("start a run, as with `sortie run -d --on %s --time 1h -- sleep 3600`; `sortie shell` then says how to get into it", o.on)
 	}

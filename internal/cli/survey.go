@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/client/config"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -27,6 +28,7 @@ func (a *app) improveTarget(cmd *cobra.Command, name string, entry *config.Entry
 	if accepted, err := a.propose(cmd.Context(), name, cmd.Flags(), proposals, yes); !accepted {
 		return err
 	}
+	entry.Own = ownValues(cmd.Flags())
 	if err := config.Add(a.Home, name, *entry, true, false); err != nil {
 		return err
 	}
@@ -45,7 +47,11 @@ func (a *app) surveyTarget(ctx context.Context, name string) ([]client.Proposal,
 	if err != nil {
 		return nil, err
 	}
-	a.Say("looking at %s (--no-check skips this)", cmp.Or(config.Host, config.Google.Project, "this machine"))
+	kind, err := kinds.Get(config.Kind)
+	if err != nil {
+		return nil, err
+	}
+	a.Say("looking at %s (--no-check skips this)", cmp.Or(config.Host, kind.PlaceOf(config.Options).Account, "this machine"))
 	found, err := a.Survey(ctx, config, a.isAttended())
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -54,7 +60,7 @@ func (a *app) surveyTarget(ctx context.Context, name string) ([]client.Proposal,
 		a.warnOf(problem.From(err))
 		return nil, nil
 	}
-	if !config.IsCloud() {
+	if !config.Traits.MachinePerNode {
 		err = writeTable(a.stderr, surveyRows(config, found))
 	} else if found.Problems == nil {
 		a.Say("your credentials reach the project; runs will be kept in %s", config.Root)

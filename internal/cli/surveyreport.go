@@ -7,14 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sortie/sortie/internal/backend/slurm"
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/units"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/target"
 )
 
 // surveyRows lays out what a host has, as a topic and a line about it.
-func surveyRows(config target.Config, found target.Survey) (rows [][]string) {
+func surveyRows(config backend.Config, found target.Survey) (rows [][]string) {
 	add := func(topic, otherwise string, lines ...string) {
 		if len(lines) == 0 {
 			lines = []string{otherwise}
@@ -24,7 +23,7 @@ func surveyRows(config target.Config, found target.Survey) (rows [][]string) {
 		}
 	}
 	add("system", found.System+", "+found.Arch)
-	switch cluster := found.Slurm; {
+	switch cluster := found.Scheduler; {
 	case cluster == nil:
 		add("scheduler", "none found")
 	case cluster.Partitions == nil:
@@ -37,7 +36,7 @@ func surveyRows(config target.Config, found target.Survey) (rows [][]string) {
 		add("accounts", cmp.Or(describeAccounts(cluster), "none listed"))
 	}
 	noEngine := "none found; a job with an image needs Apptainer, Podman or Docker"
-	if config.Kind == plan.Slurm {
+	if config.Traits.HasLoginNode {
 		noEngine = "none found; if the site has a module for one, add it, as in --module apptainer"
 	} else {
 		add("GPUs", "none found", countAlike(found.GPUs)...)
@@ -52,7 +51,7 @@ func surveyRows(config target.Config, found target.Survey) (rows [][]string) {
 	return rows
 }
 
-func describeLimits(p slurm.Partition) string {
+func describeLimits(p backend.Partition) string {
 	line := "no time limit"
 	if p.MaxTime > 0 {
 		line = "up to " + units.Duration(p.MaxTime)
@@ -66,7 +65,7 @@ func describeLimits(p slurm.Partition) string {
 	return line
 }
 
-func describeAccounts(cluster *slurm.Overview) string {
+func describeAccounts(cluster *backend.Overview) string {
 	names := slices.Clone(cluster.Accounts)
 	if i := slices.Index(names, cluster.DefaultAccount); i >= 0 {
 		names[i] += " (default)"

@@ -2,11 +2,14 @@ package cli
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/sortie/sortie/internal/backend"
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/client/config"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/project/jobfile"
 )
 
@@ -28,7 +31,7 @@ func (a *app) targetAddCommand() *cobra.Command {
 	var sshArgs string
 	var force, makeDefault, noCheck, yes bool
 	cmd := &cobra.Command{
-		Use:   "add NAME --kind ssh|slurm|vertex|gce [flags]",
+		Use:   "add NAME --kind " + strings.Join(config.AddableKinds(), "|") + " [flags]",
 		Short: "Add a target, report what it has, and propose settings",
 		Long: "Add a target to the targets file, then connect, report what is there and propose settings.\n" +
 			"The target is added even if it cannot be reached. Proposals are stored only if you accept them.",
@@ -54,6 +57,7 @@ func (a *app) targetAddCommand() *cobra.Command {
 				}
 				e.Envs[env.Name] = string(env.Value)
 			}
+			e.Own = ownValues(cmd.Flags())
 			if err := config.Add(a.Home, args[0], e, force, makeDefault); err != nil {
 				return err
 			}
@@ -69,7 +73,7 @@ func (a *app) targetAddCommand() *cobra.Command {
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.StringVar(&e.Kind, "kind", "", "the `kind`: ssh, slurm, vertex or gce")
+	f.StringVar(&e.Kind, "kind", "", "the `kind`: "+config.KindNames())
 	f.StringVar(&e.Host, "host", "", "the `host` as ssh knows it; leave it out on a login node")
 	f.StringVar(&sshArgs, "ssh-args", "", "more `arguments` for ssh, as one line")
 	f.StringArrayVar(&e.SSHArgs, "ssh-arg", nil, "one more `argument` for ssh")
@@ -80,31 +84,48 @@ func (a *app) targetAddCommand() *cobra.Command {
 	f.StringArrayVar(&e.Setup, "setup", nil, "a shell `step` to run before each job's own setup")
 	f.StringSliceVar(&e.Modules, "module", nil, "a `module` to load for each job")
 	f.StringArrayVar(&envs, "env", nil, "set `NAME=value` for each job")
-	f.StringVar(&e.Partition, "partition", "", "the default Slurm `partition`")
-	f.StringVar(&e.Account, "account", "", "the default Slurm `account`")
-	f.StringVar(&e.QOS, "qos", "", "the default Slurm `QOS`")
-	f.StringArrayVar(&e.SbatchOptions, "sbatch-option", nil, "an `option` for sbatch, as in --sbatch-option=--constraint=v100")
-	f.StringVar(&e.Layout, "layout", "", "`packed`, if the site forbids heterogeneous jobs")
-	f.StringVar(&e.Project, "project", "", "the Google Cloud project's `id`")
-	f.StringVar(&e.Region, "region", "", "the `region` of a vertex target")
-	f.StringVar(&e.Zone, "zone", "", "the `zone` of a gce target")
-	f.StringVar(&e.Bucket, "bucket", "", "the `bucket` in which runs are kept (default: one that sortie makes)")
-	f.StringVar(&e.ServiceAccount, "service-account", "", "the service account that jobs run as, by its `address`")
-	f.StringVar(&e.Endpoint, "endpoint", "", "a base `URL` that takes every call to Google")
-	f.BoolVar(&e.WebAccess, "web-access", false, "give each Vertex AI job a terminal in the console")
-	f.StringVar(&e.Keeper, "keeper", "", "`none`, for no small VM that watches over TPUs and Spot machines")
-	f.StringVar(&e.Network, "network", "", "the `network` of a gce target's machines")
-	f.StringVar(&e.Subnet, "subnet", "", "their `subnet`")
-	f.BoolVar(&e.InternalIPs, "internal-ips", false, "give them no external address")
-	f.StringVar(&e.BootImage, "boot-image", "", "the `image` that VMs boot from")
-	f.StringVar(&e.Runtime, "runtime-version", "", "the runtime `version` of TPUs")
+	addOwnFlags(f)
 	f.BoolVar(&makeDefault, "default", false, "use it when --on is not given")
 	f.BoolVar(&force, "force", false, "replace a target of this name")
 	f.BoolVarP(&yes, "yes", "y", false, "accept the proposed settings without asking")
 	f.BoolVar(&noCheck, "no-check", false, "only write the file: do not connect")
 	cobra.CheckErr(cmd.MarkFlagRequired("kind"))
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("kind", cobra.FixedCompletions([]string{plan.SSH, plan.Slurm, plan.Vertex, plan.GCE}, cobra.ShellCompDirectiveNoFileComp)))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("kind", cobra.FixedCompletions(config.AddableKinds(), cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
+}
+
+// addOwnFlags adds a flag for each of the kinds' own keys.
+func addOwnFlags(f *pflag.FlagSet) {
+	for _, key := range kinds.Keys() {
+		switch key.Form {
+		case backend.Word:
+			f.String(key.FlagName(), "", key.Usage)
+		case backend.Switch:
+			f.Bool(key.FlagName(), false, key.Usage)
+		case backend.List:
+			f.StringArray(key.FlagName(), nil, key.Usage)
+		}
+	}
+}
+
+// ownValues returns the values of those flags that are set, by their keys.
+func ownValues(f *pflag.FlagSet) map[string]any {
+	values := map[string]any{}
+	for _, key := range kinds.Keys() {
+		flag := f.Lookup(key.FlagName())
+		if flag.Value.String() == flag.DefValue {
+			continue
+		}
+		switch key.Form {
+		case backend.Word:
+			values[key.Name] = flag.Value.String()
+		case backend.Switch:
+			values[key.Name] = true
+		case backend.List:
+			values[key.Name] = flag.Value.(pflag.SliceValue).GetSlice()
+		}
+	}
+	return values
 }
 
 // listedTarget is an item of the JSON of `sortie target ls`, a public format.

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend"
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/env/image"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -20,7 +22,6 @@ import (
 	"github.com/sortie/sortie/internal/project/files"
 	"github.com/sortie/sortie/internal/project/jobfile"
 	"github.com/sortie/sortie/internal/project/preflight"
-	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/input"
 	"github.com/sortie/sortie/internal/store/mirror"
 	"github.com/sortie/sortie/internal/store/secret"
@@ -36,7 +37,7 @@ type Checked struct {
 	Notes  []string
 	Report target.Report
 
-	config target.Config
+	config backend.Config
 	target target.Target
 	// The code comes from tree, or else from the run earlier.
 	tree    *files.Tree
@@ -110,11 +111,11 @@ func (c *Client) Check(ctx context.Context, job *jobfile.Job, on string) *Checke
 }
 
 // ownFolders lists sortie's folders on this machine, the roots of targets here included.
-func (c *Client) ownFolders(configs []target.Config) []string {
+func (c *Client) ownFolders(configs []backend.Config) []string {
 	user, _ := os.UserHomeDir()
-	own := append(c.Home.Own(), filepath.Join(user, strings.TrimPrefix(target.DefaultRoot, "~")))
+	own := append(c.Home.Own(), filepath.Join(user, strings.TrimPrefix(backend.DefaultRoot, "~")))
 	for _, config := range configs {
-		if config.Host != "" || config.IsCloud() {
+		if config.Host != "" || config.Traits.DiskDiesWithRun {
 			continue
 		}
 		if site, err := target.Open(config); err == nil {
@@ -132,7 +133,7 @@ func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags jobf
 	if err != nil {
 		return nil, err
 	}
-	was, err := fetch(ctx, c, func() (*plan.Plan, error) { return run.ReadPlan(ctx, source.Store(), earlier.Run.ID) })
+	was, err := fetch(ctx, c, func() (*plan.Plan, error) { return kinds.Runs(source.Store()).Plan(ctx, earlier.Run.ID) })
 	if err != nil {
 		return nil, err
 	}
@@ -149,8 +150,8 @@ func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags jobf
 		for i, role := range was.Roles {
 			if role.Image != nil && role.Image.Ref != "" && role.Image.Data.Tree == "" { // the same digest, by whatever way leads there
 				was.Roles[i].Image = &plan.Image{Given: "docker://" + role.Image.Ref, Format: plan.Registry}
-			} else if role.Image != nil && checked.config.Kind == plan.Vertex && flags.Image == "" {
-				return nil, problem.Errorf(problem.ImagePullFailed, "run %s had its image as a file, and Vertex AI pulls from registries", was.ID).WithFix("name the image again with --image")
+			} else if role.Image != nil && checked.config.Traits.PlatformRunsImage && flags.Image == "" {
+				return nil, problem.Errorf(problem.ImagePullFailed, "run %s had its image as a file, and %s pulls from registries", was.ID, kindOf(checked.config).Platform).WithFix("name the image again with --image")
 			}
 		}
 	}
@@ -186,31 +187,48 @@ func (c *Client) CheckRerun(ctx context.Context, earlier index.Entry, flags jobf
 func (c *Client) checkTarget(ctx context.Context, checked *Checked) {
 	p, flagged := checked.Plan, checked.Plan.Target
 	p.ID, p.Target, p.Runner, p.StaticRunner = plan.NewID(time.Now()), checked.config.Target, "", ""
-	if p.Target.Kind == plan.Slurm {
-		p.Target.Partition = cmp.Or(flagged.Partition, p.Target.Partition)
-		p.Target.Account = cmp.Or(flagged.Account, p.Target.Account)
-		p.Target.QOS = cmp.Or(flagged.QOS, p.Target.QOS)
-	} else if flagged.Partition+flagged.Account+flagged.QOS != "" {
-		checked.Problems.Add(problem.Warnf(problem.NotSlurm, "--partition, --account and --qos mean nothing on %s", p.Target.Name).WithFix("pick a Slurm target with --on"))
-	}
+	checked.Problems.Add(applyRunOptions(&p.Target, flagged.Options)...)
 
 	var missing problem.List
 	checked.secrets, checked.credentials, missing = jobfile.TakeSecrets(p)
 	checked.Problems.Add(missing...)
 
-	if checked.Problems.Add(checkResources(p)...); p.Target.IsCloud() {
-		p.Runner = c.runnerName(target.CloudArch)
+	if checked.Problems.Add(checkResources(p)...); p.Target.Traits.PlatformStartsNodes {
+		p.Runner = c.runnerName(kindOf(checked.config).Arch)
 	}
 	var err error
 	if checked.target, err = c.reach(checked.config); err == nil {
 		checked.Report, err = fetch(ctx, c, func() (target.Report, error) {
-			return checked.target.Check(ctx, target.Inquiry{Plan: p, Probes: preflight.Probes(p)})
+			return checked.target.Check(ctx, target.CheckRequest{Plan: p, Probes: preflight.Probes(p)})
 		})
 	}
 	if err != nil {
 		checked.Report = target.Report{Request: target.Draft(checked.config, p), Problems: problem.From(err)}
 	}
 	checked.Problems.Add(checked.Report.Problems...)
+	p.Target.Options = p.Target.Options.With(checked.Report.Options)
+}
+
+// kindOf returns a target's kind, which the targets file has checked.
+func kindOf(config backend.Config) backend.Kind {
+	kind, _ := kinds.Get(config.Kind)
+	return kind
+}
+
+// applyRunOptions puts the options that a run's own flags have given over its target's.
+func applyRunOptions(t *plan.Target, given plan.Options) (problems problem.List) {
+	kind := kindOf(backend.Config{Target: *t})
+	for _, key := range kinds.Keys() {
+		value, isGiven := given[key.Name]
+		switch {
+		case !key.PerRun || !isGiven:
+		case kind.HasKey(key.Name):
+			t.Options = t.Options.With(plan.Options{key.Name: value})
+		default:
+			problems.Add(problem.Warnf(problem.NotSlurm, "--partition, --account and --qos mean nothing on %s", t.Name).WithFix("pick a Slurm target with --on"))
+		}
+	}
+	return problems
 }
 
 // review adds what follows from the project and the target's report together.
@@ -226,7 +244,7 @@ func (checked *Checked) review(bytes int64) {
 	if p := checked.Plan; p.Sweep != nil {
 		checked.Notes = append(checked.Notes, fmt.Sprintf("a %s sweep of %s, up to %d at once", p.Sweep.Method, text.Count(p.Sweep.Trials, "trial"), p.Workers()))
 	}
-	if p := checked.Plan; p.Target.IsCloud() && p.Workspace == plan.Shared && len(p.Nodes()) > 1 {
+	if p := checked.Plan; p.Target.Traits.DiskDiesWithRun && p.Workspace == plan.Shared && len(p.Nodes()) > 1 {
 		checked.Notes = append(checked.Notes, "each machine has its own disk, so a node sees what the others write only in the next attempt")
 	}
 	if report.Packs == nil { // the root is not usable, which has been said

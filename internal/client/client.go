@@ -9,13 +9,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend"
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/client/config"
 	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/client/runnerbuild"
-	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/target/ssh"
 )
@@ -65,16 +65,16 @@ func (c *Client) Close() {
 }
 
 // place identifies where a target keeps its runs, whatever it is called.
-func place(config target.Config) string {
+func place(config backend.Config) string {
 	key, _ := json.Marshal([]any{config.Kind, config.Host, config.SSHArgs, config.Root, config.Cache})
-	if config.IsCloud() {
-		key, _ = json.Marshal([]any{config.Kind, config.Root, config.Google})
+	if config.Traits.DiskDiesWithRun {
+		key, _ = json.Marshal([]any{config.Kind, config.Root, config.Options})
 	}
 	return string(key)
 }
 
 // reach returns a target, which connects when it is first used.
-func (c *Client) reach(config target.Config) (target.Target, error) {
+func (c *Client) reach(config backend.Config) (target.Target, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if t, ok := c.open[place(config)]; ok {
@@ -82,11 +82,9 @@ func (c *Client) reach(config target.Config) (target.Target, error) {
 	}
 	var t target.Target
 	switch {
-	case config.IsCloud():
-		t = target.OpenCloud(config, shell.Current())
 	case config.Host != "":
 		t = ssh.NewClient(config.Host, c.ssh(config).Dial)
-	case runtime.GOOS == "windows":
+	case runtime.GOOS == "windows" && !config.Traits.MachinePerNode:
 		return nil, problem.Errorf(problem.BadTarget, "jobs cannot run on Windows itself").WithFix("use sortie inside WSL, or pick another target with --on")
 	default:
 		site, err := target.Open(config)
@@ -99,7 +97,7 @@ func (c *Client) reach(config target.Config) (target.Target, error) {
 	return t, nil
 }
 
-func (c *Client) ssh(config target.Config) ssh.SSH {
+func (c *Client) ssh(config backend.Config) ssh.SSH {
 	return ssh.SSH{Config: config, Runner: c.runner(), Scope: c.Home.State}
 }
 
@@ -111,13 +109,10 @@ func (c *Client) runner() runnerbuild.Builder {
 
 // whereIs returns how to reach a run: as its target is now set up, as long as
 // that still leads to the same folder, or else as it was at the submit.
-func (c *Client) whereIs(e index.Entry) target.Config {
+func (c *Client) whereIs(e index.Entry) backend.Config {
 	all, _ := c.Targets() // a fault in the file must not hide the runs
 	now, err := all.Get(e.Where.Name)
-	if err != nil || now.Kind != e.Where.Kind || now.Host != e.Where.Host || now.Root != e.Where.Root && now.Kind != plan.Local {
-		return e.Where
-	}
-	if was, is := e.Where.Google, now.Google; now.IsCloud() && (was.Project != is.Project || was.Region != is.Region || was.Zone != is.Zone) {
+	if err != nil || !kinds.IsSamePlace(now, e.Where) {
 		return e.Where
 	}
 	return now

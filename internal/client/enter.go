@@ -8,7 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend/gce"
+	"github.com/sortie/sortie/internal/backend"
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -34,7 +35,7 @@ func (c *Client) Locate(ctx context.Context, entry index.Entry, process plan.Pro
 	if err != nil {
 		return Place{}, err
 	}
-	p, err := fetch(ctx, c, func() (*plan.Plan, error) { return run.ReadPlan(ctx, t.Store(), entry.Run.ID) })
+	p, err := fetch(ctx, c, func() (*plan.Plan, error) { return kinds.Runs(t.Store()).Plan(ctx, entry.Run.ID) })
 	if err != nil {
 		return Place{}, err
 	}
@@ -109,7 +110,7 @@ func (c *Client) knock(ctx context.Context, p Place, view run.View) (*attach.Vis
 			WithFix("`sortie collect %s` brings its files, and `sortie shell --on %s` starts a new shell", view.ID, view.Target)
 	case view.State != run.Running:
 		return nil, problem.Errorf(problem.RunNotStarted, "run %s is still %s, and has no node yet", view.ID, view.State).WithFix("try again once `sortie status %s` says running", view.ID)
-	case !reachable:
+	case !reachable || p.Plan.Target.Traits.PlatformStartsNodes:
 		return nil, platformsWayIn(p, view)
 	}
 	sign, err := c.readSign(ctx, p, view.Attempt)
@@ -147,14 +148,5 @@ func (c *Client) readSign(ctx context.Context, p Place, attempt int) (sign attac
 
 // platformsWayIn says how to get into a machine that sortie has no path to.
 func platformsWayIn(p Place, view run.View) problem.Problem {
-	refusal := problem.Errorf(problem.PlatformAccess, "run %s is on Google Cloud, which has its own way in", view.ID)
-	switch t := p.Plan.Target; {
-	case t.Kind == plan.GCE && p.Plan.IsTrial():
-		return refusal.WithFix("use `gcloud compute ssh` on the host that `sortie status %s` names", view.ID)
-	case t.Kind == plan.GCE:
-		return refusal.WithFix("run `%s`; for a port, add `-- -L 8081:localhost:8081`", gce.SSHCommand(p.Plan, p.node))
-	case t.Google.WebAccess:
-		return refusal.WithFix("open %s and choose \"Launch web terminal\"; Vertex AI forwards no ports", view.Console)
-	}
-	return refusal.WithFix("set `web_access: true` on the target and submit again; the job's page in the console then has a terminal. Vertex AI forwards no ports")
+	return kindOf(backend.Config{Target: p.Plan.Target}).WayIn(p.Plan, p.node, view.Console)
 }

@@ -98,7 +98,7 @@ func (f *Forwarder) Listen(ctx context.Context, forward Forward) (url string, er
 
 // isHere reports whether a place is on this machine, as one that is reached by ssh or through Slurm may be too.
 func (f *Forwarder) isHere(ctx context.Context, place Place) bool {
-	if f.run.Plan.Target.Kind == plan.Local {
+	if f.run.Plan.Target.Traits.IsLocal {
 		return true
 	}
 	f.mu.Lock()

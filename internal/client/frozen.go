@@ -6,11 +6,11 @@ import (
 	"slices"
 	"sync"
 
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/client/why"
 	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/snapshot"
 	"github.com/sortie/sortie/internal/target"
 )
@@ -26,7 +26,7 @@ func (c *Client) thaw(ctx context.Context, e index.Entry) (f frozen, err error) 
 	if f.target, err = c.reach(c.whereIs(e)); err != nil {
 		return f, err
 	}
-	f.plan, err = fetch(ctx, c, func() (*plan.Plan, error) { return run.ReadPlan(ctx, f.target.Store(), e.Run.ID) })
+	f.plan, err = fetch(ctx, c, func() (*plan.Plan, error) { return kinds.Runs(f.target.Store()).Plan(ctx, e.Run.ID) })
 	f.entries = sync.OnceValues(func() ([]snapshot.Entry, error) { return snapshot.Manifest(ctx, f.target.Store(), f.plan.Snapshot) })
 	return f, err
 }

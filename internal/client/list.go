@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/project/jobfile"
 	"github.com/sortie/sortie/internal/run"
@@ -83,14 +84,14 @@ func (c *Client) Pick(rows []index.Row, wanted func(index.Row) bool) []index.Ent
 }
 
 // Refresh rebuilds the index from the runs that the targets hold.
-func (c *Client) Refresh(ctx context.Context, configs []target.Config) {
+func (c *Client) Refresh(ctx context.Context, configs []backend.Config) {
 	c.warnAll(c.Index.DropDigest(), "")
 	for _, config := range configs {
 		c.warnAll(c.persist(ctx, func() error { return c.refresh(ctx, config, configs) }), "; its runs are not refreshed")
 	}
 }
 
-func (c *Client) refresh(ctx context.Context, config target.Config, all []target.Config) error {
+func (c *Client) refresh(ctx context.Context, config backend.Config, all []backend.Config) error {
 	t, err := c.reach(config)
 	if err != nil {
 		return err
@@ -104,7 +105,7 @@ func (c *Client) refresh(ctx context.Context, config target.Config, all []target
 		default:
 			// Several targets may share a root; a run belongs to the one that it names.
 			entry := index.Entry{Run: update.View.Summary, Where: config}
-			if i := slices.IndexFunc(all, func(o target.Config) bool { return o.Name == entry.Run.Target && place(o) == place(config) }); i >= 0 {
+			if i := slices.IndexFunc(all, func(o backend.Config) bool { return o.Name == entry.Run.Target && place(o) == place(config) }); i >= 0 {
 				entry.Where = all[i]
 			}
 			known, _ := c.Index.Get(entry.Run.ID) // it may be new here

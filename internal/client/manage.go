@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
@@ -90,7 +91,7 @@ func (c *Client) Remove(ctx context.Context, e index.Entry, force bool) error {
 	if err != nil && !e.Run.State.Final() && !problem.Has(err, problem.DamagedFile) {
 		err = fmt.Errorf("it may still be running, as %s: %w", e.Run.NativeID, err)
 	} else if err = reachErr; err == nil {
-		if cloud, ok := t.(*target.Cloud); ok {
+		if cloud, ok := t.(*target.Site); ok {
 			c.warnAll(cloud.Vacate(ctx, e.Run.ID, func() { c.report.Say("waiting for the machines of run %s to stop", e.Run.ID) }), "")
 		}
 		err = c.persist(ctx, func() error { return t.Store().Delete(ctx, run.Folder(e.Run.ID).Root()) })
@@ -106,12 +107,12 @@ func (c *Client) Remove(ctx context.Context, e index.Entry, force bool) error {
 }
 
 // Sweep frees the space on a target that no run needs.
-func (c *Client) Sweep(ctx context.Context, config target.Config, olderThan time.Duration) (target.Swept, error) {
+func (c *Client) Sweep(ctx context.Context, config backend.Config, olderThan time.Duration) (target.Freed, error) {
 	t, err := c.reach(config)
 	if err != nil {
-		return target.Swept{}, err
+		return target.Freed{}, err
 	}
-	return fetch(ctx, c, func() (target.Swept, error) { return t.Sweep(ctx, olderThan) })
+	return fetch(ctx, c, func() (target.Freed, error) { return t.GC(ctx, olderThan) })
 }
 
 // warnAll reports the problems in err as warnings, with what follows from a connection's.

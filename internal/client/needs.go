@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/env/image"
-	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/store/gcs"
 	"github.com/sortie/sortie/internal/store/input"
+	"github.com/sortie/sortie/internal/target"
 )
 
 // largeForHome is the size of image from which a home folder's quota is worth a warning.
@@ -32,8 +30,8 @@ func (c *Client) checkNeeds(ctx context.Context, checked *Checked) {
 			c.checkImage(ctx, checked, *img)
 		}
 	}
-	if size := len(checked.secrets.Encode()); size > gcs.MaxSecretSize && checked.config.IsCloud() {
-		checked.Problems.Add(problem.Errorf(problem.BadValue, "the secrets come to %s, and Secret Manager holds %s", units.Size(int64(size)), units.Size(gcs.MaxSecretSize)).WithFix("give the job fewer"))
+	if site, ok := checked.target.(*target.Site); ok {
+		checked.Problems.Add(site.CheckSecrets(len(checked.secrets.Encode()))...)
 	}
 }
 
@@ -56,10 +54,13 @@ func (c *Client) checkImage(ctx context.Context, checked *Checked, img plan.Imag
 	if checked.tree != nil {
 		project = checked.tree.Dir
 	}
-	source, err := image.Find(ctx, img, project, cmp.Or(checked.Report.Arch, "amd64"), google.Connect(checked.config.Google.Endpoint, shell.Current()))
-	if checked.config.Kind == plan.Vertex && source != nil && (err == nil || source.Unbuilt) && !source.VertexCanPull() {
+	source, err := image.Find(ctx, img, project, cmp.Or(checked.Report.Arch, "amd64"), checked.registries())
+	if publisher := checked.publisher(); publisher != nil && source != nil && (err == nil || source.Unbuilt) && !publisher.CanPull(source.Registry, source.Public) {
 		if err = nil; !problem.Has(checked.Problems, problem.NoCredentials) {
-			checked.Problems.Add(checked.repository().Check(ctx, source)...)
+			checked.Problems.Add(publisher.CheckPush(ctx)...)
+			if source.Unbuilt {
+				checked.Problems.Add(publisher.CheckBuild(ctx)...)
+			}
 		}
 	}
 	if checked.Problems.Add(problem.From(err)...); err != nil {
@@ -68,7 +69,7 @@ func (c *Client) checkImage(ctx context.Context, checked *Checked, img plan.Imag
 	if checked.images[img] = source; source.Digest != "" {
 		checked.Notes = append(checked.Notes, "the image "+img.Given+" is "+source.Digest)
 	}
-	if source.Size > largeForHome && checked.Report.CacheInHome && checked.config.Kind == plan.Slurm {
+	if source.Size > largeForHome && checked.Report.CacheInHome && checked.config.Traits.HasLoginNode {
 		checked.Problems.Add(problem.Warnf(problem.CacheInHome, "the image is %s, and converting it takes about three times that in your home folder on %s", units.Size(source.Size), checked.config.Name).
 			WithFix("give the target a `cache` on scratch or project space"))
 	}

@@ -73,7 +73,7 @@ func (c *Client) sendImage(ctx context.Context, checked *Checked, img plan.Image
 			return img, err
 		}
 	}
-	if checked.config.Kind == plan.Vertex {
+	if checked.publisher() != nil {
 		return c.publish(ctx, checked, img, source)
 	}
 	path := string(img.Data.Here)
@@ -116,7 +116,7 @@ func (c *Client) runnerName(arch string) string {
 // itself is the runner, since the client may need the host's C library.
 func (c *Client) sendRunner(ctx context.Context, checked *Checked) error {
 	hasImage := slices.ContainsFunc(checked.Plan.Roles, func(r plan.Role) bool { return r.Image != nil })
-	if !checked.config.IsCloud() && (!hasImage || checked.config.Host != "") {
+	if !checked.config.Traits.PlatformStartsNodes && (!hasImage || checked.config.Host != "") {
 		return nil
 	}
 	runner, s, name := c.runner(), checked.target.Store(), c.runnerName(checked.Report.Arch)
@@ -127,7 +127,7 @@ func (c *Client) sendRunner(ctx context.Context, checked *Checked) error {
 			err = s.Put(ctx, run.RunnerDir+"/"+name, store.Bytes(binary))
 		}
 	}
-	if err == nil && !checked.config.IsCloud() {
+	if err == nil && !checked.config.Traits.PlatformStartsNodes {
 		checked.Plan.StaticRunner = name
 	}
 	return err

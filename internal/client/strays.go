@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/client/index"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/target"
 )
 
@@ -14,10 +13,10 @@ func (c *Client) WarnOfStrays(ctx context.Context, entries []index.Entry, only s
 	asked := map[string]bool{}
 	for _, e := range entries {
 		// By then every machine has met its lifetime, unless `gc` has long been needed.
-		if config := c.whereIs(e); config.Kind == plan.GCE && !asked[place(config)] && (only != "" || time.Since(e.Run.Created) < 150*24*time.Hour) {
+		if config := c.whereIs(e); config.Traits.MachinesLinger && !asked[place(config)] && (only != "" || time.Since(e.Run.Created) < 150*24*time.Hour) {
 			asked[place(config)] = true
 			t, _ := c.reach(config) // a cloud is opened without a call
-			strays, err := t.(*target.Cloud).Strays(ctx, only)
+			strays, err := t.(*target.Site).Strays(ctx, only)
 			c.warnAll(strays, "")
 			c.warnAll(err, "; machines that outlive their runs are not shown")
 		}

@@ -19,8 +19,8 @@ import (
 
 // Submit sends a checked job's code and queues it.
 func (c *Client) Submit(ctx context.Context, checked *Checked) (index.Entry, error) {
-	if cloud, ok := checked.target.(*target.Cloud); ok {
-		if err := cloud.Ensure(ctx); err != nil {
+	if cloud, ok := checked.target.(*target.Site); ok {
+		if err := cloud.EnsureStore(ctx); err != nil {
 			return index.Entry{}, err
 		}
 	}

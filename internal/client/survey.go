@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sortie/sortie/internal/backend/slurm"
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/target/ssh"
 )
@@ -20,7 +19,7 @@ type Proposal struct {
 }
 
 // Survey asks a target what it has. Unless attended, a login that needs an answer fails.
-func (c *Client) Survey(ctx context.Context, config target.Config, attended bool) (target.Survey, error) {
+func (c *Client) Survey(ctx context.Context, config backend.Config, attended bool) (target.Survey, error) {
 	t, err := c.reach(config)
 	if err != nil {
 		return target.Survey{}, err
@@ -35,24 +34,24 @@ func (c *Client) Survey(ctx context.Context, config target.Config, attended bool
 }
 
 // Advise compares a target's settings with what it has.
-func Advise(config target.Config, found target.Survey) (proposals []Proposal, warnings problem.List) {
-	if cluster := found.Slurm; cluster != nil && cluster.Partitions != nil {
+func Advise(config backend.Config, found target.Survey) (proposals []Proposal, warnings problem.List) {
+	if cluster := found.Scheduler; cluster != nil && cluster.Partitions != nil {
 		proposals, warnings = adviseOnSlurm(config, cluster)
 	}
 	if i := slices.IndexFunc(found.Scratch, func(s target.Space) bool { return s.Writable }); i >= 0 && config.Cache == "" && found.CacheInHome {
 		proposals = append(proposals, Proposal{"cache", found.Scratch[i].Name + "/sortie-cache", "images, environments and inputs would fill your home folder"})
 	}
-	if config.Engine != "" && !config.IsCloud() && !slices.Contains(found.Engines, config.Engine) {
+	if config.Engine != "" && !config.Traits.MachinePerNode && !slices.Contains(found.Engines, config.Engine) {
 		warnings.Add(problem.Warnf(problem.NoContainerEngine, "%s has no %s", config.Name, config.Engine).WithFix("install it, add its module with --module, or leave --engine out"))
 	}
 	return proposals, warnings
 }
 
-func adviseOnSlurm(config target.Config, cluster *slurm.Overview) (proposals []Proposal, warnings problem.List) {
-	if config.Kind == plan.SSH {
+func adviseOnSlurm(config backend.Config, cluster *backend.Overview) (proposals []Proposal, warnings problem.List) {
+	if !config.Traits.MayEvict && !config.Traits.IsLocal {
 		warnings.Add(problem.Warnf(problem.LoginNode, "%s has Slurm, and a target of kind ssh would run jobs on what may be its login node", config.Host).
 			WithFix("use --kind slurm, unless this machine is yours to run on"))
-		proposals = append(proposals, Proposal{"kind", plan.Slurm, "jobs would wait their turn, and run on compute nodes"})
+		proposals = append(proposals, Proposal{"kind", cluster.Kind, "jobs would wait their turn, and run on compute nodes"})
 	}
 	var partitions []string
 	for _, p := range cluster.Partitions {
@@ -61,12 +60,13 @@ func adviseOnSlurm(config target.Config, cluster *slurm.Overview) (proposals []P
 	if cluster.NeededPartition != "" {
 		proposals = append(proposals, Proposal{"partition", cluster.NeededPartition, "the cluster has no default, and this one has the most nodes"})
 	}
-	for name := range strings.SplitSeq(config.Partition, ",") {
+	for name := range strings.SplitSeq(config.Options.Text("partition"), ",") {
 		if name != "" && !slices.Contains(partitions, name) {
 			warnings.Add(problem.Warnf(problem.SlurmRequestInvalid, "the cluster lists no partition %q", name).WithFix("use --partition with one of %s", text.Some(partitions, 20)))
 		}
 	}
 
+	account := config.Options.Text("account")
 	choose := "use --account with one of " + text.Some(cluster.Accounts, 20)
 	switch {
 	case cluster.NeedsAccount && len(cluster.Accounts) == 1:
@@ -76,8 +76,8 @@ func adviseOnSlurm(config target.Config, cluster *slurm.Overview) (proposals []P
 			choose = "Slurm lists none of yours; ask the site which to give with --account"
 		}
 		warnings.Add(problem.Warnf(problem.SlurmRequestInvalid, "Slurm refuses a job that names no account").WithFix("%s", choose))
-	case config.Account != "" && cluster.Accounts != nil && !slices.Contains(cluster.Accounts, strings.ToLower(config.Account)):
-		warnings.Add(problem.Warnf(problem.SlurmRequestInvalid, "Slurm lists no account %q of yours", config.Account).WithFix("%s", choose))
+	case account != "" && cluster.Accounts != nil && !slices.Contains(cluster.Accounts, strings.ToLower(account)):
+		warnings.Add(problem.Warnf(problem.SlurmRequestInvalid, "Slurm lists no account %q of yours", account).WithFix("%s", choose))
 	}
 	return proposals, warnings
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/run"
@@ -73,7 +74,7 @@ type watchGroup struct {
 	*Client
 	Watcher
 	*watchResults
-	config  target.Config
+	config  backend.Config
 	pending map[string]index.Entry
 	// cursor is how far each log has been read, for the next connection to go on from.
 	cursor    map[string]int64

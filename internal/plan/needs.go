@@ -97,12 +97,12 @@ func (p *Plan) NeedsSupplies() bool {
 	return slices.ContainsFunc(p.Roles, func(r Role) bool { return p.Engages(&r) || r.Environment != Environment{} || len(r.Inputs) > 0 })
 }
 
-// Engages reports whether sortie must start a container engine for a role. Vertex AI runs the image itself.
-func (p *Plan) Engages(r *Role) bool { return r.Image != nil && p.Target.Kind != Vertex }
+// Engages reports whether sortie must start a container engine for a role.
+func (p *Plan) Engages(r *Role) bool { return r.Image != nil && !p.Target.Traits.PlatformRunsImage }
 
 // BuildsAhead reports whether the supplies are got ready before the job is queued.
 func (p *Plan) BuildsAhead() bool {
-	return p.NeedsSupplies() && !p.Target.BuildInJob && !p.Target.IsCloud()
+	return p.NeedsSupplies() && !p.Target.BuildInJob && !p.Target.Traits.MachinePerNode
 }
 
 // IsInProject reports whether a mount's source is a path in the job's working folder.

@@ -60,7 +60,7 @@ const (
 )
 
 // SharesFolder reports whether nodes see each other's files as they are written.
-func (p *Plan) SharesFolder() bool { return p.Workspace != PerNode && !p.Target.IsCloud() }
+func (p *Plan) SharesFolder() bool { return p.Workspace != PerNode && !p.Target.Traits.DiskDiesWithRun }
 
 // Folders is how many working folders the run has.
 func (p *Plan) Folders() int {
@@ -68,36 +68,6 @@ func (p *Plan) Folders() int {
 		return len(p.Nodes())
 	}
 	return 1
-}
-
-// The kinds of target.
-const (
-	Local  = "local"
-	SSH    = "ssh"
-	Slurm  = "slurm"
-	Vertex = "vertex"
-	GCE    = "gce"
-)
-
-// Target is what the target contributes to a run.
-type Target struct {
-	Name          string   `json:"name"`
-	Kind          string   `json:"kind"`
-	Setup         Setup    `json:"setup,omitzero"`
-	Partition     string   `json:"partition,omitempty"`
-	Account       string   `json:"account,omitempty"`
-	QOS           string   `json:"qos,omitempty"`
-	SbatchOptions []string `json:"sbatch_options,omitempty"`
-	Packed        bool     `json:"packed,omitempty"`
-	// Cache is the folder of images, environments and inputs, as the target has resolved it.
-	Cache string `json:"cache,omitempty"`
-	// Cluster identifies the Slurm cluster that has the job.
-	Cluster string `json:"cluster,omitempty"`
-	// Engine, if set, is the container engine to use.
-	Engine string `json:"engine,omitempty"`
-	// BuildInJob is for sites that forbid builds on their login nodes.
-	BuildInJob bool   `json:"build_in_job,omitempty"`
-	Google     Google `json:"google,omitzero"`
 }
 
 // Setup prepares a node's environment: modules, then variables, then steps.
@@ -168,7 +138,7 @@ type Resources struct {
 	GPUType   string `json:"gpu_type,omitempty"`
 	Partition string `json:"partition,omitempty"`
 
-	// The rest is for Google Cloud. TPU is a type as its API names it, such as v2-8.
+	// The rest is for clouds. TPU is a type as its API names it, such as v2-8.
 	Spot         bool   `json:"spot,omitempty"`
 	InstanceType string `json:"instance_type,omitempty"`
 	Disk         int64  `json:"disk_bytes,omitempty"`
@@ -239,6 +209,17 @@ func (p *Plan) MayRepeat() bool { return p.Resume != nil || p.Retries > 0 }
 // WantsGPUs reports whether any role asks for one.
 func (p *Plan) WantsGPUs() bool {
 	return slices.ContainsFunc(p.Roles, func(r Role) bool { return r.Resources.GPUs > 0 })
+}
+
+// GPUDemand returns how many GPUs all of a run's nodes need, and the first type that a role names.
+func (p *Plan) GPUDemand() (count int, kind string) {
+	for _, role := range p.Roles {
+		count += role.Nodes * role.Resources.GPUs
+		if kind == "" {
+			kind = role.Resources.GPUType
+		}
+	}
+	return count, kind
 }
 
 // Decides reports whether the run waits for this role to finish.

@@ -56,7 +56,7 @@ func (p *Plan) Workers() int {
 		return 1
 	case s.Parallel > 0:
 		return min(s.Parallel, s.Trials)
-	case p.Target.Kind == Slurm && s.Method != Bayes && !s.EarlyStop:
+	case p.Target.Traits.QueuesTrials && s.Method != Bayes && !s.EarlyStop:
 		return min(s.Trials, max(1, mostUnpacked/max(1, p.Snapshot.Files*p.Folders())))
 	}
 	return 1

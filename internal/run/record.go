@@ -49,6 +49,10 @@ func Read(ctx context.Context, s store.Store, id string) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
+	return readRecord(ctx, s, p)
+}
+
+func readRecord(ctx context.Context, s store.Store, p *plan.Plan) (*Record, error) {
 	r := &Record{Plan: p}
 	if waited, err := store.Read(ctx, s, r.Folder().Waited()); err == nil {
 		r.Waited = string(waited)

@@ -38,7 +38,7 @@ func timeline(r *Record, s Summary) []Step {
 		for _, e := range attempt {
 			switch {
 			case e.Kind == Waiting:
-				if last := &steps[len(steps)-1]; !r.Plan.Target.IsCloud() || last.Detail == "" && last.Name == StepQueued {
+				if last := &steps[len(steps)-1]; !r.Plan.Target.Traits.PlatformStartsNodes || last.Detail == "" && last.Name == StepQueued {
 					last.Detail = e.Text
 				}
 			case e.Kind == Stepped && e.Node == 0:

@@ -10,9 +10,6 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backend/gce"
-	"github.com/sortie/sortie/internal/backend/vertex"
-	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
@@ -20,33 +17,18 @@ import (
 	"github.com/sortie/sortie/internal/runner/node"
 	"github.com/sortie/sortie/internal/runner/sweep"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/target"
 )
 
-// evictionGrace is how long the job has after TERM. The rest of Google's notice, 30 s or for a Spot VM 150 s, is for saving its files.
-func evictionGrace(p *plan.Plan) time.Duration {
-	if p.Target.Kind == plan.GCE && gce.HasLongNotice(p) {
-		return 40 * time.Second
-	}
-	return 10 * time.Second
-}
-
 // runInCloud is what starts on each of a run's machines. Node 0's leads, and the others follow.
-func runInCloud(evicted context.Context, s store.Store, p *plan.Plan, a arguments) (int, error) {
-	ctx, k := context.WithoutCancel(evicted), run.Key{Run: a.run}
-	env := shell.Current()
-	var allocation backend.Allocation
-	var number int
-	var err error
-	if p.Target.Kind == plan.Vertex {
-		allocation, number, err = vertex.Enter(s, p, k, env)
-		env = vertex.Variables(env)
-	} else {
-		allocation, number, err = gce.Enter(ctx, p, a.node)
+func runInCloud(evicted context.Context, kind backend.Kind, s store.Store, p *plan.Plan, a arguments) (int, error) {
+	ctx, lingers := context.WithoutCancel(evicted), p.Target.Traits.MachinesLinger
+	seat, err := kind.Enter(ctx, backend.Arrival{Plan: p, Store: s, Placement: a.placement})
+	if seat.Allocation == nil {
+		return 0, err
 	}
-	native, _ := allocation.Job()
-	worker, number := number/len(p.Nodes()), number%len(p.Nodes())
-	config := leader.Config{Store: s, StoreFlags: a.storeFlags(), Plan: p, Worker: worker, Allocation: allocation, Env: env, EvictionGrace: evictionGrace(p)}
+	native, _ := seat.Allocation.Job()
+	worker, number, env := seat.Worker, seat.Node, seat.Env
+	config := leader.Config{Store: s, StoreFlags: a.storeFlags(), Plan: p, Worker: worker, Allocation: seat.Allocation, Env: env, EvictionGrace: seat.StopGrace}
 	switch {
 	case err != nil:
 		fault := problem.First(err)
@@ -63,9 +45,9 @@ func runInCloud(evicted context.Context, s store.Store, p *plan.Plan, a argument
 		if err := cmp.Or(w.Run(evicted), evicted.Err()); err != nil {
 			return 1, err
 		}
-		if w.Dismiss(ctx); p.Target.Kind == plan.Vertex && worker == 0 { // its exit would end the job
+		if w.Dismiss(ctx); !lingers && worker == 0 { // its exit would end the job
 			w.AwaitEnd(evicted)
-		} else if ended, _ := store.Exists(ctx, s, run.Folder(p.ID).Result()); !ended || p.Target.Kind == plan.Vertex {
+		} else if ended, _ := store.Exists(ctx, s, run.Folder(p.ID).Result()); !ended || !lingers {
 			return 0, nil
 		}
 	}
@@ -75,8 +57,12 @@ func runInCloud(evicted context.Context, s store.Store, p *plan.Plan, a argument
 		return 0, nil
 	case readErr != nil || record.Result == nil && record.Key().Native == native:
 		return 1, errors.Join(err, readErr)
-	case p.Target.Kind == plan.GCE:
-		return 0, target.OpenCloud(a.config(p), shell.Current()).Release(ctx, p.ID)
+	case lingers:
+		site, err := a.site(siteOf(p))
+		if err != nil {
+			return 0, err
+		}
+		return 0, site.Release(ctx, p.ID)
 	case record.Key().Native != native || record.Result.ExitCode == 0 || record.Result.Reason == run.ReasonCancelled:
 		return 0, nil
 	}

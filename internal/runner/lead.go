@@ -12,9 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sortie/sortie/internal/backend/proc"
-	"github.com/sortie/sortie/internal/backend/slurm"
-	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
@@ -26,23 +24,23 @@ import (
 )
 
 // runLeader is what the backend of a host starts.
-func runLeader(evicted context.Context, p *plan.Plan, a arguments) (int, error) {
+func runLeader(evicted context.Context, kind backend.Kind, p *plan.Plan, a arguments) (int, error) {
 	// The job's folder has one path, whether a process follows links to it or sees it in a container.
 	if resolved, err := filepath.EvalSymlinks(a.root); err == nil {
 		a.root = resolved
 	}
 	s := dir.Store(a.root)
-	w := sweep.Worker{Config: leader.Config{
-		Store: s, StoreFlags: a.storeFlags(), Plan: p, Allocation: proc.Allocation{PID: os.Getpid()}, Env: shell.Current(), EvictionGrace: a.evictionGrace,
+	seat, err := kind.Enter(context.WithoutCancel(evicted), backend.Arrival{Plan: p, Store: s, Placement: a.placement})
+	if err != nil {
+		return 0, err
+	}
+	w := sweep.Worker{Tasks: seat.Workers, Config: leader.Config{
+		Store: s, StoreFlags: a.storeFlags(), Plan: p, Worker: seat.Worker, Allocation: seat.Allocation, Env: seat.Env, EvictionGrace: a.evictionGrace,
 	}}
 	switch {
-	case a.placement != "":
-		allocation := slurm.Enter(context.WithoutCancel(evicted), s, run.Key{Run: a.run}, a.placement)
-		w.Allocation, w.Env = allocation, shell.Current()
-		w.Worker, w.Tasks = allocation.Task()
 	case a.worker >= 0:
-		w.Allocation, w.Worker = proc.Allocation{PID: os.Getppid()}, a.worker
-	case p.Sweep != nil:
+		w.Allocation, w.Worker = backend.OneHost{Native: strconv.Itoa(os.Getppid())}, a.worker
+	case p.Sweep != nil && !p.Target.Traits.QueuesTrials:
 		return 0, runWorkers(evicted, w.Config, a.flags)
 	}
 	if p.Sweep != nil {

@@ -4,6 +4,7 @@ package runner
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -13,7 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend/slurm"
+	"github.com/sortie/sortie/internal/backend"
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/process"
@@ -22,8 +24,7 @@ import (
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/runner/node"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/store/dir"
-	"github.com/sortie/sortie/internal/store/gcs"
+	stores "github.com/sortie/sortie/internal/store/all"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/internal/target/ssh"
 )
@@ -31,7 +32,7 @@ import (
 type arguments struct {
 	verb                                           string
 	root, cache, run, kind, placement, leader, box string
-	project, endpoint                              string
+	options                                        string
 	overSSH                                        bool
 	attempt, node, worker                          int
 	evictionGrace                                  time.Duration
@@ -59,14 +60,13 @@ func parse(args []string) (a arguments, err error) {
 	a.verb = args[0]
 	flags := flag.NewFlagSet(a.verb, flag.ContinueOnError)
 	flags.StringVar(&a.root, "root", "", "the store")
-	flags.StringVar(&a.project, "project", "", "the Google Cloud project of a store that is a bucket")
-	flags.StringVar(&a.endpoint, "endpoint", "", "the address that takes the calls to Google")
+	flags.StringVar(&a.options, "options", "", "the target's options that lead to the store, as JSON")
 	flags.StringVar(&a.cache, "cache", "", "the cache")
 	flags.StringVar(&a.box, "box", "", "inside a container, the host's folder behind it")
 	flags.BoolVar(&a.overSSH, "over-ssh", false, "no login shell has run")
 	flags.StringVar(&a.kind, "kind", "", "the kind of target")
 	flags.StringVar(&a.run, "run", "", "the run's id")
-	flags.StringVar(&a.placement, "slurm", "", "where the nodes go in this Slurm allocation")
+	flags.StringVar(&a.placement, "placement", "", "where the nodes go, in the backend's own words")
 	flags.StringVar(&a.leader, "leader", "", "the leader's addresses")
 	flags.IntVar(&a.attempt, "attempt", 0, "the attempt's number")
 	flags.IntVar(&a.node, "node", 0, "the node's number")
@@ -77,33 +77,30 @@ func parse(args []string) (a arguments, err error) {
 	return a, err
 }
 
-func (a arguments) site() (*target.Site, error) {
-	config := target.Config{Target: plan.Target{Kind: a.kind, Cache: a.cache}, Root: a.root}
+// site opens a target on this host.
+func (a arguments) site(t plan.Target) (*target.Site, error) {
+	config := backend.Config{Target: t, Access: backend.Access{Root: a.root}}
 	if a.overSSH {
 		return target.OpenOverSSH(config)
 	}
 	return target.Open(config)
 }
 
-// config returns the cloud target of a plan, as this machine reaches it.
-func (a arguments) config(p *plan.Plan) target.Config {
-	c := target.Config{Target: p.Target, Root: a.root}
-	c.Google.Project, c.Google.Endpoint = a.project, a.endpoint
-	return c
-}
-
-func (a arguments) store() store.Store {
-	if strings.HasPrefix(a.root, gcs.Scheme) {
-		return target.OpenCloud(a.config(&plan.Plan{}), shell.Current()).Store()
+func (a arguments) store() (store.Store, error) {
+	access := stores.Access{Env: shell.Current(), IsSecret: run.IsSecrets}
+	if a.options != "" {
+		if err := json.Unmarshal([]byte(a.options), &access.Options); err != nil {
+			return nil, fmt.Errorf("reading --options: %w", err)
+		}
 	}
-	return dir.Store(a.root)
+	return stores.Open(a.root, access), nil
 }
 
 func (a arguments) storeFlags() []string {
-	if a.project == "" {
+	if a.options == "" {
 		return []string{"--root", a.root}
 	}
-	return []string{"--root", a.root, "--project", a.project, "--endpoint", a.endpoint}
+	return []string{"--root", a.root, "--options", a.options}
 }
 
 func dispatch(a arguments) (int, error) {
@@ -118,7 +115,9 @@ func dispatch(a arguments) (int, error) {
 	// since children would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
 	if a.verb == "serve" {
-		ssh.Serve(os.Stdin, os.Stdout, a.site)
+		ssh.Serve(os.Stdin, os.Stdout, func() (*target.Site, error) {
+			return a.site(plan.Target{Kind: a.kind, Cache: a.cache})
+		})
 		return 0, nil
 	}
 	evicted, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
@@ -128,34 +127,39 @@ func dispatch(a arguments) (int, error) {
 			return 0, err
 		}
 	}
-	s := a.store()
+	s, err := a.store()
+	if err != nil {
+		return 0, err
+	}
 	p, err := run.ReadPlan(context.WithoutCancel(evicted), s, a.run)
-	if problem.Has(err, problem.RunNotFound) && (a.verb == "keep" || a.verb == "cloud") { // the run has been removed, and a failure would store a log in its place
+	if problem.Has(err, problem.RunNotFound) && stores.IsBucket(a.root) && (a.verb == "agent" || a.verb == "cloud") { // the run has been removed, and a failure would store a log in its place
 		return 0, nil
 	}
 	if err := errors.Join(err, process.Adopt()); err != nil {
 		return 0, err
 	}
+	kind, err := kinds.Get(p.Target.Kind)
+	if err != nil {
+		return 0, err
+	}
 	switch {
 	case a.verb == "lead":
-		return runLeader(evicted, p, a)
+		return runLeader(evicted, kind, p, a)
 	case a.verb == "cloud":
-		return runInCloud(evicted, s, p, a)
-	case a.verb == "keep":
-		return 0, target.OpenCloud(a.config(p), shell.Current()).Keep(evicted, p.ID)
+		return runInCloud(evicted, kind, s, p, a)
 	case a.verb == "machine" && len(a.rest) == 1:
-		return runMachine(evicted, p, a)
-	case a.verb == "build":
-		site, err := a.site()
+		return runMachine(evicted, kind, p, a)
+	case a.verb == "agent":
+		site, err := a.site(siteOf(p))
 		if err != nil {
 			return 0, err
 		}
 		site.LendStdin(os.Stdin)
-		return 0, site.Build(evicted, p, run.Key{Run: a.run})
+		return 0, site.RunAgent(evicted, p)
 	case a.verb == "node":
 		return 0, node.Start(evicted, node.Config{
 			Store: s, Plan: p, Attempt: a.attempt, Number: a.node, Leader: strings.Split(a.leader, ","),
-			Key: link.Key(os.Getenv(link.KeyVariable)), EvictionGrace: a.evictionGrace, Box: a.box,
+			Key: link.Key(os.Getenv(link.KeyVariable)), EvictionGrace: a.evictionGrace, Box: a.box, CheckMachine: kind.CheckMachine,
 		}, a.flags)
 	}
 	return 0, errors.New("unknown verb")
@@ -163,8 +167,8 @@ func dispatch(a arguments) (int, error) {
 
 // runMachine is what Slurm starts on each machine. It runs that machine's nodes,
 // and clears up after one that is killed.
-func runMachine(evicted context.Context, p *plan.Plan, a arguments) (code int, err error) {
-	numbers, err := slurm.OwnNodes(a.rest[0])
+func runMachine(evicted context.Context, kind backend.Kind, p *plan.Plan, a arguments) (code int, err error) {
+	numbers, err := kind.OwnNodes(a.rest[0])
 	if err != nil {
 		return 0, err
 	}
@@ -180,4 +184,11 @@ func runMachine(evicted context.Context, p *plan.Plan, a arguments) (code int, e
 		node.ClearUp(p, number)
 	}
 	return code, err
+}
+
+// siteOf returns the target of a plan, less the cache, which the plan has resolved already.
+func siteOf(p *plan.Plan) plan.Target {
+	t := p.Target
+	t.Cache = ""
+	return t
 }

@@ -25,6 +25,9 @@ import (
 
 // start queues a staged run, or hands it to a builder, in which case there is no receipt yet.
 func (s *Site) start(ctx context.Context, sub Submission, inDoubt bool) (run.Receipt, error) {
+	if s.service != nil {
+		return s.startMachines(ctx, sub, inDoubt)
+	}
 	if sub.Plan.BuildsAhead() {
 		return run.Receipt{}, s.startBuilder(ctx, sub.Request)
 	}
@@ -38,19 +41,27 @@ func (s *Site) startBuilder(ctx context.Context, r backend.Request) error {
 		return err
 	}
 	args := []string{
-		"build", "--kind", s.kind, "--root", strings.ReplaceAll(string(s.store), "$", "$$"), "--run", r.Key.Run,
+		"agent", "--root", strings.ReplaceAll(string(s.root), "$", "$$"), "--run", r.Key.Run,
 		"--over-ssh=" + strconv.FormatBool(s.overSSH),
 	}
-	return s.here.Detach(ctx, r.Key, "builder", args, func() error {
+	return s.host.Detach(ctx, s.root, r.Key, "builder", args, func() error {
 		_, err := store.Read(ctx, s.store, folder.Builder())
 		return err
 	})
 }
 
-// Build is the builder. It records any failure as the run's result.
-func (s *Site) Build(stopped context.Context, p *plan.Plan, k run.Key) error {
+// RunAgent is the process that looks after a run while no client does.
+func (s *Site) RunAgent(stopped context.Context, p *plan.Plan) error {
+	if p.BuildsAhead() {
+		return s.build(stopped, p, run.Key{Run: p.ID})
+	}
+	return s.keep(stopped, p.ID)
+}
+
+// build is the builder. It records any failure as the run's result.
+func (s *Site) build(stopped context.Context, p *plan.Plan, k run.Key) error {
 	ctx, folder := context.WithoutCancel(stopped), run.Folder(p.ID)
-	release, err := cache.Hold(ctx, s.store, folder.Builder())
+	release, err := cache.Hold(ctx, s.root, folder.Builder())
 	if errors.Is(err, fs.ErrExist) {
 		return nil
 	}
@@ -75,7 +86,7 @@ func (s *Site) Build(stopped context.Context, p *plan.Plan, k run.Key) error {
 
 	var request backend.Request
 	if err = store.GetJSON(ctx, s.store, folder.Request(), &request); err == nil {
-		err = provision.Ensure(building, s.store, s.jobEnv, p, 0)
+		err = provision.Ensure(building, s.root, s.host.JobEnv, p, 0)
 		process.StopAll(0)
 	}
 	if err == nil && building.Err() == nil {
@@ -95,17 +106,20 @@ func (s *Site) Build(stopped context.Context, p *plan.Plan, k run.Key) error {
 
 // status is the backend's, except for runs that are with their builders.
 func (s *Site) status(ctx context.Context, keys []run.Key) (map[run.Key]run.Status, error) {
+	if s.isBucket() {
+		return s.backend.Status(ctx, keys)
+	}
 	abandoned := map[run.Key]bool{}
 	keys = slices.DeleteFunc(slices.Clone(keys), func(k run.Key) bool {
 		if k.Native != "" {
 			return false
 		}
-		builder, alive := cache.HolderOf(ctx, s.store, run.Folder(k.Run).Builder())
+		builder, alive := cache.HolderOf(ctx, s.root, run.Folder(k.Run).Builder())
 		abandoned[k] = builder.Host != "" && !builder.Released
 		return alive
 	})
 	statuses, err := s.backend.Status(ctx, keys)
-	if err == nil && s.kind == plan.Slurm {
+	if err == nil && s.config.Traits.HasLoginNode {
 		err = s.withholdVerdicts(ctx, statuses)
 	}
 	for k, status := range statuses {

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/process"
@@ -20,6 +19,7 @@ import (
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
+	stores "github.com/sortie/sortie/internal/store/all"
 	"github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/store/snapshot"
 )
@@ -27,12 +27,17 @@ import (
 const probePatience = 2 * time.Minute
 
 // Check implements Target.
-func (s *Site) Check(ctx context.Context, q Inquiry) (Report, error) {
+func (s *Site) Check(ctx context.Context, q CheckRequest) (Report, error) {
+	// The backend may settle options in the plan, and the caller's must not change.
+	q.Plan = new(*q.Plan)
+	if s.service != nil {
+		return s.checkService(ctx, q.Plan)
+	}
 	if err := s.pin(q.Plan); err != nil {
 		return Report{}, err
 	}
 	home, _ := os.UserHomeDir()
-	r := Report{Root: string(s.store), Arch: runtime.GOARCH, CacheInHome: isBelow(string(s.cache), home), Probed: make([]Probed, len(q.Probes))}
+	r := Report{Root: string(s.root), Arch: runtime.GOARCH, CacheInHome: isBelow(string(s.cache), home), Probed: make([]Probed, len(q.Probes))}
 	found := make([]problem.List, 2+len(q.Probes))
 	var checks sync.WaitGroup
 	checks.Go(func() { found[0] = slices.Concat(s.checkRoot(ctx, &r), s.checkCache(q.Plan), checkPaths(q.Plan)) })
@@ -70,21 +75,21 @@ func tryWriting(folder string) error {
 }
 
 func (s *Site) checkCache(p *plan.Plan) problem.List {
-	if !p.NeedsSupplies() || s.cache == s.store {
+	if !p.NeedsSupplies() || s.cache == s.root {
 		return nil
 	}
 	return unwritable("cache", s.cache, tryWriting(string(s.cache)))
 }
 
 func (s *Site) checkRoot(ctx context.Context, r *Report) problem.List {
-	err := tryWriting(s.store.Path(run.Dir))
+	err := tryWriting(s.root.Path(run.Dir))
 	if err == nil {
-		r.Free, err = s.store.Free()
+		r.Free, err = s.root.Free()
 	}
 	if err == nil {
 		r.Packs, err = snapshot.Packs(ctx, s.store)
 	}
-	return unwritable("root", s.store, err)
+	return unwritable("root", s.root, err)
 }
 
 func unwritable(key string, folder dir.Store, err error) problem.List {
@@ -114,7 +119,7 @@ func (s *Site) probe(ctx context.Context, t plan.Target, role *plan.Role, probe 
 		case err == nil && problems == nil:
 			probed := describe(env, probe.Programs)
 			probed.Engine, problems = checkNeeds(t, role, env)
-			return probed, append(problems, checkURLs(ctx, google.Connect(t.Google.Endpoint, env), *role)...)
+			return probed, append(problems, checkURLs(ctx, stores.Access{Options: t.Options, Env: env}, *role)...)
 		case err == nil:
 			return Probed{}, problems
 		case !isStep:
@@ -155,7 +160,7 @@ func (s *Site) trySteps(ctx context.Context, steps []shell.Step) (env shell.Envi
 	defer log.Close()
 	var shells []*process.Child
 	env, err = shell.Session{
-		Login: s.kind != plan.Local, Env: s.jobEnv.With(shell.Environ{"SORTIE_OUTPUT": scratch}), Dir: scratch, Steps: steps, Output: log,
+		Login: s.config.Traits.LoginShell, Env: s.host.JobEnv.With(shell.Environ{"SORTIE_OUTPUT": scratch}), Dir: scratch, Steps: steps, Output: log,
 		OnStart: func(child *process.Child) { shells = append(shells, child) },
 	}.Run(ctx)
 	for _, child := range shells {

@@ -7,53 +7,36 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend/gce"
-	"github.com/sortie/sortie/internal/backend/vertex"
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/cache"
-	"github.com/sortie/sortie/internal/store/gcs"
 	"github.com/sortie/sortie/internal/store/input"
 )
 
-// Sweep implements Target. Machines come first, since they cost far more than bytes.
-func (t *Cloud) Sweep(ctx context.Context, olderThan time.Duration) (swept Swept, err error) {
-	fleet, hasFleet := t.platform.(*gce.Backend)
-	if !hasFleet {
-		return t.core.Sweep(ctx, olderThan)
+// Strays warns of each machine that has outlived its run: of one run, or of any for "".
+func (s *Site) Strays(ctx context.Context, id string) (problems problem.List, err error) {
+	fleet, ok := s.backend.(backend.Fleet)
+	if !ok {
+		return nil, nil
 	}
 	strays, err := fleet.Strays(ctx)
-	if deleteErr := fleet.Delete(ctx, strays); deleteErr != nil {
-		return swept, errors.Join(err, deleteErr)
-	}
-	swept, sweepErr := t.core.Sweep(ctx, olderThan)
-	for _, m := range strays {
-		swept.Machines = append(swept.Machines, m.Name)
-	}
-	return swept, errors.Join(err, sweepErr)
-}
-
-// Strays warns of each machine that has outlived its run: of one run, or of any for "".
-func (t *Cloud) Strays(ctx context.Context, id string) (problems problem.List, err error) {
-	var strays []gce.Machine
-	if fleet, ok := t.platform.(*gce.Backend); ok {
-		strays, err = fleet.Strays(ctx)
-	}
 	for _, m := range strays {
 		if id == "" || m.Run == id {
-			problems.Add(problem.Warnf(problem.MachineLeft, "run %s has ended, and %s is still there and may be billed", m.Run, m).WithFix("`sortie gc --on %s` deletes it", t.config.Name))
+			problems.Add(problem.Warnf(problem.MachineLeft, "run %s has ended, and %s is still there and may be billed", m.Run, m.Description).WithFix("`sortie gc --on %s` deletes it", s.config.Name))
 		}
 	}
 	return problems, err
 }
 
-// Keep watches over a run's machines until it has ended and they are gone.
+// keep watches over a run's machines until it has ended and they are gone.
 // First it shows the submit, which is waiting for that, whether they could delete themselves.
-func (t *Cloud) Keep(ctx context.Context, id string) error {
-	if fleet, ok := t.platform.(*gce.Backend); ok {
-		p, err := run.ReadPlan(ctx, t.store, id)
+func (s *Site) keep(ctx context.Context, id string) error {
+	if fleet, ok := s.backend.(backend.Fleet); ok {
+		p, err := s.runs.Plan(ctx, id)
 		if err != nil {
 			return err
 		}
@@ -66,9 +49,9 @@ func (t *Cloud) Keep(ctx context.Context, id string) error {
 		}
 	}
 	for pause := (backoff.Backoff{Min: time.Second, Max: 30 * time.Second}); ; {
-		for update, err := range t.Watch(ctx, Query{Runs: []string{id}, Follow: true}) {
+		for update, err := range s.Watch(ctx, Query{Runs: []string{id}, Follow: true}) {
 			over := err == nil && (update.View != nil && update.View.State.Final() || update.Problem != nil && update.Problem.ID == problem.RunNotFound)
-			if over && t.Release(ctx, id) == nil {
+			if over && s.Release(ctx, id) == nil {
 				return nil
 			}
 		}
@@ -78,83 +61,55 @@ func (t *Cloud) Keep(ctx context.Context, id string) error {
 	}
 }
 
-func (t *Cloud) listAll(ctx context.Context, folder string) ([]store.Entry, error) {
-	return store.Entries(ctx, t.store, folder)
-}
-
-// Vertex returns the backend of a target of that kind.
-func (t *Cloud) Vertex() *vertex.Backend { return t.platform.(*vertex.Backend) }
-
-// sweepCache frees what no run names, in the bucket and beside it.
-func (t *Cloud) sweepCache(ctx context.Context, w *sweep) error {
-	if err := t.sweepBucket(ctx, w); err != nil {
-		return err
+// sweepLeftovers frees what the backend keeps for runs that have since been removed.
+func (s *Site) sweepLeftovers(ctx context.Context, w *sweep) error {
+	hoarder, ok := s.backend.(backend.Hoarder)
+	if !ok {
+		return nil
 	}
-	fleet, hasFleet := t.platform.(*gce.Backend)
-	if !hasFleet {
-		return t.sweepImages(ctx, w)
-	}
-	// A user who runs only VMs need not see TPUs. Any other must learn that gc has not.
+	var plans []*plan.Plan
 	for _, r := range w.runs {
-		if r.plan != nil && t.owns(r.plan) && r.plan.WantsTPUs() {
-			return fleet.CheckTPUsAreListed(ctx)
+		if r.plan != nil {
+			plans = append(plans, r.plan)
 		}
 	}
-	return nil
-}
-
-// sweepImages deletes the images that were pushed for runs that have since been removed.
-func (t *Cloud) sweepImages(ctx context.Context, w *sweep) error {
-	needed := map[string]bool{}
-	for _, r := range w.runs {
-		if r.plan == nil {
-			continue
-		}
-		for _, role := range r.plan.Roles {
-			if role.Image != nil {
-				needed[role.Image.Digest] = true
-			}
-		}
-	}
-	images, err := t.Vertex().PushedImages(ctx)
+	leftovers, err := hoarder.Leftovers(ctx, plans)
 	if err != nil {
 		return err
 	}
-	for _, image := range images {
-		switch {
-		case needed[image.Digest]:
-		case w.now.Sub(image.Updated) < w.olderThan:
-			w.TooNew += image.Size
-		default:
-			if err := t.Vertex().DeleteImage(ctx, image.Digest); err != nil {
-				return err
-			}
-			w.Files++
-			w.Bytes += image.Size
+	for _, leftover := range leftovers {
+		if w.now.Sub(leftover.Modified) < w.olderThan {
+			w.TooNew += leftover.Size
+			continue
 		}
+		if err := leftover.Delete(ctx); err != nil {
+			return err
+		}
+		w.Files++
+		w.Bytes += leftover.Size
 	}
 	return nil
 }
 
 // sweepBucket frees the environments and inputs that no run names, and the parts of uploads that were cut off.
-func (t *Cloud) sweepBucket(ctx context.Context, w *sweep) error {
+func (s *Site) sweepBucket(ctx context.Context, w *sweep) error {
 	var trees []string
 	for _, r := range w.runs {
 		if r.plan != nil {
 			trees = append(trees, r.plan.Trees()...)
 		}
 	}
-	needed, err := blobsOf(ctx, t.store, trees)
+	needed, err := blobsOf(ctx, s.store, trees)
 	if err != nil {
 		return err
 	}
-	isSending := w.isSending(ctx, t.store)
+	isSending := w.isSending(ctx, s.store)
 	for folder, age := range map[string]time.Duration{
-		cache.Environments: w.olderThan, input.BlobDir: w.olderThan, input.ManifestDir: w.olderThan, gcs.PartDir: max(w.olderThan, abandonedAfter),
+		cache.Environments: w.olderThan, input.BlobDir: w.olderThan, input.ManifestDir: w.olderThan, store.PartDir: max(w.olderThan, abandonedAfter),
 	} {
 		// An entry is a value, or a folder of them.
 		entries := map[string]store.Entry{}
-		for e, err := range t.vault.Walk(ctx, folder, "") {
+		for e, err := range s.store.(store.Bucket).Walk(ctx, folder, "") {
 			if err != nil {
 				return err
 			}
@@ -172,7 +127,7 @@ func (t *Cloud) sweepBucket(ctx context.Context, w *sweep) error {
 				w.TooNew += e.Size
 			default:
 				w.Files, w.Bytes = w.Files+1, w.Bytes+e.Size
-				err = errors.Join(err, t.store.Delete(ctx, folder+"/"+name))
+				err = errors.Join(err, s.store.Delete(ctx, folder+"/"+name))
 			}
 		}
 	}

@@ -35,8 +35,8 @@ const (
 )
 
 // Examine implements Target.
-func (s *core) Examine(ctx context.Context, e Examination) (Findings, error) {
-	record, err := run.Read(ctx, s.store, e.View.ID)
+func (s *Site) Examine(ctx context.Context, e Examination) (Findings, error) {
+	record, err := s.runs.Record(ctx, e.View.ID)
 	if err != nil {
 		return Findings{}, err
 	}

@@ -36,11 +36,14 @@ const visibilityLag = time.Minute
 
 // Files implements Target.
 func (s *Site) Files(ctx context.Context, id string) (files Files, err error) {
-	record, err := run.Read(ctx, s.store, id)
+	if s.isBucket() {
+		return s.savedFiles(ctx, id)
+	}
+	record, err := s.runs.Record(ctx, id)
 	if err != nil {
 		return files, err
 	}
-	place := workspace.InPlace{Store: s.store, Root: record.Folder().Root(), Plan: record.Plan}
+	place := workspace.InPlace{Store: s.root, Root: record.Folder().Root(), Plan: record.Plan}
 	saved, err := run.FormatOneFiles(ctx, s.store, record.Folder())
 	if err != nil {
 		return files, err
@@ -112,24 +115,24 @@ func missingFrom(visible mirror.Listing, expected []mirror.Entry) (missing []str
 	return missing
 }
 
-// Files implements Target.
-func (t *Cloud) Files(ctx context.Context, id string) (files Files, err error) {
-	record, err := run.Read(ctx, t.store, id)
+// savedFiles is Files for a bucket.
+func (s *Site) savedFiles(ctx context.Context, id string) (files Files, err error) {
+	record, err := s.runs.Record(ctx, id)
 	if err != nil {
 		return files, err
 	}
 	if record.Plan.Workspace == "" {
-		files.Listing, err = run.FormatOneFiles(ctx, t.store, record.Folder())
+		files.Listing, err = run.FormatOneFiles(ctx, s.store, record.Folder())
 	} else {
 		var state save.State
-		state, err = save.Series{Store: t.store, Root: record.Folder().Saves()}.Read(ctx)
+		state, err = save.Series{Store: s.store, Root: record.Folder().Saves()}.Read(ctx)
 		files.Listing = workspace.Show(state.Listing)
 		files.Versions = workspace.Versions(record.Plan, files.Listing)
 	}
 	if err != nil {
 		return files, err
 	}
-	files.Logs, err = listLogs(ctx, t.store, record, 1)
+	files.Logs, err = listLogs(ctx, s.store, record, 1)
 	return files, err
 }
 
@@ -154,14 +157,14 @@ func listLogs(ctx context.Context, s store.Store, record *run.Record, first int)
 	return logs, nil
 }
 
-// furnish gives a cloud run the files that it inherits.
-func (t *Cloud) furnish(ctx context.Context, sub Submission) error {
+// inheritSaves gives a cloud run the files that it inherits.
+func (s *Site) inheritSaves(ctx context.Context, sub Submission) error {
 	if len(sub.Inherit.Entries) == 0 {
 		return nil
 	}
 	folder := run.Folder(sub.Plan.ID)
-	if err := (save.Series{Store: t.store, Root: folder.Saves()}).Inherit(ctx, sub.Inherit); err != nil {
+	if err := (save.Series{Store: s.store, Root: folder.Saves()}).Inherit(ctx, sub.Inherit); err != nil {
 		return err
 	}
-	return t.store.Delete(ctx, folder.Staged())
+	return s.store.Delete(ctx, folder.Staged())
 }

@@ -24,7 +24,7 @@ type storedRun struct {
 }
 
 // takeStock reads the runs, less those that had ended in an earlier inventory. With an error it still returns the rest.
-func (s *core) takeStock(ctx context.Context, earlier inventory) (inventory, error) {
+func (s *Site) takeStock(ctx context.Context, earlier inventory) (inventory, error) {
 	entries, err := store.Entries(ctx, s.store, run.Dir)
 	runs := inventory{}
 	for _, entry := range entries {
@@ -34,7 +34,7 @@ func (s *core) takeStock(ctx context.Context, earlier inventory) (inventory, err
 		r := earlier[entry.Name]
 		if !r.ended {
 			r = storedRun{Entry: entry}
-			if p, readErr := run.ReadPlan(ctx, s.store, entry.Name); readErr == nil {
+			if p, readErr := s.runs.Plan(ctx, entry.Name); readErr == nil {
 				r.plan = p
 				r.ended, _ = store.Exists(ctx, s.store, run.Folder(p.ID).Result()) // if in doubt, it keeps what it needs
 			} else if !problem.Has(readErr, problem.RunNotFound) {

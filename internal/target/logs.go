@@ -93,7 +93,7 @@ func (l *logReader) start(ctx context.Context, follow bool) error {
 func (l *logReader) builders() (picked []plan.Process) {
 	p, q := l.record.Plan, l.query
 	for _, node := range p.Nodes() {
-		builds := p.NeedsSupplies() && (node.Number == 0 || p.Target.IsCloud())
+		builds := p.NeedsSupplies() && (node.Number == 0 || p.Target.Traits.MachinePerNode)
 		if builds && (q.Role == "" && q.Index == nil && node.Rank == 0 || q.Role == plan.Builder.Role && (q.Index == nil || *q.Index == node.Number)) {
 			picked = append(picked, plan.Process{Role: plan.Builder.Role, Index: node.Number})
 		}
@@ -206,7 +206,7 @@ func (l *logReader) read(ctx context.Context, attempt int, processes []plan.Proc
 
 // lastLines returns the end of the log that explains a failure: the cause's, or
 // the first process's, or the runner's own if nothing ever ran.
-func (s *core) lastLines(ctx context.Context, r *run.Record, v run.View) []string {
+func (s *Site) lastLines(ctx context.Context, r *run.Record, v run.View) []string {
 	const lines, window = 10, 16 << 10
 	cause := r.Plan.Processes()[0]
 	if v.Cause != nil && slices.Contains(r.Plan.Processes(), *v.Cause) {

@@ -51,7 +51,7 @@ func checkNeeds(t plan.Target, role *plan.Role, env shell.Environ) (engine strin
 	}
 	if role.Display == plan.VirtualDisplay && !has(display.Server) && role.Environment.Conda == "" {
 		missing := display.Missing("on " + t.Name)
-		if t.Kind == plan.Slurm || len(role.Setup.Steps) > 0 { // the compute nodes, or the job's setup, may have it
+		if t.Traits.HasLoginNode || len(role.Setup.Steps) > 0 { // the compute nodes, or the job's setup, may have it
 			missing.Severity = problem.Warning
 		}
 		problems.Add(missing)
@@ -100,6 +100,9 @@ type ImageAnswer struct{ Cached, Reachable bool }
 
 // FindImage implements Target.
 func (s *Site) FindImage(ctx context.Context, q ImageQuery) (a ImageAnswer, _ error) {
+	if s.config.Traits.MachinePerNode { // A machine is new each time, and reaches what anyone can.
+		return ImageAnswer{Reachable: q.Ref != "" && !s.config.Traits.IsOffline}, nil
+	}
 	// Podman and Docker keep images where sortie does not see them go, so for those the source is always provided.
 	if a.Cached = container.UsesSIF(q.Engine) && cache.IsReady(ctx, s.cache, cache.Images, provision.ImageKey(q.Engine, q.Digest)); a.Cached || q.Ref == "" {
 		return a, nil

@@ -4,40 +4,21 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend/slurm"
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 )
 
-// A cloud target tells its own runs by their plans alone.
-func (*Cloud) checkPlace(context.Context, *run.Record) error { return nil }
-
 // checkPlace returns an error unless this is the cluster or the host that a run belongs to. Several
 // may share one home folder, and each would find the others' jobs absent and take them for lost.
 func (s *Site) checkPlace(ctx context.Context, record *run.Record) error {
-	cluster, isSlurm := s.backend.(*slurm.Backend)
-	if !isSlurm {
-		if record.Owner == nil || record.Result != nil {
-			return nil
-		}
-		return s.here.CheckHost(record.Plan.ID, *record.Owner)
+	if checker, ok := s.backend.(backend.PlaceChecker); ok {
+		return checker.CheckPlace(ctx, record)
 	}
-	there := record.Plan.Target.Cluster
-	if there == "" {
-		return nil
-	}
-	here, err := cluster.Identify(ctx)
-	name, _, _ := strings.Cut(there, " ")
-	// A finished run stays its cluster's when the controller moves.
-	if err != nil || here == there || record.Result != nil && strings.HasPrefix(here, name+" ") {
-		return err
-	}
-	return problem.Errorf(problem.WrongHost, "run %s belongs to the cluster %s, and this is %s", record.Plan.ID, there, here).
-		WithFix("ask a target that leads to that cluster; `sortie ls --refresh` finds which one does")
+	return nil
 }
 
 // withholdVerdicts keeps the ends that this scheduler reports from being taken for those of another's runs.
@@ -46,7 +27,7 @@ func (s *Site) withholdVerdicts(ctx context.Context, statuses map[run.Key]run.St
 		if status.Phase != run.PhaseEnded && status.Phase != run.PhaseAbsent {
 			continue
 		}
-		record, err := run.Read(ctx, s.store, k.Run)
+		record, err := s.runs.Record(ctx, k.Run)
 		if err != nil || record.Result != nil {
 			continue // Whoever reads it next says why.
 		}
@@ -62,7 +43,7 @@ func (s *Site) withholdVerdicts(ctx context.Context, statuses map[run.Key]run.St
 
 // submittersTime returns the time by the clock of the host that submitted a run, where its fate hangs on how long ago that was.
 // The store's clock measures the interval, since the two hosts' may be far apart.
-func (s *core) submittersTime(ctx context.Context, record *run.Record, status run.Status) time.Time {
+func (s *Site) submittersTime(ctx context.Context, record *run.Record, status run.Status) time.Time {
 	if record.Result != nil || record.Intent == nil || status.Phase != run.PhaseAbsent || record.Key().Native != "" {
 		return time.Now()
 	}

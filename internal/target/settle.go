@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend/gce"
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/journal"
@@ -15,13 +15,13 @@ import (
 
 // settle returns a run's view, and does for it what no runner is there to do: it records the platform's verdict
 // and its reason for waiting, and frees what an ended run still holds. wasLive says that it has only now been seen to end.
-func (s *core) settle(ctx context.Context, record *run.Record, status run.Status, wasLive bool) (run.View, error) {
+func (s *Site) settle(ctx context.Context, record *run.Record, status run.Status, wasLive bool) (run.View, error) {
 	view, err := s.conclude(ctx, record, status)
 	if err != nil {
 		return view, err
 	}
-	if cloud, ok := s.backend.(platform); ok && view.NativeID != "" {
-		view.Console = cloud.Console(run.Key{Run: view.ID, Native: view.NativeID})
+	if s.service != nil && view.NativeID != "" {
+		view.Console = s.service.Console(run.Key{Run: view.ID, Native: view.NativeID})
 	}
 	if (view.State == run.Failed || view.State == run.Lost) && record.Trials == nil {
 		view.LastLines = s.lastLines(ctx, record, view)
@@ -39,7 +39,7 @@ func (s *core) settle(ctx context.Context, record *run.Record, status run.Status
 		}
 	}
 	// Machines of its own outlast a run that has no leader to delete them.
-	if _, hasFleet := s.backend.(*gce.Backend); hasFleet && view.State.Final() && wasLive {
+	if _, hasFleet := s.backend.(backend.Fleet); hasFleet && view.State.Final() && wasLive {
 		if err := s.backend.Release(ctx, record.Key()); err != nil {
 			view.Warnings = append(view.Warnings, fmt.Sprintf("its machines may still be billed, and `sortie gc` tries again: %v", err))
 		}
@@ -48,13 +48,13 @@ func (s *core) settle(ctx context.Context, record *run.Record, status run.Status
 }
 
 // conclude folds a run, and records its end if that is the platform's verdict.
-func (s *core) conclude(ctx context.Context, record *run.Record, status run.Status) (run.View, error) {
+func (s *Site) conclude(ctx context.Context, record *run.Record, status run.Status) (run.View, error) {
 	view, verdict := run.Fold(record, status, s.submittersTime(ctx, record, status))
 	if verdict == nil {
 		return view, nil
 	}
-	if cloud, ok := s.backend.(platform); ok && len(record.Attempts)+len(record.Trials) == 0 && !record.Plan.IsTrial() && verdict.Reason != run.ReasonCancelled {
-		keepLog(ctx, cloud, s.store, record)
+	if s.service != nil && len(record.Attempts)+len(record.Trials) == 0 && !record.Plan.IsTrial() && verdict.Reason != run.ReasonCancelled {
+		keepLog(ctx, s.service, s.store, record)
 	}
 	// On a full disk it stays unrecorded, and is worked out again next time.
 	if err := run.Conclude(ctx, s.store, record.Folder(), *verdict); errors.Is(err, fs.ErrExist) {
@@ -67,7 +67,7 @@ func (s *core) conclude(ctx context.Context, record *run.Record, status run.Stat
 }
 
 // keepLog stores the platform's log of a run whose runner never started, before the run is concluded.
-func keepLog(ctx context.Context, from platform, s store.Store, r *run.Record) {
+func keepLog(ctx context.Context, from backend.Service, s store.Store, r *run.Record) {
 	log, err := from.Log(ctx, r.Key())
 	if err != nil {
 		log = fmt.Sprintf("sortie: %v\n", err)

@@ -14,8 +14,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend/proc"
-	"github.com/sortie/sortie/internal/backend/slurm"
+	"github.com/sortie/sortie/internal/backend"
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -24,66 +24,104 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
+	stores "github.com/sortie/sortie/internal/store/all"
 	"github.com/sortie/sortie/internal/store/dir"
 )
 
-// A Site is a Target on this very host.
+// A Site is a Target that this very process works on: a store, and a backend beside it.
 type Site struct {
-	core
-	kind         string
-	overSSH      bool
-	store, cache dir.Store
-	// here starts runners on this host: a builder, and the leader too if there is no scheduler.
-	here *proc.Backend
-	// jobEnv is what a job starts from, before any login.
-	jobEnv shell.Environ
+	config  backend.Config
+	kind    backend.Kind
+	host    *backend.Host
+	overSSH bool
+	backend backend.Backend
+	// service is the backend again, if the store is a bucket.
+	service backend.Service
+
+	store store.Store
+	runs  run.Reader
+	// root is the store again, and cache the folder that runs share. Both are empty if the store is a bucket.
+	root, cache dir.Store
+	// looking paces the reads of run folders.
+	looking backoff.Backoff
 }
 
-// Open returns a target's site, for a client on this host.
-func Open(c Config) (*Site, error) { return open(c, false) }
+// Open returns a target's site, for a client on this host. It makes no call to a scheduler or a cloud yet.
+func Open(c backend.Config) (*Site, error) {
+	env := shell.Current()
+	host := &backend.Host{Env: env, JobEnv: env, LoginEnv: func() (shell.Environ, error) { return env, nil }}
+	if kinds.TraitsOf(c.Target).HasLoginNode {
+		host.JobEnv = env.BeforeLogin()
+	}
+	return OpenOn(host, c)
+}
 
 // OpenOverSSH is Open for the runner that serves a client elsewhere, and that has had no login shell.
-func OpenOverSSH(c Config) (*Site, error) { return open(c, true) }
-
-func open(c Config, overSSH bool) (*Site, error) {
-	own := shell.Current()
-	loginEnv := func() (shell.Environ, error) { return own, nil }
-	if overSSH {
-		own = own.Detached()
-		loginEnv = sync.OnceValues(func() (shell.Environ, error) {
-			ctx, cancel := context.WithTimeout(context.Background(), probePatience)
-			defer cancel()
-			return shell.LoginEnviron(ctx, own)
-		})
-	}
-	root, err := resolveRoot(c.Root, loginEnv)
-	cache := root
-	if err == nil && c.Cache != "" {
-		cache, err = resolveRoot(c.Cache, loginEnv)
-		// A lab may name one folder, and what is in it runs with its user's rights.
-		cache = filepath.Join(cache, cmp.Or(own["USER"], strconv.Itoa(os.Getuid())))
-	}
+func OpenOverSSH(c backend.Config) (*Site, error) {
+	env := shell.Current().Detached()
+	loginEnv := sync.OnceValues(func() (shell.Environ, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), probePatience)
+		defer cancel()
+		return shell.LoginEnviron(ctx, env)
+	})
+	s, err := OpenOn(&backend.Host{Env: env, JobEnv: env, LoginEnv: loginEnv}, c)
 	if err != nil {
 		return nil, err
 	}
-	s := &Site{kind: c.Kind, overSSH: overSSH, store: dir.Store(root), cache: dir.Store(cache), jobEnv: own}
-	s.here = &proc.Backend{Store: s.store, Env: own}
-	s.core = core{groundwork: s, store: s.store, looking: backoff.Backoff{Min: 10 * time.Millisecond, Max: time.Second}}
-	switch s.kind {
-	case plan.Local, plan.SSH:
-		s.backend = s.here
-		s.polling = backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
-	case plan.Slurm:
-		if !overSSH {
-			s.jobEnv = own.BeforeLogin()
+	s.overSSH = true
+	return s, nil
+}
+
+// OpenOn is Open with a host's variables given.
+func OpenOn(host *backend.Host, c backend.Config) (*Site, error) {
+	kind, err := kinds.Get(c.Kind)
+	if err != nil {
+		return nil, err
+	}
+	if stores.IsBucket(c.Root) && kind.Traits.DiskDiesWithRun {
+		bucket := stores.Open(c.Root, stores.Access{Options: c.Options, Env: host.Env, IsSecret: run.IsSecrets})
+		return New(kind, c, bucket, host), nil
+	}
+	root, err := resolveRoot(c.Root, host.LoginEnv)
+	if err != nil {
+		return nil, err
+	}
+	s := New(kind, c, dir.Store(root), host)
+	if c.Cache != "" {
+		shared, err := resolveRoot(c.Cache, host.LoginEnv)
+		if err != nil {
+			return nil, err
 		}
-		s.backend = slurm.New(s.store, loginEnv, s.jobEnv)
-		s.polling = backoff.Backoff{Min: time.Second, Max: time.Minute}
-	default:
-		return nil, problem.Errorf(problem.BadTarget, "this sortie has no target kind %q", s.kind).WithFix("upgrade sortie")
+		// A lab may name one folder, and what is in it runs with its user's rights.
+		user := cmp.Or(host.Env["USER"], strconv.Itoa(os.Getuid()))
+		s.cache = dir.Store(filepath.Join(shared, user))
 	}
 	return s, nil
 }
+
+// New returns the site of a kind over a store that is open.
+func New(kind backend.Kind, c backend.Config, st store.Store, host *backend.Host) *Site {
+	c.Traits = cmp.Or(c.Traits, kind.Traits)
+	s := &Site{config: c, kind: kind, host: host, backend: kind.Open(c, st, host), store: st, runs: kinds.Runs(st)}
+	s.service, _ = s.backend.(backend.Service)
+	if root, isFolder := st.(dir.Store); isFolder {
+		s.root = root
+		s.cache = root
+		s.looking = backoff.Backoff{Min: 10 * time.Millisecond, Max: time.Second}
+	} else {
+		s.looking = backoff.Backoff{Min: 200 * time.Millisecond, Max: 10 * time.Second}
+	}
+	return s
+}
+
+// isBucket reports whether the store is one. Otherwise it is a folder of this host.
+func (s *Site) isBucket() bool { return s.root == "" }
+
+// Store implements Target.
+func (s *Site) Store() store.Store { return s.store }
+
+// Close implements Target.
+func (*Site) Close() error { return nil }
 
 // resolveRoot expands ~ and a login shell's variables, such as $SCRATCH.
 func resolveRoot(root string, loginEnv func() (shell.Environ, error)) (string, error) {
@@ -111,25 +149,21 @@ func resolveRoot(root string, loginEnv func() (shell.Environ, error)) (string, e
 }
 
 // Cache implements Target.
-func (s *Site) Cache() store.Store { return s.cache }
+func (s *Site) Cache() store.Store {
+	if s.isBucket() {
+		return s.store
+	}
+	return s.cache
+}
 
 // Dirs is Store and Cache, for callers that know they are on their host.
-func (s *Site) Dirs() (root, cache dir.Store) { return s.store, s.cache }
+func (s *Site) Dirs() (root, cache dir.Store) { return s.root, s.cache }
 
 // LendStdin gives the next run this standard input, where no scheduler stands between.
 func (s *Site) LendStdin(stdin *os.File) {
-	if s.kind != plan.Slurm {
-		s.here.Stdin = stdin
+	if !s.config.Traits.MayEvict {
+		s.host.Stdin = stdin
 	}
-}
-
-// Cancel implements Target.
-func (s *Site) Cancel(ctx context.Context, id string) error {
-	record, err := s.markCancelled(ctx, id)
-	if record == nil {
-		return err
-	}
-	return s.backend.Release(ctx, record.Key())
 }
 
 // RunnerPrefix starts the file name of every delivered runner.
@@ -153,7 +187,7 @@ var runnerName = sync.OnceValues(func() (string, error) {
 
 // pin names the cache in a plan, and this program too, so that an upgrade cannot alter a run that waits in a queue.
 func (s *Site) pin(p *plan.Plan) (err error) {
-	if p.Target.Cache = string(s.cache); s.kind != plan.Local {
+	if p.Target.Cache = string(s.cache); !s.config.Traits.IsLocal {
 		p.Runner, err = runnerName()
 	}
 	return err
@@ -161,8 +195,8 @@ func (s *Site) pin(p *plan.Plan) (err error) {
 
 // installRunner puts this program where compute nodes will look for it.
 func (s *Site) installRunner(name string) error {
-	path := s.store.Path(run.RunnerDir + "/" + name)
-	if _, err := os.Stat(path); err == nil || s.kind != plan.Slurm {
+	path := s.root.Path(run.RunnerDir + "/" + name)
+	if _, err := os.Stat(path); err == nil || !s.config.Traits.HasLoginNode {
 		return nil
 	}
 	self, err := process.Self()

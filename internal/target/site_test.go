@@ -22,13 +22,13 @@ const id = "1t6qtcwern5m"
 var pack = strings.Repeat("a", 40)
 
 func siteWith(t *testing.T, files map[string]string) *Site {
-	site, err := Open(Config{Target: plan.Target{Kind: plan.SSH}, Root: testenv.Dir(t, files)})
+	site, err := Open(backend.Config{Target: plan.Target{Kind: "ssh"}, Access: backend.Access{Root: testenv.Dir(t, files)}})
 	testenv.Must(t, err)
 	return site
 }
 
 func testPlan() *plan.Plan {
-	return &plan.Plan{ID: id, Target: plan.Target{Kind: plan.SSH}, Roles: []plan.Role{{Nodes: 1, ProcsPerNode: 1, Command: plan.Command{Script: "true"}}}, Snapshot: plan.Snapshot{Packs: []string{pack}}}
+	return &plan.Plan{ID: id, Target: plan.Target{Kind: "ssh"}, Roles: []plan.Role{{Nodes: 1, ProcsPerNode: 1, Command: plan.Command{Script: "true"}}}, Snapshot: plan.Snapshot{Packs: []string{pack}}}
 }
 
 func TestFilesWaitForOutputsToBecomeVisible(t *testing.T) {
@@ -40,7 +40,7 @@ func TestFilesWaitForOutputsToBecomeVisible(t *testing.T) {
 		})
 		testenv.Must(t, store.PutJSON(t.Context(), site.store, folder.Plan(), testPlan()))
 		if !wantWarning {
-			time.AfterFunc(200*time.Millisecond, func() { _ = os.WriteFile(site.store.Path(folder.Key("outputs/model")), []byte("whole"), 0o600) })
+			time.AfterFunc(200*time.Millisecond, func() { _ = os.WriteFile(site.root.Path(folder.Key("outputs/model")), []byte("whole"), 0o600) })
 		}
 		files, err := site.Files(t.Context(), id)
 		if _, size := files.Totals(); err != nil || (files.Warnings != nil) != wantWarning || (size == 5) == wantWarning {
@@ -58,7 +58,7 @@ func TestSweepSparesAPlanWrittenMeanwhile(t *testing.T) {
 		}
 		staged <- site.stage(t.Context(), Submission{Plan: testPlan()})
 	}()
-	swept, err := site.Sweep(t.Context(), 0)
+	swept, err := site.GC(t.Context(), 0)
 	testenv.Must(t, err)
 	// Should the machine stall for the sweep's whole pause, the submit must notice instead.
 	if err := <-staged; swept.Files != 1 && (swept.Files != 2 || !problem.Has(err, problem.SnapshotMissing)) || swept.Files == 1 && err != nil {
@@ -68,7 +68,7 @@ func TestSweepSparesAPlanWrittenMeanwhile(t *testing.T) {
 
 func TestUnreadablePlanStopsASweep(t *testing.T) {
 	site := siteWith(t, map[string]string{"packs/" + pack: "x", run.Folder(id).Plan(): `{"version": 99}`})
-	if swept, err := site.Sweep(t.Context(), 0); err == nil || swept.Files != 0 {
+	if swept, err := site.GC(t.Context(), 0); err == nil || swept.Files != 0 {
 		t.Error(swept, err)
 	}
 }
@@ -85,9 +85,9 @@ func TestSweepSparesAnUploadUnderWay(t *testing.T) {
 	blob, sending := input.BlobDir+"/"+pack, input.BlobDir+"/"+input.Sending
 	for silence, wantFreed := range map[time.Duration]int{time.Minute: 0, time.Hour: 1} {
 		site := siteWith(t, map[string]string{blob: "x", sending: ""})
-		testenv.Must(t, os.Chtimes(site.store.Path(blob), time.Time{}, time.Now().Add(-2*time.Hour)))
-		testenv.Must(t, os.Chtimes(site.store.Path(sending), time.Time{}, time.Now().Add(-silence)))
-		if swept, err := site.Sweep(t.Context(), 10*time.Minute); err != nil || swept.Files != wantFreed {
+		testenv.Must(t, os.Chtimes(site.root.Path(blob), time.Time{}, time.Now().Add(-2*time.Hour)))
+		testenv.Must(t, os.Chtimes(site.root.Path(sending), time.Time{}, time.Now().Add(-silence)))
+		if swept, err := site.GC(t.Context(), 10*time.Minute); err != nil || swept.Files != wantFreed {
 			t.Errorf("after %v of silence: %+v, %v", silence, swept, err)
 		}
 	}
@@ -101,7 +101,7 @@ func TestSubmitUnderWayIsJudgedByTheStoresClock(t *testing.T) {
 		site, intent := siteWith(t, nil), run.Folder(id).Intent()
 		testenv.Must(t, store.PutJSON(t.Context(), site.store, run.Folder(id).Plan(), testPlan()))
 		testenv.Must(t, store.PutJSON(t.Context(), site.store, intent, run.Intent{Time: time.Now().Add(c.skew)}))
-		testenv.Must(t, os.Chtimes(site.store.Path(intent), time.Time{}, time.Now().Add(-c.age)))
+		testenv.Must(t, os.Chtimes(site.root.Path(intent), time.Time{}, time.Now().Add(-c.age)))
 		var got run.State
 		for update, err := range site.Watch(t.Context(), Query{Runs: []string{id}}) {
 			testenv.Must(t, err)

@@ -15,11 +15,11 @@ import (
 )
 
 // Submit implements Target.
-func (s *core) Submit(ctx context.Context, sub Submission) (run.Receipt, error) {
+func (s *Site) Submit(ctx context.Context, sub Submission) (run.Receipt, error) {
 	// On a host it is seen through once begun, even if the client hangs up. In the
 	// cloud it runs in the client and can take minutes, so Ctrl-C must stop it.
 	lasting := context.WithoutCancel(ctx)
-	if _, isCloud := s.backend.(platform); !isCloud {
+	if s.service == nil {
 		ctx = lasting
 	}
 	folder := run.Folder(sub.Plan.ID)
@@ -52,7 +52,7 @@ func (s *core) Submit(ctx context.Context, sub Submission) (run.Receipt, error) 
 
 // abandon cancels a run whose submit the user has stopped. A request may still be on its way
 // to Google, so the result comes first: a machine that starts later finds it, and leaves.
-func (s *core) abandon(ctx context.Context, k run.Key) error {
+func (s *Site) abandon(ctx context.Context, k run.Key) error {
 	folder := run.Folder(k.Run)
 	planned, err := store.Exists(ctx, s.store, folder.Plan())
 	if err == nil && !planned {
@@ -79,7 +79,7 @@ const (
 )
 
 // decideFate returns the first fate that any call has proposed.
-func (s *core) decideFate(ctx context.Context, k run.Key, proposed string) (string, error) {
+func (s *Site) decideFate(ctx context.Context, k run.Key, proposed string) (string, error) {
 	key := run.Folder(k.Run).Fate()
 	if err := s.store.Create(ctx, key, []byte(proposed)); !errors.Is(err, fs.ErrExist) {
 		return proposed, err
@@ -89,7 +89,7 @@ func (s *core) decideFate(ctx context.Context, k run.Key, proposed string) (stri
 }
 
 // withdraw removes a run whose submit has failed, unless that has been repeated.
-func (s *core) withdraw(ctx context.Context, k run.Key) error {
+func (s *Site) withdraw(ctx context.Context, k run.Key) error {
 	// If the claim cannot be written, as on a full disk, neither can a repeat's.
 	if fate, _ := s.decideFate(ctx, k, withdrawn); fate != withdrawn {
 		return backend.ErrUnknownOutcome
@@ -97,16 +97,16 @@ func (s *core) withdraw(ctx context.Context, k run.Key) error {
 	// The plan goes before the claim, and the secrets while a plan still leads to them.
 	folder := run.Folder(k.Run)
 	err := run.DropSecrets(ctx, s.store, folder)
-	if cloud, ok := s.backend.(platform); ok {
+	if s.service != nil {
 		if hasLeader, _ := store.Exists(ctx, s.store, folder.Owner()); hasLeader { // it started before the last machine was refused
-			err = errors.Join(err, awaitGone(ctx, cloud, k, func() {}))
+			err = errors.Join(err, awaitGone(ctx, s.service, k, func() {}))
 		}
 	}
 	return errors.Join(err, s.store.Delete(ctx, folder.Plan()), s.store.Delete(ctx, folder.Root()))
 }
 
 // submitAgain answers a repeated submit. It goes on from the first call's plan, and deletes nothing.
-func (s *core) submitAgain(ctx context.Context, sub Submission) (run.Receipt, error) {
+func (s *Site) submitAgain(ctx context.Context, sub Submission) (run.Receipt, error) {
 	var record *run.Record
 	var err error
 	isGone := false
@@ -138,14 +138,14 @@ func (s *core) submitAgain(ctx context.Context, sub Submission) (run.Receipt, er
 }
 
 // takeOver returns a run's record once it is sure to stay, or nil if it has no plan yet or is being withdrawn.
-func (s *core) takeOver(ctx context.Context, k run.Key) (*run.Record, error) {
+func (s *Site) takeOver(ctx context.Context, k run.Key) (*run.Record, error) {
 	if planned, err := store.Exists(ctx, s.store, run.Folder(k.Run).Plan()); !planned {
 		return nil, err
 	}
 	if fate, err := s.decideFate(ctx, k, repeated); fate != repeated || err != nil {
 		return nil, err
 	}
-	record, err := run.Read(ctx, s.store, k.Run)
+	record, err := s.runs.Record(ctx, k.Run)
 	if problem.Has(err, problem.RunNotFound) {
 		return nil, nil
 	}
@@ -153,7 +153,7 @@ func (s *core) takeOver(ctx context.Context, k run.Key) (*run.Record, error) {
 }
 
 // stage writes the plan and only then checks its packs, which is what lets Sweep do without a lock.
-func (s *core) stage(ctx context.Context, sub Submission) error {
+func (s *Site) stage(ctx context.Context, sub Submission) error {
 	if err := s.furnish(ctx, sub); err != nil {
 		return err
 	}
@@ -164,7 +164,7 @@ func (s *core) stage(ctx context.Context, sub Submission) error {
 }
 
 // complete does what must lie between storing a plan and queueing it. It may be repeated.
-func (s *core) complete(ctx context.Context, sub Submission) error {
+func (s *Site) complete(ctx context.Context, sub Submission) error {
 	if err := s.awaitSweeps(ctx); err != nil {
 		return err
 	}
@@ -184,7 +184,7 @@ func (s *core) complete(ctx context.Context, sub Submission) error {
 }
 
 // launch queues a job and records its receipt.
-func (s *core) launch(ctx context.Context, r backend.Request, inDoubt bool) (run.Receipt, error) {
+func (s *Site) launch(ctx context.Context, r backend.Request, inDoubt bool) (run.Receipt, error) {
 	receipt, err := s.queueOnce(ctx, r, inDoubt)
 	if receipt.Time = time.Now(); err == nil {
 		// The job can be found by its name if this is lost.
@@ -195,8 +195,8 @@ func (s *core) launch(ctx context.Context, r backend.Request, inDoubt bool) (run
 
 // queueOnce submits, and looks for the job before it tries again: a submit that
 // timed out may still have happened.
-func (s *core) queueOnce(ctx context.Context, r backend.Request, inDoubt bool) (run.Receipt, error) {
-	pause := backoff.Backoff{Min: s.polling.Min, Max: 10 * time.Second}
+func (s *Site) queueOnce(ctx context.Context, r backend.Request, inDoubt bool) (run.Receipt, error) {
+	pause := backoff.Backoff{Min: s.kind.Polling.Min, Max: 10 * time.Second}
 	doubt := backend.ErrUnknownOutcome
 	for range 4 {
 		if inDoubt {
@@ -221,9 +221,9 @@ func (s *core) queueOnce(ctx context.Context, r backend.Request, inDoubt bool) (
 }
 
 // find returns the id of a job that is or was queued, and whether the answer is sure.
-func (s *core) find(ctx context.Context, k run.Key) (native string, known bool) {
+func (s *Site) find(ctx context.Context, k run.Key) (native string, known bool) {
 	statuses, err := s.backend.Status(ctx, []run.Key{k})
-	if record, err := run.Read(ctx, s.store, k.Run); err == nil && record.Key().Native != "" {
+	if record, err := s.runs.Record(ctx, k.Run); err == nil && record.Key().Native != "" {
 		return record.Key().Native, true
 	}
 	return statuses[k].Native, err == nil

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sortie/sortie/internal/backend/slurm"
-	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/backend"
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/env/container"
 	"github.com/sortie/sortie/internal/env/gpu"
 	"github.com/sortie/sortie/internal/env/shell"
@@ -18,12 +18,12 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 )
 
-// A Survey is what a target has, whatever the job. A Cloud's has only Problems.
+// A Survey is what a target has, whatever the job. A cloud's has only Problems.
 type Survey struct {
 	System string `json:"system"`
 	Arch   string `json:"arch"`
-	// Slurm is nil on a host that has none.
-	Slurm *slurm.Overview `json:"slurm"`
+	// Scheduler is nil on a host that has none.
+	Scheduler *backend.Overview `json:"slurm"`
 	// Engines and GPUs are those that the host has after the target's setup.
 	Engines []string `json:"engines"`
 	GPUs    []string `json:"gpus"`
@@ -36,35 +36,50 @@ type Survey struct {
 
 // Survey implements Target.
 func (s *Site) Survey(ctx context.Context, t plan.Target) (Survey, error) {
-	login := s.here.Env
-	if s.overSSH {
-		limited, cancel := context.WithTimeout(ctx, probePatience)
-		defer cancel()
-		var err error
-		if login, err = shell.LoginEnviron(limited, s.here.Env); err != nil {
+	if s.service != nil {
+		if err := s.service.LogIn(ctx); err != nil {
 			return Survey{}, err
 		}
+		return Survey{Problems: s.service.Survey(ctx)}, ctx.Err()
+	}
+	login, err := s.host.LoginEnv()
+	if err != nil {
+		return Survey{}, err
 	}
 	v := Survey{System: systemName(), Arch: runtime.GOARCH}
 	var found [3]problem.List
 	var looks sync.WaitGroup
 	looks.Go(func() { found[0] = s.surveyStorage(ctx, login, &v) })
 	looks.Go(func() { found[1] = s.surveyPrograms(ctx, t, login, &v) })
-	looks.Go(func() {
-		v.Slurm, found[2] = slurm.New(s.store, func() (shell.Environ, error) { return login, nil }, s.jobEnv).Survey(ctx, t)
-		if s.kind != plan.Slurm { // it does not need Slurm to work
-			found[2] = nil
-		}
-	})
+	looks.Go(func() { v.Scheduler, found[2] = s.detectScheduler(ctx, t) })
 	looks.Wait()
 	v.Problems.Add(slices.Concat(found[:]...)...)
 	return v, ctx.Err()
 }
 
+// detectScheduler describes the first that this host has. Only the problems of the target's own kind count.
+func (s *Site) detectScheduler(ctx context.Context, t plan.Target) (*backend.Overview, problem.List) {
+	var problems problem.List
+	for _, kind := range kinds.Kinds {
+		if kind.Detect == nil {
+			continue
+		}
+		overview, found := kind.Detect(ctx, t, s.host)
+		if kinds.IsOf(s.config.Target, kind) {
+			problems = found
+		}
+		if overview != nil {
+			overview.Kind = kind.Name
+			return overview, problems
+		}
+	}
+	return nil, problems
+}
+
 func (s *Site) surveyStorage(ctx context.Context, login shell.Environ, v *Survey) problem.List {
 	var r Report
 	problems := s.checkRoot(ctx, &r)
-	v.Root = Space{Path: string(s.store), Writable: problems == nil, Free: r.Free}
+	v.Root = Space{Path: string(s.root), Writable: problems == nil, Free: r.Free}
 	home, _ := os.UserHomeDir() // without one, nothing is in it
 	v.Scratch = findScratch(login, home)
 	v.CacheInHome = isBelow(string(s.cache), home) && !slices.ContainsFunc(v.Scratch, func(space Space) bool { return isBelow(string(s.cache), space.Path) })
@@ -82,7 +97,7 @@ func (s *Site) surveyPrograms(ctx context.Context, t plan.Target, login shell.En
 			v.Engines = append(v.Engines, engine)
 		}
 	}
-	if s.kind != plan.Slurm { // a login node's are not the cluster's
+	if !s.config.Traits.HasLoginNode { // a login node's are not the cluster's
 		for _, g := range gpu.List(ctx, env) {
 			v.GPUs = append(v.GPUs, g.Name)
 		}
@@ -98,14 +113,4 @@ func systemName() string {
 		return string(m[1])
 	}
 	return runtime.GOOS
-}
-
-// Survey implements Target. It tries the credentials, the project and the bucket; the rest depends on the job.
-func (t *Cloud) Survey(ctx context.Context, _ plan.Target) (Survey, error) {
-	if _, err := t.Project.Token(); err != nil {
-		return Survey{}, err
-	}
-	_, err := t.Project.Number(ctx)
-	_, problems := t.vault.Check(ctx, t.config.Google.Region, t.config.Google.OwnBucket)
-	return Survey{Problems: append(google.Unchecked(err, t.Project.ID, "the project"), problems...)}, ctx.Err()
 }

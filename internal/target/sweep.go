@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/safefile"
@@ -21,7 +22,7 @@ const abandonedAfter = 24 * time.Hour
 
 // A sweep is one gc of a store.
 type sweep struct {
-	Swept
+	Freed
 	olderThan time.Duration
 	// now is by the store's clock.
 	now  time.Time
@@ -33,14 +34,22 @@ type garbage struct {
 	size int64
 }
 
-// Sweep implements Target.
-func (s *core) Sweep(ctx context.Context, olderThan time.Duration) (Swept, error) {
+// GC implements Target. Machines come first, since they cost far more than bytes.
+func (s *Site) GC(ctx context.Context, olderThan time.Duration) (Freed, error) {
+	var strays []backend.Stray
+	var strayErr error
+	if fleet, ok := s.backend.(backend.Fleet); ok {
+		strays, strayErr = fleet.DeleteStrays(ctx)
+	}
 	w := &sweep{olderThan: olderThan, now: s.storeTime(ctx)}
+	for _, m := range strays {
+		w.Machines = append(w.Machines, m.Name)
+	}
 	err := s.sweep(ctx, w)
-	return w.Swept, err
+	return w.Freed, errors.Join(strayErr, err)
 }
 
-func (s *core) sweep(ctx context.Context, w *sweep) (err error) {
+func (s *Site) sweep(ctx context.Context, w *sweep) (err error) {
 	// Looking at a run that has died unseen records its end, and frees its secrets and machines.
 	w.runs, _ = s.takeStock(ctx, nil) // what cannot be read is tried again below
 	for _, err := range s.Watch(ctx, Query{Runs: w.runs.unsettled()}) {
@@ -72,7 +81,7 @@ func (s *core) sweep(ctx context.Context, w *sweep) (err error) {
 }
 
 // discardMarked deletes the candidates that no plan has come to need.
-func (s *core) discardMarked(ctx context.Context, w *sweep, candidates []garbage) (err error) {
+func (s *Site) discardMarked(ctx context.Context, w *sweep, candidates []garbage) (err error) {
 	deadline := time.Now().Add(markLife / 2)
 	if err := backoff.Sleep(ctx, time.Second); err != nil { // for a plan on its way through a shared filesystem
 		return err
@@ -90,12 +99,12 @@ func (s *core) discardMarked(ctx context.Context, w *sweep, candidates []garbage
 	return err
 }
 
-func (s *core) discard(ctx context.Context, w *sweep, g garbage) error {
+func (s *Site) discard(ctx context.Context, w *sweep, g garbage) error {
 	w.Files, w.Bytes = w.Files+1, w.Bytes+g.size
 	return s.store.Delete(ctx, g.key)
 }
 
-func (s *core) findGarbage(ctx context.Context, w *sweep) (found []garbage, err error) {
+func (s *Site) findGarbage(ctx context.Context, w *sweep) (found []garbage, err error) {
 	for _, r := range w.runs {
 		if folder := run.Folder(r.Name); r.plan == nil {
 			// With attempts it lost its plan to a purge, and may hold results.
@@ -128,7 +137,7 @@ func (s *core) findGarbage(ctx context.Context, w *sweep) (found []garbage, err 
 }
 
 // lastWrite returns a folder's time. In a bucket, only what is in it has one.
-func (s *core) lastWrite(ctx context.Context, key string, folder store.Entry) time.Time {
+func (s *Site) lastWrite(ctx context.Context, key string, folder store.Entry) time.Time {
 	if bucket, ok := s.store.(store.Bucket); ok {
 		for e, err := range bucket.Walk(ctx, key, "") {
 			if err != nil {

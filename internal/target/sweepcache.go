@@ -18,8 +18,11 @@ import (
 
 var scratchName = text.Pattern(`^[0-9a-z]{12}-\d+$`)
 
-func (s *Site) listAll(_ context.Context, folder string) (entries []store.Entry, err error) {
-	files, err := os.ReadDir(s.store.Path(folder))
+func (s *Site) listAll(ctx context.Context, folder string) (entries []store.Entry, err error) {
+	if s.isBucket() {
+		return store.Entries(ctx, s.store, folder)
+	}
+	files, err := os.ReadDir(s.root.Path(folder))
 	for _, file := range files {
 		if info, err := file.Info(); err == nil {
 			entries = append(entries, store.Entry{Name: file.Name(), Size: info.Size(), Modified: info.ModTime()})
@@ -34,6 +37,12 @@ func (s *Site) listAll(_ context.Context, folder string) (entries []store.Entry,
 // sweepCache frees the unpacked code, environments, images and inputs that no run needs. A run
 // that starts to need one meanwhile finds it damaged, and builds it again.
 func (s *Site) sweepCache(ctx context.Context, w *sweep) error {
+	if s.isBucket() {
+		if err := s.sweepBucket(ctx, w); err != nil {
+			return err
+		}
+		return s.sweepLeftovers(ctx, w)
+	}
 	remove := func(key string) error {
 		_ = filepath.WalkDir(s.cache.Path(key), func(_ string, entry fs.DirEntry, err error) error { // only to count
 			if err == nil && entry.Type().IsRegular() && !strings.HasPrefix(key, cache.Inputs) { // an input's bytes are its blobs'

@@ -22,7 +22,7 @@ const (
 	markLife = 2 * time.Minute
 )
 
-func (s *core) mark(ctx context.Context) (unmark func() error, err error) {
+func (s *Site) mark(ctx context.Context) (unmark func() error, err error) {
 	key := markDir + "/" + rand.Text()
 	unmark = func() error { return s.store.Delete(context.WithoutCancel(ctx), key) }
 	if err = s.store.Create(ctx, key, nil); err != nil {
@@ -31,7 +31,7 @@ func (s *core) mark(ctx context.Context) (unmark func() error, err error) {
 	return unmark, err
 }
 
-func (s *core) awaitSweeps(ctx context.Context) error {
+func (s *Site) awaitSweeps(ctx context.Context) error {
 	marks, err := store.Entries(ctx, s.store, markDir)
 	if marks == nil {
 		return err
@@ -48,7 +48,7 @@ func (s *core) awaitSweeps(ctx context.Context) error {
 
 // storeTime returns the time by the clock that stamps the store's files, which on a file server
 // may be far from this host's. If nothing can be written, this host's must do.
-func (s *core) storeTime(ctx context.Context) time.Time {
+func (s *Site) storeTime(ctx context.Context) time.Time {
 	name := filepath.Base(safefile.TempName(""))
 	key := path.Join(markDir, name)
 	defer func() { _ = s.store.Delete(context.WithoutCancel(ctx), key) }() // or a later sweep does

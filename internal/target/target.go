@@ -1,7 +1,7 @@
 // Package target is a place where runs go: a store, and a backend beside it.
 //
-// A Site does the work next to the data, and a Cloud through Google's APIs. Package
-// remote carries a Site over ssh, so that each operation costs one round trip.
+// A Site does the work: next to the data on a host, or through a cloud's API. Package
+// ssh carries a Site over ssh, so that each operation costs one round trip.
 package target
 
 import (
@@ -10,8 +10,7 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/backend/proc"
-	"github.com/sortie/sortie/internal/backend/slurm"
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
@@ -30,7 +29,7 @@ type Target interface {
 	// Survey reports what is there, for a target with these settings.
 	Survey(ctx context.Context, t plan.Target) (Survey, error)
 	// Check finds all that it can against a plan, and queues nothing.
-	Check(ctx context.Context, q Inquiry) (Report, error)
+	Check(ctx context.Context, q CheckRequest) (Report, error)
 	// Submit stores a plan and queues it. After an error other than
 	// backend.ErrUnknownOutcome, problem.MachineLeft or a lost connection, nothing of the run is left.
 	Submit(ctx context.Context, s Submission) (run.Receipt, error)
@@ -42,24 +41,13 @@ type Target interface {
 	Files(ctx context.Context, id string) (Files, error)
 	// Examine reads a run's logs, where they are, for the cause of its failure.
 	Examine(ctx context.Context, e Examination) (Findings, error)
-	// Sweep frees what no run needs, if it is at least this old.
-	Sweep(ctx context.Context, olderThan time.Duration) (Swept, error)
+	// GC frees what no run needs, if it is at least this old.
+	GC(ctx context.Context, olderThan time.Duration) (Freed, error)
 	Close() error
 }
 
-// Config is an entry of the targets file.
-type Config struct {
-	plan.Target
-	Host    string   `json:"host,omitempty"`
-	SSHArgs []string `json:"ssh_args,omitempty"`
-	Root    string   `json:"root"`
-}
-
-// DefaultRoot is where a target keeps runs unless it says otherwise.
-const DefaultRoot = "~/.sortie"
-
-// An Inquiry is a plan to check, without its snapshot.
-type Inquiry struct {
+// A CheckRequest is a plan to check, without its snapshot.
+type CheckRequest struct {
 	Plan *plan.Plan `json:"plan"`
 	// Probes has one entry for each role.
 	Probes []Probe `json:"probes"`
@@ -82,14 +70,16 @@ type Probed struct {
 	Engine string `json:"engine"`
 }
 
-// A Report answers an Inquiry.
+// A Report answers a CheckRequest.
 type Report struct {
-	Request     backend.Request `json:"request"`
-	Problems    problem.List    `json:"problems"`
-	Probed      []Probed        `json:"probed"`
-	Root        string          `json:"root"`
-	Arch        string          `json:"arch"`
-	CacheInHome bool            `json:"cache_in_home"`
+	Request backend.Request `json:"request"`
+	// Options are the plan's, with what the check has settled.
+	Options     plan.Options `json:"options,omitempty"`
+	Problems    problem.List `json:"problems"`
+	Probed      []Probed     `json:"probed"`
+	Root        string       `json:"root"`
+	Arch        string       `json:"arch"`
+	CacheInHome bool         `json:"cache_in_home"`
 	// Free is the space left under Root, and Packs the sizes of the packs there.
 	Free  int64            `json:"free"`
 	Packs map[string]int64 `json:"packs"`
@@ -106,8 +96,8 @@ type Submission struct {
 	Inherit mirror.Listing `json:"inherit,omitzero"`
 }
 
-// Swept is what a Sweep did.
-type Swept struct {
+// Freed is what a GC did.
+type Freed struct {
 	Files int   `json:"files"`
 	Bytes int64 `json:"bytes"`
 	// TooNew counts the unused bytes that were not old enough.
@@ -117,12 +107,10 @@ type Swept struct {
 }
 
 // Draft returns a plan's request as far as it can be made without reaching the target.
-func Draft(c Config, p *plan.Plan) backend.Request {
-	k := run.Key{Run: p.ID}
-	if c.Kind == plan.Slurm {
-		draft := *p
-		draft.Runner = "runner"
-		return slurm.Draft(c.Root, &draft, k)
+func Draft(c backend.Config, p *plan.Plan) backend.Request {
+	kind, err := kinds.Get(c.Kind)
+	if err != nil || kind.Draft == nil {
+		return backend.Request{Key: run.Key{Run: p.ID}}
 	}
-	return proc.Draft(c.Root, k)
+	return kind.Draft(c, p)
 }

@@ -20,14 +20,14 @@ func (s *Site) tidyRuns(ctx context.Context, w *sweep) error {
 			continue
 		}
 		// A run that was only just found lost may have processes that have yet to stop.
-		result, err := os.Stat(s.store.Path(run.Folder(id).Result()))
+		result, err := os.Stat(s.root.Path(run.Folder(id).Result()))
 		if err != nil || w.now.Sub(result.ModTime()) < w.olderThan {
 			continue
 		}
 		folders, err := s.jobsOf(ctx, r.plan)
 		errs = append(errs, err)
 		for _, folder := range folders {
-			removed, err := workspace.InPlace{Store: s.store, Root: folder.Root(), Plan: r.plan}.Tidy(ctx)
+			removed, err := workspace.InPlace{Store: s.root, Root: folder.Root(), Plan: r.plan}.Tidy(ctx)
 			files, bytes := removed.Totals()
 			w.Files, w.Bytes = w.Files+files, w.Bytes+bytes
 			errs = append(errs, err)

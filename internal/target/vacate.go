@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/backoff"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 )
 
@@ -17,12 +17,15 @@ import (
 const leavingPatience = time.Minute
 
 // Vacate frees an ended run's machines, and waits for any that may still write in its folder. It calls onWait before it waits.
-func (t *Cloud) Vacate(ctx context.Context, id string, onWait func()) (err error) {
-	if t.config.Kind == plan.GCE { // Vertex ends the job by itself, and a cancel would hide how it went
-		err = t.Release(ctx, id)
+func (s *Site) Vacate(ctx context.Context, id string, onWait func()) (err error) {
+	if s.service == nil {
+		return nil
 	}
-	if record, readErr := run.Read(ctx, t.store, id); readErr == nil && !hasEndedInOrder(record) {
-		err = errors.Join(err, awaitGone(ctx, t.platform, record.Key(), onWait))
+	if s.config.Traits.MachinesLinger { // Otherwise the platform ends the job by itself, and a cancel would hide how it went
+		err = s.Release(ctx, id)
+	}
+	if record, readErr := s.runs.Record(ctx, id); readErr == nil && !hasEndedInOrder(record) {
+		err = errors.Join(err, awaitGone(ctx, s.service, record.Key(), onWait))
 	}
 	return err
 }
@@ -33,7 +36,7 @@ func hasEndedInOrder(r *run.Record) bool {
 }
 
 // awaitGone waits, for a while, until a run has no machines.
-func awaitGone(ctx context.Context, cloud platform, k run.Key, onWait func()) error {
+func awaitGone(ctx context.Context, cloud backend.Service, k run.Key, onWait func()) error {
 	left, err := cloud.HasMachines(ctx, k)
 	if left {
 		onWait()

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend/gce"
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
@@ -55,10 +55,10 @@ type signs struct {
 }
 
 type watch struct {
-	*core
+	*Site
 	query Query
 	yield func(Update) error
-	runs  []*watched
+	live  []*watched
 	logs  *logReader
 
 	asking  backoff.Backoff
@@ -77,11 +77,11 @@ type answer struct {
 var errStopped = errors.New("the caller has stopped watching")
 
 // Watch implements Target.
-func (s *core) Watch(ctx context.Context, q Query) iter.Seq2[Update, error] {
+func (s *Site) Watch(ctx context.Context, q Query) iter.Seq2[Update, error] {
 	return func(yield func(Update, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		w := &watch{core: s, query: q, asking: s.polling, yield: func(u Update) error {
+		w := &watch{Site: s, query: q, asking: s.kind.Polling, yield: func(u Update) error {
 			if !yield(u, nil) {
 				return errStopped
 			}
@@ -107,7 +107,7 @@ func (w *watch) run(ctx context.Context) error {
 	for lastNews := time.Now(); ; {
 		began := time.Now()
 		news, err := w.look(ctx)
-		if err != nil || !w.query.Follow || len(w.runs) == 0 {
+		if err != nil || !w.query.Follow || len(w.live) == 0 {
 			return err
 		}
 		if news {
@@ -141,20 +141,20 @@ func (w *watch) open(ctx context.Context) error {
 		slices.Sort(ids)
 	}
 	for _, id := range slices.Compact(ids) {
-		record, err := run.Read(ctx, w.store, id)
+		record, err := w.runs.Record(ctx, id)
 		if err == nil && w.query.All && problem.Has(w.checkPlace(ctx, record), problem.WrongHost) {
 			continue
 		}
 		if err == nil && w.owns(record.Plan) {
-			w.runs = append(w.runs, &watched{record: record, signs: signs{queued: record.Receipt != nil}})
+			w.live = append(w.live, &watched{record: record, signs: signs{queued: record.Receipt != nil}})
 		} else if err != nil && (slices.Contains(w.query.Runs, id) || !problem.Has(err, problem.RunNotFound)) {
 			if err := w.yield(Update{Unreadable: id, Problem: new(problem.First(err))}); err != nil {
 				return err
 			}
 		}
 	}
-	if w.query.Logs != nil && len(w.runs) == 1 {
-		w.logs = &logReader{store: w.store, record: w.runs[0].record, query: *w.query.Logs, yield: w.yield}
+	if w.query.Logs != nil && len(w.live) == 1 {
+		w.logs = &logReader{store: w.store, record: w.live[0].record, query: *w.query.Logs, yield: w.yield}
 		return w.logs.start(ctx, w.query.Follow)
 	}
 	return nil
@@ -168,7 +168,7 @@ func (w *watch) ask(ctx context.Context) {
 	}
 	a := answer{asked: map[*watched]run.Key{}}
 	var keys []run.Key
-	for _, r := range w.runs {
+	for _, r := range w.live {
 		if r.record.Result == nil {
 			a.asked[r], keys = r.record.Key(), append(keys, r.record.Key())
 		}
@@ -180,7 +180,7 @@ func (w *watch) ask(ctx context.Context) {
 	w.answers = answers
 	go func() {
 		a.statuses, a.err = w.status(ctx, keys)
-		if fleet, ok := w.backend.(*gce.Backend); ok && w.query.Follow && slices.ContainsFunc(keys, func(k run.Key) bool { return a.statuses[k].Requeues > 0 }) {
+		if fleet, ok := w.backend.(backend.Fleet); ok && w.query.Follow && slices.ContainsFunc(keys, func(k run.Key) bool { return a.statuses[k].Requeues > 0 }) {
 			a.mendErr = fleet.Mend(ctx, keys)
 		}
 		answers <- a
@@ -228,7 +228,7 @@ func (w *watch) await(ctx context.Context, patience time.Duration) error {
 // look reads each run's folder once, and reports whether anything was new.
 func (w *watch) look(ctx context.Context) (news bool, err error) {
 	var unfinished []*watched
-	for _, r := range w.runs {
+	for _, r := range w.live {
 		view, err := w.update(ctx, r)
 		if err != nil {
 			return false, err
@@ -259,7 +259,7 @@ func (w *watch) look(ctx context.Context) (news bool, err error) {
 			return false, err
 		}
 	}
-	w.runs = unfinished
+	w.live = unfinished
 	return news, nil
 }
 

@@ -78,7 +78,7 @@ func TestSkewedClocks(t *testing.T) {
 
 				skewed("rm", v.ID).wait().exits(0)
 				freed := func(age string) int {
-					return decode[[]target.Swept](skewed("gc", "--on", "there", "--older-than", age, "--json").wait().exits(0))[0].Files
+					return decode[[]target.Freed](skewed("gc", "--on", "there", "--older-than", age, "--json").wait().exits(0))[0].Files
 				}
 				if early, due := freed("1h"), freed("0s"); early != 0 || due == 0 {
 					t.Errorf("gc freed %d files that were too new, and %d that were old enough", early, due)

@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/backend/backendtest"
-	"github.com/sortie/sortie/internal/backend/gce"
-	"github.com/sortie/sortie/internal/backend/vertex"
 	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
@@ -64,12 +64,12 @@ func TestCloudBackendsConform(t *testing.T) {
 		runner, err := os.ReadFile(compiled[0])
 		testenv.Must(t, err)
 		testenv.Must(t, s.Put(t.Context(), run.RunnerDir+"/runner", store.Bytes(runner)))
-		base := plan.Plan{Runner: "runner", Target: plan.Target{Kind: u.kind, Google: plan.Google{Project: project.ID, Region: fakegoogle.Region, Zone: fakegoogle.Zone}}}
-		if u.kind == "vertex" {
-			backendtest.Run(t, &vertex.Backend{Project: project, Store: s, Region: fakegoogle.Region}, s, base)
-		} else {
-			backendtest.Run(t, &gce.Backend{Project: project, Store: s, Zone: fakegoogle.Zone}, s, base)
-		}
+		kind, err := all.Get(u.kind)
+		testenv.Must(t, err)
+		settings := google.Settings{Project: project.ID, Region: fakegoogle.Region, Zone: fakegoogle.Zone, Endpoint: u.cloud.URL}
+		config := backend.Config{Target: plan.Target{Kind: u.kind, Traits: kind.Traits, Options: settings.Into(nil)}}
+		vault := gcs.Vault{Store: s, IsSecret: run.IsSecrets}
+		backendtest.Run(t, kind.Open(config, vault, nil), s, plan.Plan{Runner: "runner", Target: config.Target})
 	}, cloudKinds...)
 }
 

@@ -160,7 +160,7 @@ func TestKilledCancelledAndPurgedBuildsAreNeverReused(t *testing.T) {
 		builds, proceed := u.slowInstaller()
 		killed := u.submit()
 		u.start("logs", "-f").awaits("installing\n")
-		u.kill(killed, syscall.SIGKILL, "runner build")
+		u.kill(killed, syscall.SIGKILL, "runner agent")
 		u.try("wait").exits(125).says("its build was killed")
 
 		u.submit()

@@ -293,7 +293,7 @@ func storeIsFull(t *testing.T, r *slurmrig.Rig) {
 
 	u.admin("login", "cd "+root+"; rmdir sweeps || true; for i in $(seq 200); do touch more$i 2>/dev/null || break; done")
 	u.try("run", "--", "true").exits(125).says("no space left")
-	if freed := decode[[]target.Swept](u.ok("gc", "--on", "there", "--older-than", "0s", "--json")); freed[0].Files == 0 {
+	if freed := decode[[]target.Freed](u.ok("gc", "--on", "there", "--older-than", "0s", "--json")); freed[0].Files == 0 {
 		t.Error("gc freed nothing")
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backend/all"
+	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
@@ -40,7 +42,7 @@ var requestFaults = map[string]requestFault{
 // A waitingRun has a secret and two machines. They wait for capacity, so they exist and never boot, and nothing but the client can delete them.
 type waitingRun struct {
 	*user
-	target *target.Cloud
+	target *target.Site
 	plan   *plan.Plan
 }
 
@@ -49,21 +51,23 @@ var waiters = map[string]struct {
 	resources plan.Resources
 	things    int
 }{
-	plan.GCE:    {plan.Resources{TPU: "v2-8"}, 3},
-	plan.Vertex: {plan.Resources{GPUs: 1, GPUType: "T4"}, 2},
+	"gce":    {plan.Resources{TPU: "v2-8"}, 3},
+	"vertex": {plan.Resources{GPUs: 1, GPUType: "T4"}, 2},
 }
 
 func newWaitingRun(t *testing.T, kind string) waitingRun {
 	u := &user{t: t, cloud: fakegoogle.Start(t)}
 	u.cloud.Set(func(s *fakegoogle.Settings) { s.TPUs, s.GPUs = 0, 0 })
 	u.cloud.AddBucket(ownBucket, fakegoogle.Number, map[string]string{"sortie/bin/runner": "x"})
-	config := target.Config{Root: gcs.Scheme + ownBucket + "/sortie", Target: plan.Target{Kind: kind, Google: plan.Google{
-		Project: fakegoogle.Project, Region: fakegoogle.Region, Zone: fakegoogle.Zone, Endpoint: u.cloud.URL, NoKeeper: true,
-	}}}
+	settings := google.Settings{Project: fakegoogle.Project, Region: fakegoogle.Region, Zone: fakegoogle.Zone, Endpoint: u.cloud.URL, NoKeeper: true}
+	config := backend.Config{Target: plan.Target{Kind: kind, Options: settings.Into(nil)}, Access: backend.Access{Root: gcs.Scheme + ownBucket + "/sortie"}}
+	config.Traits = all.TraitsOf(config.Target)
+	site, err := target.OpenOn(&backend.Host{Env: fakegoogle.Credentials()}, config)
+	testenv.Must(t, err)
 	role := plan.Role{Name: "main", Nodes: 2, ProcsPerNode: 1, Resources: waiters[kind].resources}
 	role.Secrets = []string{"TOKEN"}
 	p := &plan.Plan{ID: plan.NewID(time.Now()), Created: time.Now(), Runner: "runner", Target: config.Target, Limits: plan.DefaultLimits, Roles: []plan.Role{role}}
-	return waitingRun{u, target.OpenCloud(config, fakegoogle.Credentials()), p}
+	return waitingRun{u, site, p}
 }
 
 func (r waitingRun) submit() error {
@@ -75,7 +79,7 @@ func (r waitingRun) submit() error {
 func (r waitingRun) cancel() error { return r.target.Cancel(r.t.Context(), r.plan.ID) }
 
 func (r waitingRun) gc() error {
-	_, err := r.target.Sweep(r.t.Context(), 0)
+	_, err := r.target.GC(r.t.Context(), 0)
 	return err
 }
 

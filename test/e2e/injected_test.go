@@ -326,7 +326,7 @@ func TestInjectedFaults(t *testing.T) {
 			from.write(map[string]string{"data/table": "1"})
 			from.job("{run: grep -q 1 data/table && exec sh job.sh, secrets: [TOKEN], inputs: {data: ./data}}")
 			injectEverywhere(t, from, func(call string) bool {
-				return by("build")(call) || strings.Contains(call, "/builder") || strings.Contains(call, "/request")
+				return by("agent")(call) || strings.Contains(call, "/builder") || strings.Contains(call, "/request")
 			}, submits(0, "run", "-d"))
 		},
 		"collect": func(t *testing.T) { injectEverywhere(t, finished(t), anyCall, playCollect) },

@@ -314,7 +314,7 @@ func TestAwkwardRoot(t *testing.T) {
 		equal(t, "name", u.status("a; b $(c) <d>").State, run.Succeeded)
 		if u.isInCloud() {
 			equal(t, "objects outside the root", len(u.cloud.Objects("")), u.stored(""))
-		} else if _, err := os.Stat(u.hostPath(u.root + "/" + run.Folder(u.status().ID).RunnerLog(1))); err != nil {
+		} else if _, err := os.Stat(u.hostPath(u.root + "/" + run.Folder(u.status().ID).RunnerLog())); err != nil {
 			t.Errorf("the runner's log has landed elsewhere: %v", err)
 		}
 	})

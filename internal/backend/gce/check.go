@@ -36,7 +36,7 @@ func permissions(p *plan.Plan) (toEnd, toMake []string) {
 		toEnd = append(toEnd, "compute.instances.delete", "compute.instances.get")
 		toMake = append(toMake, "compute.instances.create", "compute.instances.setLabels", "compute.instances.setMetadata",
 			"compute.instances.setServiceAccount", "compute.disks.create", "compute.disks.setLabels", "compute.zoneOperations.get")
-		g := p.Target.Google
+		g := google.SettingsOf(p.Target.Options)
 		if g.Tags != nil {
 			toMake = append(toMake, "compute.instances.setTags")
 		}
@@ -62,7 +62,7 @@ func accountPermissions(p *plan.Plan) []string {
 
 // account returns the address of the machines' account.
 func (b *Backend) account(ctx context.Context, p *plan.Plan) (string, error) {
-	if own := p.Target.Google.ServiceAccount; own != "" {
+	if own := google.SettingsOf(p.Target.Options).ServiceAccount; own != "" {
 		return own, nil
 	}
 	return b.Project.DefaultAccount(ctx)
@@ -70,8 +70,9 @@ func (b *Backend) account(ctx context.Context, p *plan.Plan) (string, error) {
 
 // Prepare implements backend.Backend. It completes the plan's target with what it learns.
 func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k run.Key) (backend.Request, problem.List) {
+	secrets := b.PrepareSecrets(ctx, p)
 	// These come first, since any doubt that they leave gives the run a keeper.
-	g := p.Target.Google
+	g := google.SettingsOf(p.Target.Options)
 	account, accountErr := b.account(ctx, p)
 	doubts := google.Together(
 		func() problem.List { return b.checkNetwork(ctx, &g) },
@@ -79,12 +80,12 @@ func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k run.Key) (backend
 			if accountErr != nil {
 				return google.Unchecked(accountErr, b.Project.ID, "the machines' service account")
 			}
-			a := google.Account{Email: account, Who: "the job's account", Inherits: p.Target.Google.InheritedRoles, BucketRoles: b.Store.RolesOf}
+			a := google.Account{Email: account, Who: "the job's account", Inherits: google.SettingsOf(p.Target.Options).InheritedRoles, BucketRoles: b.Store.RolesOf}
 			return b.Project.CheckAccount(ctx, a, accountPermissions(p)...)
 		},
 	)
 	g.Unverified = len(doubts) > 0 && doubts.Err() == nil
-	p.Target.Google = g
+	p.Target.Options = g.Into(p.Target.Options)
 
 	request, problems := b.Draft(p, k)
 	toEnd, toMake := permissions(p)
@@ -105,7 +106,7 @@ func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k run.Key) (backend
 	for _, image := range bootImages(request) {
 		checks = append(checks, func() problem.List { return b.checkImage(ctx, image) })
 	}
-	return request, slices.Concat(problems, doubts, google.Together(checks...))
+	return request, slices.Concat(secrets, problems, doubts, google.Together(checks...))
 }
 
 // bootImages lists those that a request names.
@@ -129,14 +130,14 @@ func (b *Backend) checkVMs(ctx context.Context, p *plan.Plan) (problems problem.
 		}
 	}
 	needed, spotNeeded := map[string]int{}, map[string]int{}
-	if !p.Target.Google.InternalOnly {
+	if !google.SettingsOf(p.Target.Options).InternalOnly {
 		needed["IN_USE_ADDRESSES"] = len(p.Machines())
 		if hasKeeper(p) {
 			needed["IN_USE_ADDRESSES"]++
 		}
 	}
 	for _, role := range p.Roles {
-		t, err := machine.Fit(role.Resources, plan.GCE)
+		t, err := machine.Fit(role.Resources, machine.Compute)
 		if err != nil || role.Resources.TPU != "" {
 			continue
 		}
@@ -169,7 +170,7 @@ func (b *Backend) checkVMs(ctx context.Context, p *plan.Plan) (problems problem.
 	if len(needed)+len(spotNeeded) == 0 {
 		return problems
 	}
-	region, err := b.compute().Regions.Get(b.Project.ID, p.Target.Google.Region).Context(ctx).Do()
+	region, err := b.compute().Regions.Get(b.Project.ID, google.SettingsOf(p.Target.Options).Region).Context(ctx).Do()
 	if err != nil {
 		return append(problems, google.Unchecked(err, b.Project.ID, "the quota")...)
 	}

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backend/googlecloud"
 	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -25,14 +26,12 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/store/gcs"
 )
 
 // Backend implements backend.Backend.
 type Backend struct {
-	Project *google.Project
-	Store   *gcs.Store
-	Zone    string
+	googlecloud.Base
+	Zone string
 
 	// shortSince holds, by machine, since when and why it could not be replaced.
 	shortSince sync.Map
@@ -169,8 +168,8 @@ func (b *Backend) Delete(ctx context.Context, machines []Machine) error {
 	return errors.Join(errs...)
 }
 
-// Strays returns this root's machines whose runs have ended or are gone.
-func (b *Backend) Strays(ctx context.Context) (strays []Machine, err error) {
+// strays returns this root's machines whose runs have ended or are gone.
+func (b *Backend) strays(ctx context.Context) (strays []Machine, err error) {
 	fleet, err := b.list(ctx)
 	over := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(fleet)) {
@@ -187,10 +186,10 @@ func (b *Backend) Strays(ctx context.Context) (strays []Machine, err error) {
 	return strays, err
 }
 
-// SSHCommand returns the gcloud command that logs in to a node's machine.
-func SSHCommand(p *plan.Plan, node plan.Node) string {
+// sshCommand returns the gcloud command that logs in to a node's machine.
+func sshCommand(p *plan.Plan, node plan.Node) string {
 	_, hosts, _ := node.Role.Resources.TPUShape()
-	worker, g := node.Rank%hosts, p.Target.Google
+	worker, g := node.Rank%hosts, google.SettingsOf(p.Target.Options)
 	words := []string{"gcloud", "compute", "ssh", nameOf(p.ID, node.Number)}
 	if node.Role.Resources.TPU != "" {
 		words = []string{"gcloud", "compute", "tpus", "tpu-vm", "ssh", nameOf(p.ID, node.Number-worker), "--worker", strconv.Itoa(worker)}
@@ -212,4 +211,38 @@ func (b *Backend) Log(ctx context.Context, k run.Key) (string, error) {
 		}
 	}
 	return "", err
+}
+
+// Strays implements backend.Fleet.
+func (b *Backend) Strays(ctx context.Context) ([]backend.Stray, error) {
+	machines, err := b.strays(ctx)
+	return asStrays(machines), err
+}
+
+// DeleteStrays implements backend.Fleet.
+func (b *Backend) DeleteStrays(ctx context.Context) ([]backend.Stray, error) {
+	machines, listErr := b.strays(ctx)
+	if err := b.Delete(ctx, machines); err != nil {
+		return nil, errors.Join(listErr, err)
+	}
+	return asStrays(machines), listErr
+}
+
+func asStrays(machines []Machine) []backend.Stray {
+	var strays []backend.Stray
+	for _, m := range machines {
+		strays = append(strays, backend.Stray{Name: m.Name, Run: m.Run, Description: m.String()})
+	}
+	return strays
+}
+
+// Leftovers implements backend.Hoarder. It has none, but fails if gc could not have seen a TPU that was left.
+// A user who runs only VMs need not see TPUs.
+func (b *Backend) Leftovers(ctx context.Context, plans []*plan.Plan) ([]backend.Leftover, error) {
+	for _, p := range plans {
+		if p.WantsTPUs() && google.SettingsOf(p.Target.Options).Zone == b.Zone {
+			return nil, b.CheckTPUsAreListed(ctx)
+		}
+	}
+	return nil, nil
 }

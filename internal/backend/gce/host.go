@@ -8,7 +8,7 @@ import (
 
 	"cloud.google.com/go/compute/metadata"
 
-	"github.com/sortie/sortie/internal/backend/proc"
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
@@ -16,13 +16,12 @@ import (
 
 // Allocation implements backend.Allocation on one of a run's machines.
 type Allocation struct {
-	proc.Allocation
-	run string
+	backend.OneHost
 }
 
-// Enter tells this host's place in Plan.Machines, given that of its slice's first.
-func Enter(ctx context.Context, p *plan.Plan, first int) (Allocation, int, error) {
-	a, r := Allocation{run: p.ID}, p.Machines()[first].Role.Resources
+// findHost tells this host's place in Plan.Machines, given that of its slice's first.
+func findHost(ctx context.Context, p *plan.Plan, first int) (Allocation, int, error) {
+	a, r := Allocation{backend.OneHost{Native: Native(p.ID)}}, p.Machines()[first].Role.Resources
 	if r.TPU == "" {
 		return a, first, nil
 	}
@@ -42,9 +41,6 @@ func Enter(ctx context.Context, p *plan.Plan, first int) (Allocation, int, error
 	}
 	return a, first + index, err
 }
-
-// Job implements backend.Allocation.
-func (a Allocation) Job() (string, int) { return Native(a.run), 0 }
 
 // Verdict implements backend.Allocation.
 func (Allocation) Verdict(ctx context.Context) run.Reason {

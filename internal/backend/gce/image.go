@@ -27,12 +27,12 @@ var (
 )
 
 func hasOwnImage(p *plan.Plan, r plan.Resources) bool {
-	return r.BootImage != "" || p.Target.Google.BootImage != ""
+	return r.BootImage != "" || google.SettingsOf(p.Target.Options).BootImage != ""
 }
 
 // bootImage returns the path of the image of a role's VMs. The keeper's role has no name.
 func bootImage(p *plan.Plan, role *plan.Role, t machine.Type) string {
-	g := p.Target.Google
+	g := google.SettingsOf(p.Target.Options)
 	if hasOwnImage(p, role.Resources) {
 		return resource(cmp.Or(role.Resources.BootImage, g.BootImage), "projects/"+g.Project+"/global/images")
 	}

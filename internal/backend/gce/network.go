@@ -12,11 +12,10 @@ import (
 	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
-	"github.com/sortie/sortie/internal/plan"
 )
 
 // networkOf returns the paths of the machines' network and subnet. Either may be empty until a check has looked it up.
-func networkOf(g plan.Google) (network, subnet string) {
+func networkOf(g google.Settings) (network, subnet string) {
 	if g.Subnet == "" {
 		g.Network = cmp.Or(g.Network, "default")
 	}
@@ -26,7 +25,7 @@ func networkOf(g plan.Google) (network, subnet string) {
 var ownerInPath = text.Pattern(`(?:^|/)projects/([^/]+)/`)
 
 // ownerOf returns the project of a network or a subnet. That of a shared one is not the target's.
-func ownerOf(address string, g plan.Google) string {
+func ownerOf(address string, g google.Settings) string {
 	if found := ownerInPath().FindStringSubmatch(address); found != nil {
 		return found[1]
 	}
@@ -38,7 +37,7 @@ func pathOf(address string) string { return address[max(0, strings.Index(address
 
 // checkNetwork checks that the machines have a subnet, with a route to Google. It completes g with both
 // names, since a TPU takes "default" for the one that it is not given. If it finds nothing, the route is known.
-func (b *Backend) checkNetwork(ctx context.Context, g *plan.Google) problem.List {
+func (b *Backend) checkNetwork(ctx context.Context, g *google.Settings) problem.List {
 	subnet, err := b.findSubnet(ctx, *g)
 	if problem.Has(err, problem.CloudRequestInvalid) {
 		return problem.From(err)
@@ -60,13 +59,13 @@ func (b *Backend) checkNetwork(ctx context.Context, g *plan.Google) problem.List
 }
 
 // openRoute returns the command that lets machines with no external address reach Google.
-func openRoute(g plan.Google) string {
+func openRoute(g google.Settings) string {
 	name := path.Base(cmp.Or(g.Subnet, "default"))
 	return "gcloud compute networks subnets update " + name + " --project " + ownerOf(g.Subnet, g) + " --region " + g.Region + " --enable-private-ip-google-access"
 }
 
 // findSubnet returns the subnet that the target names, or else its network's one in the region.
-func (b *Backend) findSubnet(ctx context.Context, g plan.Google) (*compute.Subnetwork, error) {
+func (b *Backend) findSubnet(ctx context.Context, g google.Settings) (*compute.Subnetwork, error) {
 	const fix = "set the target's subnet to one of those that `gcloud compute networks subnets list-usable` shows"
 	network, subnet := networkOf(g)
 	if subnet == "" {
@@ -97,7 +96,7 @@ func (b *Backend) findSubnet(ctx context.Context, g plan.Google) (*compute.Subne
 }
 
 // mayHaveNAT is false if the network is known to have no Cloud NAT in the region.
-func (b *Backend) mayHaveNAT(ctx context.Context, g plan.Google) bool {
+func (b *Backend) mayHaveNAT(ctx context.Context, g google.Settings) bool {
 	hasNAT := false
 	err := b.compute().Routers.List(ownerOf(g.Network, g), g.Region).Pages(ctx, func(page *compute.RouterList) error {
 		for _, router := range page.Items {

@@ -79,7 +79,7 @@ func (b *Backend) trials(ctx context.Context, p *plan.Plan, k run.Key) map[strin
 
 // awaitProof waits until the keeper has shown that the run's machines can be made safely.
 func (b *Backend) awaitProof(ctx context.Context, k run.Key, keeper Machine) error {
-	p, err := run.ReadPlan(ctx, b.Store, k.Run)
+	p, err := b.runs().Plan(ctx, k.Run)
 	if err != nil {
 		return err
 	}
@@ -125,7 +125,7 @@ const grantsAreSlow = "; a new grant can take 7 minutes to arrive"
 
 // cutOff explains a machine that has left no trace in the bucket. It could not say why, so both causes are named.
 func (b *Backend) cutOff(ctx context.Context, p *plan.Plan, m Machine) problem.Problem {
-	account, g := b.accountOf(ctx, p), p.Target.Google
+	account, g := b.accountOf(ctx, p), google.SettingsOf(p.Target.Options)
 	route := "let the network's firewall and routes pass HTTPS to googleapis.com"
 	if g.InternalOnly {
 		route = "run " + openRoute(g) + ", and " + route

@@ -14,6 +14,7 @@ import (
 	tpu "google.golang.org/api/tpu/v2"
 
 	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backend/googlecloud"
 	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/cloud/google/machine"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -28,8 +29,6 @@ import (
 const (
 	// preemptionNotice is how long before its shutdown a Spot VM is told. Google offers this or nothing.
 	preemptionNotice = 120 * time.Second
-	// longestLife is the most that Compute Engine takes as a VM's lifetime.
-	longestLife = 120 * 24 * time.Hour
 )
 
 // slowByDefault matches the series that may get a spinning disk unless told otherwise.
@@ -88,18 +87,12 @@ const keeperSuffix = "-keeper"
 
 var keeperType = machine.Type{Name: "e2-micro"}
 
-// Lifetime is the longest that any of a run's machines exists.
-func Lifetime(p *plan.Plan) time.Duration {
-	attempts := time.Duration(p.MostAttempts() * p.Rounds())
-	return min(attempts*min(p.TimeLimit()+p.ArrivalLimit(), longestLife/attempts)+p.SupplyLimit()+plan.SaveTime, longestLife)
-}
-
 func wantsSpot(p *plan.Plan) bool {
 	return slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return r.Resources.Spot })
 }
 
-// HasLongNotice reports whether each machine of a run that Google can preempt is told two minutes ahead. A TPU is not.
-func HasLongNotice(p *plan.Plan) bool { return wantsSpot(p) && !p.WantsTPUs() }
+// hasLongNotice reports whether each machine of a run that Google can preempt is told two minutes ahead. A TPU is not.
+func hasLongNotice(p *plan.Plan) bool { return wantsSpot(p) && !p.WantsTPUs() }
 
 // needsKeeper reports whether a run has machines that Google may take away, or will never delete.
 // It stops a VM with GPUs for its host's maintenance.
@@ -109,26 +102,26 @@ func needsKeeper(p *plan.Plan) bool {
 
 // hasKeeper reports whether a run gets one. It also does if only a machine can tell whether the others could delete themselves.
 func hasKeeper(p *plan.Plan) bool {
-	return (needsKeeper(p) || p.Target.Google.Unverified) && !p.Target.Google.NoKeeper
+	return (needsKeeper(p) || google.SettingsOf(p.Target.Options).Unverified) && !google.SettingsOf(p.Target.Options).NoKeeper
 }
 
 // Draft returns the request for a plan, and what is wrong with it that needs no call to find.
 func (b *Backend) Draft(p *plan.Plan, k run.Key) (request backend.Request, problems problem.List) {
 	var orders []order
 	if hasKeeper(p) { // first, so that it can try the account and the network, and clear up after a submit that is killed
-		keeper := b.orderVM(p, k, Native(p.ID)+keeperSuffix, &plan.Role{}, keeperType, "keep")
+		keeper := b.orderVM(p, k, Native(p.ID)+keeperSuffix, &plan.Role{}, keeperType, "agent")
 		keeper.vm.Disks[0].InitializeParams.DiskSizeGb = 0 // as small as its image
 		orders = append(orders, keeper)
 	}
 	for number, node := range p.Machines() {
-		role, name, verb := node.Role, nameOf(p.ID, number), []string{"cloud", "--node", strconv.Itoa(number)}
+		role, name, verb := node.Role, nameOf(p.ID, number), []string{"cloud", "--placement", strconv.Itoa(number)}
 		what := "TPU " + role.Resources.TPU
 		if _, hosts, _ := role.Resources.TPUShape(); node.Rank%hosts > 0 {
 			continue
 		} else if role.Resources.TPU != "" {
 			orders = append(orders, b.orderSlice(p, k, name, role, verb...))
 		} else {
-			found, err := machine.Fit(role.Resources, plan.GCE)
+			found, err := machine.Fit(role.Resources, machine.Compute)
 			problems.Add(problem.From(err)...)
 			orders, what = append(orders, b.orderVM(p, k, name, role, found, verb...)), found.String()
 		}
@@ -141,7 +134,7 @@ func (b *Backend) Draft(p *plan.Plan, k run.Key) (request backend.Request, probl
 			"the submit waits for the keeper to start, and to show that the machines can reach the bucket and delete themselves")
 	}
 	request.Notes = append(request.Notes, fmt.Sprintf("billed for at most %s: %s of %s, and the wait for machines",
-		units.Duration(Lifetime(p)), text.Count(p.MostAttempts()*p.Rounds(), "attempt"), units.Duration(p.TimeLimit())))
+		units.Duration(googlecloud.Lifetime(p)), text.Count(p.MostAttempts()*p.Rounds(), "attempt"), units.Duration(p.TimeLimit())))
 	if needsKeeper(p) && !hasKeeper(p) {
 		request.Notes = append(request.Notes, "with `keeper: none`, a preempted machine is replaced only while `sortie wait` runs")
 	}
@@ -158,7 +151,7 @@ func (b *Backend) startup(p *plan.Plan, k run.Key, name, self string, role *plan
 	args := slices.Concat([]string{process.RunnerVerb}, verb, b.Store.Flags(), []string{"--run", p.ID})
 	return strings.Join([]string{
 		"#!/bin/sh",
-		fmt.Sprintf("sortie_lifetime=%d", Lifetime(p)/time.Second),
+		fmt.Sprintf("sortie_lifetime=%d", googlecloud.Lifetime(p)/time.Second),
 		"sortie_self=" + b.Store.URL(self),
 		"sortie_runner=" + b.Store.DownloadURL(run.RunnerDir+"/"+p.Runner),
 		"sortie_log=" + b.Store.UploadURL(bootLog(k, name)),
@@ -206,7 +199,7 @@ func resource(name, parent string) string {
 }
 
 func (b *Backend) orderVM(p *plan.Plan, k run.Key, name string, role *plan.Role, t machine.Type, verb ...string) order {
-	g, r, zone := p.Target.Google, role.Resources, "zones/"+b.Zone
+	g, r, zone := google.SettingsOf(p.Target.Options), role.Resources, "zones/"+b.Zone
 	labels := google.Labels(b.Store.Address(), p.ID)
 	script := b.startup(p, k, name, fmt.Sprintf("https://compute.googleapis.com/compute/v1/projects/%s/%s/instances/%s", g.Project, zone, name), role, t, verb)
 	nic := &compute.NetworkInterface{}
@@ -222,7 +215,7 @@ func (b *Backend) orderVM(p *plan.Plan, k run.Key, name string, role *plan.Role,
 		ServiceAccounts: []*compute.ServiceAccount{{Email: cmp.Or(g.ServiceAccount, "default"), Scopes: []string{google.Scope}}},
 		Metadata:        &compute.Metadata{Items: []*compute.MetadataItems{{Key: "startup-script", Value: &script}, {Key: "shutdown-script", Value: new(shutdownScript)}}},
 		Scheduling: &compute.Scheduling{
-			MaxRunDuration: &compute.Duration{Seconds: int64(Lifetime(p) / time.Second)}, InstanceTerminationAction: "DELETE", AutomaticRestart: new(!r.Spot),
+			MaxRunDuration: &compute.Duration{Seconds: int64(googlecloud.Lifetime(p) / time.Second)}, InstanceTerminationAction: "DELETE", AutomaticRestart: new(!r.Spot),
 		},
 	}
 	if slowByDefault().MatchString(t.Name) {
@@ -252,11 +245,11 @@ func (b *Backend) orderVM(p *plan.Plan, k run.Key, name string, role *plan.Role,
 
 func runtimeOf(p *plan.Plan, r plan.Resources) string {
 	generation, _, _ := r.TPUShape()
-	return cmp.Or(r.Runtime, p.Target.Google.Runtime, runtimes[generation], "tpu-ubuntu2204-base")
+	return cmp.Or(r.Runtime, google.SettingsOf(p.Target.Options).Runtime, runtimes[generation], "tpu-ubuntu2204-base")
 }
 
 func (b *Backend) orderSlice(p *plan.Plan, k run.Key, name string, role *plan.Role, verb ...string) order {
-	g := p.Target.Google
+	g := google.SettingsOf(p.Target.Options)
 	node := &tpu.Node{
 		AcceleratorType: role.Resources.TPU, RuntimeVersion: runtimeOf(p, role.Resources), Labels: google.Labels(b.Store.Address(), p.ID),
 		ServiceAccount: &tpu.ServiceAccount{Email: g.ServiceAccount, Scope: []string{google.Scope}},

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend/googlecloud"
 	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -49,7 +50,7 @@ func (b *Backend) survey(ctx context.Context, k run.Key, fleet map[string]Machin
 		m.isSpot = o.machine().isSpot
 		s.machines = append(s.machines, m)
 	}
-	if s.record, err = run.Read(ctx, b.Store, k.Run); err != nil {
+	if s.record, err = b.runs().Record(ctx, k.Run); err != nil {
 		return s, err
 	}
 	for i, m := range s.machines {
@@ -212,7 +213,7 @@ func (b *Backend) whyNotReplace(ctx context.Context, s survey, lost []Machine) (
 		return "the run is over", nil
 	case p.Resume == nil && (p.Sweep == nil || !s.hasStarted() && !slices.ContainsFunc(lost, func(m Machine) bool { return m.isSpot })):
 		return "with `resume: true` it would be replaced", nil
-	case time.Since(p.Created) > Lifetime(p):
+	case time.Since(p.Created) > googlecloud.Lifetime(p):
 		return "the run's time is up", nil
 	}
 	for _, m := range lost {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend/googlecloud"
 	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/plan"
@@ -23,10 +24,10 @@ func TestShortageThatAnotherWatcherHasEndedIsForgotten(t *testing.T) {
 	cloud.AddBucket("runs", fakegoogle.Number, nil)
 	project := &google.Project{ID: fakegoogle.Project, Client: google.Connect(cloud.URL, fakegoogle.Credentials())}
 	s := gcs.Open(project, "gs://runs/sortie")
-	keeper, laptop := &Backend{Project: project, Store: s, Zone: fakegoogle.Zone}, &Backend{Project: project, Store: s, Zone: fakegoogle.Zone}
+	keeper, laptop := &Backend{Base: googlecloud.Base{Project: project, Store: s}, Zone: fakegoogle.Zone}, &Backend{Base: googlecloud.Base{Project: project, Store: s}, Zone: fakegoogle.Zone}
 	p := &plan.Plan{
 		ID: plan.NewID(time.Now()), Created: time.Now(), Resume: &plan.Resume{MaxAttempts: 10},
-		Target: plan.Target{Kind: plan.GCE, Google: plan.Google{Project: fakegoogle.Project, NoKeeper: true}},
+		Target: plan.Target{Kind: Kind.Name, Traits: kindTraits, Options: google.Settings{Project: fakegoogle.Project, NoKeeper: true}.Into(nil)},
 		Roles:  []plan.Role{{Name: "main", Nodes: 1, Resources: plan.Resources{TPU: "v2-8", Spot: true}}},
 	}
 	k, name := run.Key{Run: p.ID}, nameOf(p.ID, 0)
@@ -68,8 +69,8 @@ func TestShortageThatAnotherWatcherHasEndedIsForgotten(t *testing.T) {
 
 func TestVMsBesideTPUsHaveTheirUbuntu(t *testing.T) {
 	project := &google.Project{ID: "lab", Client: google.Connect("http://127.0.0.1:9", nil)}
-	b := &Backend{Project: project, Store: gcs.Open(project, "gs://runs/sortie"), Zone: fakegoogle.Zone}
-	p := &plan.Plan{Target: plan.Target{Kind: plan.GCE, Google: plan.Google{NoKeeper: true}}, Roles: []plan.Role{{Name: "head", Nodes: 1}}}
+	b := &Backend{Base: googlecloud.Base{Project: project, Store: gcs.Open(project, "gs://runs/sortie")}, Zone: fakegoogle.Zone}
+	p := &plan.Plan{Target: plan.Target{Kind: Kind.Name, Traits: kindTraits, Options: google.Settings{NoKeeper: true}.Into(nil)}, Roles: []plan.Role{{Name: "head", Nodes: 1}}}
 	images := func() string {
 		request, _ := b.Draft(p, run.Key{})
 		return strings.Join(bootImages(request), " ")

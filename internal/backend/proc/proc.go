@@ -7,14 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/env/gpu"
-	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/fault"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/process"
@@ -28,18 +24,15 @@ import (
 // Backend implements backend.Backend.
 type Backend struct {
 	Store dir.Store
-	// Env is what the runner starts with.
-	Env shell.Environ
-	// Stdin, if set, becomes the standard input of a run's only process.
-	Stdin *os.File
+	Host  *backend.Host
 }
 
 func leaderArgs(root string, k run.Key) []string {
 	return []string{"lead", "--root", root, "--run", k.Run}
 }
 
-// Draft returns the request, which shows the command that starts the runner.
-func Draft(root string, k run.Key) backend.Request {
+// request returns the request, which shows the command that starts the runner.
+func request(root string, k run.Key) backend.Request {
 	return backend.Request{Key: k, Text: text.Raw("sortie " + process.RunnerVerb + " " + text.Quote(leaderArgs(root, k)...) + "\n")}
 }
 
@@ -47,13 +40,13 @@ func Draft(root string, k run.Key) backend.Request {
 func (b Backend) Prepare(ctx context.Context, p *plan.Plan, k run.Key) (backend.Request, problem.List) {
 	var problems problem.List
 	if p.WantsGPUs() {
-		problems = checkGPUs(p, gpu.List(ctx, b.Env))
+		problems = checkGPUs(p, gpu.List(ctx, b.Host.Env))
 	}
-	return Draft(string(b.Store), k), problems
+	return request(string(b.Store), k), problems
 }
 
 func checkGPUs(p *plan.Plan, present []gpu.GPU) (problems problem.List) {
-	wanted, kind := Demand(p)
+	wanted, kind := p.GPUDemand()
 	pool := gpu.OfType(present, kind)
 	const id = "gpu-not-visible"
 	switch {
@@ -71,22 +64,11 @@ func checkGPUs(p *plan.Plan, present []gpu.GPU) (problems problem.List) {
 	return problems
 }
 
-// Demand returns how many GPUs all of a run's nodes need, and the first type that a role names.
-func Demand(p *plan.Plan) (count int, kind string) {
-	for _, role := range p.Roles {
-		count += role.Nodes * role.Resources.GPUs
-		if kind == "" {
-			kind = role.Resources.GPUType
-		}
-	}
-	return count, kind
-}
-
 // Submit implements backend.Backend. It returns once the run has an owner.
 func (b Backend) Submit(ctx context.Context, r backend.Request) (run.Receipt, error) {
 	var owner run.Owner
 	err := fault.Write("Submit", r.Key.Run, backend.ErrUnknownOutcome, func() error {
-		return b.Detach(ctx, r.Key, "runner", leaderArgs(string(b.Store), r.Key), func() (err error) {
+		return b.Host.Detach(ctx, b.Store, r.Key, "runner", leaderArgs(string(b.Store), r.Key), func() (err error) {
 			owner, err = b.owner(ctx, r.Key)
 			return err
 		})
@@ -94,49 +76,23 @@ func (b Backend) Submit(ctx context.Context, r backend.Request) (run.Receipt, er
 	return run.Receipt{Native: owner.Native}, err
 }
 
-// Detach starts the runner, which errors call by name, and returns once it has made its claim.
-// Until then, readClaim returns fs.ErrNotExist.
-func (b Backend) Detach(ctx context.Context, k run.Key, name string, args []string, readClaim func() error) error {
-	argv, err := process.Runner(args...)
-	if err != nil {
-		return err
-	}
-	logKey := run.Folder(k.Run).RunnerLog()
-	log, err := os.OpenFile(b.Store.Path(logKey), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = string(b.Store), b.Env.List(), log, log
-	if b.Stdin != nil {
-		cmd.Stdin = b.Stdin
-	}
-	var unclaimed error
-	exit, err := process.StartUntil(ctx, cmd, func() bool {
-		unclaimed = readClaim()
-		return unclaimed == nil
-	})
-	switch {
-	case exit != nil && errors.Is(unclaimed, fs.ErrNotExist):
-		return fmt.Errorf("the %s %s: %s", name, exit, strings.Join(text.LastLines(b.Store.Tail(logKey, 4096), 3), "; "))
-	case exit != nil: // it may have done all of its work by now
-		return fmt.Errorf("%w, so %w", unclaimed, backend.ErrUnknownOutcome)
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("the %s has not reported yet, so %w", name, backend.ErrUnknownOutcome)
-	}
-	return err
-}
-
 func (b Backend) owner(ctx context.Context, k run.Key) (owner run.Owner, err error) {
 	if err := store.GetJSON(ctx, b.Store, run.Folder(k.Run).Owner(), &owner); err != nil {
 		return owner, err
 	}
-	return owner, b.CheckHost(k.Run, owner)
+	return owner, checkHost(k.Run, owner)
 }
 
-// CheckHost returns an error if a run was started on another host. Hosts that share a home folder do not share their processes.
-func (Backend) CheckHost(id string, owner run.Owner) error {
+// CheckPlace implements backend.PlaceChecker.
+func (Backend) CheckPlace(_ context.Context, record *run.Record) error {
+	if record.Owner == nil || record.Result != nil {
+		return nil
+	}
+	return checkHost(record.Plan.ID, *record.Owner)
+}
+
+// checkHost returns an error if a run was started on another host. Hosts that share a home folder do not share their processes.
+func checkHost(id string, owner run.Owner) error {
 	host, _ := os.Hostname()
 	if self, _ := process.Identify(os.Getpid()); owner.Host != host && owner.Process.Boot != self.Boot {
 		return problem.Errorf(problem.WrongHost, "run %s was started on %s, and this is %s", id, owner.Host, host).
@@ -200,27 +156,3 @@ func (b Backend) Release(ctx context.Context, k run.Key) error {
 	}
 	return fault.Write("Release", k.Run, backend.ErrUnknownOutcome, owner.Process.Terminate)
 }
-
-// Allocation implements backend.Allocation: one host, for as long as the run likes.
-type Allocation struct {
-	// PID is that of the process that Submit started.
-	PID int
-}
-
-// Job implements backend.Allocation.
-func (a Allocation) Job() (string, int) { return strconv.Itoa(a.PID), 0 }
-
-// Spread implements backend.Allocation.
-func (Allocation) Spread([]string) ([]*exec.Cmd, error) { return nil, errors.ErrUnsupported }
-
-// Distributed implements backend.Allocation.
-func (Allocation) Distributed() bool { return false }
-
-// End implements backend.Allocation.
-func (Allocation) End(context.Context) (time.Time, error) { return time.Time{}, nil }
-
-// Requeue implements backend.Allocation.
-func (Allocation) Requeue(context.Context) error { return errors.ErrUnsupported }
-
-// Verdict implements backend.Allocation.
-func (Allocation) Verdict(context.Context) run.Reason { return "" }

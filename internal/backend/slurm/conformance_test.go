@@ -25,7 +25,7 @@ func TestConformance(t *testing.T) {
 	const root = "/home/" + slurmrig.User
 	if os.Args[0] == root+"/bin/runner" {
 		b := slurm.New(root, func() (shell.Environ, error) { return shell.Current(), nil }, shell.Current())
-		backendtest.Run(t, b, dir.Store(root), plan.Plan{Target: plan.Target{Kind: plan.Slurm}, Runner: "runner"})
+		backendtest.Run(t, b, dir.Store(root), plan.Plan{Target: plan.Target{Kind: slurm.Kind.Name, Traits: slurm.Kind.Traits}, Runner: "runner"})
 		return
 	}
 	r, err := slurmrig.Up()

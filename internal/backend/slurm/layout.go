@@ -40,7 +40,7 @@ func (c cluster) layOut(p *plan.Plan) []component {
 	var shapes []plan.Resources
 	for _, node := range p.Nodes() {
 		shape := node.Role.Resources
-		shape.Partition = cmp.Or(shape.Partition, p.Target.Partition)
+		shape.Partition = cmp.Or(shape.Partition, optionsOf(p.Target).Partition)
 		shape.GPUType = c.gpuType(shape.GPUType, shape.Partition)
 		shapes = append(shapes, shape)
 		i := slices.IndexFunc(components, func(c component) bool { return c.shape == shape })
@@ -49,7 +49,7 @@ func (c cluster) layOut(p *plan.Plan) []component {
 		}
 		components[i].machines = append(components[i].machines, []int{node.Number})
 	}
-	if len(components) > 1 && (p.Packed || p.Target.Packed) {
+	if len(components) > 1 && (p.Packed || optionsOf(p.Target).Packed) {
 		return []component{c.pack(shapes)}
 	}
 	return components

@@ -87,7 +87,7 @@ func unreachable(err error) problem.Problem {
 func (c cluster) describeDefaults(p *plan.Plan, components []component, problems *problem.List) (notes []string) {
 	// With its own options, a target may have set any of these.
 	sets := func(prefixes ...string) bool {
-		options, _ := applyTargetOptions(nil, p.Target.SbatchOptions)
+		options, _ := applyTargetOptions(nil, optionsOf(p.Target).SbatchOptions)
 		return slices.ContainsFunc(options, func(o option) bool {
 			return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(o.name, prefix) })
 		})

@@ -114,8 +114,8 @@ func optionsFor(p *plan.Plan, c component) []option {
 		add(true, "array", fmt.Sprintf("0-%d%%%d", tasks-1, min(tasks, p.Workers())))
 	}
 	add(c.shape.Partition != "", "partition", c.shape.Partition)
-	add(p.Target.Account != "", "account", p.Target.Account)
-	add(p.Target.QOS != "", "qos", p.Target.QOS)
+	add(optionsOf(p.Target).Account != "", "account", optionsOf(p.Target).Account)
+	add(optionsOf(p.Target).QOS != "", "qos", optionsOf(p.Target).QOS)
 	add(p.Time > 0, "time", formatTime(limitOf(p.Time)))
 	add(len(c.machines) > 1, "nodes", strconv.Itoa(len(c.machines)))
 	add(c.shape.CPUs > 0, "cpus-per-task", strconv.Itoa(c.shape.CPUs))
@@ -127,7 +127,7 @@ func optionsFor(p *plan.Plan, c component) []option {
 // directives returns each component's #SBATCH lines.
 func directives(p *plan.Plan, components []component) (blocks []string, problems problem.List) {
 	for _, c := range components {
-		options, found := applyTargetOptions(optionsFor(p, c), p.Target.SbatchOptions)
+		options, found := applyTargetOptions(optionsFor(p, c), optionsOf(p.Target).SbatchOptions)
 		problems.Add(found...)
 		var b strings.Builder
 		for _, o := range options {
@@ -148,7 +148,7 @@ func leaderCommand(root string, p *plan.Plan, k run.Key, c cluster, components [
 	grace := time.Duration(cmp.Or(c.config.number("KillWait"), 30)) * time.Second * 3 / 5
 	return []string{
 		path.Join(root, run.RunnerDir, p.Runner), process.RunnerVerb, "lead", "--root", root, "--run", k.Run,
-		"--slurm", placement(components), "--eviction-grace", grace.String(),
+		"--placement", placement(components), "--eviction-grace", grace.String(),
 	}
 }
 

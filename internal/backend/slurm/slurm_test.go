@@ -61,7 +61,7 @@ func TestBatchScript(t *testing.T) {
 #SBATCH --output=runner.log
 #SBATCH --open-mode=append
 #SBATCH --no-requeue
-exec '/my root/bin/runner' runner lead --root '/my root' --run id --slurm 0 --eviction-grace 18s
+exec '/my root/bin/runner' runner lead --root '/my root' --run id --placement 0 --eviction-grace 18s
 `
 	if got := script(plan.Plan{Roles: []plan.Role{{Nodes: 1}}}); got != want {
 		t.Errorf("the least job is\n%s", got)
@@ -71,9 +71,9 @@ exec '/my root/bin/runner' runner lead --root '/my root' --run id --slurm 0 --ev
 		want []string
 	}{
 		{plan.Plan{Roles: learnerAndActors, Time: 49*time.Hour + time.Second, Retries: 1},
-			[]string{"--requeue\n", "--time=2-01:01:00\n", "--gres=gpu:a10:1\n#SBATCH hetjob\n", "--nodes=3\n#SBATCH --cpus-per-task=6\nexec", "--slurm 0/1,2,3 "}},
+			[]string{"--requeue\n", "--time=2-01:01:00\n", "--gres=gpu:a10:1\n#SBATCH hetjob\n", "--nodes=3\n#SBATCH --cpus-per-task=6\nexec", "--placement 0/1,2,3 "}},
 		{plan.Plan{Roles: learnerAndActors, Packed: true},
-			[]string{"--partition=gpu\n#SBATCH --nodes=2\n#SBATCH --cpus-per-task=12\n#SBATCH --gres=gpu:a10:1\nexec", "--slurm 0+2,1+3 "}},
+			[]string{"--partition=gpu\n#SBATCH --nodes=2\n#SBATCH --cpus-per-task=12\n#SBATCH --gres=gpu:a10:1\nexec", "--placement 0+2,1+3 "}},
 	} {
 		for _, want := range c.want {
 			if got := script(c.plan); !strings.Contains(got, want) {
@@ -85,7 +85,7 @@ exec '/my root/bin/runner' runner lead --root '/my root' --run id --slurm 0 --ev
 
 func TestTargetCanAddReplaceAndDropOptions(t *testing.T) {
 	got := script(plan.Plan{Roles: []plan.Role{{Nodes: 1, Resources: plan.Resources{Memory: units.GB}}}, Target: plan.Target{
-		Partition: "cpu", SbatchOptions: []string{"--open-mode=", "-p other", "--mem-per-cpu 2G", "--requeue", "-C 'a|b'", `--comment=say "hi" # $(id)`, "--exclusive"},
+		Options: plan.Options{}.With(targetOptions{Partition: "cpu", SbatchOptions: []string{"--open-mode=", "-p other", "--mem-per-cpu 2G", "--requeue", "-C 'a|b'", `--comment=say "hi" # $(id)`, "--exclusive"}}),
 	}})
 	const want = `--output=runner.log
 #SBATCH --partition=other

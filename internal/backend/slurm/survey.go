@@ -7,7 +7,6 @@ import (
 	"os/user"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -16,45 +15,22 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 )
 
-// An Overview is what a cluster offers its user. Any part may be missing: sites hide things.
-type Overview struct {
-	Version        string      `json:"version"`
-	Partitions     []Partition `json:"partitions"`
-	Accounts       []string    `json:"accounts"`
-	DefaultAccount string      `json:"default_account"`
-	// NeedsAccount is set if the target names no account, and Slurm refuses a job for that.
-	NeedsAccount bool `json:"needs_account"`
-	// NeededPartition is one to name, if the target names none and Slurm refuses a job for that.
-	NeededPartition string `json:"needed_partition"`
-}
-
-// A Partition is a queue of an Overview.
-type Partition struct {
-	Name    string `json:"name"`
-	Default bool   `json:"default"`
-	Up      bool   `json:"up"`
-	// MaxTime is 0 if there is no limit.
-	MaxTime time.Duration `json:"max_time"`
-	// Nodes describes each kind of node, with its number, CPUs, memory and GPUs.
-	Nodes []string `json:"nodes"`
-}
-
 // Survey describes the cluster as a target would use it. It returns nil on a host without Slurm.
-func (b *Backend) Survey(ctx context.Context, t plan.Target) (*Overview, problem.List) {
+func (b *Backend) Survey(ctx context.Context, t plan.Target) (*backend.Overview, problem.List) {
 	if _, err := b.tools.command("sbatch"); err != nil {
 		return nil, problem.From(err)
 	}
 	c, err := b.tools.describe(ctx)
 	if err != nil && len(c.partitions) == 0 {
-		return &Overview{}, problem.List{unreachable(err)}
+		return &backend.Overview{}, problem.List{unreachable(err)}
 	}
-	o := &Overview{Version: c.config["SLURM_VERSION"]}
+	o := &backend.Overview{Version: c.config["SLURM_VERSION"]}
 	for _, p := range c.partitions {
 		var nodes []string
 		for _, kind := range p.kinds {
 			nodes = append(nodes, text.Count(kind.count, "node")+" with "+p.hardware(kind))
 		}
-		o.Partitions = append(o.Partitions, Partition{Name: p.name, Default: p.settings["Default"] == "YES", Up: p.isUp(), MaxTime: p.maxTime(), Nodes: nodes})
+		o.Partitions = append(o.Partitions, backend.Partition{Name: p.name, Default: p.settings["Default"] == "YES", Up: p.isUp(), MaxTime: p.maxTime(), Nodes: nodes})
 	}
 	for _, row := range b.associations(ctx) {
 		o.Accounts = append(o.Accounts, row[0])
@@ -70,9 +46,9 @@ func (b *Backend) Survey(ctx context.Context, t plan.Target) (*Overview, problem
 
 // findNeeds asks sbatch what a job must name. The settings do not tell: a site's
 // plugin may demand an account that has a default, or pick the partition itself.
-func (b *Backend) findNeeds(ctx context.Context, t plan.Target, c cluster, o *Overview) {
-	named := map[string]string{"account": t.Account, "partition": t.Partition}
-	options, _ := applyTargetOptions(nil, t.SbatchOptions) // a check reports faulty ones
+func (b *Backend) findNeeds(ctx context.Context, t plan.Target, c cluster, o *backend.Overview) {
+	named := map[string]string{"account": optionsOf(t).Account, "partition": optionsOf(t).Partition}
+	options, _ := applyTargetOptions(nil, optionsOf(t).SbatchOptions) // a check reports faulty ones
 	for _, option := range options {
 		named[option.name] = option.value
 	}

@@ -21,6 +21,7 @@ var permissions = []string{"aiplatform.customJobs.cancel", "aiplatform.customJob
 
 // Prepare implements backend.Backend.
 func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k run.Key) (backend.Request, problem.List) {
+	secrets := b.PrepareSecrets(ctx, p)
 	request, problems := b.Draft(p, k)
 	checks := []func() problem.List{
 		func() problem.List {
@@ -30,15 +31,15 @@ func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k run.Key) (backend
 		func() problem.List { return b.Project.CheckCaller(ctx, permissions...) },
 		func() problem.List { return b.checkQuota(ctx, p) },
 	}
-	if account := p.Target.Google.ServiceAccount; account != "" {
+	if account := google.SettingsOf(p.Target.Options).ServiceAccount; account != "" {
 		checks = append(checks,
 			func() problem.List { return b.Project.CheckActAs(ctx, account) },
 			func() problem.List {
-				a := google.Account{Email: account, Who: "the job's account", Inherits: p.Target.Google.InheritedRoles, BucketRoles: b.Store.RolesOf}
+				a := google.Account{Email: account, Who: "the job's account", Inherits: google.SettingsOf(p.Target.Options).InheritedRoles, BucketRoles: b.Store.RolesOf}
 				return b.Project.CheckAccount(ctx, a, gcs.ObjectPermissions...)
 			})
 	}
-	return request, append(problems, google.Together(checks...)...)
+	return request, slices.Concat(secrets, problems, google.Together(checks...))
 }
 
 // checkQuota compares the job with the limits. Quota that is only in use makes a job wait.

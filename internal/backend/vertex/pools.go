@@ -30,7 +30,7 @@ type shape struct {
 func layOut(p *plan.Plan) (pools []pool, problems problem.List) {
 	for number, node := range p.Machines() {
 		r := node.Role.Resources
-		found, err := machine.Fit(r, plan.Vertex)
+		found, err := machine.Fit(r, machine.Vertex)
 		for _, fault := range problem.From(err) {
 			if len(p.Roles) > 1 {
 				fault.Message = "the role " + node.Role.Name + ": " + fault.Message

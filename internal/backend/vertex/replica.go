@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend/proc"
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
@@ -18,15 +18,14 @@ import (
 
 // Allocation implements backend.Allocation inside a replica.
 type Allocation struct {
-	proc.Allocation
-	native  string
+	backend.OneHost
 	store   store.Store
 	owner   string
 	timeout time.Duration
 }
 
-// Enter tells, from a replica's variables, which job it is, and its place in Plan.Machines.
-func Enter(s store.Store, p *plan.Plan, k run.Key, env shell.Environ) (a Allocation, node int, err error) {
+// findReplica tells, from a replica's variables, which job it is, and its place in Plan.Machines.
+func findReplica(s store.Store, p *plan.Plan, env shell.Environ) (a Allocation, node int, err error) {
 	var spec struct {
 		Cluster map[string][]string
 		Task    struct {
@@ -44,12 +43,9 @@ func Enter(s store.Store, p *plan.Plan, k run.Key, env shell.Environ) (a Allocat
 	}
 	// The first replica's name also tells two jobs apart, and outlasts a restart.
 	native := cmp.Or(env["CLOUD_ML_JOB_ID"], strings.Join(spec.Cluster["workerpool0"], ""), strings.Join(spec.Cluster["chief"], ""))
-	a = Allocation{native: native, store: s, owner: run.Folder(p.ID).Owner(), timeout: Timeout(p)}
+	a = Allocation{OneHost: backend.OneHost{Native: native}, store: s, owner: run.Folder(p.ID).Owner(), timeout: Timeout(p)}
 	return a, pools[pool].machines[spec.Task.Index], nil
 }
-
-// Job implements backend.Allocation.
-func (a Allocation) Job() (string, int) { return a.native, 0 }
 
 // End implements backend.Allocation.
 func (a Allocation) End(ctx context.Context) (time.Time, error) {
@@ -61,8 +57,8 @@ func (a Allocation) End(ctx context.Context) (time.Time, error) {
 	return time.Time{}, err // the job is still here, so Vertex has not counted some of that time
 }
 
-// Variables returns what a replica's own variables lack for a job: the GPU's driver, which Vertex only mounts.
-func Variables(env shell.Environ) shell.Environ {
+// jobVariables returns what a replica's own variables lack for a job: the GPU's driver, which Vertex only mounts.
+func jobVariables(env shell.Environ) shell.Environ {
 	return env.Without("TF_CONFIG").With(shell.Environ{
 		"PATH":            env["PATH"] + ":/usr/local/nvidia/bin",
 		"LD_LIBRARY_PATH": strings.TrimPrefix(env["LD_LIBRARY_PATH"]+":/usr/local/nvidia/lib64", ":"),

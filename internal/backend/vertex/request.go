@@ -36,7 +36,7 @@ func (b *Backend) Draft(p *plan.Plan, k run.Key) (backend.Request, problem.List)
 			WithFix("set use_spot for all of them or none; a gce target can mix them"))
 	}
 	spec := &aiplatform.GoogleCloudAiplatformV1CustomJobSpec{
-		ServiceAccount: p.Target.Google.ServiceAccount, EnableWebAccess: p.Target.Google.WebAccess,
+		ServiceAccount: google.SettingsOf(p.Target.Options).ServiceAccount, EnableWebAccess: google.SettingsOf(p.Target.Options).WebAccess,
 		Scheduling: &aiplatform.GoogleCloudAiplatformV1Scheduling{Timeout: fmt.Sprintf("%ds", Timeout(p)/time.Second)},
 	}
 	if spot {
@@ -82,7 +82,7 @@ func (b *Backend) bootstrap(p *plan.Plan, k run.Key) string {
 	key := run.RunnerDir + "/" + p.Runner
 	args := slices.Concat([]string{process.RunnerVerb, "cloud"}, b.Store.Flags(), []string{"--run", p.ID})
 	complaint := "sortie: the job's service account cannot read " + b.Store.Address()
-	if account := p.Target.Google.ServiceAccount; account != "" {
+	if account := google.SettingsOf(p.Target.Options).ServiceAccount; account != "" {
 		complaint += "; run " + google.Grants(b.Project.ID, account, gcs.ObjectPermissions)
 	}
 	return gcs.Shell() + strings.Join([]string{

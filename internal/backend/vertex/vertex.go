@@ -17,19 +17,18 @@ import (
 	"google.golang.org/api/option"
 
 	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backend/googlecloud"
 	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/store/gcs"
 )
 
 type job = aiplatform.GoogleCloudAiplatformV1CustomJob
 
 // Backend implements backend.Backend.
 type Backend struct {
-	Project *google.Project
-	Store   *gcs.Store
-	Region  string
+	googlecloud.Base
+	Region string
 }
 
 func (b *Backend) parent() string { return "projects/" + b.Project.ID + "/locations/" + b.Region }

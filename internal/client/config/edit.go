@@ -13,51 +13,55 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/sortie/sortie/internal/backend"
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/safefile"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/yamlfile"
-	"github.com/sortie/sortie/internal/target"
 )
 
 // An Entry is a target as the file holds it.
 type Entry struct {
-	Kind          string            `yaml:"kind,omitempty"`
-	Host          string            `yaml:"host,omitempty"`
-	SSHArgs       []string          `yaml:"ssh_args,omitempty,flow"`
-	Root          string            `yaml:"root,omitempty"`
-	Cache         string            `yaml:"cache,omitempty"`
-	Engine        string            `yaml:"engine,omitempty"`
-	Build         string            `yaml:"build,omitempty"`
-	Modules       []string          `yaml:"modules,omitempty,flow"`
-	Envs          map[string]string `yaml:"envs,omitempty"`
-	Setup         []string          `yaml:"setup,omitempty"`
-	Partition     string            `yaml:"partition,omitempty"`
-	Account       string            `yaml:"account,omitempty"`
-	QOS           string            `yaml:"qos,omitempty"`
-	SbatchOptions []string          `yaml:"sbatch_options,omitempty"`
-	Layout        string            `yaml:"layout,omitempty"`
+	Kind    string            `yaml:"kind,omitempty"`
+	Host    string            `yaml:"host,omitempty"`
+	SSHArgs []string          `yaml:"ssh_args,omitempty,flow"`
+	Root    string            `yaml:"root,omitempty"`
+	Cache   string            `yaml:"cache,omitempty"`
+	Engine  string            `yaml:"engine,omitempty"`
+	Build   string            `yaml:"build,omitempty"`
+	Modules []string          `yaml:"modules,omitempty,flow"`
+	Envs    map[string]string `yaml:"envs,omitempty"`
+	Setup   []string          `yaml:"setup,omitempty"`
+	// Own holds the values of the kinds' own keys, by name.
+	Own map[string]any `yaml:"-"`
+}
 
-	Project        string `yaml:"project,omitempty"`
-	Region         string `yaml:"region,omitempty"`
-	Zone           string `yaml:"zone,omitempty"`
-	Bucket         string `yaml:"bucket,omitempty"`
-	ServiceAccount string `yaml:"service_account,omitempty"`
-	Endpoint       string `yaml:"endpoint,omitempty"`
-	Keeper         string `yaml:"keeper,omitempty"`
-	Network        string `yaml:"network,omitempty"`
-	Subnet         string `yaml:"subnet,omitempty"`
-	WebAccess      bool   `yaml:"web_access,omitempty"`
-	InternalIPs    bool   `yaml:"internal_ips,omitempty"`
-	BootImage      string `yaml:"boot_image,omitempty"`
-	Runtime        string `yaml:"runtime_version,omitempty"`
+// node returns the entry as YAML, with the kinds' keys in the order of their tables.
+func (e Entry) node() (*yaml.Node, error) {
+	entry := &yaml.Node{}
+	if err := entry.Encode(e); err != nil {
+		return nil, err
+	}
+	for _, key := range kinds.Keys() {
+		own, isGiven := e.Own[key.Name]
+		if !isGiven {
+			continue
+		}
+		value := &yaml.Node{}
+		if err := value.Encode(own); err != nil {
+			return nil, err
+		}
+		entry.Content = append(entry.Content, scalar(key.Name), value)
+	}
+	return entry, nil
 }
 
 // Add adds a target, unless the file would then be wrong. With replace, one of that name may exist.
 func Add(h Home, name string, e Entry, replace, makeDefault bool) error {
-	var value yaml.Node
-	if err := value.Encode(e); err != nil {
+	value, err := e.node()
+	if err != nil {
 		return err
 	}
 	return edit(h, name, true, func(root *yaml.Node) error {
@@ -69,7 +73,7 @@ func Add(h Home, name string, e Entry, replace, makeDefault bool) error {
 		if lookup(all, name) != nil && !replace {
 			return problem.Errorf(problem.TargetExists, "there is already a target %s", name).WithFix("pass --force to replace it, or edit %s", h.TargetsFile())
 		}
-		put(all, name, &value)
+		put(all, name, value)
 		if makeDefault {
 			put(root, "default", scalar(name))
 		}
@@ -138,8 +142,8 @@ func edit(h Home, name string, mustBeValid bool, change func(root *yaml.Node) er
 	return safefile.Write(path, bytes.NewReader(data), 0o600)
 }
 
-func (t Targets) without(name string) []target.Config {
-	return slices.DeleteFunc(slices.Clone(t.All), func(c target.Config) bool { return c.Name == name })
+func (t Targets) without(name string) []backend.Config {
+	return slices.DeleteFunc(slices.Clone(t.All), func(c backend.Config) bool { return c.Name == name })
 }
 
 var unwrittenLine = text.Pattern(`^:\d+: (targets\.)?`)

@@ -11,18 +11,19 @@ import (
 
 	"mvdan.cc/sh/v3/shell"
 
+	"github.com/sortie/sortie/internal/backend"
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/env/container"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/yamlfile"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/project/jobfile"
-	"github.com/sortie/sortie/internal/target"
 )
 
 // Targets is what the file says, together with the local target, which always exists.
 type Targets struct {
-	All     []target.Config
+	All     []backend.Config
 	Default string
 }
 
@@ -44,7 +45,7 @@ func Load(h Home) (Targets, error) {
 }
 
 func read(h Home, file *yamlfile.File) (Targets, error) {
-	t := Targets{Default: plan.Local}
+	t := Targets{Default: LocalName}
 	var defaultNode *yamlfile.Node
 	file.Root().Read(yamlfile.Fields{
 		"default": func(n yamlfile.Node) { t.Default, defaultNode = n.Text(), &n },
@@ -54,8 +55,9 @@ func read(h Home, file *yamlfile.File) (Targets, error) {
 			}
 		},
 	}, nil)
-	if _, err := t.Get(plan.Local); err != nil {
-		t.All = slices.Insert(t.All, 0, target.Config{Target: plan.Target{Name: plan.Local, Kind: plan.Local}, Root: localRoot(h)})
+	if _, err := t.Get(LocalName); err != nil {
+		local := plan.Target{Name: LocalName, Kind: kinds.Local.Name, Traits: kinds.Local.Traits}
+		t.All = slices.Insert(t.All, 0, backend.Config{Target: local, Access: backend.Access{Root: localRoot(h)}})
 	}
 	if _, err := t.Get(t.Default); err != nil {
 		defaultNode.Report(err)
@@ -67,7 +69,7 @@ func read(h Home, file *yamlfile.File) (Targets, error) {
 func localRoot(h Home) string { return strings.ReplaceAll(h.LocalRoot(), "$", "$$") }
 
 // Get returns a target by name, or the default for "".
-func (t Targets) Get(name string) (target.Config, error) {
+func (t Targets) Get(name string) (backend.Config, error) {
 	var names []string
 	for _, c := range t.All {
 		if names = append(names, c.Name); c.Name == cmp.Or(name, t.Default) {
@@ -78,81 +80,123 @@ func (t Targets) Get(name string) (target.Config, error) {
 	if nearest := yamlfile.Nearest(name, names); nearest != "" {
 		fix = "did you mean " + nearest + "? `sortie target ls` lists them"
 	}
-	return target.Config{}, problem.Errorf(problem.UnknownTarget, "there is no target %q", name).WithFix("%s", fix)
+	return backend.Config{}, problem.Errorf(problem.UnknownTarget, "there is no target %q", name).WithFix("%s", fix)
 }
 
-var (
-	targetName = text.Pattern(`^\w[\w.-]{0,62}$`)
-	// onlyFor lists the keys that mean something to some kinds only.
-	onlyFor = map[string][]string{
-		"host": {plan.SSH, plan.Slurm}, "ssh_args": {plan.SSH, plan.Slurm}, "partition": {plan.Slurm},
-		"account": {plan.Slurm}, "qos": {plan.Slurm}, "sbatch_options": {plan.Slurm}, "layout": {plan.Slurm}, "build": {plan.Slurm},
-		"root": hosts, "cache": hosts, "modules": hosts, "engine": append(slices.Clone(hosts), plan.GCE),
-		"project": clouds, "bucket": clouds, "service_account": clouds, "region": {plan.Vertex}, "web_access": {plan.Vertex}, "zone": {plan.GCE}, "keeper": {plan.GCE},
-		"network": {plan.GCE}, "subnet": {plan.GCE}, "internal_ips": {plan.GCE}, "boot_image": {plan.GCE}, "runtime_version": {plan.GCE},
-		"inherited_roles": clouds, "shielded_vm": {plan.GCE}, "network_tags": {plan.GCE},
-	}
-	hosts  = []string{plan.SSH, plan.Slurm, plan.Local}
-	clouds = []string{plan.Vertex, plan.GCE}
-)
+// LocalName is that of the target that always exists.
+const LocalName = "local"
 
-func readTarget(h Home, name string, n yamlfile.Node) target.Config {
-	c := target.Config{Target: plan.Target{Name: name}}
-	fields := yamlfile.Fields{
-		"kind":           func(n yamlfile.Node) { c.Kind = n.OneOf(plan.Local, plan.SSH, plan.Slurm, plan.Vertex, plan.GCE) },
-		"host":           word(&c.Host),
-		"ssh_args":       func(n yamlfile.Node) { c.SSHArgs = readArgs(n) },
-		"root":           func(n yamlfile.Node) { c.Root = n.Text() },
-		"cache":          func(n yamlfile.Node) { c.Cache = n.Text() },
-		"engine":         func(n yamlfile.Node) { c.Engine = n.OneOf(container.Engines...) },
-		"build":          func(n yamlfile.Node) { c.BuildInJob = n.OneOf("login", "job") == "job" },
-		"setup":          func(n yamlfile.Node) { c.Setup.Steps = text.Convert[text.Raw](n.Texts()) },
-		"envs":           func(n yamlfile.Node) { c.Setup.Envs = jobfile.ReadEnvs(n, nil, nil) },
-		"modules":        func(n yamlfile.Node) { c.Setup.Modules = jobfile.ReadModules(n) },
-		"partition":      word(&c.Partition),
-		"account":        word(&c.Account),
-		"qos":            word(&c.QOS),
-		"sbatch_options": func(n yamlfile.Node) { c.SbatchOptions = n.Texts() },
-		"layout":         func(n yamlfile.Node) { c.Packed = jobfile.ReadLayout(n) },
+var targetName = text.Pattern(`^\w[\w.-]{0,62}$`)
+
+// KindNames lists the kinds that a user can add, as in "ssh, slurm or gce".
+func KindNames() string {
+	names := AddableKinds()
+	last := len(names) - 1
+	return strings.Join(names[:last], ", ") + " or " + names[last]
+}
+
+// AddableKinds lists the kinds other than this machine's.
+func AddableKinds() []string {
+	var names []string
+	for _, kind := range kinds.Kinds {
+		if !kind.Traits.IsLocal {
+			names = append(names, kind.Name)
+		}
 	}
-	maps.Copy(fields, googleFields(&c))
+	return names
+}
+
+// takes reports whether a key means something to a kind.
+func takes(kind backend.Kind, key string) bool {
+	switch key {
+	case "kind", "setup", "envs":
+		return true
+	case "host", "ssh_args":
+		return kind.Traits.LoginShell
+	case "root", "cache", "modules":
+		return !kind.Traits.MachinePerNode
+	case "engine":
+		return !kind.Traits.PlatformRunsImage
+	case "build":
+		return kind.Traits.HasLoginNode
+	}
+	isShared := slices.ContainsFunc(kinds.SharedKeys, func(shared backend.Key) bool { return shared.Name == key })
+	return isShared || kind.HasKey(key)
+}
+
+// firstToTake names a kind to which a key means something.
+func firstToTake(key string) string {
+	for _, kind := range kinds.Kinds {
+		if !kind.Traits.IsLocal && takes(kind, key) {
+			return kind.Name
+		}
+	}
+	return ""
+}
+
+// fieldsOf returns the readers of all keys, which fill c.
+func fieldsOf(c *backend.Config) yamlfile.Fields {
+	fields := yamlfile.Fields{
+		"kind":     func(n yamlfile.Node) { c.Kind = n.OneOf(append([]string{kinds.Local.Name}, AddableKinds()...)...) },
+		"host":     func(n yamlfile.Node) { c.Host = yamlfile.As(n, yamlfile.ParseWord) },
+		"ssh_args": func(n yamlfile.Node) { c.SSHArgs = readArgs(n) },
+		"root":     func(n yamlfile.Node) { c.Root = n.Text() },
+		"cache":    func(n yamlfile.Node) { c.Cache = n.Text() },
+		"engine":   func(n yamlfile.Node) { c.Engine = n.OneOf(container.Engines...) },
+		"build":    func(n yamlfile.Node) { c.BuildInJob = n.OneOf("login", "job") == "job" },
+		"setup":    func(n yamlfile.Node) { c.Setup.Steps = text.Convert[text.Raw](n.Texts()) },
+		"envs":     func(n yamlfile.Node) { c.Setup.Envs = jobfile.ReadEnvs(n, nil, nil) },
+		"modules":  func(n yamlfile.Node) { c.Setup.Modules = jobfile.ReadModules(n) },
+	}
+	for _, key := range kinds.Keys() {
+		fields[key.Name] = func(n yamlfile.Node) { key.Read(n, c) }
+	}
+	return fields
+}
+
+func readTarget(h Home, name string, n yamlfile.Node) backend.Config {
+	c := backend.Config{Target: plan.Target{Name: name}}
+	fields := fieldsOf(&c)
 	given := map[string]yamlfile.Node{}
 	for key, read := range fields {
-		fields[key] = func(n yamlfile.Node) { given[key] = n; read(n) }
+		fields[key] = func(n yamlfile.Node) {
+			given[key] = n
+			read(n)
+		}
 	}
 	n.Read(fields, map[string]string{"user": "write `host: user@host`, or set User in ~/.ssh/config"})
 
-	if _, hasKind := given["kind"]; !hasKind && name == plan.Local {
-		c.Kind = plan.Local
+	if _, hasKind := given["kind"]; !hasKind && name == LocalName {
+		c.Kind = kinds.Local.Name
 	} else if !hasKind {
-		n.Fail("this target has no kind", "set its kind to ssh, slurm, vertex or gce")
+		n.Fail("this target has no kind", "set its kind to "+KindNames())
 	}
+	kind, err := kinds.Get(c.Kind)
+	if err != nil { // Reading the key has said what is wrong with it.
+		return c
+	}
+	c.Traits = kind.Traits
 	for _, key := range slices.Sorted(maps.Keys(given)) {
-		if kinds, limited := onlyFor[key]; limited && c.Kind != "" && !slices.Contains(kinds, c.Kind) {
-			given[key].Fail("a target of kind "+c.Kind+" has no use for this", "remove it, or change the kind to "+kinds[0])
+		if !takes(kind, key) {
+			given[key].Fail("a target of kind "+kind.Name+" has no use for this", "remove it, or change the kind to "+firstToTake(key))
 		}
 	}
 	switch {
 	case !targetName().MatchString(name):
 		n.Fail("this cannot be a target's name", "use letters, digits, -, _ and .")
-	case name == plan.Local && c.Kind != plan.Local:
+	case name == LocalName && !kind.Traits.IsLocal:
 		n.Fail("the name local is taken by this machine", "use another name")
-	case c.Kind == plan.SSH && c.Host == "":
-		n.Fail("an ssh target needs a host", "set its host, as ssh knows it")
 	case strings.HasPrefix(c.Host, "-"):
 		given["host"].Fail("a host cannot start with -", "put ssh's options in ssh_args")
 	}
-	if c.Kind == plan.Local {
-		c.Root = cmp.Or(c.Root, localRoot(h))
-	} else if c.IsCloud() {
-		completeCloud(&c, n)
+	if kind.Complete != nil {
+		n.Report(kind.Complete(&c))
 	}
-	c.Root = cmp.Or(c.Root, target.DefaultRoot)
+	if kind.Traits.IsLocal {
+		c.Root = cmp.Or(c.Root, localRoot(h))
+	}
+	c.Root = cmp.Or(c.Root, backend.DefaultRoot)
 	return c
-}
-
-func word(into *string) func(yamlfile.Node) {
-	return func(n yamlfile.Node) { *into = yamlfile.As(n, jobfile.ParseWord) }
 }
 
 // readArgs reads a list of arguments, or a line of them.

@@ -17,12 +17,12 @@ func homeWith(t *testing.T, file string) Home {
 
 func TestEditsKeepCommentsAndValues(t *testing.T) {
 	h := homeWith(t, "# my clusters\r\ntargets:\r\n  old: {kind: ssh, host: a} # the lab's\r\n")
-	entry := Entry{Kind: "slurm", Host: "no", Account: "010", Setup: []string{"echo a: b # c\n'x'"}, Envs: map[string]string{"A": "null"}}
+	entry := Entry{Kind: "slurm", Host: "no", Own: map[string]any{"account": "010"}, Setup: []string{"echo a: b # c\n'x'"}, Envs: map[string]string{"A": "null"}}
 	testenv.Must(t, Add(h, "123", entry, false, true))
 	all, err := Load(h)
 	testenv.Must(t, err)
 	c, _ := all.Get("")
-	if got := fmt.Sprintln(c.Name, c.Host, c.Account, c.Setup, c.Root); got != "123 no 010 {[] [{A null}] [echo a: b # c\n'x']} ~/.sortie\n" {
+	if got := fmt.Sprintln(c.Name, c.Host, c.Options.Text("account"), c.Setup, c.Root); got != "123 no 010 {[] [{A null}] [echo a: b # c\n'x']} ~/.sortie\n" {
 		t.Error(got)
 	}
 	testenv.Must(t, Remove(h, "123"))
@@ -60,7 +60,7 @@ func TestRefusedAddLeavesTheFileAlone(t *testing.T) {
 		{"x", Entry{Kind: "ssh"}, "x: an ssh target needs a host"},
 		{"x", Entry{Kind: "pbs"}, "not a choice"},
 		{"x", Entry{Kind: "ssh", Host: "-oProxyCommand=x"}, "cannot start with -"},
-		{"x", Entry{Kind: "ssh", Host: "a", Partition: "gpu"}, "no use for this"},
+		{"x", Entry{Kind: "ssh", Host: "a", Own: map[string]any{"partition": "gpu"}}, "no use for this"},
 		{"local", Entry{Kind: "slurm"}, "taken"},
 		{"a b", Entry{Kind: "slurm"}, "cannot be a target's name"},
 	} {

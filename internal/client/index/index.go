@@ -12,20 +12,21 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sortie/sortie/internal/backend"
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
-	"github.com/sortie/sortie/internal/target"
 )
 
 // An Entry is a run as it was last seen.
 type Entry struct {
 	Run run.Summary `json:"run"`
 	// Where reaches the run even if its target has since been changed or removed.
-	Where target.Config `json:"where"`
+	Where backend.Config `json:"where"`
 	// Workdir is the project's folder on this machine, if the run was submitted from here.
 	Workdir text.Raw `json:"workdir,omitempty"`
 	// From is the folder in which it was submitted.
@@ -43,7 +44,7 @@ func (x Index) Put(e Entry) error {
 	if _, trial := plan.SplitID(e.Run.ID); trial > 0 { // a sweep is one entry
 		return nil
 	}
-	e.Where.Target = plan.Target{Name: e.Where.Name, Kind: e.Where.Kind, Cache: e.Where.Cache, Google: e.Where.Google}
+	e.Where.Target = plan.Target{Name: e.Where.Name, Kind: e.Where.Kind, Cache: e.Where.Cache, Traits: e.Where.Traits, Options: e.Where.Options}
 	was, _ := x.Get(e.Run.ID) // it may be new
 	err := store.PutJSON(always, dir.Store(x), e.Run.ID+".json", e)
 	if err == nil && was.Run.State.Final() && was.row() != e.row() {
@@ -61,6 +62,7 @@ func (x Index) Get(id string) (e Entry, err error) {
 	if problem.Has(err, problem.DamagedFile) || err == nil && e.Run.ID != id {
 		err = problem.Errorf(problem.DamagedFile, "the local index entry of run %s is damaged", id).WithFix("`sortie ls --refresh` rebuilds it")
 	}
+	e.Where.Traits = kinds.TraitsOf(e.Where.Target)
 	return e, err
 }
 

@@ -26,7 +26,7 @@ var insights = map[string]func(Case, *diagnose.Diagnosis){
 
 func memory(c Case, d *diagnose.Diagnosis) {
 	role, view := c.role(d)
-	asked, enforced := role.Resources.Memory, c.Plan.Target.IsScheduled()
+	asked, enforced := role.Resources.Memory, c.Plan.Target.Traits.MayEvict
 	if view.Peak != nil && view.Peak.Memory > 0 {
 		peak := "peak memory was " + units.Size(view.Peak.Memory)
 		if asked > 0 && enforced {
@@ -58,7 +58,7 @@ func gpuMemory(c Case, d *diagnose.Diagnosis) {
 
 func noGPU(c Case, d *diagnose.Diagnosis) {
 	// Elsewhere a job that asks for none sees all.
-	if role, _ := c.role(d); role.Resources.GPUs == 0 && (c.Plan.Target.IsScheduled() || c.Plan.WantsGPUs()) {
+	if role, _ := c.role(d); role.Resources.GPUs == 0 && (c.Plan.Target.Traits.MayEvict || c.Plan.WantsGPUs()) {
 		d.Summary, d.Fix = "the program wants a GPU, and "+c.subject(role)+" asked for none", "add `resources: {accelerators: 1}`, or pass `--gpus 1`"
 	}
 }
@@ -137,7 +137,7 @@ func missingFile(c Case, d *diagnose.Diagnosis) {
 		d.Summary, d.Fix = "the script wants the project's .git folder, which is not sent", "read the commit from `$SORTIE_GIT_COMMIT`"
 	case !path.IsAbs(name):
 		c.leftOut(path.Clean(name), d)
-	case err == nil && (c.Plan.Target.Kind != plan.Local || role.Image != nil):
+	case err == nil && (!c.Plan.Target.Traits.IsLocal || role.Image != nil):
 		d.Summary = name + " is a path of this machine, which the job does not see"
 		d.Fix = fmt.Sprintf("add `inputs: {data: %s}`, and read it at $SORTIE_INPUT_DATA; for a file of the project, use a relative path", name)
 	}

@@ -15,7 +15,7 @@ import (
 
 // Settings returns what a user may have changed between two runs, by the job file's names for it.
 func Settings(p *plan.Plan) map[string]string {
-	all := map[string]string{"target": p.Target.Name, "partition": p.Target.Partition, "target setup": strings.Join(text.Convert[string](p.Target.Setup.Steps), "; ")}
+	all := map[string]string{"target": p.Target.Name, "partition": p.Target.Options.Text("partition"), "target setup": strings.Join(text.Convert[string](p.Target.Setup.Steps), "; ")}
 	if p.Time > 0 {
 		all["time"] = units.Duration(p.Time)
 	}

@@ -35,7 +35,7 @@ func (c Case) Explain(d diagnose.Diagnosis) diagnose.Diagnosis {
 	for i := range d.Evidence { // the run's copy of the project is gone, and the user's own is at hand
 		d.Evidence[i].Text = inWorkspace().ReplaceAllString(d.Evidence[i].Text, "")
 	}
-	if d.Kind == diagnose.Exception && c.Plan.Target.Kind == plan.Local {
+	if d.Kind == diagnose.Exception && c.Plan.Target.Traits.IsLocal {
 		d.Fix, _, _ = strings.Cut(d.Fix, "; `sortie run --on local`")
 	}
 	return d

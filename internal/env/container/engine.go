@@ -43,7 +43,7 @@ func Choose(t plan.Target, image *plan.Image, has func(engine string) bool) (str
 	switch {
 	case t.Engine != "":
 		candidates = []string{t.Engine}
-	case t.Kind == plan.Local: // it has the image already, or builds it anyway
+	case t.Traits.IsLocal: // it has the image already, or builds it anyway
 		candidates = slices.Concat(Engines[2:], Engines[:2])
 	}
 	if image.Format == plan.SIF {

@@ -22,7 +22,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
-	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/env/container"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
@@ -35,7 +34,9 @@ type Source struct {
 	// Ref names it by digest, if it is in a registry. Public is set if that needs no credentials.
 	Ref    string
 	Public bool
-	Size   int64
+	// Registry is the host in Ref.
+	Registry string
+	Size     int64
 	// Build, if set, must be called first, and sets Digest.
 	Build func(ctx context.Context, log io.Writer) error
 	// Save, if set, writes it as a docker archive.
@@ -46,8 +47,8 @@ type Source struct {
 	found v1.Image
 }
 
-// Open returns the image's content, by way of a file in scratch if an engine holds it.
-func (s *Source) Open(ctx context.Context, scratch string) (v1.Image, error) {
+// open returns the image's content, by way of a file in scratch if an engine holds it.
+func (s *Source) open(ctx context.Context, scratch string) (v1.Image, error) {
 	if s.found != nil {
 		return s.found, nil
 	}
@@ -58,8 +59,8 @@ func (s *Source) Open(ctx context.Context, scratch string) (v1.Image, error) {
 	return tarball.ImageFromPath(path, nil)
 }
 
-// Find checks that an image exists for Linux on arch. It changes nothing. cloud logs in to Google's registries.
-func Find(ctx context.Context, image plan.Image, project, arch string, cloud *google.Client) (*Source, error) {
+// Find checks that an image exists for Linux on arch. It changes nothing.
+func Find(ctx context.Context, image plan.Image, project, arch string, cloud Clouds) (*Source, error) {
 	path := string(image.Data.Here)
 	switch {
 	case image.Data.There != "":
@@ -131,13 +132,13 @@ func checkArch(image v1.Image, given, arch string) error {
 	return err
 }
 
-func findInRegistry(ctx context.Context, given, arch string, cloud *google.Client) (*Source, error) {
+func findInRegistry(ctx context.Context, given, arch string, cloud Clouds) (*Source, error) {
 	ref, err := name.ParseReference(strings.TrimPrefix(given, "docker://"))
 	if err != nil {
 		return nil, problem.Errorf(problem.ImagePullFailed, "%q is not an image's name", given).WithFix("write name:tag, docker-archive:FILE, oci:DIR or a .sif file")
 	}
 	options := []remote.Option{remote.WithContext(ctx), remote.WithTransport(cloud.Routed()), remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch})}
-	found, err := remote.Image(ref, append(options, remote.WithAuthFromKeychain(Keychain{cloud}))...)
+	found, err := remote.Image(ref, append(options, remote.WithAuthFromKeychain(keychain{cloud}))...)
 	var manifest *v1.Manifest
 	if err == nil {
 		manifest, err = found.Manifest()
@@ -151,7 +152,7 @@ func findInRegistry(ctx context.Context, given, arch string, cloud *google.Clien
 	}
 	pinned := ref.Context().Digest(digest.String())
 	_, anonymousErr := remote.Head(pinned, options...)
-	s := &Source{Digest: digest.String(), Ref: pinned.String(), Public: anonymousErr == nil, found: found}
+	s := &Source{Digest: digest.String(), Ref: pinned.String(), Registry: ref.Context().RegistryStr(), Public: anonymousErr == nil, found: found}
 	for _, layer := range manifest.Layers {
 		s.Size += layer.Size
 	}

@@ -7,11 +7,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
+	stores "github.com/sortie/sortie/internal/store/all"
 	"github.com/sortie/sortie/internal/store/cache"
-	"github.com/sortie/sortie/internal/store/gcs"
 	"github.com/sortie/sortie/internal/store/input"
 )
 
@@ -26,7 +25,7 @@ func (b *builder) locate(ctx context.Context, name string, data plan.Data) (stri
 		return input.IsIntact(ctx, b.cache.Store, data.Tree, dir)
 	}, Build: func(dir string) error {
 		var err error
-		if b.plan.Target.IsCloud() {
+		if b.plan.Target.Traits.DiskDiesWithRun {
 			err = input.Copy(ctx, b.cache.Store, b.store, data.Tree)
 		}
 		if err == nil {
@@ -46,7 +45,7 @@ func (b *builder) download(ctx context.Context, name string, data plan.Data) (st
 	if err != nil {
 		return "", err
 	}
-	found, err := gcs.ListFolder(ctx, google.Connect(b.plan.Target.Google.Endpoint, env), data.URL, 0)
+	found, err := stores.ListInput(ctx, data.URL, stores.Access{Options: b.plan.Target.Options, Env: env})
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, problem.First(err))
 	}

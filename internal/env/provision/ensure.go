@@ -82,7 +82,7 @@ func (b *builder) ensure(ctx context.Context, attempt int, roles []plan.Role) er
 }
 
 func (b *builder) get(ctx context.Context, r cache.Recipe) (string, error) {
-	if r.Kind == cache.Environments && b.plan.Target.IsCloud() {
+	if r.Kind == cache.Environments && b.plan.Target.Traits.DiskDiesWithRun {
 		r = b.viaBucket(ctx, r)
 	}
 	folder, err := b.cache.Get(ctx, r)

@@ -89,14 +89,14 @@ func (w *workshop) buildEnvironment(ctx context.Context) (string, error) {
 
 // noteSources spares later cloud machines the download of an environment that they would only pass over.
 func (b *builder) noteSources(ctx context.Context, key string, made sources) {
-	if b.plan.Target.IsCloud() {
+	if b.plan.Target.Traits.DiskDiesWithRun {
 		_ = store.PutJSON(ctx, b.store, path.Join(cache.Environments, key, sourcesFile), made) // it only saves work
 	}
 }
 
 // notedSources returns what noteSources has left for a key.
 func (b *builder) notedSources(ctx context.Context, key string) (noted sources, ok bool) {
-	if !b.plan.Target.IsCloud() {
+	if !b.plan.Target.Traits.DiskDiesWithRun {
 		return noted, false
 	}
 	err := store.GetJSON(ctx, b.store, path.Join(cache.Environments, key, sourcesFile), &noted)
@@ -138,7 +138,7 @@ func (w *workshop) platform() []any {
 	}
 	release, _ := os.ReadFile("/etc/os-release")
 	parts = append(parts, release, w.plan.Target.Setup.Modules, w.role.Setup.Modules)
-	if w.plan.Target.IsCloud() { // a default image's tag moves on to newer versions
+	if w.plan.Target.Traits.MachinePerNode { // a default image's tag moves on to newer versions
 		parts = append(parts, w.host.Only("R_VERSION", "PYTHON_VERSION"))
 	}
 	// The environment links to these, and breaks when they move.

@@ -14,7 +14,7 @@ import (
 // found: those of a login, the target's setup and the role's modules.
 func HostEnviron(ctx context.Context, base shell.Environ, p *plan.Plan, role *plan.Role, dir string) (shell.Environ, error) {
 	steps := append(shell.Steps("target setup", p.Target.Setup), shell.Steps("setup", plan.Setup{Modules: role.Setup.Modules})...)
-	return shell.Session{Login: p.Target.LogsIn(), Env: base, Dir: dir, Steps: steps}.Run(ctx)
+	return shell.Session{Login: p.Target.Traits.LoginShell, Env: base, Dir: dir, Steps: steps}.Run(ctx)
 }
 
 // HostMounts returns a role's mounts with absolute paths. Those from the project are left out if project is "".

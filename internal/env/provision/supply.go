@@ -98,7 +98,7 @@ func Read(ctx context.Context, s store.Store, p *plan.Plan, node plan.Node) (Sup
 	if !p.NeedsSupplies() {
 		return Supplies{}, nil
 	}
-	if !p.Target.IsCloud() {
+	if !p.Target.Traits.MachinePerNode {
 		node.Number = 0
 	}
 	err := store.GetJSON(ctx, s, run.Folder(p.ID).Supplies(node.Number), &all)

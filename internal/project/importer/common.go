@@ -50,14 +50,14 @@ func (c *conversion) setGoogleGPUs(resources *mapping, from *value, model string
 }
 
 func (c *conversion) slurmTarget() {
-	c.target = []string{"cluster", "--kind", plan.Slurm, "--host", "HOST"}
+	c.target = []string{"cluster", "--kind", "slurm", "--host", "HOST"}
 }
 
 // googleTarget names a gce target if there is a zone, and else a vertex one.
 func (c *conversion) googleTarget(project, region, zone string) {
-	c.target = []string{"cloud", "--kind", plan.Vertex, "--project", cmp.Or(project, "PROJECT"), "--region", cmp.Or(region, "REGION")}
+	c.target = []string{"cloud", "--kind", "vertex", "--project", cmp.Or(project, "PROJECT"), "--region", cmp.Or(region, "REGION")}
 	if zone != "" {
-		c.target[2], c.target[5], c.target[6] = plan.GCE, "--zone", zone
+		c.target[2], c.target[5], c.target[6] = "gce", "--zone", zone
 	}
 }
 

@@ -51,10 +51,14 @@ func (f Flags) apply(p *plan.Plan) (given map[string]bool, problems problem.List
 			p.Roles[i].Image = v
 		}
 	})
-	set(&problems, "--account", f.Account, ParseWord, func(v string) { p.Target.Account = v })
-	set(&problems, "--qos", f.QOS, ParseWord, func(v string) { p.Target.QOS = v })
+	// These beat the target's keys of the same names, if its kind has them.
+	setOption := func(name, value string) {
+		p.Target.Options = p.Target.Options.With(map[string]string{name: value})
+	}
+	set(&problems, "--account", f.Account, ParseWord, func(v string) { setOption("account", v) })
+	set(&problems, "--qos", f.QOS, ParseWord, func(v string) { setOption("qos", v) })
 	set(&problems, "--partition", f.Partition, ParseWord, func(v string) {
-		p.Target.Partition = v
+		setOption("partition", v)
 		for i := range p.Roles {
 			p.Roles[i].Resources.Partition = ""
 		}

@@ -16,7 +16,7 @@ func (r role) reviewMounts(p *plan.Plan, tree *files.Tree) (problems problem.Lis
 		name := path.Clean(m.Host)
 		switch {
 		case !m.IsInProject():
-		case p.Target.IsCloud():
+		case p.Target.Traits.MachinePerNode:
 			problems.Add(problem.Errorf(problem.BadValue, "on %s the project cannot be mounted at %s, since it is unpacked inside the container", p.Target.Name, m.Inside).
 				WithFix("remove the mount: the job starts in the project's folder"))
 		case tree == nil:

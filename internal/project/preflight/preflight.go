@@ -180,13 +180,13 @@ func reviewProgram(p *plan.Plan, name string, found target.Probed, inShell bool)
 		WithFix("install it there, or activate the environment that has it in the target's or the job's `setup`; a file in the project is run as ./%s", name)
 	if pythonName().MatchString(name) {
 		missing.Fix = "activate an environment in the target's or the job's `setup`"
-		if p.Target.Kind == plan.Local {
+		if p.Target.Traits.IsLocal {
 			missing.Fix = "activate your environment"
 		}
 		if other := cmp.Or(found.Paths["python3"], found.Paths["python"]); other != "" {
 			missing.Fix += ", or use " + path.Base(other) + ", which is " + other
 		}
-	} else if p.Target.Kind == plan.Slurm { // compute nodes have programs that login nodes lack
+	} else if p.Target.Traits.HasLoginNode { // compute nodes have programs that login nodes lack
 		missing.Severity, missing.Message = problem.Warning, missing.Message+"'s login node"
 	}
 	return problem.List{missing}

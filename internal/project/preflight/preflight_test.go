@@ -72,7 +72,7 @@ func TestReview(t *testing.T) {
 		testenv.Write(t, dir, map[string]string{"sortie.yaml": yaml})
 		job, problems := jobfile.Load("", jobfile.Flags{})
 		testenv.Must(t, problems.Err())
-		job.Plan.Target.Kind = plan.SSH
+		job.Plan.Target.Traits.LoginShell = true
 		probed := target.Probed{Paths: map[string]string{}, Variables: map[string]bool{"LOGIN": true}}
 		for _, name := range Probes(job.Plan)[0].Programs {
 			if probed.Paths[name] = "/bin/" + name; name == "nope" || name == "f" {

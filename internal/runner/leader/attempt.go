@@ -10,14 +10,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend/proc"
 	"github.com/sortie/sortie/internal/env/gpu"
 	"github.com/sortie/sortie/internal/env/provision"
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/lib/text"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/store/journal"
@@ -89,7 +87,7 @@ func (m *meeting) holdGPUsAndMeet() error {
 		m.events.add(run.Event{Kind: run.Waiting, Text: "waiting for its machines to be ready"})
 		return m.hold(env, nil)
 	}
-	if wanted, kind := proc.Demand(m.Plan); wanted > 0 && m.Plan.Target.Kind != plan.Slurm {
+	if wanted, kind := m.Plan.GPUDemand(); wanted > 0 && !m.Plan.Target.Traits.MayEvict {
 		pool := gpu.OfType(gpu.List(m.evicted, env), kind)
 		wanted = min(wanted, len(pool))
 		var err error
@@ -150,7 +148,7 @@ func (m *meeting) judge() run.Outcome {
 	outcome := *m.outcome
 	signal := process.Exit{Code: outcome.ExitCode}.Signal()
 	killed := outcome.Reason == run.ReasonNodeLost || outcome.Reason == run.ReasonPreempted || signal == syscall.SIGTERM || signal == syscall.SIGKILL
-	if killed && m.Plan.Target.IsScheduled() && m.evictedAt.IsZero() {
+	if killed && m.Plan.Target.Traits.MayEvict && m.evictedAt.IsZero() {
 		if backoff.Sleep(m.evicted, time.Until(m.settledAt.Add(lagAfterFailure))) != nil {
 			m.evictedAt = m.settledAt
 		}
@@ -178,7 +176,7 @@ func (m *meeting) judge() run.Outcome {
 		oom := run.Imposed(verdict, "killed for using more memory than it asked for")
 		oom.Cause = outcome.Cause
 		return oom
-	case evicted && m.Plan.Target.IsScheduled():
+	case evicted && m.Plan.Target.Traits.MayEvict:
 		m.platformDecides, m.dismissed = true, verdict == run.ReasonCancelled || verdict == run.ReasonTimeLimit
 		if verdict != "" {
 			return run.Imposed(verdict, "stopped by the scheduler (%s)", verdict)

@@ -128,7 +128,7 @@ func (m *meeting) lose(a *attendee, err error) {
 	a.gone, m.saves.mayGoOn = true, true
 	if m.outcome != nil && m.outcome.ExitCode == 0 { // success needs every node's files and logs
 		m.outcome = nil
-	} else if m.outcome != nil && m.Plan.Target.IsCloud() {
+	} else if m.outcome != nil && m.Plan.Target.Traits.PlatformStartsNodes {
 		m.events.note("lost %s on %s before it had saved; its files are those of its last periodic save", a.Node, a.member.Host)
 	}
 	m.settle(m.blame(a, run.Imposed(run.ReasonNodeLost, "lost %s on %s: %v", a.Node, a.member.Host, err)))

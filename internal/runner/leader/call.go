@@ -72,7 +72,7 @@ func (m *meeting) giveUpWaiting(waited, more time.Duration) {
 
 // blame takes the loss of a Spot machine for what it nearly always is, unless the node lived to name a process of its own as the cause.
 func (m *meeting) blame(a *attendee, o run.Outcome) run.Outcome {
-	if o.Reason == run.ReasonNodeLost && o.Cause == nil && a.conn != nil && a.Role.Resources.Spot && m.Plan.Target.IsCloud() {
+	if o.Reason == run.ReasonNodeLost && o.Cause == nil && a.conn != nil && a.Role.Resources.Spot && m.Plan.Target.Traits.MachinePerNode {
 		o.Reason, o.Message = run.ReasonPreempted, fmt.Sprintf("%s was preempted (%s)", a.Node, o.Message)
 	}
 	return o

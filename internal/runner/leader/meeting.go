@@ -58,10 +58,10 @@ func (m *meeting) hold(env shell.Environ, files []*os.File) error {
 		}
 	}
 	m.after(m.Plan.ArrivalLimit(), func() { m.giveUpWaiting(m.Plan.ArrivalLimit(), m.Plan.SupplyLimit()) })
-	if !m.Plan.Target.IsCloud() {
+	if !m.Plan.Target.Traits.PlatformStartsNodes {
 		m.setTimers()
 	}
-	if m.Plan.Target.IsCloud() || m.Plan.IsTrial() {
+	if m.Plan.Target.Traits.PlatformStartsNodes || m.Plan.IsTrial() {
 		go m.listenToStore()
 	}
 	crew, err := m.startNodes(env, files)

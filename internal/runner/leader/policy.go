@@ -50,7 +50,7 @@ func refusal(p *plan.Plan, past []*run.Outcome) *run.Outcome {
 		last = run.Imposed(run.ReasonPreempted, "it was preempted")
 	}
 	switch {
-	case p.Resume == nil && (p.Retries > 0 || p.Target.Kind != plan.Slurm): // nobody has asked for this restart
+	case p.Resume == nil && (p.Retries > 0 || !p.Target.Traits.Requeues): // nobody has asked for this restart
 		return &last
 	case len(past) >= p.MaxAttempts():
 		last.Message += fmt.Sprintf("; that was the last of %d attempts", p.MaxAttempts())
@@ -65,12 +65,12 @@ type schedule struct{ warn, stop time.Duration }
 // scheduleFor fits an attempt into its own limit, and into what the platform has left for it (0 if no end).
 func scheduleFor(p *plan.Plan, left time.Duration) (s schedule) {
 	// Slurm enforces whole minutes itself, and an administrator may yet extend them.
-	if p.Target.Kind != plan.Slurm || p.Time%time.Minute != 0 {
+	if step := p.Target.Traits.TimeStep; step == 0 || p.Time%step != 0 {
 		s.stop = p.TimeLimit()
 	}
 	if left > 0 {
 		toSave := min(max(left/20, 10*time.Second), 3*time.Minute, left/2)
-		if p.Target.IsCloud() {
+		if p.Target.Traits.DiskDiesWithRun {
 			toSave = min(plan.SaveTime, left/2)
 		}
 		if s.stop == 0 || left-toSave < s.stop {

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 )
@@ -17,17 +18,17 @@ func TestSchedule(t *testing.T) {
 		resume      *plan.Resume
 		want        schedule
 	}{
-		"local":                         {plan.Local, h, 0, nil, schedule{0, h}},
-		"Slurm keeps its own time":      {plan.Slurm, h, 0, nil, schedule{}},
-		"finer than Slurm's minutes":    {plan.Slurm, 90 * s, 0, nil, schedule{0, 90 * s}},
-		"time is left to save":          {plan.Slurm, 3 * h, 3 * h, signal(0), schedule{3*h - 5*m, 3*h - 3*m}},
-		"the lead scales to the limit":  {plan.Slurm, 2 * m, 2 * m, signal(0), schedule{82500 * time.Millisecond, 110 * s}},
-		"a grace over the site's limit": {plan.Slurm, 0, 2 * m, signal(2 * m), schedule{11 * s, 110 * s}},
-		"a bucket takes time to fill":   {plan.Vertex, h, h + 10*m, nil, schedule{0, 55 * m}},
-		"no signal is named":            {plan.SSH, h, 0, &plan.Resume{}, schedule{0, h}},
-		"no limit":                      {plan.Local, 0, 0, signal(0), schedule{}},
+		"local":                         {"local", h, 0, nil, schedule{0, h}},
+		"Slurm keeps its own time":      {"slurm", h, 0, nil, schedule{}},
+		"finer than Slurm's minutes":    {"slurm", 90 * s, 0, nil, schedule{0, 90 * s}},
+		"time is left to save":          {"slurm", 3 * h, 3 * h, signal(0), schedule{3*h - 5*m, 3*h - 3*m}},
+		"the lead scales to the limit":  {"slurm", 2 * m, 2 * m, signal(0), schedule{82500 * time.Millisecond, 110 * s}},
+		"a grace over the site's limit": {"slurm", 0, 2 * m, signal(2 * m), schedule{11 * s, 110 * s}},
+		"a bucket takes time to fill":   {"vertex", h, h + 10*m, nil, schedule{0, 55 * m}},
+		"no signal is named":            {"ssh", h, 0, &plan.Resume{}, schedule{0, h}},
+		"no limit":                      {"local", 0, 0, signal(0), schedule{}},
 	} {
-		if got := scheduleFor(&plan.Plan{Target: plan.Target{Kind: c.kind}, Time: c.limit, Resume: c.resume}, c.left); got != c.want {
+		if got := scheduleFor(&plan.Plan{Target: plan.Target{Traits: kinds.TraitsOf(plan.Target{Kind: c.kind})}, Time: c.limit, Resume: c.resume}, c.left); got != c.want {
 			t.Errorf("%s: %v, want %v", name, got, c.want)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/process"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/runner/node"
 )
@@ -28,10 +27,10 @@ type crew struct {
 func (m *meeting) startNodes(env shell.Environ, hold []*os.File) (c *crew, err error) {
 	c = &crew{}
 	var addresses []string
-	isCloud := m.Plan.Target.IsCloud()
+	isCloud := m.Plan.Target.Traits.PlatformStartsNodes
 	wide := m.Allocation.Distributed() || isCloud && len(m.nodes) > 1
-	if wide && m.Plan.Target.Kind == plan.Vertex { // the one port that it promises to keep open
-		c.listener, addresses, _ = link.ListenOn(":2222")
+	if port := m.Plan.Target.Traits.LeaderPort; wide && port > 0 {
+		c.listener, addresses, _ = link.ListenOn(":" + strconv.Itoa(port))
 	}
 	if c.listener == nil {
 		if c.listener, addresses, err = link.Listen(wide); err != nil {
@@ -83,7 +82,7 @@ func (m *meeting) dismiss(c *crew) {
 	if c.listener != nil {
 		_ = c.listener.Close() // turns away a node that comes late
 	}
-	if m.Plan.Target.IsCloud() && m.nodes[0].conn == nil { // it is still getting its supplies
+	if m.Plan.Target.Traits.PlatformStartsNodes && m.nodes[0].conn == nil { // it is still getting its supplies
 		process.StopAll(time.Second, c.children...)
 	}
 	// Only a node that the leader has lost can still be busy, stopping by itself.

@@ -14,7 +14,7 @@ import (
 func (m *meeting) setTimers() {
 	m.begun = true
 	var left time.Duration
-	if m.Plan.Resume != nil || m.Plan.Target.IsCloud() {
+	if m.Plan.Resume != nil || m.Plan.Target.Traits.DiskDiesWithRun {
 		var end time.Time
 		var err error
 		backoff.Until(m.evicted, time.Minute, func() bool {
@@ -25,7 +25,7 @@ func (m *meeting) setTimers() {
 		})
 		if err != nil {
 			left = m.Plan.TimeLimit()
-			if m.Plan.Target.IsCloud() {
+			if m.Plan.Target.Traits.DiskDiesWithRun {
 				left += plan.SaveTime
 			}
 			m.events.note("cannot learn when the allocation ends: %v", err)

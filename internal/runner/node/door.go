@@ -33,7 +33,7 @@ type hold struct {
 
 // openDoor lets `sortie shell` and `sortie forward` in, until ctx ends.
 func (n *node) openDoor(ctx context.Context) error {
-	listener, addresses, err := link.Listen(n.Plan.Target.Kind == plan.Slurm)
+	listener, addresses, err := link.Listen(n.Plan.Target.Traits.HasLoginNode)
 	if err != nil {
 		return err
 	}

@@ -105,8 +105,8 @@ func (c Config) runInside(ctx context.Context, dir string, args []string) error 
 	_, supplied := supplies.Inside(role)
 	box := container.Box{Image: supplies.Image, Dir: dir, Graphics: role.Display == plan.EGLDisplay, Mounts: slices.Concat(
 		[]plan.Mount{{Inside: runnerInside, Host: runner, ReadOnly: true}}, trusted, provision.HostMounts(role, project), stored, supplied)}
-	box.Privileged = role.Resources.TPU != "" && c.Plan.Target.Kind == plan.GCE
-	box.GPUs = countGPUs(ctx, host) > 0 && (container.UsesSIF(engine.Name) || role.Resources.GPUs > 0 || c.Plan.Target.Kind == plan.GCE)
+	box.Privileged = role.Resources.TPU != "" && c.Plan.Target.Traits.HasTPUs
+	box.GPUs = countGPUs(ctx, host) > 0 && (container.UsesSIF(engine.Name) || role.Resources.GPUs > 0 || c.Plan.Target.Traits.MachinePerNode)
 	cmd, err := engine.Command(box, args...)
 	if err != nil {
 		return err

@@ -41,13 +41,13 @@ func (f folders) removePrivate() {
 func privateDir(p *plan.Plan, node int) string {
 	// Outside a cluster /tmp is often memory, which is no place for large files.
 	base := cmp.Or(os.Getenv("TMPDIR"), "/var/tmp")
-	if p.Target.Kind == plan.Slurm {
+	if p.Target.Traits.HasLoginNode {
 		base = cmp.Or(os.Getenv("SLURM_TMPDIR"), os.TempDir())
 	}
 	if resolved, err := filepath.EvalSymlinks(base); err == nil {
 		base = resolved
 	}
-	if p.Target.IsCloud() {
+	if p.Target.Traits.MachinePerNode {
 		node = 0
 	}
 	return filepath.Join(base, fmt.Sprintf("sortie-%s-%d", p.ID, node))

@@ -123,7 +123,7 @@ func (f Follower) excuse(ctx context.Context, call Call, why error) {
 
 // excuse tells the leader, which may be out of reach, why a node is not coming. The first reason stands.
 func excuse(ctx context.Context, c Config, why error) {
-	if c.Plan.Target.IsCloud() {
+	if c.Plan.Target.Traits.PlatformStartsNodes {
 		_ = c.Store.Create(ctx, run.Folder(c.Plan.ID).Excuses(c.Attempt)+"/"+strconv.Itoa(c.Number), []byte(why.Error())) // or the leader gives up in time
 	}
 }

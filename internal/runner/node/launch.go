@@ -51,7 +51,7 @@ func (l Launcher) dealGPUs(numbers []int) []shell.Environ {
 	for i, number := range numbers {
 		wanted := nodes[number].Role.Resources.GPUs
 		switch {
-		case l.Plan.Target.IsCloud(): // the machine is the node's own
+		case l.Plan.Target.Traits.MachinePerNode: // the machine is the node's own
 			envs[i] = l.Env
 		case wanted > 0 && len(pool) > 0:
 			var own []string
@@ -60,7 +60,7 @@ func (l Launcher) dealGPUs(numbers []int) []shell.Environ {
 			}
 			envs[i] = l.Env.With(shell.Environ{gpu.Visible: strings.Join(own, ",")})
 		// On a cluster that does not fence GPUs off, those in sight are other people's.
-		case wanted == 0 && (l.Plan.WantsGPUs() || l.Plan.Target.Kind == plan.Slurm && !limited):
+		case wanted == 0 && (l.Plan.WantsGPUs() || l.Plan.Target.Traits.MayEvict && !limited):
 			envs[i] = l.Env.With(shell.Environ{gpu.Visible: ""})
 		default:
 			envs[i] = l.Env

@@ -21,7 +21,7 @@ func (n *node) followMetrics(ctx context.Context) (finish func(), err error) {
 	if n.Number == 0 || !n.Plan.SharesFolder() {
 		roots = append(roots, n.folders.work)
 	}
-	if n.Number == 0 || n.Plan.Target.IsCloud() {
+	if n.Number == 0 || n.Plan.Target.Traits.DiskDiesWithRun {
 		roots = append(roots, n.folders.outputs())
 	}
 	inputs := slices.Collect(maps.Values(n.inputPaths()))

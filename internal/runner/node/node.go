@@ -27,10 +27,12 @@ import (
 
 // Config is what a node is told when it is started.
 type Config struct {
-	Store   store.Store
-	Plan    *plan.Plan
-	Attempt int
-	Number  int
+	// CheckMachine, if set, is that of the target's kind.
+	CheckMachine func(ctx context.Context, node plan.Node) error
+	Store        store.Store
+	Plan         *plan.Plan
+	Attempt      int
+	Number       int
 	// Leader lists the leader's addresses.
 	Leader []string
 	Key    link.Key
@@ -187,7 +189,7 @@ func (n *node) work(ctx context.Context) error {
 	if err := n.boot(ctx); err != nil {
 		return err
 	}
-	if !n.Plan.Target.IsCloud() {
+	if !n.Plan.Target.Traits.PlatformStartsNodes {
 		if err := n.openDoor(ctx); err != nil && n.Plan.Interactive {
 			return err
 		} else if err != nil && ctx.Err() == nil {

@@ -42,7 +42,7 @@ func (n *node) setUp(ctx context.Context, members []link.Member) (err error) {
 
 	steps := n.setupSteps()
 	session := shell.Session{
-		Login: n.Plan.Target.LogsIn() && !n.inside(), Dir: n.folders.work,
+		Login: n.Plan.Target.Traits.LoginShell && !n.inside(), Dir: n.folders.work,
 		Env: n.seat.Defaults().With(base).With(own).With(n.logs.secrets.Of(role)), OnStep: n.step,
 		OnStart: func(child *process.Child) { n.started = append(n.started, child) },
 	}
@@ -87,7 +87,7 @@ func (n *node) setupSteps() []shell.Step {
 		steps = append(steps, provision.Activation(n.supplies.Environment))
 	}
 	// Like the job's other variables, its secrets beat those that a login or the target has set.
-	if secrets := n.logs.secrets.Of(n.self.Role); len(secrets) > 0 && (n.Plan.Target.LogsIn() || len(steps) > 0) {
+	if secrets := n.logs.secrets.Of(n.self.Role); len(secrets) > 0 && (n.Plan.Target.Traits.LoginShell || len(steps) > 0) {
 		steps = append(steps, shell.Export(secrets))
 	}
 	return append(steps, shell.Steps("setup", job)...)

@@ -8,7 +8,6 @@ import (
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/run"
-
 	"github.com/sortie/sortie/internal/runner/link"
 )
 
@@ -18,13 +17,13 @@ func Start(evicted context.Context, c Config, args []string) error {
 	if c.inside() {
 		return Run(evicted, c)
 	}
-	if c.Plan.Target.IsCloud() {
-		if err := checkGPUs(evicted, c.Plan, self); err != nil && evicted.Err() == nil {
+	if c.CheckMachine != nil {
+		if err := c.CheckMachine(evicted, self); err != nil && evicted.Err() == nil {
 			c.tell(evicted, run.Imposed(run.ReasonSetupFailed, "%v", err))
 			return err
 		}
 	}
-	if c.Plan.Target.IsCloud() && c.Plan.NeedsSupplies() {
+	if c.Plan.Target.Traits.MachinePerNode && c.Plan.NeedsSupplies() {
 		err := provision.EnsureOn(evicted, c.Store, shell.Current().Without(link.KeyVariable), c.Plan, c.Attempt, self)
 		if process.StopAll(0); evicted.Err() != nil {
 			return evicted.Err()

@@ -72,7 +72,7 @@ func (s Seat) tensorFlow(local int) shell.Environ {
 // jax speaks as Slurm would, on every target: JAX has no variables of its own for
 // a process's number, and a bare jax.distributed.initialize() reads Slurm's.
 func (s Seat) jax(local int) shell.Environ {
-	if s.Node.Role.Resources.TPU != "" && s.Plan.Target.Kind == plan.GCE { // a slice tells JAX all of this itself
+	if s.Node.Role.Resources.TPU != "" && s.Plan.Target.Traits.HasTPUs { // a slice tells JAX all of this itself
 		return nil
 	}
 	w, coordinator := s.world(), s.coordinator()
@@ -83,7 +83,7 @@ func (s Seat) jax(local int) shell.Environ {
 		"SLURM_PROCID":            strconv.Itoa(w.firstRank + local),
 		"SLURM_LOCALID":           strconv.Itoa(local),
 	}
-	if s.Plan.Target.Kind != plan.Slurm {
+	if !s.Plan.Target.Traits.HasLoginNode { // A batch job has a real one.
 		env["SLURM_JOB_ID"] = "0"
 	}
 	if procs := s.Node.Procs(); procs > 1 && s.GPUs > 0 {

@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	"github.com/sortie/sortie/internal/env/shell"
-	"github.com/sortie/sortie/internal/plan"
 )
 
 // Ray's default ports are fixed, so two runs on one host would collide.
@@ -52,7 +51,7 @@ func (s Seat) RayCommand(cpus int) []string {
 	if resources.Memory > 0 { // Ray would size its store by the host's memory, not the job's
 		argv = append(argv, flag("object-store-memory", max(resources.Memory*3/10, 80<<20)))
 	}
-	if _, _, chips := resources.TPUShape(); chips > 0 && s.Plan.Target.Kind == plan.GCE {
+	if _, _, chips := resources.TPUShape(); chips > 0 && s.Plan.Target.Traits.HasTPUs {
 		argv = append(argv, flag("resources", fmt.Sprintf(`{"TPU":%d}`, chips)))
 	}
 	if s.world().nodeRank > 0 {

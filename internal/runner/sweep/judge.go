@@ -25,7 +25,7 @@ const (
 )
 
 func (j *judge) pace(age time.Duration) time.Duration {
-	least := map[bool]time.Duration{true: 2 * time.Second, false: 500 * time.Millisecond}[j.Plan.Target.IsCloud()]
+	least := map[bool]time.Duration{true: 2 * time.Second, false: 500 * time.Millisecond}[j.Plan.Target.Traits.DiskDiesWithRun]
 	return min(max(age/20, least), 30*time.Second)
 }
 

@@ -116,7 +116,7 @@ func (w *Worker) lead(evicted context.Context, trial *run.Trial) (ended bool, er
 	if readErr != nil {
 		return false, errors.Join(err, readErr)
 	}
-	if cut := record.Current().Outcome(); record.Result == nil && cut != nil && !c.Plan.MayRepeat() && !c.Plan.Target.IsCloud() {
+	if cut := record.Current().Outcome(); record.Result == nil && cut != nil && !c.Plan.MayRepeat() && !c.Plan.Target.Traits.PlatformStartsNodes {
 		record.Result = &run.Result{Outcome: *cut, Time: time.Now()}
 		err = errors.Join(err, run.Conclude(ctx, w.Store, folder, *record.Result))
 	}

@@ -158,6 +158,9 @@ func OpenBucket(project *google.Project, name string) Bucket {
 	return Bucket{name, project, service, service.Objects}
 }
 
+// Project returns the project that the bucket is called through.
+func (b Bucket) Project() *google.Project { return b.project }
+
 func (b Bucket) address(name string) string { return Scheme + b.Name + "/" + name }
 
 func (b Bucket) explain(err error, verb, name string) error {

@@ -2,8 +2,10 @@ package gcs
 
 import (
 	_ "embed"
+	"encoding/json"
 	"net/url"
 
+	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/lib/text"
 )
 
@@ -34,9 +36,7 @@ func (s *Store) UploadURL(key string) string {
 
 // Flags returns the runner's flags that lead it to this store.
 func (s *Store) Flags() []string {
-	flags := []string{"--root", s.Address(), "--project", s.project.ID}
-	if endpoint := s.project.Endpoint(); endpoint != "" {
-		flags = append(flags, "--endpoint", endpoint)
-	}
-	return flags
+	settings := google.Settings{Project: s.project.ID, Endpoint: s.project.Endpoint()}
+	options, _ := json.Marshal(settings.Into(nil)) // They are plain data.
+	return []string{"--root", s.Address(), "--options", string(options)}
 }

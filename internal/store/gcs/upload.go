@@ -30,9 +30,6 @@ const (
 	parallelParts = 4
 )
 
-// PartDir is the store's folder of the parts of uploads under way.
-const PartDir = "parts"
-
 // buffers bounds the memory of all of this process's uploads together.
 var buffers = semaphore.NewWeighted(parallelParts * chunkSize)
 
@@ -105,7 +102,7 @@ func (s *Store) upload(ctx context.Context, name string, p part) error {
 }
 
 func (s *Store) uploadParts(ctx context.Context, name string, parts []part, sum uint32) error {
-	folder := PartDir + "/" + rand.Text()
+	folder := store.PartDir + "/" + rand.Text()
 	defer func() { _ = s.Delete(context.WithoutCancel(ctx), folder) }() // or gc does
 	join := &storage.ComposeRequest{Destination: &storage.Object{ContentType: "application/octet-stream", Crc32c: encodeSum(sum)}}
 	group, groupCtx := errgroup.WithContext(ctx)

@@ -158,7 +158,7 @@ func (c *Client) Survey(ctx context.Context, t plan.Target) (target.Survey, erro
 }
 
 // Check implements target.Target.
-func (c *Client) Check(ctx context.Context, q target.Inquiry) (target.Report, error) {
+func (c *Client) Check(ctx context.Context, q target.CheckRequest) (target.Report, error) {
 	return call[target.Report](ctx, c, "/check", q)
 }
 
@@ -183,9 +183,9 @@ func (c *Client) Examine(ctx context.Context, e target.Examination) (target.Find
 	return call[target.Findings](ctx, c, "/examine", e)
 }
 
-// Sweep implements target.Target.
-func (c *Client) Sweep(ctx context.Context, olderThan time.Duration) (target.Swept, error) {
-	return call[target.Swept](ctx, c, "/sweep", olderThan)
+// GC implements target.Target.
+func (c *Client) GC(ctx context.Context, olderThan time.Duration) (target.Freed, error) {
+	return call[target.Freed](ctx, c, "/gc", olderThan)
 }
 
 // Watch implements target.Target.

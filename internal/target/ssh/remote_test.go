@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/storetest"
@@ -25,7 +26,7 @@ func TestStoreConformance(t *testing.T) {
 			go func() {
 				defer close(served)
 				Serve(far, far, func() (*target.Site, error) {
-					return target.Open(target.Config{Target: plan.Target{Kind: plan.SSH}, Root: root})
+					return target.Open(backend.Config{Target: plan.Target{Kind: "ssh"}, Access: backend.Access{Root: root}})
 				})
 			}()
 			return bondTo(near, nil), nil
@@ -67,7 +68,7 @@ func TestDeadLinkIsNoticedSoonUnlessTheUserSaysOtherwise(t *testing.T) {
 		{"BatchMode yes\nServerAliveInterval 300", "-4", "300"},
 	} {
 		config := testenv.Dir(t, map[string]string{"config": c.config}) + "/config"
-		s := SSH{Config: target.Config{Host: "127.0.0.1", SSHArgs: []string{"-F", config, c.flag}}}
+		s := SSH{Config: backend.Config{Access: backend.Access{Host: "127.0.0.1", SSHArgs: []string{"-F", config, c.flag}}}}
 		args, _ := s.arguments(t.Context(), program)
 		used, err := exec.Command(program, append(args, "-G", s.Config.Host)...).Output()
 		testenv.Must(t, err)
@@ -88,7 +89,7 @@ func TestRemotePathsAreQuotedAndUseSlashes(t *testing.T) {
 		"/a/b`id`":        "root_bin='/a/b`id`/bin'",
 		"$SCRATCH/sortie": `root_bin='' kind=ssh root='$SCRATCH/sortie'`,
 	} {
-		ssh := SSH{Config: target.Config{Target: plan.Target{Kind: plan.SSH}, Root: root}, Runner: fixedRunner{}}
+		ssh := SSH{Config: backend.Config{Target: plan.Target{Kind: "ssh"}, Access: backend.Access{Root: root}}, Runner: fixedRunner{}}
 		if script := ssh.script(); !strings.Contains(script, want) {
 			t.Errorf("%s gives %.120q", root, script)
 		}

@@ -45,7 +45,7 @@ func serveCalls(r io.Reader, w io.Writer, open func() (*target.Site, error)) {
 	handle("/files", method((*target.Site).Files))
 	handle("/examine", method((*target.Site).Examine))
 	handle("/image", method((*target.Site).FindImage))
-	handle("/sweep", method((*target.Site).Sweep))
+	handle("/gc", method((*target.Site).GC))
 	handle("/cancel", method(func(s *target.Site, ctx context.Context, id string) (any, error) { return nil, s.Cancel(ctx, id) }))
 	handle("/watch", serveWatch)
 	handle("/dial", serveDial)

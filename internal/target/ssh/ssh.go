@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
@@ -37,7 +38,7 @@ type Runner interface {
 // SSH reaches a target with the system's ssh, so that its config, jump hosts,
 // agents and prompts work as the user knows them.
 type SSH struct {
-	Config target.Config
+	Config backend.Config
 	Runner Runner
 	// Scope keeps the shared connections of one sortie home apart from another's.
 	Scope string

@@ -47,12 +47,21 @@ func Disk(r plan.Resources) int64 { return (cmp.Or(r.Disk, 100*units.GB) + units
 
 var armSeries = text.Pattern(`^(t2a|c4a|n4a|a4x)-`)
 
-// Fit returns the smallest type that has the resources, or the one that they name. kind is the target's.
-func Fit(r plan.Resources, kind string) (Type, error) {
+// A Service is one of the two that sell machines.
+type Service int
+
+// The services.
+const (
+	Compute Service = iota
+	Vertex
+)
+
+// Fit returns the smallest type that has the resources, or the one that they name.
+func Fit(r plan.Resources, service Service) (Type, error) {
 	if armSeries().MatchString(r.InstanceType) {
 		return Type{}, problem.Errorf(problem.CloudRequestInvalid, "%s is an ARM machine, and sortie's Google targets run on x86-64", r.InstanceType).WithFix("name another instance_type, or leave it out")
 	}
-	offered := slices.DeleteFunc(slices.Clone(catalog()), func(t Type) bool { return kind == plan.Vertex && !onVertex(t) })
+	offered := slices.DeleteFunc(slices.Clone(catalog()), func(t Type) bool { return service == Vertex && !onVertex(t) })
 	gpu, err := gpuFor(r, offered)
 	if err != nil {
 		return Type{}, err
@@ -62,14 +71,14 @@ func Fit(r plan.Resources, kind string) (Type, error) {
 		return Type{Name: r.InstanceType, GPU: gpu, GPUs: r.GPUs}, nil
 	}
 	if at := slices.IndexFunc(offered, named); at >= 0 && r.GPUs == 0 {
-		return offered[at], checkOnDemand(offered[at], r, kind)
+		return offered[at], checkOnDemand(offered[at], r, service)
 	}
 	fitting := slices.DeleteFunc(offered, func(t Type) bool { return t.GPU != gpu || t.GPUs != r.GPUs })
 	cpus, memory := cmp.Or(r.CPUs, 4), cmp.Or(r.Memory, 16*units.GB)
 	at := slices.IndexFunc(fitting, func(t Type) bool { return named(t) || r.InstanceType == "" && t.CPUs >= cpus && t.Memory >= memory })
 	switch with := (Type{Name: cmp.Or(r.InstanceType, "machine"), GPU: gpu, GPUs: r.GPUs}); {
 	case at >= 0:
-		return fitting[at], checkOnDemand(fitting[at], r, kind)
+		return fitting[at], checkOnDemand(fitting[at], r, service)
 	case len(fitting) == 0:
 		return Type{}, problem.Errorf(problem.CloudRequestInvalid, "no machine has %d x %s", r.GPUs, gpu.Name).WithFix("ask for %s on each node, and raise num_nodes for more", countsOf(gpu))
 	case r.InstanceType != "":
@@ -85,9 +94,9 @@ func Fit(r plan.Resources, kind string) (Type, error) {
 }
 
 // checkOnDemand refuses the types that Compute Engine sells only as Spot VMs, or by reservation.
-func checkOnDemand(t Type, r plan.Resources, kind string) error {
+func checkOnDemand(t Type, r plan.Resources, service Service) error {
 	isScarce := t.GPU.Name == "H100" && t.GPUs < 8 || t.GPU.Name == "H200" || t.GPU.Name == "B200"
-	if kind != plan.GCE || r.Spot || !isScarce {
+	if service != Compute || r.Spot || !isScarce {
 		return nil
 	}
 	return problem.Errorf(problem.CloudRequestInvalid, "Compute Engine has %s only as Spot", t).WithFix("set `use_spot: true`, or ask for H100:8")

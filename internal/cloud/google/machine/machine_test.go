@@ -30,7 +30,7 @@ func TestSmallestTypeThatFits(t *testing.T) {
 		"sortie knows of no GPU K80":              {GPUs: 1, GPUType: "K80"},
 		"t2a-standard-4 is an ARM machine":        {InstanceType: "t2a-standard-4"},
 	} {
-		found, err := Fit(asked, plan.Vertex)
+		found, err := Fit(asked, Vertex)
 		got := found.String()
 		if err != nil {
 			got = err.Error()

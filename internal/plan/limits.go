@@ -9,59 +9,20 @@ import (
 	"github.com/sortie/sortie/internal/lib/text"
 )
 
-// Google holds a target's settings for Google Cloud. Any kind may have an Endpoint, for its gs:// inputs.
-type Google struct {
-	Project string `json:"project,omitempty"`
-	Region  string `json:"region,omitempty"`
-	Zone    string `json:"zone,omitempty"`
-	// OwnBucket is set if sortie names the bucket, and so makes it.
-	OwnBucket      bool   `json:"own_bucket,omitempty"`
-	ServiceAccount string `json:"service_account,omitempty"`
-	Endpoint       string `json:"endpoint,omitempty"`
-	// InheritedRoles says that service accounts have roles that the project's policy does not show.
-	InheritedRoles bool `json:"inherited_roles,omitempty"`
-	// Unverified is set by a check that could not tell whether the machines will be able to reach Google and delete themselves.
-	Unverified bool `json:"unverified,omitempty"`
-
-	NoKeeper     bool   `json:"no_keeper,omitempty"`
-	Network      string `json:"network,omitempty"`
-	Subnet       string `json:"subnet,omitempty"`
-	InternalOnly bool   `json:"internal_only,omitempty"`
-	// Shielded turns Secure Boot on, and Tags are the network tags that firewall rules go by.
-	Shielded bool     `json:"shielded,omitempty"`
-	Tags     []string `json:"network_tags,omitempty"`
-	// WebAccess gives a Vertex AI job a terminal in the console.
-	WebAccess bool   `json:"web_access,omitempty"`
-	BootImage string `json:"boot_image,omitempty"`
-	Runtime   string `json:"runtime_version,omitempty"`
-}
-
-// IsCloud reports whether each node gets a machine of its own, and the store is a bucket.
-func (t Target) IsCloud() bool { return t.Kind == Vertex || t.Kind == GCE }
-
-// IsScheduled reports whether a platform stands over the runner, and may stop it or start it again.
-func (t Target) IsScheduled() bool { return t.Kind == Slurm || t.IsCloud() }
-
-// LogsIn reports whether a job starts from a login shell's variables.
-func (t Target) LogsIn() bool { return t.Kind == SSH || t.Kind == Slurm }
-
 // TimeLimit bounds one attempt. What is billed always has a bound.
 func (p *Plan) TimeLimit() time.Duration {
-	if p.Time == 0 && p.Target.IsCloud() {
-		return 24 * time.Hour
-	}
-	return p.Time
+	return cmp.Or(p.Time, p.Target.Traits.DefaultTime)
 }
 
 // SaveTime is how long cloud machines may outlast a run's time limit, so that its last save is not cut off.
 const SaveTime = 15 * time.Minute
 
-// QueueLimit is how long a run waits for Google to find it machines.
+// QueueLimit is how long a run waits for a cloud to find it machines.
 func (p *Plan) QueueLimit() time.Duration { return cmp.Or(p.Limits.Queue, 30*time.Minute) }
 
 // ArrivalLimit is how long the leader waits for every node.
 func (p *Plan) ArrivalLimit() time.Duration {
-	if p.Target.IsCloud() {
+	if p.Target.Traits.PlatformStartsNodes {
 		return p.QueueLimit() + p.Limits.Arrival
 	}
 	return p.Limits.Arrival
@@ -69,7 +30,7 @@ func (p *Plan) ArrivalLimit() time.Duration {
 
 // SupplyLimit is how much longer it waits for nodes that are getting their own supplies.
 func (p *Plan) SupplyLimit() time.Duration {
-	if p.Target.IsCloud() && p.NeedsSupplies() {
+	if p.Target.Traits.MachinePerNode && p.NeedsSupplies() {
 		return 2 * time.Hour
 	}
 	return 0

@@ -1,4 +1,4 @@
-package registry
+package vertex
 
 import (
 	"cmp"
@@ -21,8 +21,8 @@ import (
 // buildPermissions are what a build's account needs, to read the context, push the image and keep a log.
 var buildPermissions = []string{"storage.objects.get", "artifactregistry.repositories.uploadArtifacts", "logging.logEntries.create"}
 
-func (r Repository) cloudBuild() *cloudbuild.ProjectsLocationsService {
-	return google.Open(r.Project.Client, cloudbuild.NewService).Projects.Locations
+func (b *Backend) cloudBuild() *cloudbuild.ProjectsLocationsService {
+	return google.Open(b.Project.Client, cloudbuild.NewService).Projects.Locations
 }
 
 // A builder is the account that a build runs as.
@@ -34,48 +34,48 @@ type builder struct {
 
 // chooseBuilder returns Cloud Build's default account, or the target's if the default is known to lack
 // what it needs, as it does in a new organisation. It also returns what the chosen one lacks.
-func (r Repository) chooseBuilder(ctx context.Context) (builder, problem.List) {
+func (b *Backend) chooseBuilder(ctx context.Context) (builder, problem.List) {
 	check := func(email string) problem.List {
-		account := google.Account{Email: email, Who: "Cloud Build's account", Inherits: r.Target.InheritedRoles, BucketRoles: r.Store.RolesOf}
-		return r.Project.CheckAccount(ctx, account, buildPermissions...)
+		account := google.Account{Email: email, Who: "Cloud Build's account", Inherits: b.Settings.InheritedRoles, BucketRoles: b.Store.RolesOf}
+		return b.Project.CheckAccount(ctx, account, buildPermissions...)
 	}
-	usual, err := r.cloudBuild().GetDefaultServiceAccount(r.location(r.Region) + "/defaultServiceAccount").Context(ctx).Do()
+	usual, err := b.cloudBuild().GetDefaultServiceAccount(b.location(b.Region) + "/defaultServiceAccount").Context(ctx).Do()
 	if err != nil {
-		return builder{}, google.Unchecked(err, r.Project.ID, "Cloud Build's account")
+		return builder{}, google.Unchecked(err, b.Project.ID, "Cloud Build's account")
 	}
 	var chosen builder
 	var problems problem.List
 	if usual.ServiceAccountEmail == "" {
-		problems.Add(problem.Errorf(problem.CloudPermissionDenied, "Cloud Build has no default account in the project %s", r.Project.ID).
+		problems.Add(problem.Errorf(problem.CloudPermissionDenied, "Cloud Build has no default account in the project %s", b.Project.ID).
 			WithFix("give the target a service_account, or install Podman or Docker here"))
 	} else {
 		chosen.email = path.Base(usual.ServiceAccountEmail)
 		problems = check(chosen.email)
 	}
-	if own := r.Target.ServiceAccount; own != "" && problems.Err() != nil {
+	if own := b.Settings.ServiceAccount; own != "" && problems.Err() != nil {
 		return builder{email: own, isNamed: true}, check(own)
 	}
 	return chosen, problems
 }
 
-func (r Repository) checkBuild(ctx context.Context) problem.List {
-	_, err := r.cloudBuild().Builds.List(r.location(r.Region)).PageSize(1).Context(ctx).Do()
-	if problems := google.Required(err, r.Project.ID, "Cloud Build"); problems != nil {
+func (b *Backend) checkBuild(ctx context.Context) problem.List {
+	_, err := b.cloudBuild().Builds.List(b.location(b.Region)).PageSize(1).Context(ctx).Do()
+	if problems := google.Required(err, b.Project.ID, "Cloud Build"); problems != nil {
 		return problems
 	}
-	_, problems := r.chooseBuilder(ctx)
+	_, problems := b.chooseBuilder(ctx)
 	return problems
 }
 
-// Build has Cloud Build make an image from a .tar.gz in a bucket, and returns its name as Push does.
-func (r Repository) Build(ctx context.Context, bucket, object, dockerfile, tag string) (string, error) {
-	if err := r.ensure(ctx); err != nil {
+// Build implements backend.Publisher.
+func (b *Backend) Build(ctx context.Context, key, dockerfile, tag string) (string, error) {
+	if err := b.ensureRepository(ctx); err != nil {
 		return "", err
 	}
-	account, _ := r.chooseBuilder(ctx) // the check has reported what it lacks
-	named := r.ImageName() + ":" + tag
+	account, _ := b.chooseBuilder(ctx) // the check has reported what it lacks
+	named := b.ImageName() + ":" + tag
 	request := &cloudbuild.Build{
-		Source: &cloudbuild.Source{StorageSource: &cloudbuild.StorageSource{Bucket: bucket, Object: object}},
+		Source: &cloudbuild.Source{StorageSource: &cloudbuild.StorageSource{Bucket: b.Store.Name, Object: b.Store.Object(key)}},
 		Steps: []*cloudbuild.BuildStep{{
 			Name: "gcr.io/cloud-builders/docker",
 			Env:  []string{"DOCKER_BUILDKIT=1"}, // which `RUN --mount` needs
@@ -84,38 +84,38 @@ func (r Repository) Build(ctx context.Context, bucket, object, dockerfile, tag s
 		Images: []string{named}, Tags: []string{tag}, Timeout: "7200s",
 	}
 	if account.isNamed {
-		request.ServiceAccount = "projects/" + r.Project.ID + "/serviceAccounts/" + account.email
+		request.ServiceAccount = "projects/" + b.Project.ID + "/serviceAccounts/" + account.email
 		request.Options = &cloudbuild.BuildOptions{Logging: "CLOUD_LOGGING_ONLY"} // a named account has no default bucket for logs
 	}
-	location, err := r.startBuild(ctx, request)
+	location, err := b.startBuild(ctx, request)
 	var build *cloudbuild.Build
 	if err == nil {
-		build, err = r.awaitBuild(ctx, location, tag)
+		build, err = b.awaitBuild(ctx, location, tag)
 	}
 	switch {
 	case ctx.Err() != nil:
-		if err := r.cancelBuilds(context.WithoutCancel(ctx), location, tag); err != nil {
+		if err := b.cancelBuilds(context.WithoutCancel(ctx), location, tag); err != nil {
 			return "", problem.Errorf(problem.MachineLeft, "the build may go on, and be billed: %v", err).
-				WithFix("find it with `gcloud builds list --ongoing --project %s --region %s`, and cancel it", r.Project.ID, path.Base(location))
+				WithFix("find it with `gcloud builds list --ongoing --project %s --region %s`, and cancel it", b.Project.ID, path.Base(location))
 		}
 		return "", ctx.Err()
 	case err != nil:
-		return "", r.Project.Explain(err, "build the image with Cloud Build")
+		return "", b.Project.Explain(err, "build the image with Cloud Build")
 	case build.Status != "SUCCESS":
-		return "", r.explainFailure(build, dockerfile, account)
+		return "", b.explainFailure(build, dockerfile, account)
 	case build.Results != nil && len(build.Results.Images) > 0:
-		return r.ImageName() + "@" + build.Results.Images[0].Digest, nil
+		return b.ImageName() + "@" + build.Results.Images[0].Digest, nil
 	}
 	return named, nil
 }
 
 // startBuild returns where it has asked for the build. Some projects may build only in a few regions, and all may in "global".
-func (r Repository) startBuild(ctx context.Context, request *cloudbuild.Build) (location string, err error) {
+func (b *Backend) startBuild(ctx context.Context, request *cloudbuild.Build) (location string, err error) {
 	ctx, stop := google.Lingering(ctx)
 	defer stop()
-	for _, region := range []string{r.Region, "global"} {
-		location = r.location(region)
-		_, err = r.cloudBuild().Builds.Create(location, request).Context(ctx).Do()
+	for _, region := range []string{b.Region, "global"} {
+		location = b.location(region)
+		_, err = b.cloudBuild().Builds.Create(location, request).Context(ctx).Do()
 		if err == nil || !strings.Contains(err.Error(), "quota restrictions") {
 			break
 		}
@@ -124,8 +124,8 @@ func (r Repository) startBuild(ctx context.Context, request *cloudbuild.Build) (
 }
 
 // findBuilds goes by the tag, which also finds a build whose answer was lost.
-func (r Repository) findBuilds(ctx context.Context, location, tag string) ([]*cloudbuild.Build, error) {
-	found, err := r.cloudBuild().Builds.List(location).Filter(fmt.Sprintf("tags=%q", tag)).Context(ctx).Do()
+func (b *Backend) findBuilds(ctx context.Context, location, tag string) ([]*cloudbuild.Build, error) {
+	found, err := b.cloudBuild().Builds.List(location).Filter(fmt.Sprintf("tags=%q", tag)).Context(ctx).Do()
 	if err != nil {
 		return nil, err
 	}
@@ -136,10 +136,10 @@ func hasEnded(build *cloudbuild.Build) bool {
 	return !slices.Contains([]string{"PENDING", "QUEUED", "WORKING"}, build.Status)
 }
 
-func (r Repository) awaitBuild(ctx context.Context, location, tag string) (*cloudbuild.Build, error) {
+func (b *Backend) awaitBuild(ctx context.Context, location, tag string) (*cloudbuild.Build, error) {
 	pause := backoff.Backoff{Min: time.Second, Max: 10 * time.Second}
 	for {
-		builds, err := r.findBuilds(ctx, location, tag)
+		builds, err := b.findBuilds(ctx, location, tag)
 		if err != nil {
 			return nil, err
 		}
@@ -153,23 +153,23 @@ func (r Repository) awaitBuild(ctx context.Context, location, tag string) (*clou
 }
 
 // cancelBuilds stops a build that nobody waits for, which would be billed for up to two hours.
-func (r Repository) cancelBuilds(ctx context.Context, location, tag string) error {
+func (b *Backend) cancelBuilds(ctx context.Context, location, tag string) error {
 	ctx, stop := context.WithTimeout(ctx, 20*time.Second)
 	defer stop()
-	builds, err := r.findBuilds(ctx, location, tag)
+	builds, err := b.findBuilds(ctx, location, tag)
 	for _, build := range slices.DeleteFunc(builds, hasEnded) {
-		_, refusal := r.cloudBuild().Builds.Cancel(location+"/builds/"+build.Id, &cloudbuild.CancelBuildRequest{}).Context(ctx).Do()
+		_, refusal := b.cloudBuild().Builds.Cancel(location+"/builds/"+build.Id, &cloudbuild.CancelBuildRequest{}).Context(ctx).Do()
 		err = errors.Join(err, refusal)
 	}
-	return r.Project.Explain(err, "cancel the build")
+	return b.Project.Explain(err, "cancel the build")
 }
 
-func (r Repository) explainFailure(build *cloudbuild.Build, dockerfile string, account builder) error {
+func (b *Backend) explainFailure(build *cloudbuild.Build, dockerfile string, account builder) error {
 	said, fix := build.Status, "correct the Dockerfile"
 	if failure := build.FailureInfo; failure != nil {
 		said += ": " + failure.Detail
 		if slices.Contains([]string{"FETCH_SOURCE_FAILED", "PUSH_NOT_AUTHORIZED", "LOGGING_FAILURE"}, failure.Type) {
-			fix = google.Grants(r.Project.ID, cmp.Or(account.email, "ACCOUNT"), buildPermissions)
+			fix = google.Grants(b.Project.ID, cmp.Or(account.email, "ACCOUNT"), buildPermissions)
 		}
 	}
 	return problem.Errorf(problem.PackageBuildFailed, "Cloud Build could not build %s (%s)", dockerfile, text.Printable(said)).

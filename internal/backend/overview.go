@@ -1,0 +1,28 @@
+package backend
+
+import "time"
+
+// An Overview is what a cluster offers its user. Any part may be missing: sites hide things.
+type Overview struct {
+	// Kind is that of a target that would use it.
+	Kind           string      `json:"kind"`
+	Version        string      `json:"version"`
+	Partitions     []Partition `json:"partitions"`
+	Accounts       []string    `json:"accounts"`
+	DefaultAccount string      `json:"default_account"`
+	// NeedsAccount is set if the target names no account, and Slurm refuses a job for that.
+	NeedsAccount bool `json:"needs_account"`
+	// NeededPartition is one to name, if the target names none and Slurm refuses a job for that.
+	NeededPartition string `json:"needed_partition"`
+}
+
+// A Partition is a queue of an Overview.
+type Partition struct {
+	Name    string `json:"name"`
+	Default bool   `json:"default"`
+	Up      bool   `json:"up"`
+	// MaxTime is 0 if there is no limit.
+	MaxTime time.Duration `json:"max_time"`
+	// Nodes describes each kind of node, with its number, CPUs, memory and GPUs.
+	Nodes []string `json:"nodes"`
+}
