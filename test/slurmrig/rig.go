@@ -25,35 +25,56 @@ var ErrUnavailable = errors.New("a test cluster, which takes root on Debian and 
 type Rig struct{ Dir string }
 
 // Script returns the path of one of this package's scripts.
-func Script(name string) string { return filepath.Join(ownDir(), name) }
+func Script(name string) string { return filepath.Join(sourceDir(), name) }
 
-// ownDir asks Go, since a test that is built with -trimpath does not know where its source is.
-var ownDir = sync.OnceValue(func() string {
-	goMod, _ := exec.Command("go", "env", "GOMOD").Output() // or no script is found
-	return filepath.Join(filepath.Dir(string(goMod)), "internal", "rig")
+// sourceDir asks Go for this package's folder, since a test that is built with -trimpath does not know it.
+var sourceDir = sync.OnceValue(func() string {
+	goMod, _ := exec.Command("go", "env", "GOMOD").Output() // Up reports a script that it cannot find.
+	return filepath.Join(filepath.Dir(string(goMod)), "test", "slurmrig")
 })
+
+// rigCommand returns a call of the script slurm-rig.
+func rigCommand(args ...string) *exec.Cmd { return exec.Command(Script("slurm-rig"), args...) }
+
+// checkMachine returns ErrUnavailable if this machine cannot run a rig.
+func checkMachine() error {
+	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
+		return ErrUnavailable
+	}
+
+	// A script that is not where it should be must fail the tests, and not skip them.
+	if _, err := os.Stat(Script("slurm-rig")); err != nil {
+		return fmt.Errorf("finding the rig's script: %w", err)
+	}
+	if err := rigCommand("missing").Run(); err != nil {
+		return ErrUnavailable
+	}
+	return nil
+}
 
 // Up starts a cluster. env holds the RIG_* settings that slurm-rig reads.
 func Up(env ...string) (*Rig, error) {
-	if runtime.GOOS != "linux" || os.Geteuid() != 0 || exec.Command(Script("slurm-rig"), "missing").Run() != nil {
-		return nil, ErrUnavailable
+	if err := checkMachine(); err != nil {
+		return nil, err
 	}
 	dir, err := os.MkdirTemp("/var/tmp", "sortie-rig-")
 	if err != nil {
 		return nil, err
 	}
-	r := &Rig{dir}
-	cmd := exec.Command(Script("slurm-rig"), "up", dir)
+
+	r := &Rig{Dir: dir}
+	cmd := rigCommand("up", dir)
 	cmd.Env = append(os.Environ(), env...)
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return nil, errors.Join(fmt.Errorf("slurm-rig up: %w\n%s", err, output), r.Down())
+		downErr := r.Down() // A part of the cluster may have started.
+		return nil, errors.Join(fmt.Errorf("slurm-rig up: %w\n%s", err, output), downErr)
 	}
 	return r, nil
 }
 
 // Down ends the cluster and all that runs on it.
 func (r *Rig) Down() error {
-	if output, err := exec.Command(Script("slurm-rig"), "down", r.Dir).CombinedOutput(); err != nil {
+	if output, err := rigCommand("down", r.Dir).CombinedOutput(); err != nil {
 		return fmt.Errorf("slurm-rig down: %w\n%s", err, output)
 	}
 	return os.RemoveAll(r.Dir)
@@ -67,5 +88,5 @@ func (r *Rig) HostPath(path string) string { return filepath.Join(r.Dir, path) }
 
 // Command returns a command that runs a script as root on a node.
 func (r *Rig) Command(node, script string) *exec.Cmd {
-	return exec.Command(Script("slurm-rig"), "exec", r.Dir, node, "bash", "-ec", script)
+	return rigCommand("exec", r.Dir, node, "bash", "-ec", script)
 }
