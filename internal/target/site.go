@@ -104,7 +104,7 @@ func New(kind backend.Kind, c backend.Config, st store.Store, host *backend.Host
 	c.Traits = cmp.Or(c.Traits, kind.Traits)
 	s := &Site{config: c, kind: kind, host: host, backend: kind.Open(c, st, host), store: st, runs: kinds.Runs(st)}
 	s.service, _ = s.backend.(backend.Service)
-	if root, isFolder := st.(dir.Store); isFolder {
+	if root, isFolder := folderOf(st); isFolder {
 		s.root = root
 		s.cache = root
 		s.looking = backoff.Backoff{Min: 10 * time.Millisecond, Max: time.Second}
@@ -112,6 +112,15 @@ func New(kind backend.Kind, c backend.Config, st store.Store, host *backend.Host
 		s.looking = backoff.Backoff{Min: 200 * time.Millisecond, Max: 10 * time.Second}
 	}
 	return s
+}
+
+// folderOf returns the folder behind a store, and behind any wrappers around it.
+func folderOf(st store.Store) (dir.Store, bool) {
+	if wrapper, ok := st.(interface{ Unwrap() store.Store }); ok {
+		return folderOf(wrapper.Unwrap())
+	}
+	folder, ok := st.(dir.Store)
+	return folder, ok
 }
 
 // isBucket reports whether the store is one. Otherwise it is a folder of this host.
