@@ -8,7 +8,8 @@ import (
 // IsDirty reports whether a folder differs from its repository's commit. Only git
 // can tell, given its filters and attributes, so without it the answer is nil.
 func IsDirty(ctx context.Context, dir string) *bool {
-	changes, err := exec.CommandContext(ctx, "git", "--no-optional-locks", "-C", dir, "status", "--porcelain", "--", ".").Output()
+	status := exec.CommandContext(ctx, "git", "--no-optional-locks", "-C", dir, "status", "--porcelain", "--", ".")
+	changes, err := status.Output()
 	if err != nil {
 		return nil
 	}

@@ -17,15 +17,17 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/store/mem"
 	"github.com/sortie/sortie/internal/store/snapshot"
 	"github.com/sortie/sortie/test/testenv"
 )
 
 func TestMain(m *testing.M) {
 	// Another seed, or more checks, can be given on the command line.
-	if flag.Set("rapid.seed", "1") != nil || flag.Set("rapid.checks", "200") != nil || flag.Set("rapid.nofailfile", "true") != nil {
-		panic("rapid's flags have changed")
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "200", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
 	}
 	os.Exit(m.Run())
 }
@@ -33,7 +35,8 @@ func TestMain(m *testing.M) {
 type fataler interface{ Fatalf(string, ...any) }
 
 func git(t fataler, dir string, args ...string) string {
-	cmd := exec.Command("git", append([]string{"-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "protocol.file.allow=always"}, args...)...)
+	settings := []string{"-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "protocol.file.allow=always"}
+	cmd := exec.Command("git", append(settings, args...)...)
 	cmd.Dir = dir
 	output, err := cmd.Output()
 	if err != nil {
@@ -77,7 +80,9 @@ var (
 	}))
 	patterns = rapid.Custom(func(t *rapid.T) string {
 		one := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(t, "piece") }
-		return one("", "", "!") + one("", "", "/", "**/") + strings.Join(rapid.SliceOfN(globs, 1, 3).Draw(t, "globs"), "/") + one("", "", "", "/", "/**", "  ")
+		start := one("", "", "!") + one("", "", "/", "**/")
+		middle := strings.Join(rapid.SliceOfN(globs, 1, 3).Draw(t, "globs"), "/")
+		return start + middle + one("", "", "", "/", "/**", "  ")
 	})
 	ignoreFiles = rapid.Custom(func(t *rapid.T) string {
 		return rapid.SampledFrom([]string{"", "\ufeff"}).Draw(t, "mark") +
@@ -95,7 +100,8 @@ func generate(t *rapid.T, root string) (files, folders []string) {
 			continue
 		}
 		var err error
-		if mode := rapid.SampledFrom([]fs.FileMode{0o644, 0o600, 0o755, fs.ModeSymlink}).Draw(t, "mode"); mode == fs.ModeSymlink {
+		mode := rapid.SampledFrom([]fs.FileMode{0o644, 0o600, 0o755, fs.ModeSymlink}).Draw(t, "mode")
+		if mode == fs.ModeSymlink {
 			err = os.Symlink("nowhere/"+name, file)
 		} else {
 			err = os.WriteFile(file, rapid.SliceOfN(rapid.Byte(), 0, 3).Draw(t, "content"), mode)
@@ -103,7 +109,8 @@ func generate(t *rapid.T, root string) (files, folders []string) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		files, folders = append(files, name), append(folders, path.Dir(name))
+		files = append(files, name)
+		folders = append(folders, path.Dir(name))
 	}
 	return files, folders
 }
@@ -125,49 +132,82 @@ func describe(root string, names []string) map[string]string {
 func TestSnapshotEqualsGitAndUnpacksExactly(outer *testing.T) {
 	home := withGit(outer)
 	// One store and one cache serve every case, as they do a user's projects.
-	s, cache := dir.Store(outer.TempDir()), outer.TempDir()
+	s := &mem.Store{}
+	cache := outer.TempDir()
+	// Starting git is much of a case's cost, so the cases share one repository, and each gets a work tree that points to it.
+	scratch := testenv.Dir(outer, nil)
+	git(outer, scratch, "init", "--quiet", "--template=")
+	gitDir := filepath.Join(scratch, "repository")
+	testenv.Must(outer, os.Rename(filepath.Join(scratch, ".git"), gitDir))
+
 	rapid.Check(outer, func(t *rapid.T) {
-		root := testenv.Dir(outer, nil)
-		git(t, root, "init", "--quiet", "--template=")
+		root := caseDir(t, scratch)
+		testenv.Write(outer, root, map[string]string{".git": "gitdir: " + gitDir})
+		testenv.Must(outer, os.RemoveAll(filepath.Join(gitDir, "index")))
 		files, folders := generate(t, root)
 		if tracked := rapid.SliceOfN(rapid.SampledFrom(files), 0, 4).Draw(t, "tracked"); len(tracked) > 0 {
-			git(t, root, append([]string{"--literal-pathspecs", "add", "--force", "--"}, tracked...)...)
-			git(t, root, "update-index", "--index-version", rapid.SampledFrom([]string{"2", "4"}).Draw(t, "index"))
+			version := rapid.SampledFrom([]string{"2", "4"}).Draw(t, "index")
+			git(t, root, append([]string{"update-index", "--index-version", version, "--add", "--info-only", "--"}, tracked...)...)
 		}
-		ignores := map[string]string{".gitignore": ignoreFiles.Draw(t, "top"), ".git/info/exclude": patterns.Draw(t, "exclude")}
+		ignores := map[string]string{".gitignore": ignoreFiles.Draw(t, "top")}
+		exclude := patterns.Draw(t, "exclude")
 		for _, folder := range rapid.SliceOfN(rapid.SampledFrom(folders), 0, 3).Draw(t, "nested") {
 			ignores[path.Join(folder, ".gitignore")] = ignoreFiles.Draw(t, "rules")
 		}
 		testenv.Write(outer, root, ignores)
+		testenv.Write(outer, gitDir, map[string]string{"info/exclude": exclude})
 		testenv.Write(outer, home, map[string]string{".config/git/ignore": patterns.Draw(t, "global")})
 
-		want := slices.Sorted(strings.FieldsFuncSeq(git(t, root, "ls-files", "-z", "--cached", "--others", "--exclude-standard"), func(r rune) bool { return r == 0 }))
+		listed := git(t, root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+		want := slices.Sorted(strings.FieldsFuncSeq(listed, func(r rune) bool { return r == 0 }))
 		tree := scanDir(outer, root)
 		if got := paths(tree); !slices.Equal(got, want) {
-			t.Fatalf("sortie lists\n%q\nand git\n%q\nwith %q", got, want, ignores)
+			t.Fatalf("sortie lists\n%q\nand git\n%q\nwith %q and the exclude %q", got, want, ignores, exclude)
 		}
 
-		stored, err := snapshot.Packs(outer.Context(), s)
-		testenv.Must(outer, err)
-		uploaded, err := snapshot.Upload{Dir: root, Files: tree.Files, Store: s, Stored: stored, CacheDir: cache}.Run(outer.Context())
-		testenv.Must(outer, err)
-		entries, err := snapshot.Manifest(outer.Context(), s, uploaded.Snapshot)
-		testenv.Must(outer, err)
-		copied, err := os.OpenRoot(outer.TempDir())
-		testenv.Must(outer, err)
-		defer copied.Close()
-		testenv.Must(outer, snapshot.Unpack(outer.Context(), s, entries, copied, time.Now()))
-		var unpacked []string
-		testenv.Must(outer, fs.WalkDir(copied.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && !entry.IsDir() {
-				unpacked = append(unpacked, name)
-			}
-			return err
-		}))
-		if got, want := describe(copied.Name(), unpacked), describe(root, want); !maps.Equal(got, want) {
+		copied := caseDir(t, scratch)
+		unpacked := uploadAndUnpack(outer, s, cache, tree, copied)
+		if got, want := describe(copied, unpacked), describe(root, want); !maps.Equal(got, want) {
 			t.Fatalf("unpacked\n%q\nfrom\n%q", got, want)
 		}
 	})
+}
+
+// caseDir returns a folder that is removed when the case ends. Files are far cheaper to remove before they reach the disk.
+func caseDir(t *rapid.T, parent string) string {
+	dir, err := os.MkdirTemp(parent, "case")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := os.RemoveAll(dir); err != nil {
+			t.Error(err)
+		}
+	})
+	return dir
+}
+
+// uploadAndUnpack sends a tree through a store into a folder, and lists the files and links that arrive.
+func uploadAndUnpack(t *testing.T, s *mem.Store, cache string, tree *Tree, into string) (unpacked []string) {
+	ctx := t.Context()
+	stored, err := snapshot.Packs(ctx, s)
+	testenv.Must(t, err)
+	uploaded, err := snapshot.Upload{Dir: tree.Dir, Files: tree.Files, Store: s, Stored: stored, CacheDir: cache}.Run(ctx)
+	testenv.Must(t, err)
+	entries, err := snapshot.Manifest(ctx, s, uploaded.Snapshot)
+	testenv.Must(t, err)
+
+	root, err := os.OpenRoot(into)
+	testenv.Must(t, err)
+	defer root.Close()
+	testenv.Must(t, snapshot.Unpack(ctx, s, entries, root, time.Now()))
+	testenv.Must(t, fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			unpacked = append(unpacked, name)
+		}
+		return err
+	}))
+	return unpacked
 }
 
 func TestSubmodulesComeFromTheWorkingTree(t *testing.T) {
@@ -204,7 +244,8 @@ func TestProjectInsideARepository(t *testing.T) {
 
 	for _, project := range []string{"exp", "scratch/linked/exp"} {
 		tree := scanDir(t, filepath.Join(root, project))
-		if lists(t, tree, "a.py"); tree.Commit != commit {
+		lists(t, tree, "a.py")
+		if tree.Commit != commit {
 			t.Errorf("the commit of %s is %q", project, tree.Commit)
 		}
 	}
@@ -218,7 +259,8 @@ func TestIndexOfALargeRepository(t *testing.T) {
 		git(t, root, "init", "--quiet")
 		git(t, root, "-c", setting, "add", "--force", "kept.log")
 		tree := scanDir(t, root)
-		if lists(t, tree, ".gitignore kept.log"); tree.Problems != nil {
+		lists(t, tree, ".gitignore kept.log")
+		if tree.Problems != nil {
 			t.Errorf("%s: %v", setting, tree.Problems)
 		}
 	}

@@ -22,20 +22,23 @@ func kindOf(path string, info fs.FileInfo, tracked filemode.FileMode) (kind snap
 	return snapshot.Regular, ""
 }
 
-// kindWithoutModes goes by git's index, or else by a #! line.
+// kindWithoutModes is kindOf for a file system that has no executable bit. It goes by git's index, or else by a #! line.
 func kindWithoutModes(path string, tracked filemode.FileMode) (kind snapshot.Kind, link string) {
-	switch tracked {
-	case filemode.Executable:
+	switch {
+	case tracked == filemode.Symlink: // checked out as a file that holds where it leads
+		return snapshot.Link, readTrimmed(path)
+	case tracked == filemode.Executable, tracked == filemode.Empty && hasShebang(path):
 		return snapshot.Executable, ""
-	case filemode.Symlink: // checked out as a file that holds where it leads
-		return snapshot.Link, readLine(path)
-	case filemode.Empty:
-		if f, err := os.Open(path); err == nil {
-			defer f.Close()
-			if head, _ := io.ReadAll(io.LimitReader(f, 2)); string(head) == "#!" {
-				return snapshot.Executable, ""
-			}
-		}
 	}
 	return snapshot.Regular, ""
+}
+
+func hasShebang(path string) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	head, _ := io.ReadAll(io.LimitReader(f, 2)) // the upload reports a file that cannot be read
+	return string(head) == "#!"
 }

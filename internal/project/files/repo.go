@@ -29,29 +29,31 @@ type repo struct {
 
 // openRepo returns the repository whose work tree is dir, or nil if there is none.
 func openRepo(dir string) *repo {
-	r := &repo{depth: len(segments(dir)), gitDir: filepath.Join(dir, ".git")}
-	if pointer, ok := strings.CutPrefix(readLine(r.gitDir), "gitdir: "); ok { // a submodule or a linked work tree
+	r := &repo{depth: len(segmentsOf(dir)), gitDir: filepath.Join(dir, ".git")}
+	if pointer, ok := strings.CutPrefix(readTrimmed(r.gitDir), "gitdir: "); ok { // a submodule or a linked work tree
 		r.gitDir = resolve(dir, pointer)
 	}
-	if readLine(filepath.Join(r.gitDir, "HEAD")) == "" {
+	if readTrimmed(filepath.Join(r.gitDir, "HEAD")) == "" {
 		return nil
 	}
-	r.commonDir = resolve(r.gitDir, readLine(filepath.Join(r.gitDir, "commondir")))
+	r.commonDir = resolve(r.gitDir, readTrimmed(filepath.Join(r.gitDir, "commondir")))
 	return r
 }
 
-func readLine(path string) string {
-	data, _ := os.ReadFile(path) // what cannot be read is not there
+// readTrimmed returns a small file's content without the space around it, or "" if it cannot be read.
+func readTrimmed(name string) string {
+	data, _ := os.ReadFile(name)
 	return strings.TrimSpace(string(data))
 }
 
-func resolve(base, path string) string {
-	if filepath.IsAbs(path) {
-		return path
+func resolve(base, name string) string {
+	if filepath.IsAbs(name) {
+		return name
 	}
-	return filepath.Join(base, path)
+	return filepath.Join(base, name)
 }
 
+// readIndex fills r.tracked. After an error it holds the entries that came before the fault.
 func (r *repo) readIndex() error {
 	r.tracked = map[string]filemode.FileMode{}
 	f, err := os.Open(filepath.Join(r.gitDir, "index"))
@@ -66,35 +68,50 @@ func (r *repo) readIndex() error {
 	err = index.NewDecoder(bufio.NewReader(f)).Decode(&idx)
 	for _, e := range idx.Entries {
 		r.tracked[e.Name] = e.Mode
-		for dir := path.Dir(e.Name); dir != "." && dir != "/" && r.tracked[dir] == filemode.Empty; dir = path.Dir(dir) {
-			r.tracked[dir] = filemode.Dir
-		}
+		r.trackFolder(path.Dir(e.Name))
 	}
 	return err
 }
 
-// mode returns what the index has at the absolute path with these segments.
-func (r *repo) mode(path []string) filemode.FileMode {
+// trackFolder marks a folder, and those above it, as holding tracked files.
+func (r *repo) trackFolder(dir string) {
+	for dir != "." && dir != "/" && r.tracked[dir] == filemode.Empty {
+		r.tracked[dir] = filemode.Dir
+		dir = path.Dir(dir)
+	}
+}
+
+// mode returns what the index has at the absolute path with these segments. A nil repo has nothing.
+func (r *repo) mode(segments []string) filemode.FileMode {
 	if r == nil {
 		return filemode.Empty
 	}
-	return r.tracked[strings.Join(path[r.depth:], "/")]
+	return r.tracked[strings.Join(segments[r.depth:], "/")]
 }
 
 var commitForm = text.Pattern(`^[0-9a-f]{40,64}$`)
 
 // commit returns the commit that is checked out, or "".
 func (r *repo) commit() string {
-	head := readLine(filepath.Join(r.gitDir, "HEAD"))
+	head := readTrimmed(filepath.Join(r.gitDir, "HEAD"))
 	if ref, ok := strings.CutPrefix(head, "ref: "); ok {
-		head = readLine(filepath.Join(r.commonDir, ref))
-		for line := range strings.Lines(readLine(filepath.Join(r.commonDir, "packed-refs"))) {
-			if hash, name, _ := strings.Cut(strings.TrimSpace(line), " "); name == ref && head == "" {
-				head = hash
-			}
-		}
+		head = r.readRef(ref)
 	}
 	return commitForm().FindString(head)
+}
+
+// readRef returns what a ref such as refs/heads/main points to, or "".
+func (r *repo) readRef(ref string) string {
+	if loose := readTrimmed(filepath.Join(r.commonDir, ref)); loose != "" {
+		return loose
+	}
+	for line := range strings.Lines(readTrimmed(filepath.Join(r.commonDir, "packed-refs"))) {
+		hash, name, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if name == ref {
+			return hash
+		}
+	}
+	return ""
 }
 
 // gitSettings are the settings that bear on which files git ignores.
@@ -117,7 +134,7 @@ func (r *repo) settings() gitSettings {
 	s := gitSettings{excludesFile: filepath.Join(xdg, "ignore")}
 	for _, file := range files {
 		parsed := config.New()
-		_ = config.NewDecoder(strings.NewReader(readLine(file))).Decode(parsed) // what came before a fault still counts
+		_ = config.NewDecoder(strings.NewReader(readTrimmed(file))).Decode(parsed) // what came before a fault still counts
 		core := parsed.Section("core")
 		s.excludesFile = cmp.Or(core.Option("excludesfile"), s.excludesFile)
 		if core.HasOption("ignorecase") {
@@ -130,6 +147,7 @@ func (r *repo) settings() gitSettings {
 	return s
 }
 
-func segments(absolute string) []string {
+// segmentsOf splits an absolute path into the names in it.
+func segmentsOf(absolute string) []string {
 	return strings.FieldsFunc(filepath.ToSlash(absolute), func(r rune) bool { return r == '/' })
 }

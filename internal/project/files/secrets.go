@@ -1,15 +1,26 @@
 package files
 
 import (
+	"strings"
+
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 )
 
 var (
-	secretPath = text.Pattern(`(?i)(^|/)(\.env([._-][^/]+)?|[^/]+\.env|\.envrc|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|` +
-		`[._]netrc|\.pypirc|\.npmrc|\.pgpass|\.my\.cnf|\.git-credentials|\.Renviron|\.s3cfg|\.boto|\.vault-token|\.comet\.config|\.?rclone\.conf|\.?clearml\.conf|` +
-		`kaggle\.json|credentials\.json|client_secret[^/]*\.json|application_default_credentials\.json|\.?secrets\.(ya?ml|toml|json)|[^/]+\.(p12|pfx)|` +
-		`\.aws/credentials|\.docker/config\.json|\.kube/config|\.?huggingface/(token|stored_tokens)|\.dvc/config\.local)$`)
+	secretPath = text.Pattern(`(?i)(^|/)(` + strings.Join([]string{
+		// Files of variables.
+		`\.env([._-][^/]+)?|[^/]+\.env|\.envrc|\.Renviron`,
+		// Private keys.
+		`id_(rsa|dsa|ecdsa|ed25519)(_sk)?|[^/]+\.(p12|pfx)`,
+		// Logins to package registries, git and databases.
+		`[._]netrc|\.pypirc|\.npmrc|\.pgpass|\.my\.cnf|\.git-credentials`,
+		// Logins to clouds and storage.
+		`\.s3cfg|\.boto|\.vault-token|\.?rclone\.conf|\.aws/credentials|\.docker/config\.json|\.kube/config`,
+		`credentials\.json|client_secret[^/]*\.json|application_default_credentials\.json|\.?secrets\.(ya?ml|toml|json)`,
+		// Logins to services for machine learning.
+		`\.comet\.config|\.?clearml\.conf|kaggle\.json|\.?huggingface/(token|stored_tokens)|\.dvc/config\.local`,
+	}, "|") + `)$`)
 	examplePath = text.Pattern(`(?i)(^|[/._-])(example|sample|template|dist)(\.env)?$`)
 )
 

@@ -84,8 +84,11 @@ func TestKindsOnWindows(t *testing.T) {
 		tracked filemode.FileMode
 		want    snapshot.Kind
 	}{
-		{"script", filemode.Empty, snapshot.Executable}, {"script", filemode.Regular, snapshot.Regular},
-		{"plain", filemode.Executable, snapshot.Executable}, {"plain", filemode.Empty, snapshot.Regular}, {"plain", filemode.Symlink, snapshot.Link},
+		{"script", filemode.Empty, snapshot.Executable},
+		{"script", filemode.Regular, snapshot.Regular},
+		{"plain", filemode.Executable, snapshot.Executable},
+		{"plain", filemode.Empty, snapshot.Regular},
+		{"plain", filemode.Symlink, snapshot.Link},
 	} {
 		if got, _ := kindWithoutModes(filepath.Join(root, c.name), c.tracked); got != c.want {
 			t.Errorf("%+v is %s", c, got)
