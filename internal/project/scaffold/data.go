@@ -20,61 +20,97 @@ const (
 	largeFiles = 10_000
 )
 
-// A dataFolder lies at the top of the project. why completes "which ...".
-type dataFolder struct{ name, why string }
+// A dataFolder is a folder at the top of the project that should be an input.
+type dataFolder struct {
+	name string
+	// why completes the sentence "found data/, which ...".
+	why string
+}
 
 // scanApartFromData scans again for as long as it finds data, since a scan gives
 // up inside a folder of very many files and misses all that comes after.
 func scanApartFromData(ctx context.Context, o files.Options) (*files.Tree, []dataFolder) {
 	var all []dataFolder
 	for {
-		tree, before := files.Scan(ctx, o), len(all)
-		entries, _ := os.ReadDir(o.Dir) // the scan has reported any fault
-		for _, entry := range entries {
-			if name := entry.Name(); isText(name) && !slices.Contains(o.Inputs, name) {
-				if why := whyData(tree, name); why != "" {
-					all, o.Inputs = append(all, dataFolder{name, why}), append(o.Inputs, name)
-				}
-			}
-		}
-		if len(all) == before {
+		tree := files.Scan(ctx, o)
+		found := findData(tree, o.Inputs)
+		if len(found) == 0 {
 			return tree, all
+		}
+		all = append(all, found...)
+		for _, folder := range found {
+			o.Inputs = append(o.Inputs, folder.name)
 		}
 	}
 }
 
+// findData returns the data folders of a tree, other than those that are known.
+func findData(tree *files.Tree, known []string) (found []dataFolder) {
+	entries, _ := os.ReadDir(tree.Dir) // the scan has reported any fault
+	for _, entry := range entries {
+		name := entry.Name()
+		if !isText(name) || slices.Contains(known, name) {
+			continue
+		}
+		if why := whyData(tree, name); why != "" {
+			found = append(found, dataFolder{name: name, why: why})
+		}
+	}
+	return found
+}
+
 // writtenName matches folders that a job probably writes into, which an input would forbid.
-var writtenName = text.Pattern(`(?i)^\.|(^|[_-])(out|outputs?|checkpoints?|ckpts?|runs|mlruns|logs?|results?|models?|experiments?|cache|wandb|build|dist)([_-]|$)`)
+var writtenName = text.Pattern(`(?i)^\.|(^|[_-])` +
+	`(out|outputs?|checkpoints?|ckpts?|runs|mlruns|logs?|results?|models?|experiments?|cache|wandb|build|dist)([_-]|$)`)
 
 // whyData says why a name at the top of the project should be an input, or returns "".
 func whyData(tree *files.Tree, name string) string {
 	entries, _ := os.ReadDir(filepath.Join(tree.Dir, name)) // a file has none
-	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return strings.HasPrefix(e.Name(), ".") || e.Name() == "__pycache__" })
+	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool {
+		return strings.HasPrefix(e.Name(), ".") || e.Name() == "__pycache__"
+	})
 	if len(entries) == 0 || writtenName().MatchString(name) { // an empty data folder awaits a download
 		return ""
 	}
-	var bytes int64
-	count, hasScripts, leaves := 0, false, false
-	for _, file := range tree.Files {
-		if file.Path == name {
-			leaves = file.Kind == snapshot.Link && !filepath.IsLocal(file.Link)
-		} else if strings.HasPrefix(file.Path, name+"/") {
-			bytes, count, hasScripts = bytes+file.Stamp.Size, count+1, hasScripts || programFor(file.Path) != ""
-		}
-	}
-	switch named := files.IsDataName(name); {
-	case named && leaves:
+	isIgnored := func(e os.DirEntry) bool { return tree.GitIgnores(name + "/" + e.Name()) }
+	namedAsData := files.IsDataName(name)
+	sent := summarize(tree, name)
+	switch {
+	case namedAsData && sent.leavesProject:
 		return "is a link out of the project"
-	case named && slices.ContainsFunc(entries, func(e os.DirEntry) bool { return tree.GitIgnores(name + "/" + e.Name()) }):
+	case namedAsData && slices.ContainsFunc(entries, isIgnored):
 		return "has files that git ignores"
-	case !named && hasScripts:
+	case !namedAsData && sent.hasScripts:
 		return ""
-	case bytes >= largeBytes:
-		return "holds " + units.Size(bytes)
-	case count >= largeFiles:
-		return "holds " + text.Count(count, "file")
+	case sent.bytes >= largeBytes:
+		return "holds " + units.Size(sent.bytes)
+	case sent.count >= largeFiles:
+		return "holds " + text.Count(sent.count, "file")
 	}
 	return ""
+}
+
+// A summary describes what a snapshot would hold of one folder.
+type summary struct {
+	bytes      int64
+	count      int
+	hasScripts bool
+	// leavesProject is set if the folder is only a link to one outside the project.
+	leavesProject bool
+}
+
+func summarize(tree *files.Tree, folder string) (s summary) {
+	for _, file := range tree.Files {
+		if file.Path == folder {
+			s.leavesProject = file.Kind == snapshot.Link && !filepath.IsLocal(file.Link)
+		}
+		if strings.HasPrefix(file.Path, folder+"/") {
+			s.bytes += file.Stamp.Size
+			s.count++
+			s.hasScripts = s.hasScripts || programFor(file.Path) != ""
+		}
+	}
+	return s
 }
 
 var unfitForName = text.Pattern(`[^a-z0-9]+`)

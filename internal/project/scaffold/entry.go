@@ -17,7 +17,11 @@ const (
 
 // scriptKinds is in order of preference.
 var scriptKinds = []struct{ extension, program string }{
-	{".py", python}, {".R", rscript}, {".r", rscript}, {".jl", julia}, {".sh", "bash"},
+	{extension: ".py", program: python},
+	{extension: ".R", program: rscript},
+	{extension: ".r", program: rscript},
+	{extension: ".jl", program: julia},
+	{extension: ".sh", program: "bash"},
 }
 
 // programFor returns what runs a file, or "" if it is not a script.
@@ -34,7 +38,8 @@ func programFor(name string) string {
 type entry struct{ file, program, command string }
 
 func (f *File) setRun(p project, e entry) {
-	if f.Run = e.command; f.Run != "" {
+	f.Run = e.command
+	if f.Run != "" {
 		f.note("found the entry script %s", e.file)
 		return
 	}
@@ -42,7 +47,8 @@ func (f *File) setRun(p project, e entry) {
 	if scripts := p.filter(isTopScript); len(scripts) > 1 {
 		message = "cannot tell which is the entry script: " + text.Some(scripts, 5)
 	}
-	f.Warnings.Add(problem.Warnf(problem.NoCommand, "%s", message).WithFix("write the command yourself, as in `run: python3 train.py`"))
+	f.Warnings.Add(problem.Warnf(problem.NoCommand, "%s", message).
+		WithFix("write the command yourself, as in `run: python3 train.py`"))
 }
 
 var mainGuard = text.Pattern(`(?m)^if\b.*['"]__main__['"]`)
@@ -58,14 +64,15 @@ func (p project) findEntry() entry {
 			}
 		}
 	}
-	for _, shows := range []func(name string) bool{
+	signs := []func(name string) bool{
 		func(name string) bool { return path.Base(name) == "train.py" && p.moduleOf(name) != "" },
 		func(name string) bool { return path.Base(name) == "__main__.py" && p.moduleOf(name) != "" },
 		func(name string) bool { return isTopScript(name) && strings.HasPrefix(name, "train") },
 		func(name string) bool { return isTopScript(name) && mainGuard().MatchString(p.read(name)) },
 		isTopScript,
-	} {
-		if names := p.filter(shows); len(names) == 1 {
+	}
+	for _, sign := range signs {
+		if names := p.filter(sign); len(names) == 1 {
 			return p.entryAt(names[0])
 		}
 	}
@@ -82,20 +89,26 @@ var packageFile = text.Pattern(`^(?:src/)?([A-Za-z_]\w*)/(\w+)\.py$`)
 
 // moduleOf returns what `python -m` calls a file of a package at the top or in src/, or "".
 func (p project) moduleOf(name string) string {
-	switch m := packageFile().FindStringSubmatch(name); {
-	case m == nil || m[1] == "tests" || m[1] == "test":
+	m := packageFile().FindStringSubmatch(name)
+	if m == nil {
 		return ""
-	case m[2] == "__main__":
-		return m[1]
+	}
+	pkg, module := m[1], m[2]
+	switch {
+	case pkg == "tests" || pkg == "test":
+		return ""
+	case module == "__main__":
+		return pkg
 	case p.has(path.Dir(name) + "/__init__.py"):
-		return m[1] + "." + m[2]
+		return pkg + "." + module
 	}
 	return ""
 }
 
 func (p project) entryAt(name string) entry {
 	e := entry{file: name, program: programFor(name)}
-	switch module := p.moduleOf(name); {
+	module := p.moduleOf(name)
+	switch {
 	case module != "": // run as a file, it could not import its own package
 		e.command = text.Quote(python, "-m", module)
 		if strings.HasPrefix(path.Dir(name), "src/") && p.PythonPath() != "src" {

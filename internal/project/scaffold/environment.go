@@ -28,7 +28,8 @@ func (f *File) setEnvironment(p project, program string) {
 		f.Dockerfile = dockerfile
 		f.note("found a Dockerfile; Podman or Docker builds it here, and the job runs in it")
 	case p.has("pyproject.toml"):
-		f.note("found pyproject.toml, with no [project] dependencies to install; if it is Poetry's, `poetry export -o requirements.txt` gives a file for `environment`")
+		f.note("found pyproject.toml, with no [project] dependencies to install; " +
+			"if it is Poetry's, `poetry export -o requirements.txt` gives a file for `environment`")
 	default:
 		f.note("found no list of packages to install; the job uses those that are active where it runs")
 	}
@@ -36,13 +37,19 @@ func (f *File) setEnvironment(p project, program string) {
 
 // pythonPackages returns a key under `environment` and its file.
 func (p project) pythonPackages() (key, name string) {
-	const pyproject, requirements = "pyproject.toml", "requirements.txt"
-	switch conda := p.first("environment.yml", "environment.yaml"); {
+	const (
+		pyproject    = "pyproject.toml"
+		requirements = "requirements.txt"
+	)
+	conda := p.first("environment.yml", "environment.yaml")
+	switch {
 	case conda != "":
 		return "conda", conda
-	case p.has(requirements) && (!p.has("uv.lock") || !p.has(pyproject)):
+	case p.has(pyproject) && p.has("uv.lock"):
+		return "pyproject", pyproject
+	case p.has(requirements):
 		return "requirements", requirements
-	case p.has(pyproject) && (p.has("uv.lock") || listsDependencies(p.read(pyproject))):
+	case p.has(pyproject) && listsDependencies(p.read(pyproject)):
 		return "pyproject", pyproject
 	}
 	return "", ""

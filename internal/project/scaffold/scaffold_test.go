@@ -58,7 +58,8 @@ func TestEntryScript(t *testing.T) {
 	} {
 		t.Chdir(testenv.Dir(t, c.project))
 		file, role := create(t)
-		if got := string(role.Command.Script); got != c.want || problem.Has(file.Warnings, "no-command") != (c.want == unknownRun) {
+		got := string(role.Command.Script)
+		if got != c.want || problem.Has(file.Warnings, problem.NoCommand) != (c.want == unknownRun) {
 			t.Errorf("%v gives %q and %v, want %q", c.project, got, file.Warnings, c.want)
 		}
 	}
@@ -146,9 +147,13 @@ func TestNeverReplacesAJobFile(t *testing.T) {
 		_, err := Create(t.Context(), nil)
 		// As if the file had appeared during the scan.
 		lateErr := writeNew(name, "new")
+		if !problem.Has(err, problem.JobFileExists) || !problem.Has(lateErr, problem.JobFileExists) {
+			t.Errorf("%s gives %v and %v", name, err, lateErr)
+		}
 		content, _ := os.ReadFile(name)
-		if all, _ := filepath.Glob("*"); !problem.Has(err, "job-file-exists") || !problem.Has(lateErr, "job-file-exists") || string(content) != "mine" || len(all) != 1 {
-			t.Errorf("%s gives %v and %v, holds %q, and lies among %v", name, err, lateErr, content, all)
+		all, _ := filepath.Glob("*")
+		if string(content) != "mine" || len(all) != 1 {
+			t.Errorf("%s holds %q, and lies among %v", name, content, all)
 		}
 	}
 }
@@ -158,7 +163,7 @@ func TestHomeFolderIsRefused(t *testing.T) {
 	t.Setenv("HOME", home)
 	t.Setenv("USERPROFILE", home)
 	t.Chdir(home)
-	if _, err := Create(t.Context(), nil); !problem.Has(err, "workdir-too-wide") || jobfile.FindDefault() != "" {
+	if _, err := Create(t.Context(), nil); !problem.Has(err, problem.WorkdirTooWide) || jobfile.FindDefault() != "" {
 		t.Errorf("the home folder gives %v", err)
 	}
 }

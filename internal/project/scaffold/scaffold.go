@@ -48,7 +48,11 @@ func Create(ctx context.Context, own []string) (*File, error) {
 	if err := problems.Err(); err != nil {
 		return nil, err
 	}
-	f := &File{Path: filepath.Join(job.Workdir, jobfile.DefaultFile), Environment: map[string]string{}, Inputs: map[string]string{}}
+	f := &File{
+		Path:        filepath.Join(job.Workdir, jobfile.DefaultFile),
+		Environment: map[string]string{},
+		Inputs:      map[string]string{},
+	}
 	tree, data := scanApartFromData(ctx, files.Options{Dir: job.Workdir, Exclude: own, MaxBytes: job.MaxBytes, MaxFiles: job.MaxFiles})
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -60,8 +64,7 @@ func Create(ctx context.Context, own []string) (*File, error) {
 	f.setInputs(data)
 	for _, fault := range tree.Problems {
 		if fault.Severity == problem.Error { // it will stop a run, but the file is still of use
-			fault.Severity = problem.Warning
-			f.Warnings.Add(fault)
+			f.Warnings.Add(fault.AsWarning())
 		}
 	}
 	return f, writeNew(f.Path, f.render())
@@ -80,8 +83,9 @@ func writeNew(path, content string) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(content)
-	if err = errors.Join(err, file.Close()); err != nil { // half a file would block the next try
+	_, writeErr := file.WriteString(content)
+	closeErr := file.Close()
+	if err := errors.Join(writeErr, closeErr); err != nil { // half a file would block the next try
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil
