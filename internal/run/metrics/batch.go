@@ -23,13 +23,27 @@ type Batch struct {
 	Skipped   string `json:"skipped,omitempty"`
 }
 
+// noStep stands for the step of a value that was logged without one.
 const noStep = math.MinInt64
 
-// A sheaf gathers what is read from one file.
-type sheaf struct {
+// maxBatchValues bounds the length of a journal's line.
+const maxBatchValues = 10_000
+
+// accepts reports whether a value can join b. Either all of a batch's values have a step, or none has.
+func (b *Batch) accepts(step int64) bool {
+	if len(b.Values) == 0 {
+		return true
+	}
+	hasStep := step != noStep
+	return len(b.Values) < maxBatchValues && hasStep == (b.Steps != nil)
+}
+
+// A collector gathers what is read from one file into batches.
+type collector struct {
 	folder, file string
 	batches      []*Batch
-	open         map[string]*Batch
+	// open holds the batch that each metric's next value goes to.
+	open map[string]*Batch
 	// gaps has an entry for each metric that has had a value in this file.
 	gaps map[string]*gaps
 }
@@ -42,43 +56,49 @@ type gaps struct {
 	isDense bool
 }
 
-func (s *sheaf) batchFor(name string, step int64) *Batch {
-	b := s.open[name]
-	if b == nil || len(b.Values) == 10_000 || len(b.Values) > 0 && (step == noStep) != (b.Steps == nil) {
-		b = &Batch{Folder: s.folder, File: filepath.Base(s.file), Name: name}
-		s.open[name], s.batches = b, append(s.batches, b)
+func (c *collector) batchFor(name string, step int64) *Batch {
+	if b := c.open[name]; b != nil && b.accepts(step) {
+		return b
 	}
+	b := &Batch{Folder: c.folder, File: filepath.Base(c.file), Name: name}
+	c.open[name] = b
+	c.batches = append(c.batches, b)
 	return b
 }
 
-func (s *sheaf) add(name string, step int64, value float64) {
-	if g := s.gaps[name]; g != nil {
-		*g = gaps{longest: max(g.longest, g.since), isDense: g.isDense || g.since == 0}
+func (c *collector) add(name string, step int64, value float64) {
+	if g := c.gaps[name]; g != nil {
+		g.isDense = g.isDense || g.since == 0
+		g.longest = max(g.longest, g.since)
+		g.since = 0
 	} else {
-		s.gaps[name] = &gaps{}
+		c.gaps[name] = &gaps{}
 	}
-	b := s.batchFor(name, step)
-	if b.Diverged = math.IsNaN(value) || math.IsInf(value, 0); b.Diverged {
+	b := c.batchFor(name, step)
+	b.Diverged = math.IsNaN(value) || math.IsInf(value, 0)
+	if b.Diverged {
 		b.NotFinite++
 		return
 	}
-	if b.Values = append(b.Values, value); step != noStep {
+	b.Values = append(b.Values, value)
+	if step != noStep {
 		b.Steps = append(b.Steps, step)
 	}
 }
 
 // addMissing notes a row that names a metric and has no number for it. That is how many writers spell NaN, so the
 // metric has diverged, unless it is one that is only measured every few rows and its next value is not yet due.
-func (s *sheaf) addMissing(name string, step int64) {
-	if g := s.gaps[name]; g != nil {
+func (c *collector) addMissing(name string, step int64) {
+	if g := c.gaps[name]; g != nil {
 		g.since++
 		if !g.isDense && g.since <= g.longest {
 			return
 		}
 	}
-	s.batchFor(name, step).Diverged = true
+	c.batchFor(name, step).Diverged = true
 }
 
-func (s *sheaf) skip(what string) {
-	s.batches = append(s.batches, &Batch{Skipped: s.file + ": " + what})
+// skip notes a part of the file that could not be read.
+func (c *collector) skip(what string) {
+	c.batches = append(c.batches, &Batch{Skipped: c.file + ": " + what})
 }

@@ -11,15 +11,49 @@ import (
 )
 
 // A TensorBoard event file is records of: a length in 8 bytes, its checksum in 4, an Event message, and its checksum in 4.
-const headerSize, footerSize = 12, 4
+const (
+	headerSize = 12
+	footerSize = 4
+)
+
+// The numbers of the fields in TensorFlow's event.proto, summary.proto and tensor.proto.
+const (
+	eventStep    = 2
+	eventSummary = 5
+
+	valueTag      = 1
+	valueSimple   = 2
+	valueTensor   = 8
+	valueMetadata = 9
+
+	metadataPlugin = 1
+	pluginName     = 1
+
+	tensorType    = 1
+	tensorContent = 4
+	tensorFloats  = 5
+	tensorDoubles = 6
+	tensorInt32s  = 7
+	tensorInt64s  = 10
+)
+
+// The types of a tensor's elements, from TensorFlow's types.proto.
+const (
+	typeFloat  = 1
+	typeDouble = 2
+	typeInt32  = 3
+	typeInt64  = 9
+)
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
+// hasChecksum checks data against a CRC that is masked as TensorFlow masks it.
 func hasChecksum(data, sum []byte) bool {
 	crc := crc32.Checksum(data, castagnoli)
 	return (crc>>15|crc<<17)+0xa282ead8 == binary.LittleEndian.Uint32(sum)
 }
 
+// An eventFile parses a TensorBoard event file.
 type eventFile struct {
 	// plugins remembers what each tag is for, since a writer may say so only once.
 	plugins map[string]string
@@ -27,7 +61,7 @@ type eventFile struct {
 	lost bool
 }
 
-func (f *eventFile) parse(data []byte, into *sheaf) (used int) {
+func (f *eventFile) parse(data []byte, into *collector) (used int) {
 	for len(data)-used >= headerSize {
 		record := data[used:]
 		length := binary.LittleEndian.Uint64(record)
@@ -35,13 +69,16 @@ func (f *eventFile) parse(data []byte, into *sheaf) (used int) {
 			if !f.lost {
 				into.skip("a damaged stretch")
 			}
-			f.lost, used = true, used+1
+			f.lost = true
+			used++
 			continue
 		}
-		if f.lost = false; uint64(len(record)) < headerSize+length+footerSize {
+		f.lost = false
+		if uint64(len(record)) < headerSize+length+footerSize {
 			break
 		}
-		if event := record[headerSize:][:length]; hasChecksum(event, record[headerSize+length:]) {
+		event := record[headerSize:][:length]
+		if hasChecksum(event, record[headerSize+length:]) {
 			f.readEvent(event, into)
 		} else {
 			into.skip("a damaged record")
@@ -73,9 +110,10 @@ func fields(message []byte) iter.Seq2[protowire.Number, field] {
 			case protowire.VarintType:
 				f.bits, _ = protowire.ConsumeVarint(f.bytes)
 			}
-			if message = message[size:]; !yield(number, f) {
+			if !yield(number, f) {
 				return
 			}
+			message = message[size:]
 		}
 	}
 }
@@ -93,52 +131,66 @@ func at(message []byte, path ...protowire.Number) (found field) {
 	return found
 }
 
-// readEvent knows the numbers of tensorflow's event.proto, summary.proto and tensor.proto.
-func (f *eventFile) readEvent(event []byte, into *sheaf) {
-	const step, summary, tag, simpleValue, tensor, metadata = 2, 5, 1, 2, 8, 9
-	for _, value := range fields(at(event, summary).bytes) {
-		name := string(at(value.bytes, tag).bytes)
-		if plugin := at(value.bytes, metadata, 1, 1).bytes; plugin != nil {
+// readEvent adds the scalars of an Event message.
+func (f *eventFile) readEvent(event []byte, into *collector) {
+	for _, value := range fields(at(event, eventSummary).bytes) {
+		name := string(at(value.bytes, valueTag).bytes)
+		if plugin := at(value.bytes, valueMetadata, metadataPlugin, pluginName).bytes; plugin != nil {
 			f.plugins[name] = string(plugin)
 		}
-		number, ok := decode(dtFloat, at(value.bytes, simpleValue).bytes) // as PyTorch and TensorFlow 1 write it
-		if t := at(value.bytes, tensor).bytes; t != nil && f.plugins[name] == "scalars" {
-			number, ok = scalarOf(t)
+		number, ok := decode(typeFloat, at(value.bytes, valueSimple).bytes) // as PyTorch and TensorFlow 1 write it
+		if tensor := at(value.bytes, valueTensor).bytes; tensor != nil && f.plugins[name] == "scalars" {
+			number, ok = scalarOf(tensor)
 		}
 		if ok && name != "" {
-			into.add(name, int64(at(event, step).bits), number)
+			into.add(name, int64(at(event, eventStep).bits), number)
 		}
 	}
 }
 
-const dtFloat, dtDouble, dtInt32, dtInt64 = 1, 2, 3, 9
-
+// scalarOf returns the one number in a Tensor message, which has it either as raw content or in a list of its type.
 func scalarOf(tensor []byte) (float64, bool) {
-	const dtype, content = 1, 4
-	kind := at(tensor, dtype).bits
-	if packed := at(tensor, content).bytes; packed != nil {
+	kind := at(tensor, tensorType).bits
+	if packed := at(tensor, tensorContent).bytes; packed != nil {
 		return decode(kind, packed)
 	}
-	list, known := map[uint64]protowire.Number{dtFloat: 5, dtDouble: 6, dtInt32: 7, dtInt64: 10}[kind]
-	if n, size := protowire.ConsumeVarint(at(tensor, list).bytes); kind == dtInt32 || kind == dtInt64 {
-		return float64(int64(n)), size > 0
+	switch kind {
+	case typeFloat:
+		return decode(kind, at(tensor, tensorFloats).bytes)
+	case typeDouble:
+		return decode(kind, at(tensor, tensorDoubles).bytes)
+	case typeInt32:
+		return decodeVarint(at(tensor, tensorInt32s).bytes)
+	case typeInt64:
+		return decodeVarint(at(tensor, tensorInt64s).bytes)
 	}
-	number, ok := decode(kind, at(tensor, list).bytes)
-	return number, ok && known
+	return 0, false
 }
 
+func decodeVarint(data []byte) (float64, bool) {
+	n, size := protowire.ConsumeVarint(data)
+	return float64(int64(n)), size > 0
+}
+
+// decode reads one little-endian number of a tensor's type.
 func decode(kind uint64, data []byte) (float64, bool) {
-	switch order := binary.LittleEndian; {
-	case kind == dtFloat && len(data) == 4:
-		// By way of its shortest decimal, so that 0.1 stays 0.1.
-		number, _ := strconv.ParseFloat(strconv.FormatFloat(float64(math.Float32frombits(order.Uint32(data))), 'g', -1, 32), 64)
-		return number, true
-	case kind == dtDouble && len(data) == 8:
+	order := binary.LittleEndian
+	switch {
+	case kind == typeFloat && len(data) == 4:
+		return widen(math.Float32frombits(order.Uint32(data))), true
+	case kind == typeDouble && len(data) == 8:
 		return math.Float64frombits(order.Uint64(data)), true
-	case kind == dtInt32 && len(data) == 4:
+	case kind == typeInt32 && len(data) == 4:
 		return float64(int32(order.Uint32(data))), true
-	case kind == dtInt64 && len(data) == 8:
+	case kind == typeInt64 && len(data) == 8:
 		return float64(int64(order.Uint64(data))), true
 	}
 	return 0, false
+}
+
+// widen converts a number by way of its shortest decimal, so that 0.1 stays 0.1.
+func widen(narrow float32) float64 {
+	decimal := strconv.FormatFloat(float64(narrow), 'g', -1, 32)
+	wide, _ := strconv.ParseFloat(decimal, 64)
+	return wide
 }

@@ -37,7 +37,8 @@ type files = map[string]string
 
 // logged runs attempts, each of which writes its files in turn, and describes what a reader then has.
 func logged(t testing.TB, before files, attempts ...[]files) string {
-	work, s := testenv.Dir(t, before), dir.Store(t.TempDir())
+	work := testenv.Dir(t, before)
+	s := dir.Store(t.TempDir())
 	var folders []string
 	for i, writes := range attempts {
 		var journal strings.Builder
@@ -70,26 +71,89 @@ func logged(t testing.TB, before files, attempts ...[]files) string {
 }
 
 func TestWhatIsGoodIsKept(t *testing.T) {
-	const events = "runs/a/events.out.tfevents.1"
+	const (
+		events = "runs/a/events.out.tfevents.1"
+		tfruns = "runs/1/tfruns.d/metrics.json"
+		lines  = "\ufeff" + `{"step": 3, "loss": 1, "a": {"b": 2}, "note": "x"}` + "\r\n{\"acc\": 0.5}\n\n"
+	)
 	one, two, three := record("loss", 1, 0.1), record("loss", 2, 0.2), record("loss", 3, 0.3)
 	flipped := func(s string, at int) string { return s[:at] + string([]byte{^s[at]}) + s[at+1:] }
-	for want, writes := range map[string][]files{
-		"loss[1 2] [0.1 0.2]": {{events: one + two[:7]}, {events: one + two}},
-		"loss[1] [0.1]; " + events + ": its half-written end (1 time)":     {{events: one + two[:20]}},
-		"loss[1 3] [0.1 0.3]; " + events + ": a damaged record (1 time)":   {{events: one + flipped(two, 15) + three}},
-		"loss[1 3] [0.1 0.3]; " + events + ": a damaged stretch (1 time)":  {{events: one + flipped(two, 2) + three}},
-		"loss[1] [0.1] diverged; loss: 2 values that were NaN or infinite": {{events: one + record("loss", 2, float32(math.NaN())) + record("loss", 3, float32(math.Inf(1)))}},
-		"train/loss[1] [0.1]; validation/loss[2] [0.2]":                    {{"logs/train/x.tfevents": one, "logs/validation/x.tfevents": two, "venv/x.tfevents": three}},
-		"a/b[3] [2]; acc[0 1] [0.5 0.6]; loss[3 5] [1 0.5]":                {{"own": "\ufeff" + `{"step": 3, "loss": 1, "a": {"b": 2}, "note": "x"}` + "\r\n{\"acc\": 0.5}\n\n{\"ac"}, {"own": "\ufeff" + `{"step": 3, "loss": 1, "a": {"b": 2}, "note": "x"}` + "\r\n{\"acc\": 0.5}\n\n{\"acc\": 0.6}\n" + `{"step": 5.0, "loss": 0.5}`}},
-		"x[2] [1]; $SORTIE_METRICS: a line that is not a JSON object (1 time); $SORTIE_METRICS: its half-written end (1 time); x: 1 value that was NaN or infinite": {{"own": "oops\n{\"step\": 1, \"x\": NaN}\n{\"step\": 2, \"x\": 1}\n{\"x\": 3"}},
-		"loss[0 1] [2 1]; val loss[1] [3]":       {{"training.log": "\ufeffepoch;loss;val loss\r\n0;2;NA\r\nepoch;loss;val loss\r\n1;1;3\r\n", "train.log": "epoch 1 of 3\nloss 2\n", "data.csv": "x,step\n1,2\n"}},
-		"a[9] [1]; b[19] [2]; epoch[9 19] [0 1]": {{"v0/metrics.csv": "a,epoch,step\n1,0,9\n"}, {"v0/metrics.csv": "a,b,epoch,step\n1,,0,9\n,2,1,19\n"}},
-		"loss[0] [2]; h.csv: a row that does not fit its header (1 time); h.csv: its half-written end (1 time)": {{"h.csv": fmt.Sprintf("%-*s\n2,0.12", bufferSize-7, "epoch,loss\n0,2\n1")}},
-		"acc[1] [0.5]; loss[1 2] [3 2] diverged": {{"runs/1/tfruns.d/metrics.json": `{"loss": [3]}`}, {"runs/1/tfruns.d/metrics.json": `{"loss": [3,`}, {"runs/1/tfruns.d/metrics.json": `{"loss": [3, 2, "NA"], "acc": 0.5}`}},
+	for _, c := range []struct {
+		writes []files
+		want   string
+	}{
+		{
+			writes: []files{{events: one + two[:7]}, {events: one + two}},
+			want:   "loss[1 2] [0.1 0.2]",
+		},
+		{
+			writes: []files{{events: one + two[:20]}},
+			want:   "loss[1] [0.1]; " + events + ": its half-written end (1 time)",
+		},
+		{
+			writes: []files{{events: one + flipped(two, 15) + three}},
+			want:   "loss[1 3] [0.1 0.3]; " + events + ": a damaged record (1 time)",
+		},
+		{
+			writes: []files{{events: one + flipped(two, 2) + three}},
+			want:   "loss[1 3] [0.1 0.3]; " + events + ": a damaged stretch (1 time)",
+		},
+		{
+			writes: []files{{events: one + record("loss", 2, float32(math.NaN())) + record("loss", 3, float32(math.Inf(1)))}},
+			want:   "loss[1] [0.1] diverged; loss: 2 values that were NaN or infinite",
+		},
+		{
+			writes: []files{{"logs/train/x.tfevents": one, "logs/validation/x.tfevents": two, "venv/x.tfevents": three}},
+			want:   "train/loss[1] [0.1]; validation/loss[2] [0.2]",
+		},
+		{
+			writes: []files{{"own": lines + `{"ac`}, {"own": lines + `{"acc": 0.6}` + "\n" + `{"step": 5.0, "loss": 0.5}`}},
+			want:   "a/b[3] [2]; acc[0 1] [0.5 0.6]; loss[3 5] [1 0.5]",
+		},
+		{
+			writes: []files{{"own": "oops\n{\"step\": 1, \"x\": NaN}\n{\"step\": 2, \"x\": 1}\n{\"x\": 3"}},
+			want: "x[2] [1]; $SORTIE_METRICS: a line that is not a JSON object (1 time); " +
+				"$SORTIE_METRICS: its half-written end (1 time); x: 1 value that was NaN or infinite",
+		},
+		{
+			writes: []files{{
+				"training.log": "\ufeffepoch;loss;val loss\r\n0;2;NA\r\nepoch;loss;val loss\r\n1;1;3\r\n",
+				"train.log":    "epoch 1 of 3\nloss 2\n",
+				"data.csv":     "x,step\n1,2\n",
+			}},
+			want: "loss[0 1] [2 1]; val loss[1] [3]",
+		},
+		{
+			writes: []files{{"v0/metrics.csv": "a,epoch,step\n1,0,9\n"}, {"v0/metrics.csv": "a,b,epoch,step\n1,,0,9\n,2,1,19\n"}},
+			want:   "a[9] [1]; b[19] [2]; epoch[9 19] [0 1]",
+		},
+		{
+			writes: []files{{"h.csv": fmt.Sprintf("%-*s\n2,0.12", bufferSize-7, "epoch,loss\n0,2\n1")}},
+			want:   "loss[0] [2]; h.csv: a row that does not fit its header (1 time); h.csv: its half-written end (1 time)",
+		},
+		{
+			writes: []files{{tfruns: `{"loss": [3]}`}, {tfruns: `{"loss": [3,`}, {tfruns: `{"loss": [3, 2, "NA"], "acc": 0.5}`}},
+			want:   "acc[1] [0.5]; loss[1 2] [3 2] diverged",
+		},
 	} {
-		if got := logged(t, nil, writes); got != want {
-			t.Errorf("got  %s\nwant %s", got, want)
+		if got := logged(t, nil, c.writes); got != c.want {
+			t.Errorf("got  %s\nwant %s", got, c.want)
 		}
+	}
+}
+
+func TestARecordMayBeLongerThanAPiece(t *testing.T) {
+	long := `{"step": 1, "x": 2, "note": "` + strings.Repeat("a", pieceSize) + `"}` + "\n"
+	got := logged(t, nil, []files{{"own": `{"step": 0, "x": 1}` + "\n" + long + `{"step": 2, "x": 3}`}})
+	if want := "x[0 1 2] [1 2 3]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestARowThatTheAttemptCompletesIsItsOwn(t *testing.T) {
+	got := logged(t, files{"h.csv": "epoch,loss\n0,3\n1,"}, []files{{"h.csv": "epoch,loss\n0,3\n1,2\n"}})
+	if want := "loss[1] [2]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
@@ -184,8 +248,10 @@ func TestEachValueLandsInItsSeriesAndItsPlace(t *testing.T) {
 
 func TestThinningKeepsSpikesAndEnds(t *testing.T) {
 	var s Series
+	spikes := map[int]float64{777: 50, 778: -50, 90_001: 9}
 	for i := range 100_000 {
-		s.Steps, s.Values = append(s.Steps, int64(i)), append(s.Values, map[int]float64{777: 50, 778: -50, 90_001: 9}[i]+math.Sin(float64(i)))
+		s.Steps = append(s.Steps, int64(i))
+		s.Values = append(s.Values, spikes[i]+math.Sin(float64(i)))
 	}
 	thin := s.Thin(200)
 	for _, step := range []int64{0, 777, 778, 90_001, 99_999} {

@@ -41,33 +41,45 @@ func (r *Reader) Update(ctx context.Context, s store.Store, folders []string) (n
 			r.attempts = append(r.attempts, nil)
 		}
 		journals, err := journal.List(ctx, s, folder)
-		for j := 0; err == nil && j < len(journals); j++ {
-			if key := folder + "/" + journals[j].Name; journals[j].Size > r.offsets[key] {
-				news, err = true, r.read(ctx, s, key, &r.attempts[i])
-			}
-		}
 		if err != nil {
 			return news, err
+		}
+		for _, j := range journals {
+			key := folder + "/" + j.Name
+			if j.Size <= r.offsets[key] {
+				continue
+			}
+			news = true
+			if err := r.read(ctx, s, key, &r.attempts[i]); err != nil {
+				return news, err
+			}
 		}
 	}
 	return news, nil
 }
 
+// read adds the whole lines that are new in a journal. It passes over a line that is damaged.
 func (r *Reader) read(ctx context.Context, s store.Store, key string, into *[]Batch) error {
 	body, err := journal.Open(ctx, s, key, r.offsets[key])
 	if err != nil {
 		return err
 	}
 	defer body.Close()
-	for lines := bufio.NewReader(body); ; {
+	lines := bufio.NewReader(body)
+	for {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
+		r.offsets[key] += int64(len(line))
 		var b Batch
-		if r.offsets[key] += int64(len(line)); json.Unmarshal(line, &b) == nil && (b.Steps == nil || len(b.Steps) == len(b.Values)) {
+		if err := json.Unmarshal(line, &b); err != nil {
+			continue
+		}
+		if b.Steps == nil || len(b.Steps) == len(b.Values) {
 			*into = append(*into, b)
 		}
 	}
@@ -76,37 +88,60 @@ func (r *Reader) read(ctx context.Context, s store.Store, key string, into *[]Ba
 // Series returns each metric by name, and what was skipped. Where a step was logged twice
 // the later value stands, and an attempt that goes back to a checkpoint undoes what came after that.
 func (r *Reader) Series() (all []Series, skipped []string) {
-	byName, notes, notFinite := map[string]*Series{}, map[string]int{}, map[string]int{}
+	byName := map[string]*Series{}
+	notFinite := map[string]int{}
 	for _, batches := range r.attempts {
-		for _, b := range batches {
-			if b.Skipped != "" {
-				notes[b.Skipped]++
-			}
-		}
 		for name, source := range sourcesOf(batches) {
-			s := cmp.Or(byName[name], &Series{Name: name})
-			if len(source.steps) > 0 {
-				*s = s.inOrder()
-				kept, _ := slices.BinarySearch(s.Steps, slices.Min(source.steps))
-				s.Steps, s.Values = s.Steps[:kept], s.Values[:kept]
+			if byName[name] == nil {
+				byName[name] = &Series{Name: name}
 			}
-			s.extend(source.batches)
-			byName[name], notFinite[name] = s, notFinite[name]+source.notFinite
+			if len(source.steps) > 0 {
+				byName[name].rewindTo(slices.Min(source.steps))
+			}
+			byName[name].extend(source.batches)
+			notFinite[name] += source.notFinite
 		}
 	}
-	for _, note := range slices.Sorted(maps.Keys(notes)) {
-		skipped = append(skipped, fmt.Sprintf("%s (%s)", note, text.Count(notes[note], "time")))
-	}
+	skipped = r.skippedParts()
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		if all = append(all, byName[name].inOrder()); notFinite[name] > 0 {
-			verb := "were"
-			if notFinite[name] == 1 {
-				verb = "was"
-			}
-			skipped = append(skipped, fmt.Sprintf("%s: %s that %s NaN or infinite", name, text.Count(notFinite[name], "value"), verb))
+		all = append(all, byName[name].inOrder())
+		if notFinite[name] > 0 {
+			skipped = append(skipped, describeNotFinite(name, notFinite[name]))
 		}
 	}
 	return all, skipped
+}
+
+// skippedParts describes the parts of files that could not be read, and how often each was met.
+func (r *Reader) skippedParts() (skipped []string) {
+	counts := map[string]int{}
+	for _, batches := range r.attempts {
+		for _, b := range batches {
+			if b.Skipped != "" {
+				counts[b.Skipped]++
+			}
+		}
+	}
+	for _, note := range slices.Sorted(maps.Keys(counts)) {
+		skipped = append(skipped, fmt.Sprintf("%s (%s)", note, text.Count(counts[note], "time")))
+	}
+	return skipped
+}
+
+func describeNotFinite(name string, count int) string {
+	verb := "were"
+	if count == 1 {
+		verb = "was"
+	}
+	return fmt.Sprintf("%s: %s that %s NaN or infinite", name, text.Count(count, "value"), verb)
+}
+
+// rewindTo drops the values from a step on.
+func (s *Series) rewindTo(step int64) {
+	*s = s.inOrder()
+	kept, _ := slices.BinarySearch(s.Steps, step)
+	s.Steps = s.Steps[:kept]
+	s.Values = s.Values[:kept]
 }
 
 // extend adds batches. A value with no step comes after all those so far.
@@ -121,12 +156,15 @@ func (s *Series) extend(batches []Batch) {
 			if b.Steps != nil {
 				step = b.Steps[i]
 			}
-			s.Steps, highest = append(s.Steps, step), max(highest, step)
+			s.Steps = append(s.Steps, step)
+			highest = max(highest, step)
 		}
-		s.Values, s.Diverged = append(s.Values, b.Values...), b.Diverged
+		s.Values = append(s.Values, b.Values...)
+		s.Diverged = b.Diverged
 	}
 }
 
+// inOrder sorts the points by step, and keeps the last one logged for each step.
 func (s Series) inOrder() Series {
 	order := make([]int, len(s.Steps))
 	for i := range order {
@@ -134,18 +172,25 @@ func (s Series) inOrder() Series {
 	}
 	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(s.Steps[a], s.Steps[b]), a-b) })
 	kept := order[:0]
-	for i, at := range order {
-		if i+1 == len(order) || s.Steps[order[i+1]] != s.Steps[at] {
-			kept = append(kept, at)
+	for i, index := range order {
+		if i+1 == len(order) || s.Steps[order[i+1]] != s.Steps[index] {
+			kept = append(kept, index)
 		}
 	}
 	return s.pick(kept)
 }
 
+// pick returns the series with only the points at these indices.
 func (s Series) pick(indices []int) Series {
-	picked := Series{s.Name, make([]int64, len(indices)), make([]float64, len(indices)), s.Diverged}
-	for i, at := range indices {
-		picked.Steps[i], picked.Values[i] = s.Steps[at], s.Values[at]
+	picked := Series{
+		Name:     s.Name,
+		Steps:    make([]int64, len(indices)),
+		Values:   make([]float64, len(indices)),
+		Diverged: s.Diverged,
+	}
+	for i, index := range indices {
+		picked.Steps[i] = s.Steps[index]
+		picked.Values[i] = s.Values[index]
 	}
 	return picked
 }

@@ -15,6 +15,13 @@ type source struct {
 	notFinite     int
 }
 
+func (s *source) add(b Batch) {
+	s.batches = append(s.batches, b)
+	s.steps = append(s.steps, b.Steps...)
+	s.values = append(s.values, b.Values...)
+	s.notFinite += b.NotFinite
+}
+
 // sourcesOf sorts an attempt's batches by the name of their series. A place goes before a name only if the
 // attempt logs that name in several, as Keras does. Each attempt may have a place of its own, and still add to one series.
 func sourcesOf(batches []Batch) map[string]*source {
@@ -29,10 +36,10 @@ func sourcesOf(batches []Batch) map[string]*source {
 		}
 		at := slices.IndexFunc(byName[b.Name], func(s *source) bool { return s.folder == b.Folder && s.table == table })
 		if at < 0 {
-			at, byName[b.Name] = len(byName[b.Name]), append(byName[b.Name], &source{folder: b.Folder, table: table})
+			at = len(byName[b.Name])
+			byName[b.Name] = append(byName[b.Name], &source{folder: b.Folder, table: table})
 		}
-		s := byName[b.Name][at]
-		s.batches, s.steps, s.values, s.notFinite = append(s.batches, b), append(s.steps, b.Steps...), append(s.values, b.Values...), s.notFinite+b.NotFinite
+		byName[b.Name][at].add(b)
 	}
 	named := map[string]*source{}
 	for name, all := range byName {
@@ -75,7 +82,8 @@ func (s *source) placeAmong(all []*source) string {
 	if some(func(other *source) bool { return other.folder == s.folder }) {
 		place = path.Join(place, s.table)
 	}
-	if place = path.Clean(place); place == "." {
+	place = path.Clean(place)
+	if place == "." {
 		return ""
 	}
 	return place + "/"

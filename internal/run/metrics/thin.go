@@ -14,10 +14,11 @@ type Plot struct {
 
 // Thin returns about limit of the points at most: the ends, and the lowest and highest of each stretch, so that spikes stay.
 func (s Series) Thin(limit int) Plot {
-	n, stretches := len(s.Values), max(1, limit/2)
+	n := len(s.Values)
 	if n <= limit {
 		return Plot{Series: s}
 	}
+	stretches := max(1, limit/2)
 	var plot Plot
 	var kept []int
 	for i := range stretches {
@@ -33,8 +34,10 @@ func (s Series) Thin(limit int) Plot {
 		slices.Sort(points)
 		points = slices.Compact(points)
 
-		means, counts := make([]float64, len(points)), make([]int, len(points))
-		means[0], counts[0] = mean(stretch), len(stretch)
+		means := make([]float64, len(points))
+		means[0] = mean(stretch)
+		counts := make([]int, len(points))
+		counts[0] = len(stretch)
 		kept = append(kept, points...)
 		plot.Means = append(plot.Means, means...)
 		plot.Counts = append(plot.Counts, counts...)
