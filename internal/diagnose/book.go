@@ -15,13 +15,24 @@ type Book struct {
 	// patterns is in the order in which a line tries them.
 	patterns           []pattern
 	prefixes, warnings []pattern
-	// alarms is needed only for a long log.
+	// alarms finds the words that could be part of an error. It is built on first use, since only a long log needs it.
 	alarms func() *sieve
 }
 
+// A compiled rule has the expressions of its conditions ready to match.
 type compiled struct {
 	Rule
 	unless, after, justAfter, notAfter expressions
+}
+
+func compile(r Rule) *compiled {
+	return &compiled{
+		Rule:      r,
+		unless:    expressionsOf(r.Unless),
+		after:     expressionsOf(r.After),
+		justAfter: expressionsOf(r.JustAfter),
+		notAfter:  expressionsOf(r.NotAfter),
+	}
 }
 
 // needsContext reports whether the rule looks at the lines before the one that it matches.
@@ -54,12 +65,13 @@ func NewBook(site []Rule) *Book {
 	b := &Book{}
 	var alarms []string
 	for _, r := range rules {
-		c := &compiled{r, expressionsOf(r.Unless), expressionsOf(r.After), expressionsOf(r.JustAfter), expressionsOf(r.NotAfter)}
+		c := compile(r)
 		for _, source := range r.Match {
 			if r.Kind == Prefix {
 				source = "^(?:" + source + ")"
 			}
-			switch p := (pattern{text.Pattern(source), c, neededWords(source)}); r.Kind {
+			p := pattern{regexp: text.Pattern(source), rule: c, needs: neededWords(source)}
+			switch r.Kind {
 			case Prefix:
 				b.prefixes = append(b.prefixes, p)
 			case Warning:
@@ -67,7 +79,8 @@ func NewBook(site []Rule) *Book {
 			case Progress, Finished:
 				b.patterns = append(b.patterns, p)
 			default:
-				b.patterns, alarms = append(b.patterns, p), append(alarms, p.needs...)
+				b.patterns = append(b.patterns, p)
+				alarms = append(alarms, p.needs...)
 			}
 		}
 	}
@@ -84,6 +97,7 @@ func (r *Rule) turn() int {
 	return turn
 }
 
+// expressions are regular expressions that are compiled on first use.
 type expressions []func() *regexp.Regexp
 
 func expressionsOf(sources []string) (all expressions) {
@@ -94,7 +108,12 @@ func expressionsOf(sources []string) (all expressions) {
 }
 
 func (all expressions) matchAny(lines ...string) bool {
-	return slices.ContainsFunc(all, func(e func() *regexp.Regexp) bool { return slices.ContainsFunc(lines, e().MatchString) })
+	for _, expression := range all {
+		if slices.ContainsFunc(lines, expression().MatchString) {
+			return true
+		}
+	}
+	return false
 }
 
 func (p pattern) matches(line, lower string) bool {
@@ -113,34 +132,44 @@ type sense struct {
 
 // body returns a line without its prefixes and the spaces at its end.
 func (b *Book) body(line string) string {
-	for again := true; again; {
-		again = false
+	for {
+		before := len(line)
 		for _, p := range b.prefixes {
-			if at := p.regexp().FindStringIndex(line); at != nil && at[1] > 0 {
-				line, again = line[at[1]:], true
+			if at := p.regexp().FindStringIndex(line); at != nil {
+				line = line[at[1]:]
 			}
 		}
+		if len(line) == before {
+			return strings.TrimRight(line, " ")
+		}
 	}
-	return strings.TrimRight(line, " ")
 }
 
 func (b *Book) senseOf(line string) (s sense) {
 	body := b.body(line)
 	lower := strings.ToLower(body)
+	hasLetters := lower != strings.ToUpper(body)
+	s.isOrdinary = hasLetters && body[0] != ' ' && body[0] != '\t'
+
 	for _, p := range b.patterns {
-		if p.matches(body, lower) {
-			if s.candidates = append(s.candidates, p); !p.rule.needsContext() {
-				break
-			}
+		if !p.matches(body, lower) {
+			continue
+		}
+		s.candidates = append(s.candidates, p)
+		if !p.rule.needsContext() { // it always applies, so no later one can
+			break
 		}
 	}
+	if s.candidates == nil {
+		return s
+	}
+	// A line's level is often in its prefix, so warnings are looked for in the whole line.
+	lowerLine := strings.ToLower(line)
 	for _, p := range b.warnings {
-		// A line's level is often in its prefix.
-		if s.candidates != nil && p.matches(line, strings.ToLower(line)) {
+		if p.matches(line, lowerLine) {
 			s.warnings = append(s.warnings, p)
 		}
 	}
-	s.isOrdinary = lower != strings.ToUpper(body) && body[0] != ' ' && body[0] != '\t'
 	return s
 }
 

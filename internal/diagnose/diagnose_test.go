@@ -27,7 +27,8 @@ func cases(t testing.TB, dir string) (rows []map[string]string) {
 	testenv.Must(t, err)
 	defer f.Close()
 	reader := csv.NewReader(f)
-	reader.Comma, reader.LazyQuotes = '\t', true
+	reader.Comma = '\t'
+	reader.LazyQuotes = true
 	table, err := reader.ReadAll()
 	testenv.Must(t, err)
 	for _, fields := range table[1:] {
@@ -119,7 +120,11 @@ func TestRulesDecideTheirOwnExamples(t *testing.T) {
 				want = UserException
 			}
 			d := diagnose(t, Untold, log)
-			if r.Kind != Prefix && d.Cause != want || r.Kind == Prefix && book().body(log) == log || r.Kind.namesCause() && d.Rule != r.ID {
+			applies := d.Cause == want
+			if r.Kind == Prefix {
+				applies = book().body(log) != log
+			}
+			if !applies || r.Kind.namesCause() && d.Rule != r.ID {
 				t.Errorf("an example of %s gives %s by %s:\n%s", r.ID, d.Cause, d.Rule, log)
 			} else if r.Kind.namesCause() && diagnose(t, Untold, filler+log+"\n"+filler).Rule != r.ID {
 				t.Errorf("%s misses this in a long log; its pattern needs %d fixed characters in a row:\n%s", r.ID, minWord, log)

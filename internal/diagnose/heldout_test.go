@@ -10,7 +10,8 @@ func TestAccuracyOnHeldOutLogs(t *testing.T) {
 	var right, wrong, alarms int
 	all := cases(t, "testdata/held-out")
 	for _, c := range all {
-		switch cause := diagnose(t, Untold, c["log"]).Cause; {
+		cause := diagnose(t, Untold, c["log"]).Cause
+		switch {
 		case cause == c["cause"]:
 			right++
 		case c["cause"] == None:
@@ -19,7 +20,8 @@ func TestAccuracyOnHeldOutLogs(t *testing.T) {
 			wrong++
 		}
 	}
-	if t.Logf("of %d logs: %d right, %d with a wrong specific cause, %d false alarms", len(all), right, wrong, alarms); 100*right < 85*len(all) || 100*wrong >= 5*len(all) || alarms > 0 {
-		t.Fail()
+	t.Logf("of %d logs: %d right, %d with a wrong specific cause, %d false alarms", len(all), right, wrong, alarms)
+	if 100*right < 85*len(all) || 100*wrong >= 5*len(all) || alarms > 0 {
+		t.Error("want at least 85% right, under 5% with a wrong specific cause, and no false alarms")
 	}
 }

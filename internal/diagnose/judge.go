@@ -38,7 +38,7 @@ type Noise struct {
 // An Ending is what is known of a job's end besides its logs.
 type Ending int
 
-// The endings.
+// The endings. With Untold, the logs alone must show whether the job failed.
 const (
 	Untold Ending = iota
 	Succeeded
@@ -47,7 +47,12 @@ const (
 
 // Judge weighs the logs of one job. If a process is known to have failed first, its log must come first.
 func Judge(ending Ending, readings ...Reading) Diagnosis {
-	d := Diagnosis{Cause: None, Summary: "nothing in the log says that the job failed", Evidence: []Evidence{}, Harmless: noise(readings)}
+	d := Diagnosis{
+		Cause:    None,
+		Summary:  "nothing in the log says that the job failed",
+		Evidence: []Evidence{},
+		Harmless: noise(readings),
+	}
 	if ending == Succeeded {
 		d.Summary = "the job succeeded"
 		return d
@@ -65,11 +70,15 @@ func Judge(ending Ending, readings ...Reading) Diagnosis {
 		return failed && f.stands() && slices.Contains(f.Rule.Explains, Unknown) &&
 			slices.ContainsFunc(readings, func(r Reading) bool { return r.Source == f.Source && r.Clock == f.Clock })
 	}
-	switch found := cmp.Or(all.decide(failed), all.first(isLast, Hint)); {
-	case found != nil:
+	found := all.decide(failed)
+	if found == nil {
+		found = all.first(isLast, Hint)
+	}
+	if found != nil {
 		d.blame(found, all)
-	case failed:
-		d.Cause, d.Summary = Unknown, "the job failed, and its log does not say why"
+	} else if failed {
+		d.Cause = Unknown
+		d.Summary = "the job failed, and its log does not say why"
 		d.Fix = "read the end of the log; `set -x` or more logging shows how far it gets"
 	}
 	return d
@@ -79,9 +88,11 @@ func Judge(ending Ending, readings ...Reading) Diagnosis {
 func (d *Diagnosis) blame(found *Finding, all findings) {
 	var effect []Evidence
 	if reason := all.reasonFor(found); reason != nil {
-		found, effect = reason, []Evidence{found.Evidence}
+		effect = []Evidence{found.Evidence}
+		found = reason
 	}
-	d.Cause, d.Grounds = found.cause(), found.grounds()
+	d.Cause = found.cause()
+	d.Grounds = found.grounds()
 	d.Summary = cmp.Or(fill(found.Rule.Summary, found.Values), found.Text)
 	d.Fix = cmp.Or(fill(found.Rule.Fix, found.Values), "read the log around that line")
 	d.Evidence = append([]Evidence{found.Evidence}, effect...)
@@ -94,7 +105,7 @@ func (d *Diagnosis) blame(found *Finding, all findings) {
 
 // grounds counts a weak symptom as specific: it ranks low for its loose wording, but the failure is the process's own.
 func (f Finding) grounds() Grounds {
-	g := Grounds{f.Rule.ID, f.Rule.Kind, f.Values}
+	g := Grounds{Rule: f.Rule.ID, Kind: f.Rule.Kind, Values: f.Values}
 	if g.Kind == Symptom && f.Rule.Weak {
 		g.Kind = Specific
 	}
@@ -113,6 +124,7 @@ func (r Reading) endsBadly() bool {
 	})
 }
 
+// noise groups the harmless messages of some logs by their summaries.
 func noise(readings []Reading) (all []Noise) {
 	for _, r := range readings {
 		for _, f := range r.Findings {
@@ -122,7 +134,8 @@ func noise(readings []Reading) (all []Noise) {
 			summary := fill(f.Rule.Summary, f.Values)
 			at := slices.IndexFunc(all, func(n Noise) bool { return n.Summary == summary })
 			if at < 0 {
-				at, all = len(all), append(all, Noise{Summary: summary})
+				at = len(all)
+				all = append(all, Noise{Summary: summary})
 			}
 			all[at].Sources = append(all[at].Sources, r.Source)
 		}

@@ -56,13 +56,18 @@ const (
 	farApart = 12
 	// frameLines is how many lines a traceback's frame takes: its place, its code and a marker.
 	frameLines = 3
+	// asideLasts is how much ordinary output an aside covers. It must cover one line, since "Traceback" is ordinary.
+	asideLasts = 2
 )
 
+// A reader turns the lines of one log into findings.
 type reader struct {
 	*Book
 	Reading
+	// recent holds the latest lines, up to the one that is being read.
 	recent []string
-	place  *Evidence
+	// place is the latest traceback line that names the user's code, until the job goes on.
+	place *Evidence
 	// frameEnds is the last line number at which an error belongs to the latest frame.
 	frameEnds int
 	// asideEnds is the clock from which an aside no longer applies.
@@ -79,9 +84,11 @@ func (b *Book) Read(source string, log io.Reader) (Reading, error) {
 	return r.Reading, err
 }
 
+// take reads one line, and reports whether the lines after it now matter.
 func (r *reader) take(number int, raw []byte) (matters bool) {
 	line := clean(raw)
-	if r.recent = append(r.recent, line); len(r.recent) > lookBack {
+	r.recent = append(r.recent, line)
+	if len(r.recent) > lookBack {
 		r.recent = r.recent[1:]
 	}
 	s := r.recall(line)
@@ -93,34 +100,48 @@ func (r *reader) take(number int, raw []byte) (matters bool) {
 		}
 		return false
 	}
-	p, evidence := s.candidates[at], Evidence{r.Source, number, strings.TrimSpace(line)}
+
+	p := s.candidates[at]
+	evidence := Evidence{Source: r.Source, Line: number, Text: strings.TrimSpace(line)}
 	switch p.rule.Kind {
 	case Progress, Finished:
 		r.advance(p.rule)
 		return false
 	case Aside:
-		r.asideEnds = r.Clock + 2 // "Traceback" is an ordinary line
+		r.asideEnds = r.Clock + asideLasts
 		return true
 	case Chain:
-		if n := len(r.Findings); n > 0 && r.Clock-r.Findings[n-1].Clock < nearby {
-			last := &r.Findings[n-1]
-			if last.Wrapped = true; last.IsWarning && last.Place != nil {
-				r.asideEnds = r.Clock + 2
-			}
-		}
+		r.wrapLatest()
 		return true
 	case Frame:
-		if r.frameEnds = number + 2*frameLines; !p.rule.Weak {
+		r.frameEnds = number + 2*frameLines
+		if !p.rule.Weak {
 			r.place = &evidence
 		}
 		return true
 	}
-	isWarning := (slices.ContainsFunc(s.warnings, fits) || r.Clock < r.asideEnds) && p.rule.Kind != Root
-	if p.rule.Kind != Harmless || p.rule.Summary != "" {
-		r.asideEnds = 0
-		r.note(p, Finding{Evidence: evidence, Traced: number <= r.frameEnds, IsWarning: isWarning, Clock: r.Clock}, line)
+	if p.rule.Kind == Harmless && p.rule.Summary == "" {
+		return false
 	}
+	isWarning := (slices.ContainsFunc(s.warnings, fits) || r.Clock < r.asideEnds) && p.rule.Kind != Root
+	r.asideEnds = 0
+	r.note(p, Finding{Evidence: evidence, Traced: number <= r.frameEnds, IsWarning: isWarning, Clock: r.Clock}, line)
 	return p.rule.Kind != Harmless
+}
+
+// wrapLatest marks the finding just before as an exception that led to another. If it was part of an aside, so is the next.
+func (r *reader) wrapLatest() {
+	if len(r.Findings) == 0 {
+		return
+	}
+	latest := &r.Findings[len(r.Findings)-1]
+	if r.Clock-latest.Clock >= nearby {
+		return
+	}
+	latest.Wrapped = true
+	if latest.IsWarning && latest.Place != nil {
+		r.asideEnds = r.Clock + asideLasts
+	}
 }
 
 func clean(raw []byte) string {
@@ -130,28 +151,33 @@ func clean(raw []byte) string {
 	return string(raw)
 }
 
-// recall takes lines that differ only in their digits for the same, once there have been many.
+// recall returns the sense of a line. Once there have been many lines, those that differ only in their digits count as the same.
 func (r *reader) recall(line string) sense {
-	const exact, most = 500, 20_000
+	const (
+		exactLines = 500
+		maxSenses  = 20_000
+	)
 	r.shape = append(r.shape[:0], line...)
-	for i := 0; len(r.senses) > exact && i < len(line); i++ {
-		if isDigit(line[i]) && (i > 0 && line[i-1] == '.' || !isShortNumber(line, i)) {
-			r.shape[i] = '0'
+	if len(r.senses) > exactLines {
+		for i := range len(line) {
+			if isDigit(line[i]) && !mayBeStatus(line, i) {
+				r.shape[i] = '0'
+			}
 		}
 	}
-	s, known := r.senses[string(r.shape)]
-	if !known {
-		if s = r.senseOf(line); len(r.senses) < most && len(line) < longestLine/4 {
-			r.senses[string(r.shape)] = s
-		}
+	if s, known := r.senses[string(r.shape)]; known {
+		return s
+	}
+	s := r.senseOf(line)
+	if len(r.senses) < maxSenses && len(line) < longestLine/4 {
+		r.senses[string(r.shape)] = s
 	}
 	return s
 }
 
-func isDigit(b byte) bool { return '0' <= b && b <= '9' }
-
-// isShortNumber reports whether the digit at i is in a word of up to three, as the exit codes and statuses are that rules tell apart.
-func isShortNumber(line string, i int) bool {
+// mayBeStatus reports whether the digit at i is in a whole number of up to three digits that stands by itself.
+// Rules tell such numbers apart, since exit codes and statuses look like that.
+func mayBeStatus(line string, i int) bool {
 	start, end := i, i
 	for start > 0 && isDigit(line[start-1]) {
 		start--
@@ -159,26 +185,44 @@ func isShortNumber(line string, i int) bool {
 	for end < len(line) && isDigit(line[end]) {
 		end++
 	}
-	return end-start <= 3 && start > 0 && (line[start-1] == ' ' || line[start-1] == '-' && start > 1 && line[start-2] == ' ') && (end == len(line) || !strings.ContainsRune(".:/%", rune(line[end])))
+	if end-start > 3 {
+		return false
+	}
+	startsWord := strings.HasSuffix(line[:start], " ") || strings.HasSuffix(line[:start], " -")
+	return startsWord && (end == len(line) || !strings.ContainsRune(".:/%", rune(line[end])))
 }
 
+func isDigit(b byte) bool { return '0' <= b && b <= '9' }
+
+// advance counts a sign of progress against every finding so far.
 func (r *reader) advance(sign *compiled) {
 	weight := oneStep
 	if sign.Weak {
-		weight, r.Clock = oneStep/2, r.Clock+1
+		weight = oneStep / 2
+		r.Clock++
 	} else {
-		r.Clock, r.place = r.Clock+farApart, nil
+		r.Clock += farApart
+		r.place = nil
 	}
 	for i := range r.Findings {
 		f := &r.Findings[i]
 		// A script without `set -e` says that it has finished right after a crash, too.
-		justCrashed := f.Progress < oneStep && (f.hasTraceback() || f.Rule.Kind == FollowOn) || f.Rule.Kind == Root && f.Progress < passedAfter
-		if sign.Kind == Finished && sign.Weak && justCrashed {
+		if sign.Kind == Finished && sign.Weak && f.justCrashed() {
 			continue
 		}
 		f.Progress += weight
-		f.Passed = f.Passed || sign.Kind == Finished || f.Progress >= f.Rule.passedAfter()
+		if sign.Kind == Finished || f.Progress >= f.Rule.passedAfter() {
+			f.Passed = true
+		}
 	}
+}
+
+// justCrashed reports whether f is a crash after which the job has done next to nothing.
+func (f *Finding) justCrashed() bool {
+	if f.Rule.Kind == Root {
+		return f.Progress < passedAfter
+	}
+	return f.Progress < oneStep && (f.hasTraceback() || f.Rule.Kind == FollowOn)
 }
 
 // passedAfter returns how much progress shows that the job got past what the rule found.
@@ -196,16 +240,11 @@ func (r *Rule) passedAfter() int {
 
 // note keeps a rule's first finding since the job last went on. Of exceptions and plain errors it keeps the last.
 func (r *reader) note(p pattern, f Finding, line string) {
-	kind := p.rule.Kind
 	isRival := func(old Finding) bool {
-		return old.Rule.ID == p.rule.ID || kind == Exception && old.Rule.Kind == Exception
+		return old.Rule.ID == p.rule.ID || p.rule.Kind == Exception && old.Rule.Kind == Exception
 	}
 	if at := slices.IndexFunc(r.Findings, isRival); at >= 0 {
-		old := r.Findings[at]
-		broughtDown := slices.ContainsFunc(r.Findings[at:], func(later Finding) bool { return later.Rule.Kind == Symptom || later.Rule.Kind == FollowOn })
-		isNews := old.Progress > 0 || old.IsWarning && !f.IsWarning || f.Clock-old.Clock >= farApart ||
-			kind == Exception && (old.Wrapped || !broughtDown) || kind == Failure || old.Place == nil && r.place != nil && p.rule.Weak
-		if kind == Harmless || !isNews || f.IsWarning && !old.IsWarning && !old.Passed {
+		if !r.replaces(p.rule, f, at) {
 			return
 		}
 		r.Findings = slices.Delete(r.Findings, at, at+1)
@@ -213,6 +252,31 @@ func (r *reader) note(p pattern, f Finding, line string) {
 	if r.place != nil && f.Line-r.place.Line <= lookAhead {
 		f.Place = r.place
 	}
-	f.Rule, f.Values = p.rule.Rule, p.values(r.body(line))
+	f.Rule = p.rule.Rule
+	f.Values = p.values(r.body(line))
 	r.Findings = append(r.Findings, f)
+}
+
+// replaces reports whether a new finding of a rule says more than its rival, r.Findings[at].
+func (r *reader) replaces(rule *compiled, f Finding, at int) bool {
+	old := r.Findings[at]
+	switch {
+	case rule.Kind == Harmless:
+		return false
+	case f.IsWarning && old.stands():
+		return false
+	case rule.Kind == Failure:
+		return true
+	case old.Progress > 0 || f.Clock-old.Clock >= farApart: // the job went on in between
+		return true
+	case old.IsWarning && !f.IsWarning:
+		return true
+	case rule.Weak && old.Place == nil && r.place != nil: // this one comes with a traceback
+		return true
+	case rule.Kind == Exception:
+		// An exception that has brought other processes down stays, since theirs are only its effects.
+		isEffect := func(later Finding) bool { return later.Rule.Kind == Symptom || later.Rule.Kind == FollowOn }
+		return old.Wrapped || !slices.ContainsFunc(r.Findings[at:], isEffect)
+	}
+	return false
 }

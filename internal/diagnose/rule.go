@@ -77,7 +77,10 @@ const (
 	Prefix Kind = "prefix"
 )
 
-var kinds = []Kind{Harmless, Aside, Chain, Root, Specific, Symptom, Hint, FollowOn, Exception, Failure, Frame, Finished, Progress, Warning, Prefix}
+// kinds is in the order in which a line tries them.
+var kinds = []Kind{
+	Harmless, Aside, Chain, Root, Specific, Symptom, Hint, FollowOn, Exception, Failure, Frame, Finished, Progress, Warning, Prefix,
+}
 
 func (k Kind) namesCause() bool { return k == Root || k == Specific || k == Symptom || k == Hint }
 
@@ -111,7 +114,8 @@ type Rule struct {
 // ParseRules reads a file of rules, and reports all that is wrong with it.
 func ParseRules(name string, data []byte) ([]Rule, error) {
 	bad := func(format string, args ...any) problem.Problem {
-		return problem.Errorf(problem.BadRule, "%s: %s", name, fmt.Sprintf(format, args...)).WithFix("correct it; docs/why.md describes a rule")
+		return problem.Errorf(problem.BadRule, "%s: %s", name, fmt.Sprintf(format, args...)).
+			WithFix("correct it; docs/why.md describes a rule")
 	}
 	rules, err := decodeRules(data)
 	if err != nil {

@@ -22,6 +22,7 @@ func neededWords(source string) []string {
 	return words
 }
 
+// shortest returns the length of the shortest word, or 0 if there are none.
 func shortest(words []string) int {
 	if words == nil {
 		return 0
@@ -31,60 +32,84 @@ func shortest(words []string) int {
 
 // wordsOf also reports whether the words are the very texts that re matches, and so can be joined to their neighbours.
 func wordsOf(re *syntax.Regexp) (words []string, whole bool) {
-	const maxWords, maxClass = 64, 6
 	switch re.Op {
 	case syntax.OpLiteral:
 		return []string{strings.ToLower(string(re.Rune))}, true
 	case syntax.OpEmptyMatch, syntax.OpWordBoundary, syntax.OpBeginText, syntax.OpEndText:
 		return []string{""}, true
 	case syntax.OpCharClass:
-		for i := 0; i < len(re.Rune); i += 2 {
-			for r := re.Rune[i]; r <= re.Rune[i+1]; r++ {
-				if words = append(words, strings.ToLower(string(r))); len(words) > maxClass {
-					return nil, false
-				}
-			}
-		}
-		slices.Sort(words)
-		return slices.Compact(words), true
-	case syntax.OpCapture, syntax.OpPlus, syntax.OpQuest:
-		if words, whole = wordsOf(re.Sub[0]); re.Op == syntax.OpQuest {
-			words = append(words, "")
-		}
-		return words, whole && re.Op != syntax.OpPlus
+		return wordsOfClass(re.Rune)
+	case syntax.OpCapture:
+		return wordsOf(re.Sub[0])
+	case syntax.OpPlus:
+		words, _ = wordsOf(re.Sub[0])
+		return words, false
+	case syntax.OpQuest:
+		words, whole = wordsOf(re.Sub[0])
+		return append(words, ""), whole
 	case syntax.OpAlternate:
-		whole = true
-		for _, sub := range re.Sub {
-			own, ownWhole := wordsOf(sub)
-			if own == nil {
+		return wordsOfAny(re.Sub)
+	case syntax.OpConcat:
+		return wordsOfSequence(re.Sub)
+	}
+	return nil, false
+}
+
+// wordsOfClass lists the characters of a small class, which is given as pairs of lowest and highest.
+func wordsOfClass(ranges []rune) (words []string, whole bool) {
+	const maxClass = 6
+	for i := 0; i < len(ranges); i += 2 {
+		for r := ranges[i]; r <= ranges[i+1]; r++ {
+			words = append(words, strings.ToLower(string(r)))
+			if len(words) > maxClass {
 				return nil, false
 			}
-			words, whole = append(words, own...), whole && ownWhole
-		}
-		return words, whole
-	case syntax.OpConcat:
-		joined := []string{""}
-		whole = true
-		for _, sub := range re.Sub {
-			own, ownWhole := wordsOf(sub)
-			switch {
-			case !ownWhole:
-				joined, whole = []string{""}, false
-			case len(joined)*len(own) > maxWords:
-				joined, whole = own, false
-			default:
-				joined = product(joined, own)
-				own = joined
-			}
-			if shortest(own) > shortest(words) {
-				words = own
-			}
-		}
-		if whole {
-			return joined, true
 		}
 	}
-	return words, false
+	slices.Sort(words)
+	return slices.Compact(words), true
+}
+
+// wordsOfAny gathers the words of all the alternatives. If one of them needs no word, neither does the whole.
+func wordsOfAny(alternatives []*syntax.Regexp) (words []string, whole bool) {
+	whole = true
+	for _, alternative := range alternatives {
+		own, ownWhole := wordsOf(alternative)
+		if own == nil {
+			return nil, false
+		}
+		words = append(words, own...)
+		whole = whole && ownWhole
+	}
+	return words, whole
+}
+
+// wordsOfSequence joins the words of neighbouring parts as far as it can, and returns the longest that this gives.
+func wordsOfSequence(parts []*syntax.Regexp) (best []string, whole bool) {
+	const maxWords = 64
+	joined := []string{""}
+	whole = true
+	for _, part := range parts {
+		own, ownWhole := wordsOf(part)
+		switch {
+		case !ownWhole:
+			joined = []string{""}
+			whole = false
+		case len(joined)*len(own) > maxWords:
+			joined = own
+			whole = false
+		default:
+			joined = product(joined, own)
+			own = joined
+		}
+		if shortest(own) > shortest(best) {
+			best = own
+		}
+	}
+	if whole {
+		return joined, true
+	}
+	return best, false
 }
 
 func product(heads, tails []string) (joined []string) {
@@ -100,11 +125,14 @@ func product(heads, tails []string) (joined []string) {
 // matched. It looks only at every stride-th group of bytes: a word of minWord
 // bytes is sure to cover one. Shorter words are not looked for.
 type sieve struct {
+	// possible is set at the hash of each group in byGroup.
 	possible [1 << hashBits]bool
 	byGroup  map[uint64][]placedWord
-	size     int
+	// size is the number of words.
+	size int
 }
 
+// A placedWord is a word that has some group of bytes at an offset.
 type placedWord struct {
 	word   []byte
 	offset int
@@ -119,7 +147,7 @@ const (
 	hashBits  = 18
 )
 
-// groupAt needs eight bytes, and takes the first groupSize.
+// groupAt packs the first groupSize bytes of data into a number, with letters in lower case. It reads eight bytes.
 func groupAt(data []byte) uint64 {
 	return (binary.LittleEndian.Uint64(data) | 0x2020202020202020) << (64 - 8*groupSize)
 }
@@ -144,7 +172,8 @@ func newSieve(words []string) *sieve {
 				offset += stride
 			}
 			group := groupAt(padded[offset:])
-			s.possible[hashOf(group)], s.byGroup[group] = true, append(s.byGroup[group], placedWord{padded[:len(word)], offset, s.size})
+			s.possible[hashOf(group)] = true
+			s.byGroup[group] = append(s.byGroup[group], placedWord{word: padded[:len(word)], offset: offset, number: s.size})
 		}
 		s.size++
 	}
@@ -157,7 +186,9 @@ func (s *sieve) find(data []byte, muted func(number int) bool) (start, number in
 		var padded [8]byte
 		copy(padded[:], data[at:])
 		for _, w := range s.byGroup[groupAt(padded[:])] {
-			start, last := at-w.offset, len(w.word)-1
+			start := at - w.offset
+			last := len(w.word) - 1
+			// Comparing the last byte first turns most near misses away cheaply.
 			if start < 0 || start+last >= len(data) || data[start+last]|0x20 != w.word[last]|0x20 {
 				continue
 			}

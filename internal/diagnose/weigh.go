@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/sortie/sortie/internal/lib/text"
@@ -35,7 +34,8 @@ func (f Finding) outlived(later Finding) bool {
 	if !later.stands() || !f.precedes(later) {
 		return false
 	}
-	gap, isCause := later.Clock-f.Clock, later.Rule.Kind != Exception
+	gap := later.Clock - f.Clock
+	isCause := later.Rule.Kind != Exception
 	switch {
 	case f.Rule.Kind == Root:
 		return f.Progress >= passedAfter && later.Place != nil
@@ -61,8 +61,10 @@ type findings []Finding
 
 // first returns the first finding of one of these kinds for which ok holds.
 func (all findings) first(ok func(Finding) bool, kinds ...Kind) *Finding {
-	if at := slices.IndexFunc(all, func(f Finding) bool { return slices.Contains(kinds, f.Rule.Kind) && ok(f) }); at >= 0 {
-		return &all[at]
+	for i, f := range all {
+		if slices.Contains(kinds, f.Rule.Kind) && ok(f) {
+			return &all[i]
+		}
 	}
 	return nil
 }
@@ -70,20 +72,30 @@ func (all findings) first(ok func(Finding) bool, kinds ...Kind) *Finding {
 // decide returns the finding that says best why the job failed, or nil.
 func (all findings) decide(failed bool) *Finding {
 	found := all.strongest()
-	switch {
-	case found == nil || found.Rule.Kind == Symptom:
-		found = cmp.Or(all.deadRank(), found)
-	case found.cause() == timeLimit:
-		found = cmp.Or(all.crashBefore(found), found)
+	if found == nil || found.Rule.Kind == Symptom {
+		if crash := all.deadRank(); crash != nil {
+			return crash
+		}
+	} else if found.cause() == timeLimit {
+		if crash := all.crashBefore(found); crash != nil {
+			return crash
+		}
 	}
 	if found != nil {
 		return found
 	}
-	end := cmp.Or(all.lastError(), all.first(Finding.stands, FollowOn))
+
+	end := all.lastError()
+	if end == nil {
+		end = all.first(Finding.stands, FollowOn)
+	}
 	if end == nil && !failed {
 		return nil
 	}
-	return cmp.Or(all.lastWarning(end), end)
+	if warning := all.lastWarning(end); warning != nil {
+		return warning
+	}
+	return end
 }
 
 // strongest returns the cause or exception that nothing else overrules.
@@ -92,12 +104,16 @@ func (all findings) strongest() *Finding {
 		return f.stands() && all.first(f.outlived, Root, Specific, Exception) == nil && all.first(f.resultsFrom, Exception) == nil
 	}
 	outermost := func(f Finding) bool { return decisive(f) && (!f.Wrapped || f.Rule.Kind == Symptom) }
-	return cmp.Or(
-		all.first(decisive, Root),
-		all.first(decisive, Specific),
-		all.first(outermost, Exception, Symptom),
-		all.first(decisive, Exception),
-	)
+	if found := all.first(decisive, Root); found != nil {
+		return found
+	}
+	if found := all.first(decisive, Specific); found != nil {
+		return found
+	}
+	if found := all.first(outermost, Exception, Symptom); found != nil {
+		return found
+	}
+	return all.first(decisive, Exception)
 }
 
 // crashBefore returns the crash of a process for which the others waited until the time limit.
@@ -116,7 +132,10 @@ func (all findings) deadRank() *Finding {
 	crashed := func(f Finding) bool {
 		return f.Passed && !f.IsWarning && f.Place != nil && f.Progress < 50*oneStep && ranked().MatchString(f.Text)
 	}
-	return cmp.Or(all.first(crashed, Root, Specific), all.first(crashed, Exception))
+	if found := all.first(crashed, Root, Specific); found != nil {
+		return found
+	}
+	return all.first(crashed, Exception)
 }
 
 // lastError returns the last plain error of the first log that has one.

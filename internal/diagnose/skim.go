@@ -17,6 +17,8 @@ const (
 	lookAhead = 150
 )
 
+var newline = []byte("\n")
+
 // A skimmer passes on the lines that are worth reading: those of a log's start
 // and end, and those around each word that could be part of an error.
 type skimmer struct {
@@ -51,39 +53,50 @@ func (s *skimmer) findAlarm(data []byte) int {
 func (s *skimmer) run(r io.Reader) error {
 	r = text.NewReader(r)
 	s.attention = lookAhead
-	block, kept := make([]byte, blockSize), 0
+	block := make([]byte, blockSize)
+	kept := 0
 	for {
 		n, err := io.ReadFull(r, block[kept:])
 		data := block[:kept+n]
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			last := backUp(data, len(data), lookAhead)
-			s.skim(data[:last])
-			s.attention = len(data)
-			s.skim(data[last:])
+			s.skimLastBlock(data)
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		// The block's last lines wait for the next, since they may be the log's last.
-		var end int
-		hasLongLines := bytes.Count(data[len(data)/2:], []byte("\n")) <= lookAhead
-		if hasLongLines {
-			end = bytes.LastIndexAny(data, "\r\n") + 1
-		} else {
-			end = backUp(data, len(data), lookAhead)
-		}
-		switch {
-		case end < len(data)/2: // one huge line: its pieces overlap, so that no word is cut
-			s.skim(data)
-			end = len(data) - longestLine/2
-		case hasLongLines:
-			s.skim(dropOldFrames(data[:end]))
-		default:
-			s.skim(data[:end])
-		}
-		kept = copy(block, data[end:])
+		used := s.skimBlock(data)
+		kept = copy(block, data[used:])
 	}
+}
+
+// skimBlock skims most of a full block, and returns how much. Its last lines wait for the next, since they may be the log's last.
+func (s *skimmer) skimBlock(data []byte) (used int) {
+	half := len(data) / 2
+	hasLongLines := bytes.Count(data[half:], newline) <= lookAhead
+	if hasLongLines {
+		used = bytes.LastIndexAny(data, "\r\n") + 1
+	} else {
+		used = backUp(data, len(data), lookAhead)
+	}
+	if used < half { // one huge line: its pieces overlap, so that no word is cut
+		s.skim(data)
+		return len(data) - longestLine/2
+	}
+	lines := data[:used]
+	if hasLongLines {
+		lines = dropOldFrames(lines)
+	}
+	s.skim(lines)
+	return used
+}
+
+// skimLastBlock passes on the log's last lines whatever they hold.
+func (s *skimmer) skimLastBlock(data []byte) {
+	tail := backUp(data, len(data), lookAhead)
+	s.skim(data[:tail])
+	s.attention = len(data)
+	s.skim(data[tail:])
 }
 
 // dropOldFrames cuts, in place, each long line that a progress bar has redrawn down to its last frames.
@@ -99,40 +112,54 @@ func dropOldFrames(data []byte) []byte {
 
 // backUp returns the start of the line that is n before the one that holds at.
 func backUp(data []byte, at, n int) int {
-	for at++; n >= 0 && at > 0; n-- {
-		at = bytes.LastIndexByte(data[:at-1], '\n') + 1
+	start := bytes.LastIndexByte(data[:at], '\n') + 1
+	for ; n > 0 && start > 0; n-- {
+		start = bytes.LastIndexByte(data[:start-1], '\n') + 1
 	}
-	return at
+	return start
 }
 
+// skim passes on lines while there is attention, and otherwise skips to the next alarm.
 func (s *skimmer) skim(data []byte) {
 	for len(data) > 0 {
 		if s.attention <= 0 {
-			start, at := len(data), s.findAlarm(data)
-			if at >= 0 {
-				start = backUp(data, at, lookBack)
-				s.attention = bytes.Count(data[start:at], []byte("\n")) + 1
-			}
-			s.ended, data = s.ended+bytes.Count(data[:start], []byte("\n")), data[start:]
+			data = s.skipToAlarm(data)
 			continue
 		}
-		line, rest, ended := bytes.Cut(data, []byte("\n"))
-		if s.attention--; s.pass(line) {
-			if s.attention = max(s.attention, lookAhead); s.falseAlarms != nil {
+		line, rest, ended := bytes.Cut(data, newline)
+		s.attention--
+		matters := s.pass(line)
+		if matters {
+			s.attention = max(s.attention, lookAhead)
+			if s.falseAlarms != nil {
 				s.falseAlarms[s.lastAlarm] = 0
 			}
 		}
-		if data = rest; ended {
+		if ended {
 			s.ended++
 		}
+		data = rest
 	}
+}
+
+// skipToAlarm returns data from some lines before the next alarm, and pays attention up to the alarm's line.
+func (s *skimmer) skipToAlarm(data []byte) []byte {
+	start := len(data)
+	if at := s.findAlarm(data); at >= 0 {
+		start = backUp(data, at, lookBack)
+		s.attention = bytes.Count(data[start:at], newline) + 1
+	}
+	s.ended += bytes.Count(data[:start], newline)
+	return data[start:]
 }
 
 // pass gives take each frame of a line that a progress bar has redrawn, since an error may follow any.
 func (s *skimmer) pass(line []byte) (matters bool) {
 	frames := func(piece []byte) {
 		for frame := range bytes.SplitSeq(bytes.TrimRight(piece, "\r"), []byte("\r")) {
-			matters = s.take(s.ended+1, frame) || matters
+			if s.take(s.ended+1, frame) {
+				matters = true
+			}
 		}
 	}
 	for len(line) > longestLine {
