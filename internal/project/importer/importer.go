@@ -30,6 +30,7 @@ type Result struct {
 
 // A conversion is one import under way.
 type conversion struct {
+	// file is the source's name in messages, and kind says what it is, as in "a Ray cluster file".
 	file, kind string
 	// command is the one that the user gave, for the shell.
 	command string
@@ -50,7 +51,8 @@ type loss struct {
 // Import converts a file, which messages call name. A command, if there is one, replaces the file's own.
 func Import(name string, data []byte, command []string) (*Result, error) {
 	if len(data) > MaxBytes {
-		return nil, problem.Errorf(problem.FileTooLarge, "%s is over the limit of 1 MiB", name).WithFix("name the job's configuration, not its code or data")
+		return nil, problem.Errorf(problem.FileTooLarge, "%s is over the limit of 1 MiB", name).
+			WithFix("name the job's configuration, not its code or data")
 	}
 	source, err := text.DecodeStrictly(name, data)
 	if err != nil {
@@ -58,7 +60,10 @@ func Import(name string, data []byte, command []string) (*Result, error) {
 	}
 	c := &conversion{file: name, command: jobfile.CommandOf(command).String()}
 	root, err := c.convert(source)
-	if err = cmp.Or(err, c.errors.Err()); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := c.errors.Err(); err != nil {
 		return nil, err
 	}
 	root.listUnread()
@@ -78,57 +83,71 @@ func (c *conversion) convert(source string) (*value, error) {
 	if isBatchScript(source) {
 		return c.fromSbatch(source), nil
 	}
-	root, err := c.parseYAML(source)
+	// A source that does not parse has no keys. Its error is of use only if it was meant as one of the known kinds.
+	root, parseErr := c.parseYAML(source)
 	switch {
-	case root.has("trainingInput", "training_input", "scaleTier", "hyperparameterMetricTag", "customCommands", "cloudml", "gcloud") ||
-		root.get("hyperparameters").has("maxTrials", "hyperparameterMetricTag"):
+	case isAIPlatformConfig(root):
 		c.fromAIPlatform(root)
-	case root.has("available_node_types", "head_node", "head_start_ray_commands") || root.has("cluster_name") && root.has("provider", "max_workers"):
+	case isRayCluster(root):
 		c.fromRay(root)
-	case root.has("roles", "sweep", "framework", "environment", "procs_per_node") && root.has("run", "roles", "resources"):
-		return nil, problem.Errorf(problem.UnknownKind, "%s is already a job file", c.file).WithFix("try it with `sortie check %s`", text.Quote(c.file))
-	case root.has("run", "setup", "file_mounts", "num_nodes") || root.get("resources").has("accelerators", "cloud", "infra", "cpus", "instance_type"):
+	case isJobFile(root):
+		return nil, problem.Errorf(problem.UnknownKind, "%s is already a job file", c.file).
+			WithFix("try it with `sortie check %s`", text.Quote(c.file))
+	case isSkyPilotTask(root):
 		c.fromSkyPilot(root)
 	case heredoc().MatchString(source) && knownKeys().MatchString(source):
-		return nil, launchScript(c.file, source)
-	case err != nil && knownKeys().MatchString(source):
-		return nil, err
+		return nil, launchScriptError(c.file, source)
+	case parseErr != nil && knownKeys().MatchString(source):
+		return nil, parseErr
 	default:
 		return nil, problem.Errorf(problem.UnknownKind, "%s is not a kind of file that sortie can import", c.file).
-			WithFix("name an AI Platform config (it has trainingInput), a Ray cluster file (available_node_types), an sbatch script (#SBATCH lines before its first command) or a SkyPilot task (run)")
+			WithFix("name an AI Platform config (it has trainingInput), a Ray cluster file (available_node_types), " +
+				"an sbatch script (#SBATCH lines before its first command) or a SkyPilot task (run)")
 	}
 	return root, nil
 }
 
-const (
-	expandFirst = "write the values in, or export the variables and run `envsubst < FILE | sortie import -`"
-)
-
-func launchScript(name, source string) error {
-	const fix = "save the lines of its here-document as a file of their own"
-	names := variable().FindAllString(source[heredoc().FindStringIndex(source)[0]:], -1)
-	if names == nil {
-		return problem.Errorf(problem.UnknownKind, "%s is a script that writes the file to import", name).WithFix(fix)
-	}
-	return problem.Errorf(problem.UnexpandedVariable, "%s is a script that writes the file to import, with unexpanded variables: %s", name, text.Some(slices.Compact(slices.Sorted(slices.Values(names))), 5)).
-		WithFix("%s; then %s", fix, expandFirst)
+func isJobFile(root *value) bool {
+	return root.has("roles", "sweep", "framework", "environment", "procs_per_node") && root.has("run", "roles", "resources")
 }
 
+// launchScriptError refuses a shell script that has the file to import in a here-document.
+func launchScriptError(name, source string) error {
+	const fix = "save the lines of its here-document as a file of their own"
+	start := heredoc().FindStringIndex(source)[0]
+	variables := sortedSet(variable().FindAllString(source[start:], -1))
+	if len(variables) == 0 {
+		return problem.Errorf(problem.UnknownKind, "%s is a script that writes the file to import", name).WithFix(fix)
+	}
+	const message = "%s is a script that writes the file to import, with unexpanded variables: %s"
+	return problem.Errorf(problem.UnexpandedVariable, message, name, text.Some(variables, 5)).WithFix("%s; then %s", fix, expandFirst)
+}
+
+// noLine is the line of a loss that has no one place in the source.
+const noLine = 0
+
+const expandFirst = "write the values in, or export the variables and run `envsubst < FILE | sortie import -`"
+
+// lose lists something as not carried over.
 func (c *conversion) lose(line int, format string, args ...any) {
-	if l := (loss{line, text.Printable(fmt.Sprintf(format, args...))}); !slices.Contains(c.losses, l) {
+	l := loss{line: line, text: text.Printable(fmt.Sprintf(format, args...))}
+	if !slices.Contains(c.losses, l) {
 		c.losses = append(c.losses, l)
 	}
 }
 
+// note tells the user of something that is left to do.
 func (c *conversion) note(format string, args ...any) {
-	if note := text.Printable(fmt.Sprintf(format, args...)); !slices.Contains(c.notes, note) {
+	note := text.Printable(fmt.Sprintf(format, args...))
+	if !slices.Contains(c.notes, note) {
 		c.notes = append(c.notes, note)
 	}
 }
 
 // setRun sets the command, or tells the user to give one.
 func (c *conversion) setRun(script string) {
-	if c.job.set("run", script); script == "" {
+	c.job.set("run", script)
+	if script == "" {
 		c.note("the file has no command: give one, as in `sortie run job.yaml -- python train.py`, or add `run:`")
 	}
 }
@@ -144,7 +163,12 @@ func (c *conversion) flag(name, value string) {
 }
 
 func (c *conversion) result() *Result {
-	r := &Result{NotCarried: []string{}, Notes: append([]string{}, c.notes...), Target: "sortie target add " + text.Quote(c.target...)}
+	r := &Result{
+		Target: "sortie target add " + text.Quote(c.target...),
+		// The lists are never null in JSON.
+		NotCarried: []string{},
+		Notes:      append([]string{}, c.notes...),
+	}
 	slices.SortStableFunc(c.losses, func(a, b loss) int { return cmp.Compare(a.line, b.line) })
 	for _, l := range c.losses {
 		if l.line > 0 {
@@ -161,7 +185,8 @@ func (c *conversion) result() *Result {
 			b.WriteString(comment("  " + bullet + line))
 		}
 	}
-	section(fmt.Sprintf("Imported from %s, %s. Its target, with your own values for any in capitals:", filepath.Base(c.file), c.kind), "", r.Target)
+	origin := fmt.Sprintf("Imported from %s, %s.", filepath.Base(c.file), c.kind)
+	section(origin+" Its target, with your own values for any in capitals:", "", r.Target)
 	section("Not carried over:", "- ", r.NotCarried...)
 	section("Notes:", "- ", r.Notes...)
 	job, _ := c.job.render()

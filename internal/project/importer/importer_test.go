@@ -66,13 +66,18 @@ func TestWholeFilesHoweverTheyAreSaved(t *testing.T) {
 		want, err := os.ReadFile(path)
 		testenv.Must(t, err)
 		wide, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+source)))
+		tabbed := indentation().ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "  ", "\t") })
 		forms := map[string]string{
-			"clean": source, "BOM and CRLF": "\ufeff" + strings.ReplaceAll(source, "\n", "\r\n"), "UTF-16": string(wide), "no last newline": strings.TrimSpace(source),
-			"tabs": strings.ReplaceAll(indentation().ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "  ", "\t") }), "\n#SBATCH ", "\n#SBATCH\t"),
+			"clean":           source,
+			"BOM and CRLF":    "\ufeff" + strings.ReplaceAll(source, "\n", "\r\n"),
+			"UTF-16":          string(wide),
+			"no last newline": strings.TrimSpace(source),
+			"tabs":            strings.ReplaceAll(tabbed, "\n#SBATCH ", "\n#SBATCH\t"),
 		}
 		for form, saved := range forms {
 			r := mustImport(t, saved)
-			if load(t, r, "true"); r.Job != strings.ReplaceAll(string(want), "\r\n", "\n") {
+			load(t, r, "true")
+			if r.Job != strings.ReplaceAll(string(want), "\r\n", "\n") {
 				t.Errorf("%s, %s: got\n%s", path, form, r.Job)
 			}
 		}
@@ -89,37 +94,63 @@ func TestConversions(t *testing.T) {
 	const gcp = "provider: {type: gcp}\n"
 	// The job must have each piece of want, and none that starts with !.
 	for _, c := range [][2]string{
-		{sbatch("-t 90"), "time: 1h30m"}, {sbatch("-t4:30"), "time: 4m30s"}, {sbatch("--time 1:02:03"), "time: 1h2m3s"},
-		{sbatch("--time=2-12"), "time: 2d12h"}, {sbatch("--time=1-0:30"), "time: 1d30m"}, {sbatch("--time=UNLIMITED"), "--sbatch-option=--time=UNLIMITED"},
-		{sbatch("--mem=200"), "memory: 200MB"}, {sbatch("--mem=1.5g"), "memory: 1536MB"}, {sbatch("--mem=0"), "--sbatch-option=--mem=0"},
-		{sbatch("-n 4 -c 2 --mem-per-cpu=512"), "cpus: 8|memory: 4GB|!procs_per_node"}, {sbatch("-G 2 --mem-per-gpu=8G --cpus-per-gpu 3"), "cpus: 6|memory: 16GB"},
-		{sbatch("--gres=gpu"), "accelerators: 1"}, {sbatch("--gres gpu:v100"), "accelerators: v100:1"}, {sbatch("--gres=gpu:2080ti:3"), "accelerators: 2080ti:3"},
-		{sbatch("--gres=gpu:2,scratch:9"), "accelerators: 2|--gres=gpu:2,scratch:9"}, {sbatch("--gpus-per-node=a100:4"), "accelerators: a100:4"},
-		{sbatch("--part=gpu --job 'my #1' # -t 5"), "partition: gpu|name: 'my #1'|!time"}, {sbatch("-p a,b"), "--partition=a,b"},
+		{sbatch("-t 90"), "time: 1h30m"},
+		{sbatch("-t4:30"), "time: 4m30s"},
+		{sbatch("--time 1:02:03"), "time: 1h2m3s"},
+		{sbatch("--time=2-12"), "time: 2d12h"},
+		{sbatch("--time=1-0:30"), "time: 1d30m"},
+		{sbatch("--time=UNLIMITED"), "--sbatch-option=--time=UNLIMITED"},
+		{sbatch("--mem=200"), "memory: 200MB"},
+		{sbatch("--mem=1.5g"), "memory: 1536MB"},
+		{sbatch("--mem=0"), "--sbatch-option=--mem=0"},
+		{sbatch("-n 4 -c 2 --mem-per-cpu=512"), "cpus: 8|memory: 4GB|!procs_per_node"},
+		{sbatch("-G 2 --mem-per-gpu=8G --cpus-per-gpu 3"), "cpus: 6|memory: 16GB"},
+		{sbatch("--gres=gpu"), "accelerators: 1"},
+		{sbatch("--gres gpu:v100"), "accelerators: v100:1"},
+		{sbatch("--gres=gpu:2080ti:3"), "accelerators: 2080ti:3"},
+		{sbatch("--gres=gpu:2,scratch:9"), "accelerators: 2|--gres=gpu:2,scratch:9"},
+		{sbatch("--gpus-per-node=a100:4"), "accelerators: a100:4"},
+		{sbatch("--part=gpu --job 'my #1' # -t 5"), "partition: gpu|name: 'my #1'|!time"},
+		{sbatch("-p a,b"), "--partition=a,b"},
 		{sbatch("-J latest --frob -Z 3 stray"), `"latest" cannot be|--frob: sortie has|-Z (3)|stray: this is not`},
-		{sbatch("-a 1-9:4,20%2"), "task: [1, 5, 9, 20]|parallel: 2|TASK_COUNT=4"}, {sbatch("-a 0-99999"), "at most 10,000|!sweep:"},
-		{sbatch("-a 1-2", "echo $1"), "set -- #"}, {sbatch("--export=ALL,A=b"), "A: b|shell's variables"},
-		{sbatch("-c 2", "#SBATCH hetjob", "#SBATCH -c 9"), "cpus: 2|-c 9: only"}, {sbatch("-c 2", "date", "#SBATCH -c 9"), "cpus: 2|ignores it too"},
-		{sbatch("-c 1", "module use /m", "module load a"), "module load a|!modules:"}, {sbatch("-c 1", "ml a b/1"), "modules: [a, b/1]|run: python a.py"},
-		{sbatch("-c 1", "set -eu"), "!set +e"}, {sbatch("-c 1", "if ("), "kept as it is|if ("}, {"#SBATCH --wrap='echo hi'", "run: echo hi"},
+		{sbatch("-a 1-9:4,20%2"), "task: [1, 5, 9, 20]|parallel: 2|TASK_COUNT=4"},
+		{sbatch("-a 0-99999"), "at most 10,000|!sweep:"},
+		{sbatch("-a 1-2", "echo $1"), "set -- #"},
+		{sbatch("--export=ALL,A=b"), "A: b|shell's variables"},
+		{sbatch("-c 2", "#SBATCH hetjob", "#SBATCH -c 9"), "cpus: 2|-c 9: only"},
+		{sbatch("-c 2", "date", "#SBATCH -c 9"), "cpus: 2|ignores it too"},
+		{sbatch("-c 1", "module use /m", "module load a"), "module load a|!modules:"},
+		{sbatch("-c 1", "ml a b/1"), "modules: [a, b/1]|run: python a.py"},
+		{sbatch("-c 1", "set -eu"), "!set +e"},
+		{sbatch("-c 1", "if ("), "kept as it is|if ("},
+		{"#SBATCH --wrap='echo hi'", "run: echo hi"},
 		{"#!/usr/bin/env python\n#SBATCH -c 1\nprint(1)", "not for bash|!print"},
 		{"#SBATCH -N 2 -n 8 -G 4\nsrun -u python a.py", "num_nodes: 2|procs_per_node: 4|accelerators: 2|SLURM_PROCID=$SORTIE_INDEX|\n  python a.py"},
 		{"#SBATCH -N 2\nexport MASTER_ADDR=$(hostname)\nsrun a", "--nodes=2|srun a|!num_nodes"},
-		{"#SBATCH -n 3\nsrun a >out", "--ntasks=3|srun a >out|!procs_per_node"}, {"#SBATCH -N 2 -n 3\nsrun a", "--ntasks=3|!num_nodes"},
+		{"#SBATCH -n 3\nsrun a >out", "--ntasks=3|srun a >out|!procs_per_node"},
+		{"#SBATCH -N 2 -n 3\nsrun a", "--ntasks=3|!num_nodes"},
 		{sbatch("--gres=gpu:v100:1,gpu:a100:2"), "accelerators: v100:1|only the first request"},
-		{"#!/bin/bash -xe\n" + sbatch("-c 1", "false"), "!set +e"}, {sbatch("-c 1", "false", "set -e"), "set +e"},
+		{"#!/bin/bash -xe\n" + sbatch("-c 1", "false"), "!set +e"},
+		{sbatch("-c 1", "false", "set -e"), "set +e"},
 		{"#SBATCH -c 1\nexport SINGULARITY_BIND=$SCRATCH:/data\nsingularity exec /i.sif a", "only known when|!image:"},
-		{"#SBATCH -N 2 -n 8\nmpirun ./a", "--nodes=2|--ntasks=8|!num_nodes"}, {"#SBATCH -n 2\nsrun -n 1 a &\nsrun -n 1 b", "--ntasks=2|srun -n 1 a &"},
+		{"#SBATCH -N 2 -n 8\nmpirun ./a", "--nodes=2|--ntasks=8|!num_nodes"},
+		{"#SBATCH -n 2\nsrun -n 1 a &\nsrun -n 1 b", "--ntasks=2|srun -n 1 a &"},
 		{"#SBATCH -c 1\napptainer exec docker://lab/sim:1 a", "image: docker://lab/sim:1|run: a"},
 		{"#SBATCH -c 1\nsingularity exec --overlay o.img /i.sif a", "nothing like --overlay|!image:"},
-		{"#SBATCH -c 1\nsingularity exec $SCRATCH/i.sif a", "only known when|!image:"}, {"#SBATCH -c 1\nrsync a b\nsingularity exec /i.sif a", "`rsync` runs outside|!image:"},
+		{"#SBATCH -c 1\nsingularity exec $SCRATCH/i.sif a", "only known when|!image:"},
+		{"#SBATCH -c 1\nrsync a b\nsingularity exec /i.sif a", "`rsync` runs outside|!image:"},
 
-		{"trainingInput: {scaleTier: STANDARD_1}", "num_nodes: 4|ps:|primary: true"}, {"trainingInput: {scale_tier: basic_gpu}", "accelerators: T4:1|no K80|!roles"},
-		{"trainingInput: {scaleTier: BASIC_TPU}", "tpu-v2-8|--kind gce"}, {"trainingInput: {masterType: big, useChiefInTfConfig: true}", "no such machine|task_type: chief"},
+		{"trainingInput: {scaleTier: STANDARD_1}", "num_nodes: 4|ps:|primary: true"},
+		{"trainingInput: {scale_tier: basic_gpu}", "accelerators: T4:1|no K80|!roles"},
+		{"trainingInput: {scaleTier: BASIC_TPU}", "tpu-v2-8|--kind gce"},
+		{"trainingInput: {masterType: big, useChiefInTfConfig: true}", "no such machine|task_type: chief"},
 		{`{"trainingInput": {"pythonModule": "a", "args": ["--job-dir=gs://b/c", "-v"]}}`, `run: python3 -m a --job-dir "$SORTIE_OUTPUT" -v`},
-		{"trainingInput: {args: [--n, 1]}", "the arguments --n 1"}, {"customCommands: [[pip, install, a b]]", "- pip install 'a b'"},
-		{tuned("type: INTEGER, minValue: 8.0, maxValue: 8"), "x: 8\n"}, {tuned("maxValue: 1, scaleType: UNIT_LOG_SCALE"), "min: 0|it is linear"},
-		{tuned("categoricalValues: ['null', 'a, b']"), "- 'null'|- a, b"}, {tuned("type: DOUBLE"), "no values|!\nsweep:"},
+		{"trainingInput: {args: [--n, 1]}", "the arguments --n 1"},
+		{"customCommands: [[pip, install, a b]]", "- pip install 'a b'"},
+		{tuned("type: INTEGER, minValue: 8.0, maxValue: 8"), "x: 8\n"},
+		{tuned("maxValue: 1, scaleType: UNIT_LOG_SCALE"), "min: 0|it is linear"},
+		{tuned("categoricalValues: ['null', 'a, b']"), "- 'null'|- a, b"},
+		{tuned("type: DOUBLE"), "no values|!\nsweep:"},
 
 		{gcp + "head_node: {machineType: n1-standard-2}\nworker_nodes: {}\nmin_workers: 3", "instance_type: n1-standard-2|num_nodes: 3"},
 		{gcp + "available_node_types: {ray: {node_config: {acceleratorConfig: {type: V4, topology: 2x2x2}, runtimeVersion: base}}}", "head:|tpu-v4-16|runtime_version: base"},
@@ -129,12 +160,14 @@ func TestConversions(t *testing.T) {
 		{"run: a\nresources: {accelerators: {L4:1, T4:2}, memory: 512+}", "accelerators: L4:1|(T4:2): only the first|memory: 512GB"},
 		{"run: a\nresources: {accelerators: 'T4:0.5', memory: 4x}", "accelerators: T4\n|a whole one|\"4x\" is not a size"},
 		{"run: a\nresources: {any_of: [{cloud: aws, cpus: 2}, {cloud: gcp}]}", "cpus: 2|(aws)|any_of[1]"},
-		{"run: a\nsecrets: {HF: hunter2}\napi_key: hunter2", "secrets: [HF]|api_key|!hunter2"}, {"run: a\nrun: b\nworkdir: nowhere", "already on line 1|no such folder"},
+		{"run: a\nsecrets: {HF: hunter2}\napi_key: hunter2", "secrets: [HF]|api_key|!hunter2"},
+		{"run: a\nrun: b\nworkdir: nowhere", "already on line 1|no such folder"},
 	} {
 		r := mustImport(t, c[0])
 		load(t, r, "true")
 		for piece := range strings.SplitSeq(c[1], "|") {
-			if piece, unwanted := strings.CutPrefix(piece, "!"); strings.Contains(r.Job, piece) == unwanted {
+			piece, unwanted := strings.CutPrefix(piece, "!")
+			if strings.Contains(r.Job, piece) == unwanted {
 				t.Errorf("%q: wrong about %q:\n%s", c[0], piece, r.Job)
 			}
 		}
@@ -158,12 +191,17 @@ func TestACommandReachesEveryRole(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for _, c := range []struct{ source, id, says string }{
-		{"", "unknown-kind", "not a kind"}, {"import os\nprint(1)", "unknown-kind", "not a kind"}, {"hyperparameters: {lr: 1}", "unknown-kind", "not a kind"},
-		{"run: a\nsweep: {}", "unknown-kind", "already a job file"}, {"trainingInput:\n  a: b: c", "bad-yaml", "in:2"},
+		{"", problem.UnknownKind, "not a kind"},
+		{"import os\nprint(1)", problem.UnknownKind, "not a kind"},
+		{"hyperparameters: {lr: 1}", problem.UnknownKind, "not a kind"},
+		{"run: a\nsweep: {}", problem.UnknownKind, "already a job file"},
+		{"trainingInput:\n  a: b: c", problem.BadYAML, "in:2"},
 		{"trainingInput:\n  workerCount: ${WORKERS}", problem.UnexpandedVariable, "in:2: trainingInput.workerCount has the unexpanded variable ${WORKERS}"},
-		{"#SBATCH -t $LIMIT\na", problem.UnexpandedVariable, "$LIMIT"}, {"file_mounts:\n  /d: gs://${BUCKET}", problem.UnexpandedVariable, "${BUCKET}"},
+		{"#SBATCH -t $LIMIT\na", problem.UnexpandedVariable, "$LIMIT"},
+		{"file_mounts:\n  /d: gs://${BUCKET}", problem.UnexpandedVariable, "${BUCKET}"},
 		{"#!/bin/sh\nN=2\ncat >c.yaml <<EOF\ntrainingInput:\n  workerCount: ${N}\nEOF\n", problem.UnexpandedVariable, "${N}"},
-		{"date\nsbatch <<EOF\n#SBATCH -c 1\nEOF\n", "unknown-kind", "a script that writes"}, {strings.Repeat("#", MaxBytes+1), "file-too-large", "1 MiB"},
+		{"date\nsbatch <<EOF\n#SBATCH -c 1\nEOF\n", problem.UnknownKind, "a script that writes"},
+		{strings.Repeat("#", MaxBytes+1), problem.FileTooLarge, "1 MiB"},
 	} {
 		_, err := Import("in", []byte(c.source), nil)
 		if !problem.Has(err, c.id) || !strings.Contains(err.Error(), c.says) || problem.First(err).Fix == "" {
@@ -189,7 +227,8 @@ func FuzzTextStaysText(f *testing.F) {
 		f.Add(s)
 	}
 	f.Fuzz(func(t *testing.T, s string) {
-		if s = strings.ToValidUTF8(strings.ReplaceAll(s, "\x00", ""), ""); len(s) > 1<<16 {
+		s = strings.ToValidUTF8(strings.ReplaceAll(s, "\x00", ""), "")
+		if len(s) > 1<<16 {
 			return
 		}
 		c := &conversion{}

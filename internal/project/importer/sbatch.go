@@ -43,16 +43,22 @@ func (c *conversion) fromSbatch(source string) *value {
 	options.dropAll("add `resume`, with a `signal` if the script catches one", "requeue", "signal")
 	options.dropAll("run `sortie wait` on the earlier run first", "dependency")
 	options.get("no-requeue").skip()
-	for _, item := range strings.Split(options.get("export").text(), ",") {
-		if name, value, ok := strings.Cut(item, "="); ok {
-			c.setEnv(name, value)
-		} else if item != "" && !slices.Contains([]string{"NONE", "NIL"}, strings.ToUpper(item)) {
-			options.get("export").drop("your shell's variables do not reach the job; name them in `envs`")
-		}
-	}
+	b.readExport()
 	b.readArray()
 	b.readBody(c.commandOr(cmp.Or(options.get("wrap").literal(), body)))
 	return options
+}
+
+// readExport takes the variables to which --export gives values.
+func (b *batch) readExport() {
+	export := b.options.get("export")
+	for item := range strings.SplitSeq(export.text(), ",") {
+		if name, value, ok := strings.Cut(item, "="); ok {
+			b.setEnv(name, value)
+		} else if item != "" && !slices.Contains([]string{"NONE", "NIL"}, strings.ToUpper(item)) {
+			export.drop("your shell's variables do not reach the job; name them in `envs`")
+		}
+	}
 }
 
 // passOn gives options to the target, which gives them to sbatch.
@@ -66,21 +72,25 @@ func (b *batch) passOn(names ...string) {
 
 var slurmTime = text.Pattern(`^(?:(\d{1,4})-)?(\d{1,7})(?::(\d{1,4}))?(?::(\d{1,4}))?$`)
 
-// readTime reads M, M:S, H:M:S, D-H, D-H:M and D-H:M:S.
+// readTime takes the time limit. No limit at all is something that only Slurm can be asked for.
 func (b *batch) readTime() {
-	total := 0
-	if m := slurmTime().FindStringSubmatch(b.options.get("time").text()); m != nil {
-		sizes := []int{86400, 3600, 60, 1}
-		if m[1] == "" && m[4] == "" {
-			sizes = []int{0, 60, 1, 0}
-		}
-		for i, size := range sizes {
-			total += atoi(m[i+1]) * size
-		}
-	}
-	if b.job.at("resources").set("time", seconds(total)); total == 0 { // no limit, which only Slurm can ask for
+	total := parseSlurmTime(b.options.get("time").text())
+	b.job.at("resources").set("time", seconds(total))
+	if total == 0 {
 		b.passOn("time")
 	}
+}
+
+// parseSlurmTime returns the seconds of M, M:S, H:M:S, D-H, D-H:M or D-H:M:S, and 0 for anything else.
+func parseSlurmTime(s string) int {
+	m := slurmTime().FindStringSubmatch(s)
+	if m == nil {
+		return 0
+	}
+	if m[1] == "" && m[4] == "" {
+		return atoi(m[2])*minute + atoi(m[3])
+	}
+	return atoi(m[1])*day + atoi(m[2])*hour + atoi(m[3])*minute + atoi(m[4])
 }
 
 // A shape is how many tasks a job has, and on how many nodes.
@@ -89,6 +99,8 @@ type shape struct {
 	// uneven is set if some nodes have fewer tasks.
 	uneven bool
 }
+
+func (s shape) tasks() int { return s.nodes * s.tasksPerNode }
 
 func (b *batch) readShape() shape {
 	if nodes := b.options.get("nodes"); nodes != nil {
@@ -100,65 +112,102 @@ func (b *batch) readShape() shape {
 		}
 	}
 	count := func(name string) int { return b.options.get(name).count(0) }
-	tasks, each := count("ntasks"), count("ntasks-per-node")
+	tasks := count("ntasks")
+	each := count("ntasks-per-node")
 	nodes := max(1, cmp.Or(count("nodes"), divideUp(tasks, cmp.Or(each, tasks, 1))))
-	return shape{nodes, cmp.Or(divideUp(tasks, nodes), each, 1), count("cpus-per-task"), tasks%nodes != 0}
+	return shape{
+		nodes:        nodes,
+		tasksPerNode: cmp.Or(divideUp(tasks, nodes), each, 1),
+		cpusPerTask:  count("cpus-per-task"),
+		uneven:       tasks%nodes != 0,
+	}
 }
 
 func divideUp(a, b int) int { return (a + b - 1) / b }
 
 // readResources turns what Slurm counts by the job, the task, the CPU or the GPU into each node's share.
 func (b *batch) readResources(s shape) {
-	model, gpus := "", 0
-	read := func(option *value, request string, perNode func(int) int) {
-		name, number, _ := strings.Cut(strings.ReplaceAll(request, "=", ":"), ":")
-		if _, err := strconv.Atoi(name); err == nil && number == "" {
-			name, number = "", name
-		}
-		if n, err := strconv.ParseUint(cmp.Or(number, "1"), 10, 16); err != nil {
-			option.drop("this is not a request for GPUs that sortie can read")
-		} else if gpus > 0 && (name != model || perNode(int(n)) != gpus) {
-			option.drop("a role has one kind and number of GPUs, so only the first request is kept")
-		} else {
-			model, gpus = name, perNode(int(n))
-		}
+	gpus := b.readGPUs(s)
+	resources := b.job.at("resources")
+	if gpus.count > 0 {
+		resources.set("accelerators", strings.TrimPrefix(fmt.Sprint(gpus.model, ":", gpus.count), ":"))
 	}
-	same := func(n int) int { return n }
+	cpusPerGPU := b.options.get("cpus-per-gpu").count(0)
+	cpus := cmp.Or(gpus.count*cpusPerGPU, s.tasksPerNode*s.cpusPerTask, aboveOne(s.tasksPerNode))
+	resources.set("cpus", cpus)
+	b.readMemory("mem", 1)
+	b.readMemory("mem-per-cpu", max(1, cpus))
+	b.readMemory("mem-per-gpu", max(1, gpus.count))
+}
+
+// readMemory sets each node's memory to so many times the size that an option gives.
+func (b *batch) readMemory(option string, times int) {
+	size := b.options.get(option).text()
+	if isInteger(size) {
+		size += "M"
+	}
+	bytes, err := units.ParseSize(size)
+	if err != nil { // such as 0, for all of the node's
+		b.passOn(option)
+		return
+	}
+	each := int((bytes + units.MB - 1) / units.MB)
+	b.job.at("resources").set("memory", megabytes(each*times))
+}
+
+// nodeGPUs are the GPUs of each node. The model may be empty.
+type nodeGPUs struct {
+	model string
+	count int
+}
+
+// readGPUs reads the four options that can ask for GPUs.
+func (b *batch) readGPUs(s shape) (gpus nodeGPUs) {
+	perNode := func(n int) int { return n }
+	perJob := func(n int) int { return divideUp(n, s.nodes) }
+	perTask := func(n int) int { return n * s.tasksPerNode }
+
 	gres := b.options.get("gres")
 	for item := range strings.FieldsFuncSeq(gres.text(), func(r rune) bool { return r == ',' }) {
-		if request, ok := strings.CutPrefix(strings.TrimPrefix(item, "gres/")+":", "gpu:"); ok {
-			read(gres, strings.TrimSuffix(request, ":"), same)
-		} else {
+		request, isGPU := strings.CutPrefix(strings.TrimPrefix(item, "gres/")+":", "gpu:")
+		if !isGPU {
 			b.passOn("gres")
 			break
 		}
+		gpus.add(gres, strings.TrimSuffix(request, ":"), perNode)
 	}
-	for i, perNode := range []func(int) int{same, func(n int) int { return divideUp(n, s.nodes) }, func(n int) int { return n * s.tasksPerNode }} {
-		if option := b.options.get([]string{"gpus-per-node", "gpus", "gpus-per-task"}[i]); option != nil {
-			read(option, option.text(), perNode)
+	read := func(name string, share func(int) int) {
+		if option := b.options.get(name); option != nil {
+			gpus.add(option, option.text(), share)
 		}
 	}
+	read("gpus-per-node", perNode)
+	read("gpus", perJob)
+	read("gpus-per-task", perTask)
 	if s.tasksPerNode > 1 {
 		b.options.get("gpus-per-task").drop("each process sees all of its node's GPUs")
 	}
+	return gpus
+}
 
-	resources := b.job.at("resources")
-	if gpus > 0 {
-		resources.set("accelerators", strings.TrimPrefix(fmt.Sprint(model, ":", gpus), ":"))
+// add takes an option's request, such as 2, a100 or a100:2. share turns its number into one node's.
+func (g *nodeGPUs) add(option *value, request string, share func(int) int) {
+	model, number, _ := strings.Cut(strings.ReplaceAll(request, "=", ":"), ":")
+	if number == "" && isInteger(model) {
+		number = model
+		model = ""
 	}
-	cpus := cmp.Or(gpus*b.options.get("cpus-per-gpu").count(0), s.tasksPerNode*s.cpusPerTask, aboveOne(s.tasksPerNode))
-	resources.set("cpus", cpus)
-	for i, name := range []string{"mem", "mem-per-cpu", "mem-per-gpu"} {
-		size := b.options.get(name).text()
-		if _, err := strconv.Atoi(size); err == nil {
-			size += "M"
-		}
-		if bytes, err := units.ParseSize(size); err == nil {
-			resources.set("memory", megabytes(int((bytes+units.MB-1)/units.MB)*[]int{1, max(1, cpus), max(1, gpus)}[i]))
-		} else { // such as 0, for all of the node's
-			b.passOn(name)
-		}
+	n, err := strconv.ParseUint(cmp.Or(number, "1"), 10, 16)
+	if err != nil {
+		option.drop("this is not a request for GPUs that sortie can read")
+		return
 	}
+	asked := nodeGPUs{model: model, count: share(int(n))}
+	if g.count > 0 && asked != *g {
+		option.drop("a role has one kind and number of GPUs, so only the first request is kept")
+		return
+	}
+	*g = asked
 }
 
 var arrayPart = text.Pattern(`^(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?$`)
@@ -170,33 +219,61 @@ func (b *batch) readArray() {
 		return
 	}
 	given, parallel, _ := strings.Cut(array.text(), "%")
-	var indexes []int
+	indexes, whyNot := parseIndexes(given)
+	if whyNot != "" {
+		array.drop(whyNot)
+		return
+	}
+	first, last := indexes[0], indexes[len(indexes)-1]
+	b.job.at("sweep").set("parallel", parallel)
+	params := b.job.at("sweep").at("params")
+	isRange := len(indexes) > 2 && last-first == len(indexes)-1
+	if isRange {
+		params.at("task").set("min", strconv.Itoa(first))
+		params.at("task").set("max", strconv.Itoa(last))
+		params.at("task").set("type", "int")
+	} else {
+		var values []string
+		for _, index := range indexes {
+			values = append(values, strconv.Itoa(index))
+		}
+		params.set("task", values)
+	}
+	// On Slurm the sweep is an array too, whose own numbers would otherwise show through.
+	b.exports = append(b.exports,
+		"SLURM_ARRAY_TASK_ID=$SORTIE_PARAM_TASK",
+		fmt.Sprint("SLURM_ARRAY_TASK_MIN=", first),
+		fmt.Sprint("SLURM_ARRAY_TASK_MAX=", last),
+		fmt.Sprint("SLURM_ARRAY_TASK_COUNT=", len(indexes)))
+}
+
+// parseIndexes returns, in order, the indexes of a list such as 1,3-9:2, or says why it cannot.
+func parseIndexes(given string) (indexes []int, whyNot string) {
+	const notIndexes = "this is not a list of indexes"
 	for part := range strings.SplitSeq(strings.Trim(given, "[]"), ",") {
 		m := arrayPart().FindStringSubmatch(part)
-		if m == nil || m[2] != "" && atoi(m[2]) < atoi(m[1]) {
-			array.drop("this is not a list of indexes")
-			return
+		if m == nil {
+			return nil, notIndexes
 		}
-		for i := atoi(m[1]); i <= atoi(cmp.Or(m[2], m[1])); i += atoi(cmp.Or(m[3], "1")) {
-			if indexes = append(indexes, i); len(indexes) > 10_000 {
-				array.drop("a sweep has at most 10,000 trials")
-				return
+		from := atoi(m[1])
+		to := atoi(cmp.Or(m[2], m[1]))
+		step := atoi(cmp.Or(m[3], "1"))
+		if to < from {
+			return nil, notIndexes
+		}
+		for i := from; i <= to; i += step {
+			indexes = append(indexes, i)
+			if len(indexes) > 10_000 {
+				return nil, "a sweep has at most 10,000 trials"
 			}
 		}
 	}
-	indexes = slices.Compact(slices.Sorted(slices.Values(indexes)))
-	first, last := strconv.Itoa(indexes[0]), strconv.Itoa(indexes[len(indexes)-1])
-	b.job.at("sweep").set("parallel", parallel)
-	if params := b.job.at("sweep").at("params"); len(indexes) > 2 && atoi(last)-atoi(first) == len(indexes)-1 {
-		params.at("task").set("min", first)
-		params.at("task").set("max", last)
-		params.at("task").set("type", "int")
-	} else {
-		params.set("task", strings.Fields(strings.Trim(fmt.Sprint(indexes), "[]")))
-	}
-	// On Slurm the sweep is an array too, whose own numbers would otherwise show through.
-	b.exports = append(b.exports, "SLURM_ARRAY_TASK_ID=$SORTIE_PARAM_TASK",
-		"SLURM_ARRAY_TASK_MIN="+first, "SLURM_ARRAY_TASK_MAX="+last, fmt.Sprint("SLURM_ARRAY_TASK_COUNT=", len(indexes)))
+	return sortedSet(indexes), ""
+}
+
+func isInteger(s string) bool {
+	_, err := strconv.Atoi(s)
+	return err == nil
 }
 
 // atoi reads digits that a pattern has matched.

@@ -13,14 +13,11 @@ func (c *conversion) readTuning(tuning *value) {
 	if tuning == nil {
 		return
 	}
-	sweep, algorithm := c.job.at("sweep"), tuning.get("algorithm")
-	method := map[string]string{"GRID_SEARCH": plan.Grid, "RANDOM_SEARCH": plan.Random, "ALGORITHM_UNSPECIFIED": plan.Bayes, "": plan.Bayes}[strings.ToUpper(algorithm.text())]
-	if method == "" {
-		algorithm.drop("there is no such algorithm, so the sweep is Bayesian")
-	}
-	sweep.set("method", cmp.Or(method, plan.Bayes))
+	sweep := c.job.at("sweep")
+	sweep.set("method", readAlgorithm(tuning.get("algorithm")))
 	sweep.set("metric", cmp.Or(tuning.get("hyperparameterMetricTag").text(), "training/hptuning/metric"))
-	sweep.set("goal", strings.ToLower(cmp.Or(strings.TrimPrefix(tuning.get("goal").text(), "GOAL_TYPE_UNSPECIFIED"), "maximize")))
+	goal := strings.TrimPrefix(tuning.get("goal").text(), "GOAL_TYPE_UNSPECIFIED")
+	sweep.set("goal", strings.ToLower(cmp.Or(goal, "maximize")))
 	sweep.set("max_trials", max(1, tuning.get("maxTrials").count(1)))
 	sweep.set("parallel", max(1, tuning.get("maxParallelTrials").count(1)))
 	sweep.set("early_stop", tuning.get("enableTrialEarlyStopping").isTrue())
@@ -31,22 +28,31 @@ func (c *conversion) readTuning(tuning *value) {
 	c.note("the script must report the sweep's metric in TensorBoard files or in $SORTIE_METRICS")
 }
 
+// readAlgorithm returns the sweep's method.
+func readAlgorithm(algorithm *value) string {
+	switch strings.ToUpper(algorithm.text()) {
+	case "GRID_SEARCH":
+		return plan.Grid
+	case "RANDOM_SEARCH":
+		return plan.Random
+	case "ALGORITHM_UNSPECIFIED", "":
+		return plan.Bayes
+	}
+	algorithm.drop("there is no such algorithm, so the sweep is Bayesian")
+	return plan.Bayes
+}
+
+// readParam adds a parameter to params: a list of values, a single value or a range.
 func readParam(params *mapping, param *value) {
-	name, kind := param.get("parameterName").text(), strings.ToUpper(param.get("type").text())
+	name := param.get("parameterName").text()
+	wholeNumbers := strings.ToUpper(param.get("type").text()) == "INTEGER"
 	scale := param.get("scaleType")
 	scaleType := strings.ToUpper(scale.text())
 	if params.find(name) != nil {
 		param.drop("an earlier parameter has its name")
 		return
 	}
-	var values []string
-	for _, item := range cmp.Or(param.get("categoricalValues"), param.get("discreteValues")).items() {
-		if strings.Contains(item.scalar, "${") {
-			item.text()
-		}
-		values = append(values, item.literal())
-	}
-	if values != nil {
+	if values := listedValues(param); values != nil {
 		params.set(name, values)
 		return
 	}
@@ -54,10 +60,13 @@ func readParam(params *mapping, param *value) {
 		param.drop("it has no values")
 		return
 	}
-	low, high := cmp.Or(param.get("minValue").text(), "0"), param.get("maxValue").text() // the API's JSON leaves a zero out
+
+	low := cmp.Or(param.get("minValue").text(), "0") // the API's JSON leaves a zero out
+	high := param.get("maxValue").text()
 	from, lowErr := strconv.ParseFloat(low, 64)
-	if to, err := strconv.ParseFloat(high, 64); cmp.Or(lowErr, err) == nil && from == to { // a way to pass a flag
-		if kind == "INTEGER" {
+	to, highErr := strconv.ParseFloat(high, 64)
+	if lowErr == nil && highErr == nil && from == to { // a way to pass a flag
+		if wholeNumbers {
 			low = strconv.FormatFloat(from, 'f', -1, 64)
 		}
 		params.set(name, low)
@@ -66,7 +75,7 @@ func readParam(params *mapping, param *value) {
 	span := params.at(name)
 	span.set("min", low)
 	span.set("max", high)
-	if kind == "INTEGER" {
+	if wholeNumbers {
 		span.set("type", "int")
 	}
 	switch {
@@ -75,4 +84,15 @@ func readParam(params *mapping, param *value) {
 	case scaleType != "" && scaleType != "NONE" && scaleType != "UNIT_LINEAR_SCALE":
 		scale.drop("sortie has no such scale for this range, so it is linear")
 	}
+}
+
+// listedValues returns the values of a categorical or discrete parameter, or nil. A bare dollar may be part of one.
+func listedValues(param *value) (values []string) {
+	for _, item := range cmp.Or(param.get("categoricalValues"), param.get("discreteValues")).items() {
+		if strings.Contains(item.scalar, "${") {
+			item.refuseVariables()
+		}
+		values = append(values, item.literal())
+	}
+	return values
 }

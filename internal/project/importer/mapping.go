@@ -20,8 +20,9 @@ type mapping struct {
 
 // An entry's value is a string, a []string, a *mapping, or nil for null.
 type entry struct {
-	key     string
-	value   any
+	key   string
+	value any
+	// dropped is set if a job file may not have this value, so that it is not written.
 	dropped bool
 }
 
@@ -30,7 +31,8 @@ var keyOrder = strings.Fields(`name workdir primary task_type framework num_node
 
 // put sets a key, even to nothing.
 func (m *mapping) put(key string, value any) {
-	m.entries = append(slices.DeleteFunc(m.entries, func(e *entry) bool { return e.key == key }), &entry{key: key, value: value})
+	m.entries = slices.DeleteFunc(m.entries, func(e *entry) bool { return e.key == key })
+	m.entries = append(m.entries, &entry{key: key, value: value})
 }
 
 // set sets a key, unless the value is its type's zero.
@@ -66,9 +68,11 @@ func (m *mapping) at(key string) *mapping {
 
 var notInName = text.Pattern(`[^A-Za-z0-9]+`)
 
-// freeName makes of s a name for a role or an input that m does not have yet.
+// freeName turns s into a name for a role or an input that m does not have yet. If s will not do, it starts from otherwise.
 func (m *mapping) freeName(s, otherwise string) string {
-	base := strings.ToLower(strings.TrimLeft(strings.TrimRight(notInName().ReplaceAllString(s, "_"), "_"), "_0123456789"))
+	base := strings.ToLower(notInName().ReplaceAllString(s, "_"))
+	base = strings.TrimLeft(base, "_0123456789")
+	base = strings.TrimRight(base, "_")
 	if base == "" || len(base) > 32 || base == "ray" || base == "build" { // sortie's own logs have these two
 		base = otherwise
 	}
@@ -79,31 +83,45 @@ func (m *mapping) freeName(s, otherwise string) string {
 	return name
 }
 
+// rank is a key's place in keyOrder. Other keys come last.
+func rank(key string) int {
+	if i := slices.Index(keyOrder, key); i >= 0 {
+		return i
+	}
+	return len(keyOrder)
+}
+
 // render returns the YAML, and the entry that each of its lines belongs to.
 func (m *mapping) render() (yaml string, owners []*entry) {
-	var b strings.Builder
-	rank := func(e *entry) uint { return uint(slices.Index(keyOrder, e.key)) } // -1 comes last
 	if !m.hasNames {
-		slices.SortStableFunc(m.entries, func(a, b *entry) int { return cmp.Compare(rank(a), rank(b)) })
+		slices.SortStableFunc(m.entries, func(a, b *entry) int { return cmp.Compare(rank(a.key), rank(b.key)) })
 	}
+	var b strings.Builder
 	for _, e := range m.entries {
-		rest, inner := " null\n", []*entry(nil)
-		switch v := e.value.(type) {
-		case string:
-			rest = " " + scalar(v)
-		case []string:
-			rest = list(v)
-		case *mapping:
-			rest, inner = v.render()
-			rest = "\n" + indent(rest)
-		}
+		rest, inner := e.render()
 		if e.dropped || rest == "\n" {
 			continue
 		}
 		b.WriteString(oneLine(e.key) + ":" + rest)
-		owners = append(append(owners, slices.Repeat([]*entry{e}, strings.Count(rest, "\n")-len(inner))...), inner...)
+		ownLines := strings.Count(rest, "\n") - len(inner)
+		owners = append(owners, slices.Repeat([]*entry{e}, ownLines)...)
+		owners = append(owners, inner...)
 	}
 	return b.String(), owners
+}
+
+// render returns what follows the key's colon, and the owners of the lines of a nested mapping.
+func (e *entry) render() (yaml string, inner []*entry) {
+	switch v := e.value.(type) {
+	case string:
+		return " " + scalar(v), nil
+	case []string:
+		return list(v), nil
+	case *mapping:
+		yaml, inner = v.render()
+		return "\n" + indent(yaml), inner
+	}
+	return " null\n", nil
 }
 
 var (
@@ -117,6 +135,7 @@ func indent(lines string) string { return lineStart().ReplaceAllString(lines, " 
 
 func isUnprintable(r rune) bool { return !strconv.IsPrint(r) }
 
+// oneLine writes a string on one line, with quotes only where YAML needs them.
 func oneLine(s string) string {
 	switch {
 	case plainScalar().MatchString(s) && !notPlain().MatchString(s):
@@ -127,9 +146,12 @@ func oneLine(s string) string {
 	return "'" + strings.ReplaceAll(s, "'", "''") + "'"
 }
 
+// scalar writes a string and the end of its line. One of several lines becomes a block where that keeps it exact.
 func scalar(s string) string {
 	body, endsLine := strings.CutSuffix(s, "\n")
-	if !strings.Contains(body, "\n") || strings.TrimSpace(body) != body || strings.ContainsFunc(body, func(r rune) bool { return r != '\n' && r != '\t' && isUnprintable(r) }) {
+	needsEscape := func(r rune) bool { return r != '\n' && r != '\t' && isUnprintable(r) }
+	fitsBlock := strings.Contains(body, "\n") && strings.TrimSpace(body) == body && !strings.ContainsFunc(body, needsEscape)
+	if !fitsBlock {
 		return oneLine(s) + "\n"
 	}
 	if endsLine {
@@ -138,6 +160,7 @@ func scalar(s string) string {
 	return "|-\n" + indent(body) + "\n"
 }
 
+// list writes what follows the colon of a key whose value is a list. Simple items share a line.
 func list(items []string) string {
 	if !slices.ContainsFunc(items, func(s string) bool { return !plainInList().MatchString(s) || oneLine(s) != s }) {
 		return " [" + strings.Join(items, ", ") + "]\n"

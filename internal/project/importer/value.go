@@ -21,29 +21,42 @@ type value struct {
 	children  []*value
 	isList    bool
 	isNull    bool
-	// seen is set once it has been looked up, and read once all of it is accounted for.
-	seen, read bool
+	// seen is set once it has been looked up.
+	seen bool
+	// read is set once all of it is accounted for.
+	read bool
 }
 
 var indentation = text.Pattern(`(?m)^[ \t]+`)
 
 func (c *conversion) parseYAML(source string) (*value, error) {
-	file, err := yamlfile.Parse(c.file, []byte(source))
-	for width := 2; err != nil && width <= 8 && strings.Contains(source, "\t"); width *= 2 { // YAML forbids tabs, and editors insert them
-		spaced := indentation().ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "\t", strings.Repeat(" ", width)) })
-		if retried, retryErr := yamlfile.Parse(c.file, []byte(spaced)); retryErr == nil {
-			file, err = retried, nil
-		}
-	}
+	file, err := parseWithTabs(c.file, source)
 	if err != nil {
 		return nil, err
 	}
 	root := c.valueOf("", file.Root())
 	root.seen = true
 	for _, p := range file.Problems { // such as a repeated key, which other tools put up with
-		c.lose(0, "line %s", strings.TrimPrefix(p.Message, c.file+":"))
+		c.lose(noLine, "line %s", strings.TrimPrefix(p.Message, c.file+":"))
 	}
 	return root, nil
+}
+
+// parseWithTabs also reads a file that is indented with tabs, which YAML forbids and editors insert.
+func parseWithTabs(name, source string) (*yamlfile.File, error) {
+	file, err := yamlfile.Parse(name, []byte(source))
+	if err == nil || !strings.Contains(source, "\t") {
+		return file, err
+	}
+	for _, width := range []int{2, 4, 8} {
+		spaced := indentation().ReplaceAllStringFunc(source, func(s string) string {
+			return strings.ReplaceAll(s, "\t", strings.Repeat(" ", width))
+		})
+		if file, err := yamlfile.Parse(name, []byte(spaced)); err == nil {
+			return file, nil
+		}
+	}
+	return nil, err
 }
 
 func (c *conversion) valueOf(key string, n yamlfile.Node) *value {
@@ -65,11 +78,17 @@ func (c *conversion) valueOf(key string, n yamlfile.Node) *value {
 	return v
 }
 
+// has reports whether a mapping has any of these keys, without counting it as seen.
 func (v *value) has(keys ...string) bool {
 	return v != nil && slices.ContainsFunc(v.children, func(child *value) bool { return slices.Contains(keys, child.key) })
 }
 
-// get follows keys. Google's APIs take scale_tier as well as scaleTier, so neither case nor _ matters.
+// sameKey ignores case and underscores, since Google's APIs take scale_tier as well as scaleTier.
+func sameKey(a, b string) bool {
+	return strings.EqualFold(strings.ReplaceAll(a, "_", ""), strings.ReplaceAll(b, "_", ""))
+}
+
+// get returns the value at a path of keys, and marks the way to it as seen.
 func (v *value) get(keys ...string) *value {
 	if v == nil || len(keys) == 0 {
 		return v
@@ -79,7 +98,7 @@ func (v *value) get(keys ...string) *value {
 			child.seen = true
 			return child.get(keys...)
 		}
-		if !child.isNull && strings.EqualFold(strings.ReplaceAll(child.key, "_", ""), strings.ReplaceAll(keys[0], "_", "")) {
+		if !child.isNull && sameKey(child.key, keys[0]) {
 			child.seen = true
 			return child.get(keys[1:]...)
 		}
@@ -119,13 +138,18 @@ func (v *value) literals() (all []string) {
 
 var variable = text.Pattern(`\$\{[A-Za-z_][^}\n]*\}|\$[A-Z_][A-Z0-9_]+\b`)
 
-// text reads a scalar whose value is needed now.
+// text reads a scalar whose value is needed now, so that a variable in it is an error.
 func (v *value) text() string {
-	s := strings.TrimSpace(v.literal())
-	if name := variable().FindString(s); name != "" {
-		v.c.errors.Add(problem.Errorf(problem.UnexpandedVariable, "%s:%d: %s has the unexpanded variable %s", v.c.file, v.line, v.path, name).WithFix(expandFirst))
+	v.refuseVariables()
+	return strings.TrimSpace(v.literal())
+}
+
+// refuseVariables makes the import fail if a scalar has a variable that nothing will expand.
+func (v *value) refuseVariables() {
+	if name := variable().FindString(v.literal()); name != "" {
+		const message = "%s:%d: %s has the unexpanded variable %s"
+		v.c.errors.Add(problem.Errorf(problem.UnexpandedVariable, message, v.c.file, v.line, v.path, name).WithFix(expandFirst))
 	}
-	return s
 }
 
 func (v *value) isTrue() bool {
@@ -154,13 +178,17 @@ func (v *value) skip() {
 
 // drop lists a value as not carried over, unless it is empty.
 func (v *value) drop(why string) {
-	if v.skip(); v != nil && !v.isEmpty() {
-		what := v.path
-		if shown := []rune(strings.TrimSpace(v.scalar)); len(shown) > 0 && len(shown) <= 60 && !secretKey().MatchString(v.path) {
-			what += " (" + string(shown) + ")"
-		}
-		v.c.lose(v.line, "%s: %s", what, why)
+	const longestShown = 60
+	v.skip()
+	if v == nil || v.isEmpty() {
+		return
 	}
+	what := v.path
+	shown := []rune(strings.TrimSpace(v.scalar))
+	if len(shown) > 0 && len(shown) <= longestShown && !secretKey().MatchString(v.path) {
+		what += " (" + string(shown) + ")"
+	}
+	v.c.lose(v.line, "%s: %s", what, why)
 }
 
 func (v *value) dropAll(why string, keys ...string) {
@@ -172,20 +200,24 @@ func (v *value) dropAll(why string, keys ...string) {
 // secretKey matches the keys whose values must not be copied into a comment.
 var secretKey = text.Pattern(`(?i)secret|passw|token|key|credential`)
 
-// isEmpty is false for a switch of sbatch, which says something by being there.
+// isEmpty reports whether a value says nothing. A switch of sbatch says something by being there.
 func (v *value) isEmpty() bool {
-	return v.scalar == "" && !strings.HasPrefix(v.path, "-") && !slices.ContainsFunc(v.children, func(child *value) bool { return !child.isEmpty() })
+	if v.scalar != "" || strings.HasPrefix(v.path, "-") {
+		return false
+	}
+	return !slices.ContainsFunc(v.children, func(child *value) bool { return !child.isEmpty() })
 }
 
 // listUnread lists the largest parts that nothing read.
 func (v *value) listUnread() {
-	switch {
-	case v.read:
-	case v.seen && v.children != nil:
-		for _, child := range v.children {
-			child.listUnread()
-		}
-	default:
+	if v.read {
+		return
+	}
+	if !v.seen || v.children == nil {
 		v.drop("sortie has nothing like it")
+		return
+	}
+	for _, child := range v.children {
+		child.listUnread()
 	}
 }
