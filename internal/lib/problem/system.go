@@ -11,6 +11,7 @@ func IsDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
+// fromSystem gives a plain error the id and the advice that its kind allows.
 func fromSystem(err error) Problem {
 	switch {
 	case IsDiskFull(err):

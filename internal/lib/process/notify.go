@@ -23,8 +23,8 @@ type Notice struct {
 // Notify sends sig to the topmost processes, at or below root, that catch it and are not shells. A shell
 // would die of it and take `python t.py | tee log` along; a data loader below would die too.
 //
-// The shells above them are stopped until Release. So a script does not go on to its next
-// line when a program that was cut short exits, whatever the shell and however deep the script.
+// The shells above them are stopped until Resume or Terminate. So a script does not go on to its
+// next line when a program that was cut short exits, whatever the shell and however deep the script.
 func Notify(sig syscall.Signal, root *Child) (n Notice) {
 	top, ok := lookup(root.PID)
 	if !ok || top.parent != os.Getpid() {
@@ -46,7 +46,7 @@ func Notify(sig syscall.Signal, root *Child) (n Notice) {
 	visit([]info{top})
 	// With no such process, a script that traps the signal is the program.
 	if n.Sent == 0 {
-		n.Release(true)
+		n.Resume()
 		n = Notice{}
 		if top.catches(sig) && !strings.HasSuffix(top.name, "make") {
 			n.send(top, sig)
@@ -56,7 +56,6 @@ func Notify(sig syscall.Signal, root *Child) (n Notice) {
 }
 
 func (p info) catches(sig syscall.Signal) bool { return p.caught&(1<<(sig-1)) != 0 }
-func (p info) identity() Identity              { return Identity{p.pid, p.started, bootID()} }
 
 func (p info) startsOthers() bool {
 	return slices.Contains(shells, interpreter(p)) || slices.Contains(starters, p.name)
@@ -88,15 +87,27 @@ func (n Notice) IsPaused() bool {
 	return n.awaited != nil && !slices.ContainsFunc(n.awaited, Identity.Alive)
 }
 
-// Release lets the held shells go on with their scripts, or else end as they do on TERM.
+// Release is Resume if goOn is set, and otherwise Terminate.
 func (n Notice) Release(goOn bool) {
+	if goOn {
+		n.Resume()
+	} else {
+		n.Terminate()
+	}
+}
+
+// Resume lets the held shells go on with their scripts.
+func (n Notice) Resume() {
+	for _, shell := range n.held {
+		shell.resume()
+	}
+}
+
+// Terminate lets the held shells end as they do on TERM.
+func (n Notice) Terminate() {
 	// The outermost is first, so that none sees the end of another before its own TERM.
 	for _, shell := range n.held {
-		if !goOn {
-			_ = shell.Terminate()
-		}
-		if shell.Alive() {
-			_ = kill(shell.PID, SignalNumber("CONT"))
-		}
+		_ = shell.Terminate()
+		shell.resume()
 	}
 }

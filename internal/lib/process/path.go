@@ -26,9 +26,14 @@ func LookPath(name, path, dir string) (string, error) {
 			folder = filepath.Join(dir, folder)
 		}
 		file := filepath.Join(folder, name)
-		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 && filepath.IsAbs(file) {
+		if filepath.IsAbs(file) && isProgram(file) {
 			return file, nil
 		}
 	}
 	return "", &exec.Error{Name: name, Err: exec.ErrNotFound}
+}
+
+func isProgram(file string) bool {
+	stat, err := os.Stat(file)
+	return err == nil && stat.Mode().IsRegular() && stat.Mode()&0o111 != 0
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/sortie/sortie/internal/lib/backoff"
 )
 
+// awaited holds the children that a goroutine waits for. Adopt must not reap those.
 var awaited = struct {
 	sync.Mutex
 	pids map[int]bool
@@ -56,31 +57,38 @@ func (e Exit) String() string {
 }
 
 // Start starts cmd in a new session, out of reach of the terminal's signals.
-func Start(cmd *exec.Cmd) (*Child, error) { return start(cmd, false) }
+func Start(cmd *exec.Cmd) (*Child, error) {
+	cmd.SysProcAttr = newSession()
+	return start(cmd)
+}
 
 // StartOnTerminal is Start for a command whose standard input is to be its controlling terminal.
-func StartOnTerminal(cmd *exec.Cmd) (*Child, error) { return start(cmd, true) }
+func StartOnTerminal(cmd *exec.Cmd) (*Child, error) {
+	cmd.SysProcAttr = newTerminalSession()
+	return start(cmd)
+}
 
 // Unstartable words the error of a start as a shell would, and gives the shell's code for it.
 func Unstartable(err error) (exit Exit, why string) {
-	var name string
-	if lookup, ok := errors.AsType[*exec.Error](err); ok {
-		name, err = lookup.Name+": ", lookup.Err
-	} else if start, ok := errors.AsType[*fs.PathError](err); ok {
-		name, err = start.Path+": ", start.Err
+	var prefix string
+	if lookupErr, ok := errors.AsType[*exec.Error](err); ok {
+		prefix = lookupErr.Name + ": "
+		err = lookupErr.Err
+	} else if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		prefix = pathErr.Path + ": "
+		err = pathErr.Err
 	}
 	switch {
 	case errors.Is(err, exec.ErrNotFound):
-		return Exit{127}, name + "command not found"
+		return Exit{Code: 127}, prefix + "command not found"
 	case errors.Is(err, fs.ErrNotExist):
-		return Exit{127}, name + "no such file, or no such interpreter as its #! line names"
+		return Exit{Code: 127}, prefix + "no such file, or no such interpreter as its #! line names"
 	}
-	return Exit{126}, name + err.Error()
+	return Exit{Code: 126}, prefix + err.Error()
 }
 
-func start(cmd *exec.Cmd, onTerminal bool) (*Child, error) {
-	cmd.SysProcAttr = newSession(onTerminal)
-	cmd.WaitDelay = time.Second // a daemon that it left behind may hold its pipes
+func start(cmd *exec.Cmd) (*Child, error) {
+	cmd.WaitDelay = time.Second // A daemon that the command leaves behind may hold its pipes.
 	awaited.Lock()
 	defer awaited.Unlock()
 	if err := cmd.Start(); err != nil {
@@ -88,18 +96,21 @@ func start(cmd *exec.Cmd, onTerminal bool) (*Child, error) {
 	}
 	c := &Child{PID: cmd.Process.Pid, process: cmd.Process, done: make(chan struct{})}
 	awaited.pids[c.PID] = true
-	go func() {
-		_ = cmd.Wait() // the state says it all
-		c.exit.Code = cmd.ProcessState.ExitCode()
-		if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-			c.exit.Code = 128 + int(status.Signal())
-		}
-		awaited.Lock()
-		delete(awaited.pids, c.PID)
-		awaited.Unlock()
-		close(c.done)
-	}()
+	go c.reap(cmd)
 	return c, nil
+}
+
+// reap waits for the child's command, and records how it ended.
+func (c *Child) reap(cmd *exec.Cmd) {
+	_ = cmd.Wait() // ProcessState says all that the error does.
+	c.exit.Code = cmd.ProcessState.ExitCode()
+	if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		c.exit.Code = 128 + int(status.Signal())
+	}
+	awaited.Lock()
+	delete(awaited.pids, c.PID)
+	awaited.Unlock()
+	close(c.done)
 }
 
 // StartUntil starts cmd and waits, for up to a minute, until ready is true. If
@@ -153,14 +164,14 @@ func (c *Child) TerminateWhen(ctx context.Context) {
 		select {
 		case <-c.done:
 		case <-ctx.Done():
-			_ = c.process.Signal(syscall.SIGTERM) // it may just have ended
+			_ = c.process.Signal(syscall.SIGTERM) // It may just have ended.
 		}
 	}()
 }
 
 // HangUp ends the child as a closed terminal would, and by force if that does not.
 func (c *Child) HangUp() Exit {
-	_ = kill(-c.PID, syscall.SIGHUP) // it may just have ended
+	_ = kill(-c.PID, syscall.SIGHUP) // It may just have ended.
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	return c.WaitOrKill(ctx)
@@ -181,19 +192,21 @@ func (f *Failure) Error() string { return fmt.Sprintf("%s %s: %s", f.Name, f.Exi
 // Output runs cmd to its end and returns its two streams apart.
 func Output(ctx context.Context, cmd *exec.Cmd) (stdout, stderr string, err error) {
 	var out, errOut bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &out, &errOut
+	cmd.Stdout = &out
+	cmd.Stderr = &errOut
 	child, err := Start(cmd)
 	if err != nil {
 		return "", "", err
 	}
 	exit := child.WaitOrKill(ctx)
-	name, stderr := filepath.Base(cmd.Path), strings.TrimSpace(errOut.String())
-	switch {
-	case exit.Code == 0:
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		err = fmt.Errorf("%s did not answer in time", name)
-	default:
-		err = &Failure{name, exit, stderr}
+	stdout = out.String()
+	stderr = strings.TrimSpace(errOut.String())
+	if exit.Code == 0 {
+		return stdout, stderr, nil
 	}
-	return out.String(), stderr, err
+	name := filepath.Base(cmd.Path)
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return stdout, stderr, fmt.Errorf("%s did not answer in time", name)
+	}
+	return stdout, stderr, &Failure{Name: name, Exit: exit, Stderr: stderr}
 }

@@ -29,7 +29,9 @@ func environment(pid int) []byte {
 
 func fromKernel(p *unix.KinfoProc) info {
 	return info{
-		pid: int(p.Proc.P_pid), parent: int(p.Eproc.Ppid), group: int(p.Eproc.Pgid),
+		pid:     int(p.Proc.P_pid),
+		parent:  int(p.Eproc.Ppid),
+		group:   int(p.Eproc.Pgid),
 		name:    unix.ByteSliceToString(p.Proc.P_comm[:]),
 		started: uint64(p.Proc.P_starttime.Nano()),
 		zombie:  p.Proc.P_stat == zombieState,

@@ -25,7 +25,7 @@ func Adopt() error {
 	signal.Notify(ended, unix.SIGCHLD)
 	go func() {
 		for range ended {
-			time.Sleep(500 * time.Millisecond) // one scan serves a burst
+			time.Sleep(500 * time.Millisecond) // One scan then serves a burst of exits.
 			reapOrphans()
 		}
 	}()
@@ -88,13 +88,7 @@ func OOMKills() int {
 	groups, _ := os.ReadFile("/proc/self/cgroup")
 	kills := 0
 	for line := range strings.Lines(string(groups)) {
-		var file string
-		if _, group, ok := strings.Cut(strings.TrimSpace(line), ":memory:"); ok {
-			file = filepath.Join("/sys/fs/cgroup/memory", group, "memory.oom_control")
-		} else if group, ok := strings.CutPrefix(strings.TrimSpace(line), "0::"); ok {
-			file = filepath.Join("/sys/fs/cgroup", group, "memory.events")
-		}
-		counters, _ := os.ReadFile(file)
+		counters, _ := os.ReadFile(memoryCounters(strings.TrimSpace(line)))
 		for counter := range strings.Lines(string(counters)) {
 			if value, ok := strings.CutPrefix(strings.TrimSpace(counter), "oom_kill "); ok {
 				n, _ := strconv.Atoi(value)
@@ -103,4 +97,15 @@ func OOMKills() int {
 		}
 	}
 	return kills
+}
+
+// memoryCounters returns the file that counts kills for a line of /proc/self/cgroup, in version 1 or 2, or "".
+func memoryCounters(line string) string {
+	if _, group, ok := strings.Cut(line, ":memory:"); ok {
+		return filepath.Join("/sys/fs/cgroup/memory", group, "memory.oom_control")
+	}
+	if group, ok := strings.CutPrefix(line, "0::"); ok {
+		return filepath.Join("/sys/fs/cgroup", group, "memory.events")
+	}
+	return ""
 }

@@ -17,7 +17,7 @@ func OOMKills() int { return 0 }
 
 func currentFamily() family     { return wholeFamily() }
 func childless() bool           { return false }
-func bootID() string            { return "" } // start times are absolute here
+func bootID() string            { return "" } // Start times are absolute on these systems.
 func interpreter(p info) string { return p.name }
 func commandLine(p info) string { return p.name }
 

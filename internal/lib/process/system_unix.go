@@ -10,8 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func newSession(onTerminal bool) *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setsid: true, Setctty: onTerminal}
+func newSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+
+func newTerminalSession() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setsid: true, Setctty: true}
 }
 
 func kill(pid int, sig syscall.Signal) error { return syscall.Kill(pid, sig) }
@@ -33,6 +35,9 @@ func TryLock(f *os.File) (bool, error) {
 // IsPrivateDir reports whether path is a real folder that only this user can enter.
 func IsPrivateDir(path string) bool {
 	var stat unix.Stat_t
-	return unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR &&
-		int(stat.Uid) == os.Getuid() && stat.Mode&0o077 == 0
+	if err := unix.Lstat(path, &stat); err != nil {
+		return false
+	}
+	isFolder := stat.Mode&unix.S_IFMT == unix.S_IFDIR
+	return isFolder && int(stat.Uid) == os.Getuid() && stat.Mode&0o077 == 0
 }

@@ -8,11 +8,12 @@ import (
 
 // Windows runs the client and never the runner; this file lets the two share packages.
 
-func newSession(bool) *syscall.SysProcAttr { return nil }
-func kill(int, syscall.Signal) error       { return errors.ErrUnsupported }
-func signalName(syscall.Signal) string     { return "" }
-func table() []info                        { return nil }
-func lookup(int) (info, bool)              { return info{}, false }
+func newSession() *syscall.SysProcAttr         { return nil }
+func newTerminalSession() *syscall.SysProcAttr { return nil }
+func kill(int, syscall.Signal) error           { return errors.ErrUnsupported }
+func signalName(syscall.Signal) string         { return "" }
+func table() []info                            { return nil }
+func lookup(int) (info, bool)                  { return info{}, false }
 
 // SignalNumber is 0: there are no signals.
 func SignalNumber(string) syscall.Signal { return 0 }

@@ -48,7 +48,7 @@ func childrenOf(parent int) (children []info) {
 
 func listChildren(parent int) (pids []int) {
 	tasks := "/proc/" + strconv.Itoa(parent) + "/task/"
-	threads, _ := os.ReadDir(tasks) // it may just have ended
+	threads, _ := os.ReadDir(tasks) // It may just have ended.
 	for _, thread := range threads {
 		listed, _ := os.ReadFile(tasks + thread.Name() + "/children")
 		for word := range strings.FieldsSeq(string(listed)) {
@@ -63,33 +63,61 @@ func table() []info {
 	entries, _ := os.ReadDir("/proc")
 	var all []info
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if p, ok := lookup(pid); ok {
-				all = append(all, p)
-			}
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		if p, ok := lookup(pid); ok {
+			all = append(all, p)
 		}
 	}
 	return all
 }
 
-// lookup reads /proc/<pid>/stat; the fields are numbered as in proc(5).
+// The fields of /proc/<pid>/stat, numbered as in proc(5).
+const (
+	statState              = 3
+	statParent             = 4
+	statGroup              = 5
+	statUserTime           = 14
+	statSystemTime         = 15
+	statChildrenUserTime   = 16
+	statChildrenSystemTime = 17
+	statThreads            = 20
+	statStarted            = 22
+	statResidentPages      = 24
+	statCaughtSignals      = 34
+)
+
+// clockTick is the unit of the CPU times in /proc.
+const clockTick = time.Second / 100
+
+// lookup reads a process's row from /proc.
 func lookup(pid int) (info, bool) {
 	data, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	stat := string(data)
-	open, closing := strings.IndexByte(stat, '('), strings.LastIndexByte(stat, ')')
-	fields := strings.Fields(stat[closing+1:])
-	if open < 0 || len(fields) < 32 {
+	// The name is in parentheses, and may itself hold spaces and parentheses. The state comes next.
+	nameStart := strings.IndexByte(stat, '(')
+	nameEnd := strings.LastIndexByte(stat, ')')
+	fields := strings.Fields(stat[nameEnd+1:])
+	if nameStart < 0 || len(fields) <= statCaughtSignals-statState {
 		return info{}, false
 	}
 	number := func(field int) uint64 {
-		n, _ := strconv.ParseUint(fields[field-3], 10, 64)
+		n, _ := strconv.ParseUint(fields[field-statState], 10, 64)
 		return n
 	}
+	ticks := number(statUserTime) + number(statSystemTime) + number(statChildrenUserTime) + number(statChildrenSystemTime)
 	return info{
-		pid: pid, name: stat[open+1 : closing], parent: int(number(4)), group: int(number(5)),
+		pid:    pid,
+		name:   stat[nameStart+1 : nameEnd],
+		parent: int(number(statParent)),
+		group:  int(number(statGroup)),
 		// A main thread that has left before the others also reads as a zombie.
-		zombie:  fields[0] == "Z" && number(20) <= 1,
-		started: number(22), caught: number(34),
-		cpu: time.Duration(number(14)+number(15)+number(16)+number(17)) * time.Second / 100, resident: int64(number(24)) * int64(os.Getpagesize()),
+		zombie:   fields[0] == "Z" && number(statThreads) <= 1,
+		started:  number(statStarted),
+		caught:   number(statCaughtSignals),
+		cpu:      time.Duration(ticks) * clockTick,
+		resident: int64(number(statResidentPages)) * int64(os.Getpagesize()),
 	}, true
 }

@@ -1,9 +1,11 @@
 package process
 
 import (
+	"crypto/rand"
 	"os"
 	"os/exec"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -21,9 +23,12 @@ func TestFindsAndStopsEveryDescendant(t *testing.T) {
 	}
 	defer StopAll(0)
 	sleepers := func(children family) (pids []int) {
-		for queue := children(os.Getpid()); len(queue) > 0; queue = slices.Concat(queue[1:], children(queue[0].pid)) {
-			if queue[0].name == "sleep" {
-				pids = append(pids, queue[0].pid)
+		queue := children(os.Getpid())
+		for len(queue) > 0 {
+			p := queue[0]
+			queue = slices.Concat(queue[1:], children(p.pid))
+			if p.name == "sleep" && !p.zombie {
+				pids = append(pids, p.pid)
 			}
 		}
 		return slices.Sorted(slices.Values(pids))
@@ -38,5 +43,28 @@ func TestFindsAndStopsEveryDescendant(t *testing.T) {
 		if _, exists := lookup(pid); exists {
 			t.Errorf("process %d is left", pid)
 		}
+	}
+}
+
+func TestStopMarkedEndsOnlyTheMarked(t *testing.T) {
+	mark := "PROCESS_TEST=" + rand.Text()
+	sleep := func(variable string) *Child {
+		cmd := exec.Command("sleep", "600")
+		cmd.Env = []string{variable}
+		child, err := Start(cmd)
+		testenv.Must(t, err)
+		t.Cleanup(func() { child.HangUp() })
+		return child
+	}
+	marked := sleep(mark)
+	other := sleep("NOT_" + mark)
+	backoff.Until(t.Context(), time.Minute, func() bool { return len(Marked(mark)) > 0 })
+
+	StopMarked(t.Context(), mark, time.Minute)
+	if exit := marked.Wait(); exit.Signal() != syscall.SIGTERM {
+		t.Errorf("the marked process %s", exit)
+	}
+	if _, alive := Identify(other.PID); !alive {
+		t.Error("the other process has ended too")
 	}
 }

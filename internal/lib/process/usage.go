@@ -15,22 +15,27 @@ type Meter struct {
 
 // Sample takes a measurement. After the last process has ended, it still finds a peak that fell between two.
 func (m *Meter) Sample() {
-	pids, now := descendants(nil), time.Now()
+	pids := descendants(nil)
+	now := time.Now()
 	cpu, largest := reaped()
 	var resident int64
 	for _, pid := range pids {
 		if p, ok := lookup(pid); ok {
-			cpu, resident = cpu+p.cpu, resident+p.resident
+			cpu += p.cpu
+			resident += p.resident
 		}
 	}
 	// The exact figure takes a walk through every page, so it is sought only when the rough one has grown.
 	if resident > m.peakResident+m.peakResident/50 {
-		m.peakResident, m.PeakMemory = resident, max(m.PeakMemory, proportional(pids, resident))
+		m.peakResident = resident
+		m.PeakMemory = max(m.PeakMemory, proportional(pids, resident))
 	}
 	m.PeakMemory = max(m.PeakMemory, largest)
-	// Over a short time, the kernel's ticks are too coarse.
 	if !m.sampled.IsZero() {
-		m.PeakCPUs = max(m.PeakCPUs, (cpu-m.cpu).Seconds()/max(now.Sub(m.sampled).Seconds(), 0.5))
+		// Over a shorter time, the kernel's ticks are too coarse.
+		elapsed := max(now.Sub(m.sampled), 500*time.Millisecond)
+		m.PeakCPUs = max(m.PeakCPUs, (cpu-m.cpu).Seconds()/elapsed.Seconds())
 	}
-	m.cpu, m.sampled = cpu, now
+	m.cpu = cpu
+	m.sampled = now
 }

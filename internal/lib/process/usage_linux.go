@@ -12,7 +12,7 @@ import (
 // reaped returns the CPU time of the descendants that have ended, and the peak memory of the largest.
 func reaped() (cpu time.Duration, largest int64) {
 	var usage unix.Rusage
-	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &usage) // the arguments are valid
+	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &usage) // The arguments are valid.
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()), usage.Maxrss << 10
 }
 
@@ -22,7 +22,7 @@ func proportional(pids []int, otherwise int64) (total int64) {
 		rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
 		_, rest, _ := strings.Cut(string(rollup), "\nPss:")
 		var kB int64
-		_, _ = fmt.Sscan(rest, &kB) // it may just have ended
+		_, _ = fmt.Sscan(rest, &kB) // It may just have ended.
 		total += kB << 10
 	}
 	if total == 0 {

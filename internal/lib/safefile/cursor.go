@@ -49,7 +49,7 @@ func (c *Cursor) Find(name string) (folder *os.Root, base string, err error) {
 // Close releases the open folder, but not Root.
 func (c *Cursor) Close() {
 	if c.folder != nil {
-		_ = c.folder.Close() // nothing is written through it
+		_ = c.folder.Close() // Nothing is written through it.
 		c.folder = nil
 	}
 }

@@ -30,7 +30,7 @@ func Write(path string, r io.Reader, perm fs.FileMode) error {
 // A hard link decides, since that is atomic on NFS too. Once it returns, the name outlasts a crash of the host.
 func Create(path string, r io.Reader, perm fs.FileMode) error {
 	unsynced := foldersToSync(path)
-	if err := claim(path, r, perm); err != nil {
+	if err := publish(path, r, perm, func(temp, path string) error { return claim(temp, path, perm) }); err != nil {
 		return err
 	}
 	for _, folder := range unsynced {
@@ -56,24 +56,28 @@ var syncFolder = func(path string) {
 	}
 }
 
-func claim(path string, r io.Reader, perm fs.FileMode) error {
-	return publish(path, r, perm, func(temp, path string) error {
-		err := os.Link(temp, path)
-		if err == nil || sameFile(temp, path) { // NFS may resend a link that worked
-			return nil
-		}
-		if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, errors.ErrUnsupported) {
-			return err
-		}
-		// No hard links here (BeeGFS, exFAT): win the name first, then fill it.
-		f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
-		if err != nil {
-			return err
-		}
-		return errors.Join(f.Close(), os.Rename(temp, path))
-	})
+// claim gives the file temp the name path, unless that is taken.
+func claim(temp, path string, perm fs.FileMode) error {
+	err := os.Link(temp, path)
+	// NFS may resend a link that worked, and then report that the name is taken.
+	if err == nil || sameFile(temp, path) {
+		return nil
+	}
+	if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	// Some filesystems, such as BeeGFS and exFAT, have no hard links. There the name is won first, and filled afterwards.
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	if err != nil {
+		return err
+	}
+	// The name is filled even if the close fails, or it would stay taken and empty.
+	closeErr := f.Close()
+	renameErr := os.Rename(temp, path)
+	return errors.Join(closeErr, renameErr)
 }
 
+// publish writes r to a temporary file beside path, and has place put that file there.
 func publish(path string, r io.Reader, perm fs.FileMode, place func(temp, path string) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
@@ -84,13 +88,18 @@ func publish(path string, r io.Reader, perm fs.FileMode, place func(temp, path s
 		return err
 	}
 	defer os.Remove(temp)
-	if _, err = io.Copy(f, r); err == nil {
-		err = f.Sync()
-	}
+	err = fill(f, r)
 	if err := errors.Join(err, f.Close()); err != nil {
 		return err
 	}
 	return place(temp, path)
+}
+
+func fill(f *os.File, r io.Reader) error {
+	if _, err := io.Copy(f, r); err != nil {
+		return err
+	}
+	return f.Sync()
 }
 
 func sameFile(a, b string) bool {

@@ -19,14 +19,15 @@ var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
 
 // Decode returns a file's text, with \n for every kind of line ending. It is UTF-8 unless a byte order mark says UTF-16.
 func Decode(data []byte) string {
-	decoded, _, _ := transform.Bytes(decoder(), data) // it replaces what it cannot decode, and never fails
+	decoded, _, _ := transform.Bytes(decoder(), data) // The decoder replaces what it cannot read, and never fails.
 	return lineEnds.Replace(string(decoded))
 }
 
 // NewReader is Decode for a stream, whose line endings it leaves alone.
 func NewReader(r io.Reader) io.Reader { return transform.NewReader(r, decoder()) }
 
-// DecodeStrictly is Decode for a file that must not be misread. It refuses any other encoding. Messages call the file name.
+// DecodeStrictly is Decode for a file that must not be misread. It refuses any other encoding.
+// Its messages use name for the file.
 func DecodeStrictly(name string, data []byte) (string, error) {
 	decoded := Decode(data)
 	number := 0
@@ -34,7 +35,8 @@ func DecodeStrictly(name string, data []byte) (string, error) {
 		number++
 		// UTF-16 with no mark is valid UTF-8, with a NUL beside each letter.
 		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
-			return "", problem.Errorf(problem.Encoding, "%s:%d: this line is not UTF-8", name, number).WithFix("open the file in an editor, and save it as UTF-8")
+			return "", problem.Errorf(problem.Encoding, "%s:%d: this line is not UTF-8", name, number).
+				WithFix("open the file in an editor, and save it as UTF-8")
 		}
 	}
 	return decoded, nil

@@ -33,8 +33,9 @@ func LastFrame(line string) string {
 func LastLines(output string, n int) []string {
 	var lines []string
 	for line := range strings.SplitSeq(output, "\n") {
-		if line = Printable(LastFrame(line)); strings.TrimSpace(line) != "" {
-			lines = append(lines, line)
+		shown := Printable(LastFrame(line))
+		if strings.TrimSpace(shown) != "" {
+			lines = append(lines, shown)
 		}
 	}
 	return lines[max(0, len(lines)-n):]
@@ -42,14 +43,14 @@ func LastLines(output string, n int) []string {
 
 // Count returns "1 file" or "2 files".
 func Count(n int, noun string) string {
+	counted := strconv.Itoa(n) + " " + noun
 	switch {
 	case n == 1:
+		return counted
 	case strings.HasSuffix(noun, "s"):
-		noun += "es"
-	default:
-		noun += "s"
+		return counted + "es"
 	}
-	return strconv.Itoa(n) + " " + noun
+	return counted + "s"
 }
 
 // Some joins at most limit of the items, and counts the rest.

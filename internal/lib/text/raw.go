@@ -19,7 +19,7 @@ func (r Raw) MarshalJSON() ([]byte, error) {
 	if utf8.ValidString(string(r)) {
 		return json.Marshal(string(r))
 	}
-	return json.Marshal(encoded{[]byte(r)})
+	return json.Marshal(encoded{Base64: []byte(r)})
 }
 
 // UnmarshalJSON reads either form.

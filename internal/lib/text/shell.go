@@ -28,7 +28,8 @@ func IsIdentifier(name string) bool { return identifier().MatchString(name) }
 // CommandLines returns a script's lines, trimmed, less the empty ones and the comments.
 func CommandLines(script string) (commands []string) {
 	for line := range strings.Lines(script) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line[0] != '#' {
 			commands = append(commands, line)
 		}
 	}

@@ -32,30 +32,42 @@ func ParseDuration(s string) (time.Duration, error) {
 			WithFix("write %ss or %sm", rest, rest)
 	}
 	if m := pairForm().FindStringSubmatch(rest); m != nil {
-		return 0, problem.Errorf(problem.BadValue, "%q is ambiguous: %s hours and %s minutes, or %[2]s minutes and %[3]s seconds", s, m[1], m[2]).
+		const ambiguous = "%q is ambiguous: %s hours and %s minutes, or %[2]s minutes and %[3]s seconds"
+		return 0, problem.Errorf(problem.BadValue, ambiguous, s, m[1], m[2]).
 			WithFix("write %sh%sm or %[1]sm%[2]ss", m[1], m[2])
 	}
 	if m := clockForm().FindStringSubmatch(rest); m != nil {
 		rest = fmt.Sprintf("0%sd%sh%sm%ss", m[1], m[2], m[3], m[4])
 	}
-	var total float64
-	for {
-		m := unitForm().FindStringSubmatch(rest)
-		if m == nil {
-			break
-		}
-		n, _ := strconv.ParseFloat(m[1], 64)
-		total += n * float64(unitSizes[m[2][0]])
-		if rest = m[3]; rest == "" && total <= float64(longest) {
-			return time.Duration(total), nil
-		}
+	total, ok := sumUnits(rest)
+	if !ok || total > float64(longest) {
+		return 0, problem.Errorf(problem.BadValue, "%q is not a length of time", s).
+			WithFix("write 90s, 1h30m, 2d, 12:00:00 or 2-00:00:00")
 	}
-	return 0, problem.Errorf(problem.BadValue, "%q is not a length of time", s).WithFix("write 90s, 1h30m, 2d, 12:00:00 or 2-00:00:00")
+	return time.Duration(total), nil
+}
+
+// sumUnits adds up one or more numbers with units, such as 1h 30min. The sum is a float, which cannot wrap around.
+func sumUnits(s string) (nanoseconds float64, ok bool) {
+	for {
+		m := unitForm().FindStringSubmatch(s)
+		if m == nil {
+			return 0, false
+		}
+		number, unit, rest := m[1], m[2], m[3]
+		n, _ := strconv.ParseFloat(number, 64)
+		nanoseconds += n * float64(unitSizes[unit[0]])
+		if rest == "" {
+			return nanoseconds, true
+		}
+		s = rest
+	}
 }
 
 // Duration prints d in its two largest units, in a form that ParseDuration reads.
 func Duration(d time.Duration) string {
-	if d = max(d, 0); d < 10*time.Second {
+	d = max(d, 0)
+	if d < 10*time.Second {
 		return strings.TrimSuffix(fmt.Sprintf("%.1f", d.Seconds()), ".0") + "s"
 	}
 	d = d.Round(time.Second)

@@ -24,18 +24,24 @@ const largestBareGigabytes = 256
 
 var sizeForm = text.Pattern(`^(\d+(?:\.\d*)?|\.\d+)\s*\+?\s*(?:([kmgt])(?:i?b?))?\+?$`)
 
+// bytesPerUnit goes by a unit's first letter. A bare number has none.
+var bytesPerUnit = map[string]int64{"k": KB, "m": MB, "g": GB, "t": TB, "": GB}
+
 // ParseSize reads 512MB, 1.5G, "1 gb" or 32GB+. A small bare number counts gigabytes.
 func ParseSize(s string) (int64, error) {
-	invalid := problem.Errorf(problem.BadValue, "%q is not a size", s).WithFix("write a number and a unit, such as 512MB or 1.5GB")
+	invalid := problem.Errorf(problem.BadValue, "%q is not a size", s).
+		WithFix("write a number and a unit, such as 512MB or 1.5GB")
 	m := sizeForm().FindStringSubmatch(tidy(s))
 	if m == nil {
 		return 0, invalid
 	}
-	n, _ := strconv.ParseFloat(m[1], 64)
-	if m[2] == "" && n > largestBareGigabytes {
-		return 0, problem.Errorf(problem.BadValue, "%q could be megabytes or gigabytes", s).WithFix("write %sMB or %sGB", m[1], m[1])
+	number, unit := m[1], m[2]
+	n, _ := strconv.ParseFloat(number, 64)
+	if unit == "" && n > largestBareGigabytes {
+		return 0, problem.Errorf(problem.BadValue, "%q could be megabytes or gigabytes", s).
+			WithFix("write %sMB or %sGB", number, number)
 	}
-	bytes := n * float64(map[string]int64{"k": KB, "m": MB, "g": GB, "": GB, "t": TB}[m[2]])
+	bytes := n * float64(bytesPerUnit[unit])
 	if bytes < 1 || bytes > math.MaxInt64/2 {
 		return 0, invalid
 	}
@@ -44,10 +50,10 @@ func ParseSize(s string) (int64, error) {
 
 // Size prints a number of bytes for a person.
 func Size(bytes int64) string {
-	for i, unit := range []int64{TB, GB, MB, KB} {
-		if bytes >= unit {
+	for _, letter := range []string{"t", "g", "m", "k"} {
+		if unit := bytesPerUnit[letter]; bytes >= unit {
 			n := strings.TrimSuffix(fmt.Sprintf("%.1f", float64(bytes)/float64(unit)), ".0")
-			return n + " " + "TGMK"[i:i+1] + "B"
+			return n + " " + strings.ToUpper(letter) + "B"
 		}
 	}
 	return fmt.Sprintf("%d B", bytes)

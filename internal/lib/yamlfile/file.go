@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -43,50 +42,72 @@ func Read(path string) (*File, error) {
 // pastedIndent matches the non-breaking spaces that a copy from a web page brings.
 var pastedIndent = text.Pattern(`(?m)^[ \x{a0}]*(- |-\x{a0})?([\w.-]+:\x{a0})?`)
 
+var commentLine = text.Pattern(`(?m)^#.*`)
+
 // Parse parses data, which messages call name.
 func Parse(name string, data []byte) (*File, error) {
 	if len(data) > maxBytes {
-		return nil, problem.Errorf(problem.FileTooLarge, "%s is over the limit of 1 MiB", name).WithFix("move long scripts and data into files of their own")
+		return nil, problem.Errorf(problem.FileTooLarge, "%s is over the limit of 1 MiB", name).
+			WithFix("move long scripts and data into files of their own")
 	}
-	f := &File{name: name}
 	source, err := text.DecodeStrictly(name, data)
 	if err != nil {
 		return nil, err
 	}
-	source = pastedIndent().ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "\u00a0", " ") })
-	if !strings.HasSuffix(source, "\n") { // or a script on the last line would differ
-		source += "\n"
+	document, err := parseOne(name, normalize(source))
+	if err != nil {
+		return nil, err
 	}
-
-	documents, err := parseAll(source)
-	switch {
-	case err != nil:
-		return nil, syntaxProblem(name, source, err)
-	case len(documents) > 1:
-		return nil, problem.Errorf(problem.BadYAML, "%s:%d: a second document begins here", name, documents[1].Line).WithFix("remove the --- line, or put each in a file of its own")
-	case len(documents) == 0:
-		f.document = &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode, Line: 1}}, HeadComment: commentsOf(source)}
-	default:
-		f.document = documents[0]
-	}
-	if left := (budget{nodes: maxNodes, text: maxText}); !left.covers(f.document, 0, 0) {
+	left := budget{nodes: maxNodes, text: maxText}
+	if !left.covers(document, 0, 0) {
 		return nil, problem.Errorf(problem.FileTooLarge, "%s is nested or aliased beyond reason", name).
-			WithFix("keep it under %d levels, and under %d values and %d MiB with its aliases expanded", maxDepth, maxNodes, maxText>>20)
+			WithFix("keep it under %d levels, and under %d values and %d MiB with its aliases expanded",
+				maxDepth, maxNodes, maxText>>20)
 	}
-	return f, nil
+	return &File{name: name, document: document}, nil
 }
 
-func commentsOf(source string) string {
-	return strings.Join(regexp.MustCompile(`(?m)^#.*`).FindAllString(source, -1), "\n")
+// normalize undoes the differences that an editor does not show.
+func normalize(source string) string {
+	source = pastedIndent().ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "\u00a0", " ") })
+	// Without a final newline, a script on the last line would differ.
+	if !strings.HasSuffix(source, "\n") {
+		source += "\n"
+	}
+	return source
+}
+
+// parseOne returns a file's only document. A file with none is an empty mapping that keeps its comments.
+func parseOne(name, source string) (*yaml.Node, error) {
+	documents, err := parseAll(source)
+	if err != nil {
+		return nil, syntaxProblem(name, source, err)
+	}
+	if len(documents) > 1 {
+		return nil, problem.Errorf(problem.BadYAML, "%s:%d: a second document begins here", name, documents[1].Line).
+			WithFix("remove the --- line, or put each in a file of its own")
+	}
+	if len(documents) == 1 {
+		return documents[0], nil
+	}
+	return &yaml.Node{
+		Kind:        yaml.DocumentNode,
+		Content:     []*yaml.Node{{Kind: yaml.MappingNode, Line: 1}},
+		HeadComment: strings.Join(commentLine().FindAllString(source, -1), "\n"),
+	}, nil
 }
 
 // parseAll returns the documents that are not empty.
-func parseAll(source string) (documents []*yaml.Node, err error) {
-	for decoder := yaml.NewDecoder(strings.NewReader(source)); ; {
+func parseAll(source string) ([]*yaml.Node, error) {
+	decoder := yaml.NewDecoder(strings.NewReader(source))
+	var documents []*yaml.Node
+	for {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return documents, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		if len(document.Content) > 0 && document.Content[0].ShortTag() != "!!null" {
@@ -135,8 +156,13 @@ func (f *File) Render() ([]byte, error) {
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	err := cmp.Or(encoder.Encode(f.document), encoder.Close())
-	return out.Bytes(), err
+	if err := encoder.Encode(f.document); err != nil {
+		return nil, err
+	}
+	if err := encoder.Close(); err != nil {
+		return nil, err
+	}
+	return out.Bytes(), nil
 }
 
 // unfold turns each > into |, since the encoder adds lines to a folded text that has indented ones.

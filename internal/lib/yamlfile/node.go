@@ -79,18 +79,21 @@ func (n Node) Text() string {
 }
 
 // As returns a scalar as parse reads it.
-func As[T any](n Node, parse func(string) (T, error)) (v T) {
-	if s := n.Text(); n.IsScalar() {
-		var err error
-		v, err = parse(s)
-		n.Report(err)
+func As[T any](n Node, parse func(string) (T, error)) T {
+	s := n.Text() // This reports a value that is no scalar.
+	if !n.IsScalar() {
+		var zero T
+		return zero
 	}
+	v, err := parse(s)
+	n.Report(err)
 	return v
 }
 
 // Bool returns true or false, as well as yes, no, on and off.
 func (n Node) Bool() bool {
-	return slices.Contains([]string{"true", "yes", "on"}, n.OneOf("true", "false", "yes", "no", "on", "off"))
+	choice := n.OneOf("true", "false", "yes", "no", "on", "off")
+	return choice == "true" || choice == "yes" || choice == "on"
 }
 
 // OneOf returns the choice that a scalar names, whatever its case.
@@ -102,7 +105,8 @@ func (n Node) OneOf(choices ...string) string {
 		if choice := strings.ToLower(strings.TrimSpace(s)); slices.Contains(choices, choice) {
 			return choice, nil
 		}
-		return "", problem.Errorf(problem.BadValue, "%q is not a choice here", s).WithFix("use one of %s", strings.Join(choices, ", "))
+		return "", problem.Errorf(problem.BadValue, "%q is not a choice here", s).
+			WithFix("use one of %s", strings.Join(choices, ", "))
 	})
 }
 
@@ -137,6 +141,7 @@ func (n Node) Pairs() iter.Seq2[string, Node] {
 	return func(yield func(string, Node) bool) { n.pairs(map[string]bool{}, yield) }
 }
 
+// pairs yields the pairs whose keys are not taken yet. It returns false once yield has.
 func (n Node) pairs(taken map[string]bool, yield func(string, Node) bool) bool {
 	if !n.IsMapping() {
 		if !n.IsNull() {
@@ -147,17 +152,22 @@ func (n Node) pairs(taken map[string]bool, yield func(string, Node) bool) bool {
 	lines := map[string]int{}
 	var merged []Node
 	for pair := range slices.Chunk(n.node.Content, 2) {
-		key := n.child(pair[0], n.path, pair[0].Line).Text()
-		value := n.child(pair[1], n.path+"."+key, pair[0].Line)
-		switch first, twice := lines[key]; {
-		case pair[0].ShortTag() == "!!merge":
-			merged = append(merged, n.child(pair[1], n.path, pair[0].Line).Items()...)
-		case twice:
-			value.Fail(fmt.Sprintf("this key is already on line %d", first), "keep one of the two")
-		case !taken[key] && !yield(key, value):
-			return false
+		keyNode, valueNode := pair[0], pair[1]
+		key := n.child(keyNode, n.path, keyNode.Line).Text()
+		value := n.child(valueNode, n.path+"."+key, keyNode.Line)
+		earlierLine, isRepeated := lines[key]
+		switch {
+		case keyNode.ShortTag() == "!!merge":
+			merged = append(merged, n.child(valueNode, n.path, keyNode.Line).Items()...)
+		case isRepeated:
+			value.Fail(fmt.Sprintf("this key is already on line %d", earlierLine), "keep one of the two")
+		case !taken[key]:
+			if !yield(key, value) {
+				return false
+			}
 		}
-		lines[key], taken[key] = pair[0].Line, true
+		lines[key] = keyNode.Line
+		taken[key] = true
 	}
 	for _, base := range merged {
 		base.path = n.path
@@ -179,20 +189,28 @@ func (n Node) Read(fields Fields, hints map[string]string) {
 		return
 	}
 	for key, value := range n.Pairs() {
-		if read, known := fields[key]; !known {
-			names := slices.Sorted(maps.Keys(fields))
-			fix := "the keys here are " + strings.Join(names, ", ")
-			if hint, ok := hints[key]; ok {
-				fix = hint
-			} else if nearest := Nearest(key, names); nearest != "" {
-				fix = fmt.Sprintf("did you mean %q?", nearest)
-			}
+		read, known := fields[key]
+		if !known {
 			value.path = n.path
-			value.Report(problem.Errorf(problem.UnknownKey, "unknown key %q", key).WithFix("%s", fix))
-		} else if !value.IsNull() {
+			value.Report(problem.Errorf(problem.UnknownKey, "unknown key %q", key).WithFix("%s", fixForKey(key, fields, hints)))
+			continue
+		}
+		if !value.IsNull() {
 			read(value)
 		}
 	}
+}
+
+// fixForKey says what to write in place of an unknown key.
+func fixForKey(key string, fields Fields, hints map[string]string) string {
+	if hint, ok := hints[key]; ok {
+		return hint
+	}
+	names := slices.Sorted(maps.Keys(fields))
+	if nearest := Nearest(key, names); nearest != "" {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	return "the keys here are " + strings.Join(names, ", ")
 }
 
 // Nearest returns the name that word is probably a slip for, or "".
