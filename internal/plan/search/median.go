@@ -25,16 +25,21 @@ func ShouldStop(trial Curve, finished []Curve) bool {
 	var means, shares []float64
 	for _, c := range finished {
 		n, _ := slices.BinarySearch(c.Steps, step+1)
-		if n == 0 || n == len(c.Steps) { // it has nothing to say, or the trial is as good as done
+		// A curve that starts later says nothing, and at a curve's end the trial is as good as done.
+		if n == 0 || n == len(c.Steps) {
 			continue
 		}
 		sum := 0.0
 		for _, loss := range c.Losses[:n] {
 			sum += loss
 		}
-		means, shares = append(means, sum/float64(n)), append(shares, float64(n)/float64(len(c.Steps)))
+		means = append(means, sum/float64(n))
+		shares = append(shares, float64(n)/float64(len(c.Steps)))
 	}
-	return len(means) >= quorum && median(shares) >= 1.0/graceShare && slices.Min(trial.Losses) > median(means)
+	if len(means) < quorum || median(shares) < 1.0/graceShare {
+		return false
+	}
+	return slices.Min(trial.Losses) > median(means)
 }
 
 func median(values []float64) float64 {

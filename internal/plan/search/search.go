@@ -22,20 +22,28 @@ type Observation struct {
 // Next returns the values of trial n, counted from 1, one for each of the sweep's parameters.
 func Next(s *plan.Sweep, seed string, n int, earlier []Observation) []string {
 	if s.Method == plan.Grid {
-		values, rest := make([]string, len(s.Params)), n-1
-		for i, p := range slices.Backward(s.Params) {
-			size := int(Size(p))
-			values[i], rest = valueAt(p, (float64(rest%size)+0.5)/float64(size), false), rest/size
-		}
-		return values
+		return gridPoint(s.Params, n-1)
 	}
-	dice := rand.New(rand.NewChaCha8(sha256.Sum256(fmt.Append(nil, seed, "\x00", n))))
+	trialSeed := sha256.Sum256(fmt.Append(nil, seed, "\x00", n))
+	random := rand.New(rand.NewChaCha8(trialSeed))
 	if s.Method == plan.Bayes {
-		if values := mostPromising(s.Params, earlier, dice); values != nil {
+		if values := mostPromising(s.Params, earlier, random); values != nil {
 			return values
 		}
 	}
-	return draw(s.Params, func(int) float64 { return dice.Float64() })
+	return valuesAt(s.Params, func(int) float64 { return random.Float64() })
+}
+
+// gridPoint returns the point with this index, counted from 0. The last parameter changes fastest.
+func gridPoint(params []plan.Param, index int) []string {
+	values := make([]string, len(params))
+	for i, p := range slices.Backward(params) {
+		p.Log = false // A grid has every value, so it needs no scale.
+		size := int(Size(p))
+		values[i] = valueAt(p, (float64(index%size)+0.5)/float64(size))
+		index /= size
+	}
+	return values
 }
 
 // Size is the number of a parameter's values; +Inf for a range of real numbers.
@@ -49,50 +57,60 @@ func Size(p plan.Param) float64 {
 	return math.Inf(1)
 }
 
-// Each parameter is searched as a position from 0 to 1.
-
-func draw(params []plan.Param, position func(i int) float64) []string {
+// valuesAt returns each parameter's value at a position. A parameter is searched as a position from 0 to 1.
+func valuesAt(params []plan.Param, position func(i int) float64) []string {
 	values := make([]string, len(params))
 	for i, p := range params {
-		values[i] = valueAt(p, position(i), p.Log)
+		values[i] = valueAt(p, position(i))
 	}
 	return values
 }
 
-// bounds widens a range of whole numbers, so that its ends get a full share.
-func bounds(p plan.Param, log bool) (low, high float64) {
-	if low, high = p.Min, p.Max; p.Whole {
-		low, high = low-0.5, high+0.5
+// bounds returns the ends of a range on its own scale. It widens a range of whole numbers, so that its ends get a full share.
+func bounds(p plan.Param) (low, high float64) {
+	low, high = p.Min, p.Max
+	if p.Whole {
+		low -= 0.5
+		high += 0.5
 	}
-	if log {
+	if p.Log {
 		return math.Log(low), math.Log(high)
 	}
 	return low, high
 }
 
-func valueAt(p plan.Param, position float64, log bool) string {
+func valueAt(p plan.Param, position float64) string {
 	if p.Values != nil {
-		return p.Values[min(int(position*float64(len(p.Values))), len(p.Values)-1)]
+		index := int(position * float64(len(p.Values)))
+		return p.Values[min(index, len(p.Values)-1)]
 	}
-	low, high := bounds(p, log)
+	low, high := bounds(p)
 	value := low + position*(high-low)
-	if log {
+	if p.Log {
 		value = math.Exp(value)
 	}
 	if p.Whole {
-		return strconv.FormatInt(int64(min(max(math.Round(value), p.Min), p.Max)), 10)
+		return strconv.FormatInt(int64(clamp(p, math.Round(value))), 10)
 	}
-	// A few digits are easier to read and to type again. A narrow range needs more.
-	digits := 4 + int(min(12, max(0, math.Log10(math.Abs(value)/(p.Max-p.Min+math.SmallestNonzeroFloat64)+1))))
-	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', digits, 64), 64)
-	return strconv.FormatFloat(min(max(value, p.Min), p.Max), 'g', -1, 64)
+	return strconv.FormatFloat(clamp(p, shorten(p, value)), 'g', -1, 64)
 }
 
+func clamp(p plan.Param, value float64) float64 { return min(max(value, p.Min), p.Max) }
+
+// shorten rounds a value to a few digits, which are easier to read and to type again. A narrow range needs more.
+func shorten(p plan.Param, value float64) float64 {
+	width := p.Max - p.Min + math.SmallestNonzeroFloat64
+	extraDigits := min(12, max(0, math.Log10(math.Abs(value)/width+1)))
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 4+int(extraDigits), 64), 64)
+	return rounded
+}
+
+// positionOf is the reverse of valueAt.
 func positionOf(p plan.Param, text string) float64 {
 	if p.Values != nil {
 		return (float64(slices.Index(p.Values, text)) + 0.5) / float64(len(p.Values))
 	}
-	low, high := bounds(p, p.Log)
+	low, high := bounds(p)
 	value, _ := strconv.ParseFloat(text, 64)
 	if p.Log {
 		value = math.Log(value)

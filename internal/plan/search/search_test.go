@@ -13,7 +13,11 @@ import (
 )
 
 func TestGridCoversEachPointOnce(t *testing.T) {
-	s := &plan.Sweep{Method: plan.Grid, Params: []plan.Param{{Min: 1, Max: 3, Whole: true, Log: true}, {Min: 0.5, Max: 0.5}, {Values: []string{"1e-3", "no"}}}}
+	s := &plan.Sweep{Method: plan.Grid, Params: []plan.Param{
+		{Min: 1, Max: 3, Whole: true, Log: true},
+		{Min: 0.5, Max: 0.5},
+		{Values: []string{"1e-3", "no"}},
+	}}
 	var got []string
 	for n := range 6 {
 		got = append(got, strings.Join(Next(s, "", n+1, nil), " "))
@@ -24,15 +28,22 @@ func TestGridCoversEachPointOnce(t *testing.T) {
 }
 
 func TestValuesStayInRangeAndFollowTheSeed(t *testing.T) {
-	params := []plan.Param{{Min: 1e-5, Max: 0.1, Log: true}, {Min: -2, Max: 2, Whole: true}, {Min: 0.99990, Max: 0.99999}, {Min: 3, Max: 3}}
+	params := []plan.Param{
+		{Min: 1e-5, Max: 0.1, Log: true},
+		{Min: -2, Max: 2, Whole: true},
+		{Min: 0.99990, Max: 0.99999},
+		{Min: 3, Max: 3},
+	}
 	for _, method := range []string{plan.Random, plan.Bayes} {
 		s := &plan.Sweep{Method: method, Params: params}
 		var earlier []Observation
-		distinct, small := []map[string]bool{{}, {}, {}, {}}, 0
+		distinct := []map[string]bool{{}, {}, {}, {}}
+		small := 0
 		for n := 1; n <= 100; n++ {
 			values := Next(s, "seed", n, earlier)
 			for i, x := range numbers(values) {
-				if distinct[i][values[i]] = true; !(x >= params[i].Min && x <= params[i].Max) {
+				distinct[i][values[i]] = true
+				if isInRange := x >= params[i].Min && x <= params[i].Max; !isInRange {
 					t.Fatalf("%s gives %v", method, values)
 				}
 			}
@@ -42,10 +53,13 @@ func TestValuesStayInRangeAndFollowTheSeed(t *testing.T) {
 			if !slices.Equal(values, Next(s, "seed", n, earlier)) || slices.Equal(values, Next(s, "other", n, earlier)) {
 				t.Fatalf("%s: trial %d does not follow from the seed", method, n)
 			}
-			earlier = append(earlier, Observation{values, float64(n % 7)})
+			earlier = append(earlier, Observation{Values: values, Loss: float64(n % 7)})
 		}
-		if len(distinct[1]) != 5 || len(distinct[2]) < 50 || method == plan.Random && (small < 35 || small > 65) {
-			t.Errorf("%s gives %d and %d distinct values, and %d in the lower half of a log scale", method, len(distinct[1]), len(distinct[2]), small)
+		if len(distinct[1]) != 5 || len(distinct[2]) < 50 {
+			t.Errorf("%s gives %d and %d distinct values", method, len(distinct[1]), len(distinct[2]))
+		}
+		if method == plan.Random && (small < 35 || small > 65) {
+			t.Errorf("%d of 100 values are in the lower half of a log scale", small)
 		}
 	}
 }
@@ -82,7 +96,8 @@ var functions = []struct {
 	{"ackley-4", cube(4, -10, 20), func(x []float64) float64 {
 		var squares, cosines float64
 		for _, v := range x {
-			squares, cosines = squares+v*v/4, cosines+math.Cos(2*math.Pi*v)/4
+			squares += v * v / 4
+			cosines += math.Cos(2*math.Pi*v) / 4
 		}
 		return 20 + math.E - 20*math.Exp(-0.2*math.Sqrt(squares)) - math.Exp(cosines)
 	}},
@@ -104,49 +119,74 @@ func regret(method string, params []plan.Param, f func([]float64) float64) float
 		best := math.Inf(1)
 		for n := 1; n <= budget; n++ {
 			values := Next(&plan.Sweep{Method: method, Params: params}, fmt.Sprint(seed), n, earlier)
-			earlier, best = append(earlier, Observation{values, f(numbers(values))}), min(best, f(numbers(values)))
+			loss := f(numbers(values))
+			earlier = append(earlier, Observation{Values: values, Loss: loss})
+			best = min(best, loss)
 		}
 		bests = append(bests, best)
 	}
 	return median(bests)
 }
 
-// stopping runs random sweeps of noisy curves that fall, each at a rate of its own, to Branin's value.
+const steps = 50
+
+// noisyCurve returns the losses of a trial that falls to floor, at a rate of its own.
+func noisyCurve(floor float64, random *rand.Rand) Curve {
+	rate := 0.08 + 0.12*random.Float64()
+	var c Curve
+	for step := range steps {
+		c.Steps = append(c.Steps, int64(step))
+		c.Losses = append(c.Losses, floor+(6-floor)*math.Exp(-rate*float64(step))+0.05*random.NormFloat64())
+	}
+	return c
+}
+
+// stepsRun returns how many of a trial's steps the median rule lets it run.
+func stepsRun(trial Curve, finished []Curve) int {
+	for n := range steps {
+		if ShouldStop(Curve{Steps: trial.Steps[:n], Losses: trial.Losses[:n]}, finished) {
+			return n
+		}
+	}
+	return steps
+}
+
+// stopping runs random sweeps of noisy curves that fall to Branin's value.
 // It returns the share of the steps that were run, and in how many sweeps the best trial ran to its end.
 func stopping() (share float64, keptBest int) {
-	const steps = 50
-	branin, ran := functions[0], 0
+	branin := functions[0]
+	sweep := &plan.Sweep{Method: plan.Random, Params: branin.params}
+	total := 0
 	for seed := range seeds {
-		dice := rand.New(rand.NewPCG(uint64(seed), 0))
+		random := rand.New(rand.NewPCG(uint64(seed), 0))
 		var finished []Curve
-		best, bestFinished := math.Inf(1), false
+		best := math.Inf(1)
+		bestFinished := false
 		for n := 1; n <= budget; n++ {
-			floor := math.Log1p(branin.f(numbers(Next(&plan.Sweep{Method: plan.Random, Params: branin.params}, fmt.Sprint(seed), n, nil))))
-			rate := 0.08 + 0.12*dice.Float64()
-			var whole, seen Curve
-			for step := range steps {
-				whole.Steps, whole.Losses = append(whole.Steps, int64(step)), append(whole.Losses, floor+(6-floor)*math.Exp(-rate*float64(step))+0.05*dice.NormFloat64())
+			values := Next(sweep, fmt.Sprint(seed), n, nil)
+			trial := noisyCurve(math.Log1p(branin.f(numbers(values))), random)
+			ran := stepsRun(trial, finished)
+			total += ran
+			if ran == steps {
+				finished = append(finished, trial)
 			}
-			for len(seen.Steps) < steps && !ShouldStop(seen, finished) {
-				seen = Curve{whole.Steps[:len(seen.Steps)+1], whole.Losses[:len(seen.Steps)+1]}
-			}
-			if ran += len(seen.Steps); len(seen.Steps) == steps {
-				finished = append(finished, whole)
-			}
-			if last := whole.Losses[steps-1]; last < best {
-				best, bestFinished = last, len(seen.Steps) == steps
+			if last := trial.Losses[steps-1]; last < best {
+				best = last
+				bestFinished = ran == steps
 			}
 		}
 		if bestFinished {
 			keptBest++
 		}
 	}
-	return float64(ran) / (seeds * budget * steps), keptBest
+	return float64(total) / (seeds * budget * steps), keptBest
 }
 
 func TestBayesBeatsRandom(t *testing.T) {
 	for _, c := range functions {
-		if bayes, random := regret(plan.Bayes, c.params, c.f), regret(plan.Random, c.params, c.f); bayes >= random {
+		bayes := regret(plan.Bayes, c.params, c.f)
+		random := regret(plan.Random, c.params, c.f)
+		if bayes >= random {
 			t.Errorf("on %s bayes finds %g, and random %g", c.name, bayes, random)
 		}
 	}

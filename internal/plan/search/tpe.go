@@ -18,22 +18,29 @@ const (
 // mostPromising is the tree-structured Parzen estimator: among values drawn near the best trials, it takes
 // those that are likeliest there and least likely among the rest. Trials under way count among the rest,
 // which keeps parallel ones apart. It returns nil while there is too little to go by.
-func mostPromising(params []plan.Param, earlier []Observation, dice *rand.Rand) (best []string) {
+func mostPromising(params []plan.Param, earlier []Observation, random *rand.Rand) (best []string) {
 	ranked := slices.SortedStableFunc(slices.Values(earlier), func(a, b Observation) int { return cmp.Compare(a.Loss, b.Loss) })
-	results := slices.IndexFunc(append(ranked, Observation{Loss: math.Inf(1)}), func(o Observation) bool { return math.IsInf(o.Loss, 1) })
+	results := 0
+	for _, o := range ranked {
+		if !math.IsInf(o.Loss, 1) {
+			results++
+		}
+	}
 	if results < warmUp {
 		return nil
 	}
 	split := min(max(results*15/100, 2), 25)
-	good, bad := newDensity(params, ranked[:split]), newDensity(params, ranked[split:])
+	good := newDensity(params, ranked[:split])
+	bad := newDensity(params, ranked[split:])
 	bestScore := math.Inf(-1)
 	for range candidates {
-		values := good.sample(dice)
+		values := good.sample(random)
 		if slices.ContainsFunc(earlier, func(o Observation) bool { return slices.Equal(o.Values, values) }) {
 			continue
 		}
 		if score := good.at(values) / bad.at(values); score > bestScore {
-			best, bestScore = values, score
+			best = values
+			bestScore = score
 		}
 	}
 	return best
@@ -55,53 +62,71 @@ func positions(params []plan.Param, values []string) []float64 {
 }
 
 func newDensity(params []plan.Param, trials []Observation) density {
-	d := density{params: params, width: 0.14 * math.Pow(float64(len(trials)), -1/float64(len(params)+4))} // Scott's rule
+	// By Scott's rule, the kernels narrow as the trials grow in number.
+	width := 0.14 * math.Pow(float64(len(trials)), -1/float64(len(params)+4))
+	d := density{params: params, width: width}
 	for _, o := range trials {
 		d.centres = append(d.centres, positions(params, o.Values))
 	}
 	return d
 }
 
-// strays is the chance that a kernel gives any of a list's values, and not its own.
-const strays = 0.25
+// strayChance is the chance that a kernel gives any of a list's values, and not its own.
+const strayChance = 0.25
 
-func (d density) sample(dice *rand.Rand) []string {
-	k := dice.IntN(len(d.centres) + 1)
-	return draw(d.params, func(i int) float64 {
-		switch {
-		case k == len(d.centres) || d.params[i].Values != nil && dice.Float64() < strays:
-			return dice.Float64()
-		case d.params[i].Values != nil:
-			return d.centres[k][i]
+// sample draws values from one of the kernels, the flat one included.
+func (d density) sample(random *rand.Rand) []string {
+	kernel := random.IntN(len(d.centres) + 1)
+	if kernel == len(d.centres) {
+		return valuesAt(d.params, func(int) float64 { return random.Float64() })
+	}
+	return valuesAt(d.params, func(i int) float64 { return d.sampleNear(i, d.centres[kernel][i], random) })
+}
+
+// sampleNear draws a position for parameter i from the kernel around centre.
+func (d density) sampleNear(i int, centre float64, random *rand.Rand) float64 {
+	if d.params[i].Values != nil {
+		if random.Float64() < strayChance {
+			return random.Float64()
 		}
-		for {
-			if position := d.centres[k][i] + d.widthOf(i)*dice.NormFloat64(); position >= 0 && position <= 1 {
-				return position
-			}
+		return centre
+	}
+	for {
+		position := centre + d.widthOf(i)*random.NormFloat64()
+		if position >= 0 && position <= 1 {
+			return position
 		}
-	})
+	}
 }
 
 // widthOf reaches the next whole number, however few the range has.
 func (d density) widthOf(i int) float64 { return max(d.width, 0.5/Size(d.params[i])) }
 
+// at returns the density at some values.
 func (d density) at(values []string) float64 {
-	point, sum := positions(d.params, values), 1.0
+	point := positions(d.params, values)
+	sum := 1.0 // This is the flat kernel's part.
 	for _, centre := range d.centres {
 		kernel := 1.0
-		for i, p := range d.params {
-			switch width := d.widthOf(i); {
-			case p.Values == nil:
-				z := (point[i] - centre[i]) / width
-				inside := (math.Erf((1-centre[i])/width/math.Sqrt2) + math.Erf(centre[i]/width/math.Sqrt2)) / 2
-				kernel *= math.Exp(-z*z/2) / (width * math.Sqrt(2*math.Pi) * inside)
-			case point[i] == centre[i]:
-				kernel *= strays + (1-strays)*Size(p)
-			default:
-				kernel *= strays
-			}
+		for i := range d.params {
+			kernel *= d.kernelAt(i, centre[i], point[i])
 		}
 		sum += kernel
 	}
 	return sum / float64(len(d.centres)+1)
+}
+
+// kernelAt returns, for parameter i, the height at position of the kernel around centre.
+func (d density) kernelAt(i int, centre, position float64) float64 {
+	if p := d.params[i]; p.Values != nil {
+		if position == centre {
+			return strayChance + (1-strayChance)*Size(p)
+		}
+		return strayChance
+	}
+	// A range has a normal distribution, cut off at 0 and 1.
+	width := d.widthOf(i)
+	z := (position - centre) / width
+	inside := (math.Erf((1-centre)/width/math.Sqrt2) + math.Erf(centre/width/math.Sqrt2)) / 2
+	return math.Exp(-z*z/2) / (width * math.Sqrt(2*math.Pi) * inside)
 }
