@@ -26,20 +26,25 @@ func Copy(ctx context.Context, dst Store, dstKey string, src Store, srcKey strin
 		return err
 	}
 	defer r.Close()
-	f, isFile := r.(*os.File)
-	if !isFile {
-		if f, err = os.CreateTemp("", "sortie-copy-"); err != nil {
-			return err
-		}
-		defer os.Remove(f.Name())
-		defer f.Close()
-		if _, err := io.Copy(f, r); err != nil {
-			return err
-		}
+	if f, isFile := r.(*os.File); isFile {
+		return putFile(ctx, dst, dstKey, f)
 	}
+	temp, err := os.CreateTemp("", "sortie-copy-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	defer temp.Close()
+	if _, err := io.Copy(temp, r); err != nil {
+		return err
+	}
+	return putFile(ctx, dst, dstKey, temp)
+}
+
+func putFile(ctx context.Context, s Store, key string, f *os.File) error {
 	info, err := f.Stat()
 	if err != nil {
 		return err
 	}
-	return dst.Put(ctx, dstKey, io.NewSectionReader(f, 0, info.Size()))
+	return s.Put(ctx, key, io.NewSectionReader(f, 0, info.Size()))
 }

@@ -4,18 +4,13 @@ package store
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"iter"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
-
-	"github.com/sortie/sortie/internal/lib/problem"
 )
 
 // A Store holds bytes under slash-separated keys. A key has one writer, unless
@@ -59,15 +54,17 @@ type Bucket interface {
 
 // CheckKey refuses a key that could lead out of a store.
 func CheckKey(key string) error {
-	if slices.ContainsFunc(strings.Split(key, "/"), func(part string) bool { return part == "" || part == "." || part == ".." }) {
-		return fmt.Errorf("store key %q: %w", key, fs.ErrInvalid)
+	for part := range strings.SplitSeq(key, "/") {
+		if part == "" || part == "." || part == ".." {
+			return fmt.Errorf("store key %q: %w", key, fs.ErrInvalid)
+		}
 	}
 	return nil
 }
 
 // Exists reports whether a key has a value.
 func Exists(ctx context.Context, s Store, key string) (bool, error) {
-	r, err := s.Get(ctx, key, 1<<40) // past its end, so that nothing travels
+	r, err := s.Get(ctx, key, 1<<40) // The offset is past its end, so that nothing travels.
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
@@ -102,82 +99,4 @@ func Entries(ctx context.Context, s Store, dir string) ([]Entry, error) {
 		entries = append(entries, entry)
 	}
 	return entries, nil
-}
-
-// Version is the newest format that this build reads and writes.
-const Version = 2
-
-// A Versioned document says which format it belongs to. Any other is as format 1 had it, and keeps
-// that number, so that the runner of a job that was queued before an upgrade can still read it.
-type Versioned interface {
-	FormatVersion() int
-}
-
-func opening(v any) string {
-	version := 1
-	if versioned, ok := v.(Versioned); ok {
-		version = versioned.FormatVersion()
-	}
-	return `{"version":` + strconv.Itoa(version)
-}
-
-// Encode returns the struct v as a JSON document that starts with its format's version.
-func Encode(v any) ([]byte, error) {
-	body, err := json.Marshal(v)
-	if err != nil {
-		return nil, err
-	}
-	if len(body) > len("{}") {
-		body[0] = ','
-	} else {
-		body = []byte("}")
-	}
-	return slices.Concat([]byte(opening(v)), body, []byte("\n")), nil
-}
-
-// Decode reads a document that Encode wrote, and refuses a newer version by name.
-func Decode(name string, data []byte, v any) error {
-	var head struct{ Version int }
-	var err error
-	if !bytes.HasPrefix(data, []byte(opening(v)+",")) { // which spares a large document a second reading
-		err = json.Unmarshal(data, &head)
-	}
-	if err == nil && head.Version > Version {
-		return problem.Errorf(problem.NewerFormat, "%s has format version %d, and this sortie reads up to version %d", name, head.Version, Version).
-			WithFix("upgrade sortie")
-	}
-	if err == nil {
-		err = json.Unmarshal(data, v)
-	}
-	if err != nil {
-		return problem.Errorf(problem.DamagedFile, "%s is damaged: %v", name, err).WithFix("restore it from a backup, or remove its run with `sortie rm --force`")
-	}
-	return nil
-}
-
-// GetJSON reads a document.
-func GetJSON(ctx context.Context, s Store, key string, v any) error {
-	data, err := Read(ctx, s, key)
-	if err != nil {
-		return err
-	}
-	return Decode(key, data, v)
-}
-
-// PutJSON replaces a document.
-func PutJSON(ctx context.Context, s Store, key string, v any) error {
-	data, err := Encode(v)
-	if err != nil {
-		return err
-	}
-	return s.Put(ctx, key, Bytes(data))
-}
-
-// CreateJSON claims key for a document.
-func CreateJSON(ctx context.Context, s Store, key string, v any) error {
-	data, err := Encode(v)
-	if err != nil {
-		return err
-	}
-	return s.Create(ctx, key, data)
 }

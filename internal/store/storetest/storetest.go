@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/sortie/sortie/internal/store"
@@ -19,8 +20,12 @@ import (
 // Run runs the suite, on a fresh store for each test.
 func Run(t *testing.T, open func(*testing.T) store.Store) {
 	for name, test := range map[string]func(*testing.T, store.Store){
-		"get by offset": getByOffset, "awkward keys": awkwardKeys, "failed put": failedPut,
-		"one claim wins": oneClaimWins, "list and delete": listAndDelete, "cancelled": cancelled,
+		"get by offset":   getByOffset,
+		"awkward keys":    awkwardKeys,
+		"failed put":      failedPut,
+		"one claim wins":  oneClaimWins,
+		"list and delete": listAndDelete,
+		"cancelled":       cancelled,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
 	}
@@ -76,20 +81,19 @@ func failedPut(t *testing.T, s store.Store) {
 }
 
 func oneClaimWins(t *testing.T, s store.Store) {
-	var winners atomic.Int32
+	errs := make([]error, 20)
 	var all sync.WaitGroup
-	var winner string
-	for i := range 20 {
-		all.Go(func() {
-			if err := s.Create(t.Context(), "claims/one", []byte(fmt.Sprint(i))); err == nil && winners.Add(1) == 1 {
-				winner = fmt.Sprint(i)
-			} else if !errors.Is(err, fs.ErrExist) {
-				t.Errorf("a later claim gives %v", err)
-			}
-		})
+	for i := range errs {
+		all.Go(func() { errs[i] = s.Create(t.Context(), "claims/one", []byte(strconv.Itoa(i))) })
 	}
 	all.Wait()
-	holds(t, s, "claims/one", 0, winner)
+	winner := slices.Index(errs, nil)
+	for i, err := range errs {
+		if i != winner && !errors.Is(err, fs.ErrExist) {
+			t.Errorf("a later claim gives %v", err)
+		}
+	}
+	holds(t, s, "claims/one", 0, strconv.Itoa(winner))
 }
 
 func lists(t *testing.T, s store.Store, dir, want string) {
@@ -98,7 +102,11 @@ func lists(t *testing.T, s store.Store, dir, want string) {
 	testenv.Must(t, err)
 	var got []string
 	for _, e := range entries {
-		got = append(got, map[bool]string{true: e.Name + "/", false: fmt.Sprint(e.Name, ":", e.Size)}[e.IsDir])
+		if e.IsDir {
+			got = append(got, e.Name+"/")
+		} else {
+			got = append(got, fmt.Sprint(e.Name, ":", e.Size))
+		}
 	}
 	if strings.Join(got, " ") != want {
 		t.Fatalf("%s lists %q, want %q", dir, got, want)
@@ -112,7 +120,7 @@ func listAndDelete(t *testing.T, s store.Store) {
 	}
 	lists(t, s, "d", "a:2 b/ bb:2 c:2")
 	for range s.List(t.Context(), "d") {
-		break // a store that yields after this panics
+		break // A store that yields after this panics.
 	}
 	for _, key := range []string{"d/b", "d/b", "d/a", "never/there"} {
 		testenv.Must(t, s.Delete(t.Context(), key))
