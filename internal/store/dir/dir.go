@@ -3,7 +3,6 @@ package dir
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -26,11 +25,16 @@ func (s Store) Path(key string) string { return filepath.Join(string(s), filepat
 
 // locate is Path for a key that has yet to be trusted.
 func (s Store) locate(ctx context.Context, key string) (string, error) {
-	return s.Path(key), cmp.Or(store.CheckKey(key), ctx.Err())
+	if err := store.CheckKey(key); err != nil {
+		return "", err
+	}
+	return s.Path(key), ctx.Err()
 }
 
-// write makes a change to what lies behind such a key.
-func (s Store) write(ctx context.Context, op, key string, change func(path string) error) error {
+// write makes a change to what lies behind a key.
+func (s Store) write(ctx context.Context, op, key string, change func(path string) error) (err error) {
+	call := s.begin(op, key)
+	defer func() { endWrite(call, err) }()
 	path, err := s.locate(ctx, key)
 	if err != nil {
 		return err
@@ -39,9 +43,14 @@ func (s Store) write(ctx context.Context, op, key string, change func(path strin
 }
 
 // Get implements store.Store.
-func (s Store) Get(ctx context.Context, key string, off int64) (io.ReadCloser, error) {
+func (s Store) Get(ctx context.Context, key string, off int64) (_ io.ReadCloser, err error) {
+	call := s.begin("Get", key)
+	defer func() { endRead(call, err) }()
 	path, err := s.locate(ctx, key)
-	if err := cmp.Or(err, fault.Read("Get", path)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := fault.Read("Get", path); err != nil {
 		return nil, err
 	}
 	f, err := os.Open(path)
@@ -60,12 +69,14 @@ func (s Store) Get(ctx context.Context, key string, off int64) (io.ReadCloser, e
 
 // Tail returns up to the last n bytes of a value, or nothing if it cannot be read.
 func (s Store) Tail(key string, n int64) string {
+	call := s.begin("Tail", key)
 	f, err := os.Open(s.Path(key))
+	defer endRead(call, err)
 	if err != nil {
 		return ""
 	}
 	defer f.Close()
-	_, _ = f.Seek(-n, io.SeekEnd) // a short value is read from its start
+	_, _ = f.Seek(-n, io.SeekEnd) // A shorter value is read from its start.
 	data, _ := io.ReadAll(io.LimitReader(f, n))
 	return string(data)
 }
@@ -88,7 +99,9 @@ func (s Store) Put(ctx context.Context, key string, body *io.SectionReader) erro
 
 // PutStream is Put for a body that can be read only once.
 func (s Store) PutStream(ctx context.Context, key string, body io.Reader, size int64) error {
-	return s.write(ctx, "Put", key, func(path string) error { return safefile.Write(path, &exactReader{ctx, body, size}, 0o600) })
+	return s.write(ctx, "Put", key, func(path string) error {
+		return safefile.Write(path, &exactReader{ctx: ctx, r: body, left: size}, 0o600)
+	})
 }
 
 // exactReader fails if its source ends early or its context ends.
@@ -103,7 +116,8 @@ func (e *exactReader) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := e.r.Read(p)
-	if e.left -= int64(n); errors.Is(err, io.EOF) && e.left != 0 {
+	e.left -= int64(n)
+	if errors.Is(err, io.EOF) && e.left != 0 {
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err
@@ -139,12 +153,8 @@ func writeAt(path string, off int64, data []byte) error {
 // List implements store.Store.
 func (s Store) List(ctx context.Context, dir string) iter.Seq2[store.Entry, error] {
 	return func(yield func(store.Entry, error) bool) {
-		path, err := s.locate(ctx, dir)
-		var files []fs.DirEntry
-		if err = cmp.Or(err, fault.Read("List", path)); err == nil {
-			files, err = os.ReadDir(path)
-		}
-		if err != nil && !isAbsent(err) {
+		files, err := s.readDir(ctx, dir)
+		if err != nil {
 			yield(store.Entry{}, err)
 			return
 		}
@@ -164,12 +174,24 @@ func (s Store) List(ctx context.Context, dir string) iter.Seq2[store.Entry, erro
 	}
 }
 
+// readDir returns the files in a folder, or none if the folder is missing.
+func (s Store) readDir(ctx context.Context, dir string) (files []fs.DirEntry, err error) {
+	call := s.begin("List", dir)
+	defer func() { call.End(err) }()
+	path, err := s.locate(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := fault.Read("List", path); err != nil {
+		return nil, err
+	}
+	files, err = os.ReadDir(path)
+	return files, ignoreAbsent(err)
+}
+
 // Delete implements store.Store.
 func (s Store) Delete(ctx context.Context, key string) error {
-	if err := s.write(ctx, "Delete", key, RemoveAll); !isAbsent(err) {
-		return err
-	}
-	return nil
+	return s.write(ctx, "Delete", key, func(path string) error { return ignoreAbsent(RemoveAll(path)) })
 }
 
 // RemoveAll is os.RemoveAll for trees in which a job has made folders read-only.
@@ -179,7 +201,7 @@ func RemoveAll(path string) error {
 	}
 	_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
-			_ = os.Chmod(name, 0o700) // what cannot be opened up is reported below
+			_ = os.Chmod(name, 0o700) // What cannot be opened up is reported below.
 		}
 		return nil
 	})
@@ -188,4 +210,11 @@ func RemoveAll(path string) error {
 
 func isAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+func ignoreAbsent(err error) error {
+	if isAbsent(err) {
+		return nil
+	}
+	return err
 }
