@@ -22,9 +22,7 @@ func Put(ctx context.Context, s store.Store, key, dir, scratch string) error {
 	}
 	defer os.Remove(f.Name())
 	defer f.Close()
-	zipped, _ := gzip.NewWriterLevel(f, gzip.BestSpeed) // the level is valid
-	files := tar.NewWriter(zipped)
-	if err := errors.Join(files.AddFS(os.DirFS(dir)), files.Close(), zipped.Close()); err != nil {
+	if err := compress(f, dir); err != nil {
 		return err
 	}
 	size, err := f.Seek(0, io.SeekCurrent)
@@ -32,6 +30,18 @@ func Put(ctx context.Context, s store.Store, key, dir, scratch string) error {
 		return err
 	}
 	return s.Put(ctx, key, io.NewSectionReader(f, 0, size))
+}
+
+func compress(w io.Writer, dir string) error {
+	zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // The level is valid.
+	files := tar.NewWriter(zipped)
+	if err := files.AddFS(os.DirFS(dir)); err != nil {
+		return err
+	}
+	if err := files.Close(); err != nil {
+		return err
+	}
+	return zipped.Close()
 }
 
 // Get writes what Put stored into an empty folder, and nowhere else whatever it says.
@@ -50,16 +60,26 @@ func Get(ctx context.Context, s store.Store, key, dir string) error {
 		return err
 	}
 	defer root.Close()
-	for files := tar.NewReader(unzipped); err == nil; {
-		var header *tar.Header
-		if header, err = files.Next(); errors.Is(err, io.EOF) {
-			_, err = io.Copy(io.Discard, unzipped) // the checksum is at the very end
+	if err := extractAll(root, tar.NewReader(unzipped)); err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, unzipped) // The checksum is at the very end.
+	return err
+}
+
+func extractAll(root *os.Root, files *tar.Reader) error {
+	for {
+		header, err := files.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
 			return err
-		} else if err == nil {
-			err = extract(root, header, files)
+		}
+		if err := extract(root, header, files); err != nil {
+			return err
 		}
 	}
-	return err
 }
 
 func extract(root *os.Root, header *tar.Header, content io.Reader) error {
@@ -74,6 +94,9 @@ func extract(root *os.Root, header *tar.Header, content io.Reader) error {
 		return err
 	}
 	_, err = io.Copy(f, content)
+	if err := errors.Join(err, f.Close()); err != nil {
+		return err
+	}
 	// Python takes a compiled file for stale if its source's time has changed.
-	return errors.Join(err, f.Close(), root.Chtimes(header.Name, header.ModTime, header.ModTime))
+	return root.Chtimes(header.Name, header.ModTime, header.ModTime)
 }

@@ -15,13 +15,12 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sortie/sortie/internal/lib/backoff"
@@ -70,33 +69,62 @@ func (c Cache) Get(ctx context.Context, r Recipe) (string, error) {
 	if err := c.Put(ctx, entry+"/users/"+filepath.Base(c.User), store.Bytes([]byte(c.User))); err != nil {
 		return "", err
 	}
-	for pause, told := (backoff.Backoff{Min: 20 * time.Millisecond, Max: time.Second}), false; ; {
+	pause := backoff.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
+	sayWaiting := sync.OnceFunc(func() { c.Say("waiting for %s, which another run is building", r.Name) })
+	for {
 		n, err := latest(ctx, c.Store, entry)
 		if err != nil {
 			return "", err
 		}
-		generation := entry + "/" + strconv.Itoa(n)
-		// In this order, since a builder writes its list and then stops beating.
-		_, alive := HolderOf(ctx, c.Store, generation+".claim")
-		folder := c.Path(generation)
-		switch _, err := os.Stat(folder + ".ready"); {
-		case err == nil && IsWhole(folder) && (r.Usable == nil || r.Usable(folder)):
-			return folder, nil
-		case err == nil:
-			c.Say("%s is no longer as it was built, perhaps after a scratch purge", r.Name)
-		case alive:
-			if !told {
-				c.Say("waiting for %s, which another run is building", r.Name)
-			}
-			if told = true; pause.Wait(ctx) != nil {
-				return "", ctx.Err()
+		generation := generationOf(entry, n)
+		switch c.stateOf(ctx, r, generation) {
+		case usable:
+			return c.Path(generation), nil
+		case beingBuilt:
+			sayWaiting()
+			if err := pause.Wait(ctx); err != nil {
+				return "", err
 			}
 			continue
+		case spoiled:
+			c.Say("%s is no longer as it was built, perhaps after a scratch purge", r.Name)
 		}
-		if folder, err := c.build(ctx, r, entry+"/"+strconv.Itoa(n+1)); folder != "" || err != nil {
+		folder, err := c.build(ctx, r, generationOf(entry, n+1))
+		if !errors.Is(err, errClaimed) {
 			return folder, err
 		}
 	}
+}
+
+// generationOf returns the key of the folder of an entry's generation n.
+func generationOf(entry string, n int) string { return entry + "/" + strconv.Itoa(n) }
+
+// A state is what has become of a generation.
+type state int
+
+const (
+	// unbuilt means that nobody has claimed it, or that its builder has failed or died.
+	unbuilt state = iota
+	beingBuilt
+	usable
+	// spoiled means that it was built, and has changed since.
+	spoiled
+)
+
+func (c Cache) stateOf(ctx context.Context, r Recipe, generation string) state {
+	// The claim is read first, since a builder writes its list and then stops beating.
+	_, builderLives := HolderOf(ctx, c.Store, generation+".claim")
+	folder := c.Path(generation)
+	if _, err := os.Stat(folder + ".ready"); err != nil {
+		if builderLives {
+			return beingBuilt
+		}
+		return unbuilt
+	}
+	if IsWhole(folder) && (r.Usable == nil || r.Usable(folder)) {
+		return usable
+	}
+	return spoiled
 }
 
 // latest returns the number of an entry's last generation, or 0.
@@ -112,15 +140,18 @@ func latest(ctx context.Context, s store.Store, entry string) (last int, err err
 
 // IsReady reports whether an entry has been built, and has all its files.
 func IsReady(ctx context.Context, s dir.Store, kind, key string) bool {
-	n, _ := latest(ctx, s, kind+"/"+key)
-	return IsWhole(s.Path(fmt.Sprintf("%s/%s/%d", kind, key, n)))
+	entry := kind + "/" + key
+	n, _ := latest(ctx, s, entry)
+	return IsWhole(s.Path(generationOf(entry, n)))
 }
 
-// build returns "" if someone else has claimed the generation first.
+var errClaimed = errors.New("another builder has claimed the generation")
+
+// build claims a generation, builds it and returns its folder. If someone else was first, the error is errClaimed.
 func (c Cache) build(ctx context.Context, r Recipe, generation string) (string, error) {
 	release, err := Hold(ctx, c.Store, generation+".claim")
 	if errors.Is(err, fs.ErrExist) {
-		return "", nil
+		return "", errClaimed
 	}
 	if err != nil {
 		return "", err
@@ -130,33 +161,39 @@ func (c Cache) build(ctx context.Context, r Recipe, generation string) (string, 
 		c.Say("building %s", r.Name)
 	}
 	folder := c.Path(generation)
-	if err = os.Mkdir(folder, 0o700); err == nil {
-		err = r.Build(folder)
-	}
-	var names []string
-	if err == nil {
-		names, err = list(folder)
-	}
-	if err == nil {
-		err = seal(folder)
-	}
-	if err == nil {
-		err = c.Put(ctx, generation+".ready", store.Bytes([]byte(strings.Join(names, "\x00"))))
-	}
-	if err != nil {
-		_ = dir.RemoveAll(folder) // what stays only takes space
+	if err := c.fill(ctx, r, generation); err != nil {
+		_ = dir.RemoveAll(folder) // What stays only takes space.
 		return "", err
 	}
 	return folder, nil
 }
 
+// fill makes a generation's folder, and then the list that shows it to be ready.
+func (c Cache) fill(ctx context.Context, r Recipe, generation string) error {
+	folder := c.Path(generation)
+	if err := os.Mkdir(folder, 0o700); err != nil {
+		return err
+	}
+	if err := r.Build(folder); err != nil {
+		return err
+	}
+	names, err := list(folder)
+	if err != nil {
+		return err
+	}
+	if err := seal(folder); err != nil {
+		return err
+	}
+	return c.Put(ctx, generation+".ready", store.Bytes([]byte(strings.Join(names, "\x00"))))
+}
+
 // seal makes a tree's folders read-only, so that no job changes what others share.
 func seal(folder string) error {
 	return filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			err = os.Chmod(path, 0o555)
+		if err != nil || !entry.IsDir() {
+			return err
 		}
-		return err
+		return os.Chmod(path, 0o555)
 	})
 }
 
@@ -164,11 +201,15 @@ func seal(folder string) error {
 // filesystem answers far faster than a stat of each file.
 func list(folder string) (names []string, err error) {
 	err = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Name() == "__pycache__" && entry.IsDir() { // Python replaces these as it likes
+		if err != nil {
+			return err
+		}
+		// Python replaces these as it likes.
+		if entry.Name() == "__pycache__" && entry.IsDir() {
 			return fs.SkipDir
 		}
 		names = append(names, strings.TrimPrefix(path, folder))
-		return err
+		return nil
 	})
 	return names, err
 }
@@ -184,6 +225,7 @@ func IsWhole(folder string) bool {
 }
 
 // IsUnwritten reports whether no file of a folder that Get has returned has been written to since.
+// It goes by the time of the build, so it serves for files whose hashes nobody knows.
 func IsUnwritten(folder string) bool {
 	ready, err := os.Stat(folder + ".ready")
 	if err != nil {
@@ -194,45 +236,20 @@ func IsUnwritten(folder string) bool {
 			return err
 		}
 		info, err := entry.Info()
-		if err == nil && info.ModTime().After(ready.ModTime()) {
+		if err != nil {
+			return err
+		}
+		if info.ModTime().After(ready.ModTime()) {
 			return fs.ErrInvalid
 		}
-		return err
+		return nil
 	})
 	return err == nil
 }
 
-// Unused lists the entries, as "kind/key", that no run needs any more.
-func Unused(ctx context.Context, s dir.Store) (unused []string, err error) {
-	for _, kind := range []string{Environments, Images, Inputs} {
-		entries, err := store.Entries(ctx, s, kind)
-		if err != nil {
-			return nil, err
-		}
-		for _, e := range entries {
-			if entry := kind + "/" + e.Name; IsKey(e.Name) && e.IsDir && !IsUsed(ctx, s, entry) {
-				unused = append(unused, entry)
-			}
-		}
-	}
-	return unused, nil
-}
-
-// IsUsed reports whether some run that needs an entry still exists, or may.
-func IsUsed(ctx context.Context, s dir.Store, entry string) bool {
-	users, err := store.Entries(ctx, s, entry+"/users")
-	return err != nil || slices.ContainsFunc(users, func(user store.Entry) bool {
-		folder, err := store.Read(ctx, s, entry+"/users/"+user.Name)
-		if err == nil {
-			_, err = os.Stat(string(folder))
-		}
-		return !errors.Is(err, fs.ErrNotExist)
-	})
-}
-
 // Key hashes the things that an entry depends on.
 func Key(parts ...any) string {
-	data, _ := json.Marshal(parts) // they are plain data
+	data, _ := json.Marshal(parts) // They are plain data.
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:20])
 }

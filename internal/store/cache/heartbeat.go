@@ -3,8 +3,10 @@ package cache
 import (
 	"context"
 	"os"
+	"sync"
 	"time"
 
+	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/lib/safefile"
 	"github.com/sortie/sortie/internal/store"
@@ -40,27 +42,25 @@ func Hold(ctx context.Context, s dir.Store, key string) (release func(), err err
 	if err := store.CreateJSON(ctx, s, key, holder); err != nil {
 		return nil, err
 	}
-	stop, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for {
-			select {
-			case <-stop:
-				return
-			case <-time.After(beatInterval):
-				beat(s.Path(key))
-			}
+	// The claim outlasts ctx, since its holder may still have to clear up.
+	lasting := context.WithoutCancel(ctx)
+	held, stopBeating := context.WithCancel(lasting)
+	var beating sync.WaitGroup
+	beating.Go(func() {
+		for backoff.Sleep(held, beatInterval) == nil {
+			beat(s.Path(key))
 		}
-	}()
+	})
 	return func() {
-		close(stop)
-		<-stopped
+		stopBeating()
+		beating.Wait()
 		holder.Released = true
-		_ = store.PutJSON(context.WithoutCancel(ctx), s, key, holder) // or its silence says so
+		_ = store.PutJSON(lasting, s, key, holder) // If this fails, the holder's silence says the same.
 	}, nil
 }
 
-// beat writes a claim's first byte again, so that the file server stamps it with its own clock. A missed beat is made up for by the next.
+// beat writes a claim's first byte again, so that the file server stamps it with its own clock.
+// A missed beat is made up for by the next.
 func beat(path string) {
 	if f, err := os.OpenFile(path, os.O_WRONLY, 0); err == nil {
 		_, _ = f.WriteString("{")
@@ -82,12 +82,12 @@ func timeAt(path string) time.Time {
 
 // HolderOf returns who has claimed key, and whether they still hold it.
 func HolderOf(ctx context.Context, s dir.Store, key string) (h Holder, alive bool) {
-	err := store.GetJSON(ctx, s, key, &h)
-	info, statErr := os.Stat(s.Path(key))
-	switch {
-	case statErr != nil || h.Released:
+	readErr := store.GetJSON(ctx, s, key, &h)
+	info, err := os.Stat(s.Path(key))
+	if err != nil || h.Released {
 		return h, false
-	case err == nil && h.isHere():
+	}
+	if readErr == nil && h.isHere() {
 		return h, h.Process.Alive()
 	}
 	return h, timeAt(s.Path(key)).Sub(info.ModTime()) < silenceLimit

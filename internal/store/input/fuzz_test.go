@@ -20,7 +20,8 @@ import (
 func FuzzManifest(f *testing.F) {
 	one, two := snapshot.Hash([]byte("111")), snapshot.Hash([]byte("222"))
 	for _, entries := range []string{
-		`{"path":"a/b","kind":"file","size":6,"chunks":["ONE","TWO"]},{"path":"c","kind":"exec","size":3,"chunks":["ONE"]},{"path":"d","kind":"link","link":"c"}`,
+		`{"path":"a/b","kind":"file","size":6,"chunks":["ONE","TWO"]},` +
+			`{"path":"c","kind":"exec","size":3,"chunks":["ONE"]},{"path":"d","kind":"link","link":"c"}`,
 		`{"path":"../new","kind":"file","size":3,"chunks":["ONE"]}`,
 		`{"path":"/victim","kind":"exec","size":3,"chunks":["ONE"]}`,
 		`{"path":"a/../../new","kind":"dir"}`,
@@ -37,20 +38,25 @@ func FuzzManifest(f *testing.F) {
 		fence := testenv.NewFence(t, "cache", "copy", "tree")
 		s := dir.Store(fence.Path("cache"))
 		data = strings.NewReplacer("ONE", one, "TWO", two).Replace(data)
-		testenv.Write(t, s.Path(""), map[string]string{input.BlobDir + "/" + one: "111", input.BlobDir + "/" + two: "222", input.ManifestDir + "/id": data})
+		testenv.Write(t, s.Path(""), map[string]string{
+			input.BlobDir + "/" + one: "111",
+			input.BlobDir + "/" + two: "222",
+			input.ManifestDir + "/id": data,
+		})
 		m, err := input.ReadManifest(t.Context(), s, "id")
 		if err != nil {
 			return
 		}
 		for i, e := range m.Entries {
-			m.Entries[i].Path, m.Entries[i].Link = testenv.Near(fence, e.Path), testenv.Near(fence, e.Link)
+			m.Entries[i].Path = testenv.Near(fence, e.Path)
+			m.Entries[i].Link = testenv.Near(fence, e.Link)
 			for j, chunk := range e.Chunks {
 				e.Chunks[j] = testenv.Near(fence, chunk)
 			}
 		}
 		testenv.Must(t, store.PutJSON(t.Context(), s, input.ManifestDir+"/id", m))
 
-		_ = input.Copy(t.Context(), dir.Store(fence.Path("copy")), s, "id") // it may refuse, as may Assemble
+		_ = input.Copy(t.Context(), dir.Store(fence.Path("copy")), s, "id") // It may refuse, as may Assemble.
 		_ = input.Assemble(t.Context(), s, "id", fence.Path("tree"))
 		fence.Check()
 		testenv.Must(t, filepath.Walk(fence.Path("tree"), func(path string, info fs.FileInfo, err error) error {

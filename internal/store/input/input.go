@@ -6,7 +6,6 @@
 package input
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -45,6 +44,10 @@ type Entry struct {
 	Chunks []string `json:"chunks,omitempty"`
 }
 
+func blobKey(hash string) string { return BlobDir + "/" + hash }
+
+func (e Entry) isFile() bool { return e.Kind != snapshot.Folder && e.Kind != snapshot.Link }
+
 // Blob names the file's whole content. For a file of one chunk, that is the chunk.
 func (e Entry) Blob() string {
 	if len(e.Chunks) == 1 {
@@ -78,55 +81,90 @@ func Assemble(ctx context.Context, s dir.Store, tree, into string) error {
 		return err
 	}
 	defer root.Close()
-	spent := map[string]bool{}
 	for _, e := range m.Entries {
-		if err := cmp.Or(ctx.Err(), root.MkdirAll(filepath.Dir(string(e.Path)), 0o755)); err != nil {
+		if err := ctx.Err(); err != nil {
 			return err
 		}
-		switch e.Kind {
-		case snapshot.Folder:
-			err = root.MkdirAll(string(e.Path), 0o755)
-		case snapshot.Link: // made below, so that none can redirect a file
-		default:
-			err = place(s, e, root)
-			for i := 0; len(e.Chunks) > 1 && i < len(e.Chunks); i++ {
-				spent[e.Chunks[i]] = true
+		if err := makeEntry(s, e, root); err != nil {
+			return err
+		}
+	}
+	// Links come after all content, so that none can redirect a file.
+	var linkErrs []error
+	for _, e := range m.Entries {
+		if e.Kind == snapshot.Link {
+			linkErrs = append(linkErrs, root.Symlink(string(e.Link), string(e.Path)))
+		}
+	}
+	for chunk := range m.joinedChunks() {
+		_ = s.Delete(ctx, blobKey(chunk)) // What stays is left to gc.
+	}
+	return errors.Join(linkErrs...)
+}
+
+// makeEntry makes a folder or a file. For a link it makes only the folder above.
+func makeEntry(s dir.Store, e Entry, root *os.Root) error {
+	if err := root.MkdirAll(filepath.Dir(string(e.Path)), 0o755); err != nil {
+		return err
+	}
+	switch e.Kind {
+	case snapshot.Folder:
+		return root.MkdirAll(string(e.Path), 0o755)
+	case snapshot.Link:
+		return nil
+	}
+	return place(s, e, root)
+}
+
+// joinedChunks returns the chunks that the cache no longer needs once each large file has been joined.
+func (m Manifest) joinedChunks() map[string]bool {
+	chunks := map[string]bool{}
+	for _, e := range m.Entries {
+		if e.isFile() && len(e.Chunks) > 1 {
+			for _, chunk := range e.Chunks {
+				chunks[chunk] = true
 			}
 		}
-		if err != nil {
-			return err
-		}
 	}
+	// A chunk of a large file may also be the whole of a small one.
 	for _, e := range m.Entries {
-		if delete(spent, e.Blob()); e.Kind == snapshot.Link {
-			err = errors.Join(err, root.Symlink(string(e.Link), string(e.Path)))
-		}
+		delete(chunks, e.Blob())
 	}
-	for chunk := range spent {
-		_ = s.Delete(ctx, BlobDir+"/"+chunk) // or gc does
-	}
-	return err
+	return chunks
 }
 
 // place links a file into the tree. It copies one that is executable, since links
 // share their mode, and any that the filesystem will not link.
 func place(s dir.Store, e Entry, root *os.Root) error {
-	blob := s.Path(BlobDir + "/" + e.Blob())
-	if info, err := os.Stat(blob); (err != nil || info.Size() != e.Size) && len(e.Chunks) != 1 {
-		if err := join(s, e.Chunks, blob); err != nil {
-			return err
-		}
+	if err := join(s, e); err != nil {
+		return err
 	}
 	if err := verifyBlob(s, e); err != nil {
 		return err
 	}
-	perm, name := fs.FileMode(0o555), string(e.Path)
-	if e.Kind != snapshot.Executable {
-		perm = 0o444
-		if filepath.IsLocal(name) && os.Chmod(blob, perm) == nil && os.Link(blob, filepath.Join(root.Name(), name)) == nil {
-			return nil
-		}
+	blob := s.Path(blobKey(e.Blob()))
+	name := string(e.Path)
+	if e.Kind == snapshot.Executable {
+		return copyBlob(blob, root, name, 0o555)
 	}
+	if linkBlob(blob, root, name) == nil {
+		return nil
+	}
+	return copyBlob(blob, root, name, 0o444)
+}
+
+func linkBlob(blob string, root *os.Root, name string) error {
+	// The link is not made through root, so the name is checked here.
+	if !filepath.IsLocal(name) {
+		return fs.ErrInvalid
+	}
+	if err := os.Chmod(blob, 0o444); err != nil {
+		return err
+	}
+	return os.Link(blob, filepath.Join(root.Name(), name))
+}
+
+func copyBlob(blob string, root *os.Root, name string, perm fs.FileMode) error {
 	from, err := os.Open(blob)
 	if err != nil {
 		return err
@@ -143,18 +181,30 @@ func place(s dir.Store, e Entry, root *os.Root) error {
 	return markChecked(filepath.Join(root.Name(), name))
 }
 
-func join(s dir.Store, chunks []string, path string) error {
+// join makes a file's blob from its chunks, unless the cache has that blob already.
+func join(s dir.Store, e Entry) error {
+	if len(e.Chunks) == 1 {
+		return nil
+	}
+	blob := s.Path(blobKey(e.Blob()))
+	if info, err := os.Stat(blob); err == nil && info.Size() == e.Size {
+		return nil
+	}
 	r, w := io.Pipe()
 	defer r.Close()
-	go func() {
-		var err error
-		for i := 0; err == nil && i < len(chunks); i++ {
-			var data []byte
-			if data, err = os.ReadFile(s.Path(BlobDir + "/" + chunks[i])); err == nil {
-				_, err = w.Write(data)
-			}
+	go func() { w.CloseWithError(writeChunks(w, s, e.Chunks)) }()
+	return safefile.Write(blob, r, 0o400)
+}
+
+func writeChunks(w io.Writer, s dir.Store, chunks []string) error {
+	for _, chunk := range chunks {
+		data, err := os.ReadFile(s.Path(blobKey(chunk)))
+		if err != nil {
+			return err
 		}
-		w.CloseWithError(err)
-	}()
-	return safefile.Write(path, r, 0o400)
+		if _, err := w.Write(data); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,7 +1,6 @@
 package input
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -24,8 +22,9 @@ import (
 )
 
 const (
-	parallelSends = 64
-	bytesInFlight = 8 * snapshot.ChunkSize
+	parallelSends  = 64
+	parallelCopies = 16
+	bytesInFlight  = 8 * snapshot.ChunkSize
 )
 
 // A Source is a file or a folder on this machine, listed.
@@ -46,93 +45,144 @@ func List(path string) (*Source, error) {
 		return nil, err
 	}
 	s := &Source{Dir: top}
-	return s, filepath.WalkDir(top, func(name string, entry fs.DirEntry, err error) error {
-		var info fs.FileInfo
-		if err == nil {
-			info, err = entry.Info()
-		}
+	err = filepath.WalkDir(top, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
-		if name == top && !info.IsDir() {
-			s.Dir, s.File = filepath.Dir(top), info.Name()
+		info, err := entry.Info()
+		if err != nil {
+			return err
 		}
-		rel, _ := filepath.Rel(s.Dir, name)
-		file := snapshot.File{Path: filepath.ToSlash(rel), Kind: snapshot.Regular}
-		switch {
-		case rel == ".":
-			return nil
-		case info.IsDir():
-			file.Kind = snapshot.Folder
-		case info.Mode().Type() == fs.ModeSymlink:
-			file.Kind = snapshot.Link
-			if file.Link, err = os.Readlink(name); filepath.IsAbs(file.Link) || !filepath.IsLocal(filepath.Join(filepath.Dir(rel), file.Link)) {
-				s.Leaving = append(s.Leaving, file.Path)
+		if name == top {
+			if info.IsDir() {
+				return nil
 			}
-		case !info.Mode().IsRegular():
-			return nil
-		case info.Mode()&0o100 != 0:
-			file.Kind = snapshot.Executable
-			fallthrough
-		default:
-			file.Stamp = snapshot.StampOf(info)
-			s.Bytes += info.Size()
+			s.Dir = filepath.Dir(top)
+			s.File = info.Name()
 		}
-		s.Files = append(s.Files, file)
-		return err
+		return s.add(name, info)
 	})
+	return s, err
+}
+
+// add lists a folder, a link or a regular file, and passes over anything else.
+func (s *Source) add(path string, info fs.FileInfo) error {
+	relative, _ := filepath.Rel(s.Dir, path)
+	file := snapshot.File{Path: filepath.ToSlash(relative)}
+	switch {
+	case info.IsDir():
+		file.Kind = snapshot.Folder
+	case info.Mode().Type() == fs.ModeSymlink:
+		link, err := os.Readlink(path)
+		if err != nil {
+			return err
+		}
+		file.Kind = snapshot.Link
+		file.Link = link
+		if filepath.IsAbs(link) || !filepath.IsLocal(filepath.Join(filepath.Dir(relative), link)) {
+			s.Leaving = append(s.Leaving, file.Path)
+		}
+	case info.Mode().IsRegular():
+		file.Kind = snapshot.Regular
+		if info.Mode()&0o100 != 0 {
+			file.Kind = snapshot.Executable
+		}
+		file.Stamp = snapshot.StampOf(info)
+		s.Bytes += info.Size()
+	default:
+		return nil
+	}
+	s.Files = append(s.Files, file)
+	return nil
 }
 
 // Send gives a cache what it lacks of the source, and returns the tree's id and
 // the bytes sent. What arrived before a failure is not sent again. cacheDir is
 // this machine's own cache, and progress counts the bytes that are dealt with.
-func (s *Source) Send(ctx context.Context, to store.Store, cacheDir string, progress func(int64)) (tree string, sent int64, err error) {
+func (s *Source) Send(
+	ctx context.Context, to store.Store, cacheDir string, progress func(int64),
+) (tree string, sent int64, err error) {
 	stored, err := blobs(ctx, to)
 	if err != nil {
 		return "", 0, err
 	}
-	defer showLife(ctx, to, time.Minute)()
+	stop := showLife(ctx, to)
+	defer stop()
 	hashes := snapshot.OpenHashes(cacheDir, filepath.Join(s.Dir, s.File), "input")
 	defer hashes.Save()
+
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelSends)
-	memory := semaphore.NewWeighted(bytesInFlight)
-	var count atomic.Int64
-	var m Manifest
+	u := upload{to: to, stored: stored, progress: progress, sends: group, memory: semaphore.NewWeighted(bytesInFlight)}
+	m, readErr := u.startAll(groupCtx, s, hashes)
+	// A send that fails also ends the reading, so its error comes first.
+	if err := group.Wait(); err != nil {
+		return "", 0, err
+	}
+	if readErr != nil {
+		return "", 0, readErr
+	}
+	if err := ctx.Err(); err != nil {
+		return "", 0, err
+	}
+	tree = cache.Key(m)
+	return tree, u.sent, putManifest(ctx, to, tree, m)
+}
 
+// An upload sends a source's chunks in the background while its next files are hashed.
+type upload struct {
+	to store.Store
+	// stored has the size of each blob that the cache has, or that is on its way there.
+	stored   map[string]int64
+	progress func(int64)
+	sends    *errgroup.Group
+	memory   *semaphore.Weighted
+	sent     int64
+}
+
+// startAll starts to send what the cache lacks of each file, and returns the list of all files.
+func (u *upload) startAll(ctx context.Context, s *Source, hashes *snapshot.Hashes) (Manifest, error) {
+	var m Manifest
 	for _, file := range s.Files {
 		e := Entry{Path: text.Raw(file.Path), Kind: file.Kind, Link: text.Raw(filepath.ToSlash(file.Link)), Size: file.Stamp.Size}
 		path := filepath.Join(s.Dir, filepath.FromSlash(file.Path))
 		if e.Size > 0 {
-			if e.Chunks, err = hashes.Of(groupCtx, path, file); err != nil {
-				break
+			chunks, err := hashes.Of(ctx, path, file)
+			if err != nil {
+				return Manifest{}, err
 			}
+			e.Chunks = chunks
+		}
+		if err := u.start(ctx, path, e); err != nil {
+			return Manifest{}, err
 		}
 		m.Entries = append(m.Entries, e)
-		whole := stored[e.Blob()] == e.Size
-		for i, hash := range e.Chunks {
-			offset := int64(i) * snapshot.ChunkSize
-			size := min(snapshot.ChunkSize, e.Size-offset)
-			if whole || stored[hash] == size {
-				progress(size)
-				continue
-			}
-			if stored[hash] = size; memory.Acquire(groupCtx, size) != nil {
-				break
-			}
-			group.Go(func() error {
-				defer memory.Release(size)
-				defer progress(size)
-				count.Add(size)
-				return sendChunk(groupCtx, to, path, offset, size, hash)
-			})
+	}
+	return m, nil
+}
+
+// start starts to send the chunks that the cache lacks of one file.
+func (u *upload) start(ctx context.Context, path string, e Entry) error {
+	isJoined := u.stored[e.Blob()] == e.Size
+	for i, hash := range e.Chunks {
+		offset := int64(i) * snapshot.ChunkSize
+		size := min(snapshot.ChunkSize, e.Size-offset)
+		if isJoined || u.stored[hash] == size {
+			u.progress(size)
+			continue
 		}
+		if err := u.memory.Acquire(ctx, size); err != nil {
+			return err
+		}
+		u.stored[hash] = size
+		u.sent += size
+		u.sends.Go(func() error {
+			defer u.memory.Release(size)
+			defer u.progress(size)
+			return sendChunk(ctx, u.to, path, offset, size, hash)
+		})
 	}
-	if err := cmp.Or(group.Wait(), err, ctx.Err()); err != nil {
-		return "", 0, err
-	}
-	tree = cache.Key(m)
-	return tree, count.Load(), putManifest(ctx, to, tree, m)
+	return nil
 }
 
 // Sending is a key in BlobDir that a long upload writes every minute. No plan names its blobs yet, so
@@ -140,12 +190,12 @@ func (s *Source) Send(ctx context.Context, to store.Store, cacheDir string, prog
 const Sending = "sending"
 
 // showLife keeps Sending new until stop is called.
-func showLife(ctx context.Context, s store.Store, interval time.Duration) (stop func()) {
+func showLife(ctx context.Context, s store.Store) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var showing sync.WaitGroup
 	showing.Go(func() {
-		for backoff.Sleep(ctx, interval) == nil {
-			_ = s.Put(ctx, BlobDir+"/"+Sending, store.Bytes(nil)) // A missed one is made up for by the next.
+		for backoff.Sleep(ctx, time.Minute) == nil {
+			_ = s.Put(ctx, blobKey(Sending), store.Bytes(nil)) // A missed one is made up for by the next.
 		}
 	})
 	return func() {
@@ -154,6 +204,7 @@ func showLife(ctx context.Context, s store.Store, interval time.Duration) (stop 
 	}
 }
 
+// blobs returns the size of each of a cache's blobs, by its hash.
 func blobs(ctx context.Context, s store.Store) (map[string]int64, error) {
 	entries, err := store.Entries(ctx, s, BlobDir)
 	sizes := make(map[string]int64, len(entries))
@@ -175,9 +226,10 @@ func sendChunk(ctx context.Context, to store.Store, path string, offset, size in
 		return err
 	}
 	if snapshot.Hash(data) != hash {
-		return problem.Errorf(problem.FileChanging, "%s changed while sortie was sending it", path).WithFix("wait until it is written, and submit again")
+		return problem.Errorf(problem.FileChanging, "%s changed while sortie was sending it", path).
+			WithFix("wait until it is written, and submit again")
 	}
-	return to.Put(ctx, BlobDir+"/"+hash, store.Bytes(data))
+	return to.Put(ctx, blobKey(hash), store.Bytes(data))
 }
 
 func putManifest(ctx context.Context, to store.Store, tree string, m Manifest) error {
@@ -198,13 +250,14 @@ func Copy(ctx context.Context, to, from store.Store, tree string) error {
 	if err != nil {
 		return err
 	}
-	defer showLife(ctx, to, time.Minute)()
+	stop := showLife(ctx, to)
+	defer stop()
 	offered, err := blobs(ctx, from)
 	if err != nil {
 		return err
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(16)
+	group.SetLimit(parallelCopies)
 	for _, e := range m.Entries {
 		if stored[e.Blob()] == e.Size {
 			continue
@@ -214,10 +267,11 @@ func Copy(ctx context.Context, to, from store.Store, tree string) error {
 			hashes = []string{e.Blob()}
 		}
 		for _, hash := range hashes {
-			if key := BlobDir + "/" + hash; stored[hash] == 0 || stored[hash] != offered[hash] {
-				stored[hash] = offered[hash]
-				group.Go(func() error { return store.Copy(groupCtx, to, key, from, key) })
+			if stored[hash] != 0 && stored[hash] == offered[hash] {
+				continue
 			}
+			stored[hash] = offered[hash]
+			group.Go(func() error { return store.Copy(groupCtx, to, blobKey(hash), from, blobKey(hash)) })
 		}
 	}
 	if err := group.Wait(); err != nil {

@@ -44,7 +44,7 @@ func markChecked(path string) error {
 // mostFiles is the most files and folders that are gone through one by one for each run.
 const mostFiles = 50_000
 
-// IsSmall reports whether a folder has few enough entries for that. It reads folders only.
+// IsSmall reports whether a folder has at most mostFiles entries. It reads folders only.
 func IsSmall(folder string) bool {
 	count := 0
 	_ = filepath.WalkDir(folder, func(string, fs.DirEntry, error) error {
@@ -71,7 +71,7 @@ func IsIntact(ctx context.Context, s dir.Store, tree, folder string) bool {
 	var group errgroup.Group
 	group.SetLimit(16)
 	for _, e := range m.Entries {
-		if e.Kind == snapshot.Folder || e.Kind == snapshot.Link {
+		if !e.isFile() {
 			continue
 		}
 		group.Go(func() error {
@@ -91,7 +91,7 @@ var errChanged = fmt.Errorf("a job has written to it: %w", fs.ErrNotExist)
 
 // verifyBlob deletes a file's blob if that has changed.
 func verifyBlob(s dir.Store, e Entry) error {
-	blob := s.Path(BlobDir + "/" + e.Blob())
+	blob := s.Path(blobKey(e.Blob()))
 	err := verify(blob, e)
 	if err == errChanged { //nolint:errorlint // Only this very error shows that the content is wrong.
 		_ = os.Remove(blob) // It is checked again before any use.
@@ -100,6 +100,7 @@ func verifyBlob(s dir.Store, e Entry) error {
 	return err
 }
 
+// verify returns errChanged if a file is not as its entry says. It marks one that it has read as checked.
 func verify(path string, e Entry) error {
 	info, err := os.Stat(path)
 	switch {
