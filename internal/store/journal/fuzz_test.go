@@ -18,7 +18,7 @@ import (
 	"github.com/sortie/sortie/test/testenv"
 )
 
-// shelf is the part of a store.Bucket that a journal's readers use.
+// shelf is the part of a store.Bucket that a journal's readers use. Unlike a real store, it holds keys of any form.
 type shelf struct {
 	store.Store
 	objects map[string]string
@@ -35,7 +35,11 @@ func (s shelf) Get(_ context.Context, key string, off int64) (io.ReadCloser, err
 func (s shelf) Walk(_ context.Context, dir, from string) iter.Seq2[store.Entry, error] {
 	return func(yield func(store.Entry, error) bool) {
 		for _, key := range slices.Sorted(maps.Keys(s.objects)) {
-			if name, below := strings.CutPrefix(key, dir+"/"); below && name >= from && !yield(store.Entry{Name: name, Size: int64(len(s.objects[key]))}, nil) {
+			name, below := strings.CutPrefix(key, dir+"/")
+			if !below || name < from {
+				continue
+			}
+			if !yield(store.Entry{Name: name, Size: int64(len(s.objects[key]))}, nil) {
 				return
 			}
 		}
@@ -56,14 +60,17 @@ func FuzzSegments(f *testing.F) {
 	f.Add("one\ntwo\nthree\n", []byte{2, unlisted | 3, 2}, uint16(0), uint16(100))
 	f.Add("short", []byte{}, uint16(9), uint16(0))
 	f.Fuzz(func(t *testing.T, log string, writes []byte, off, limit uint16) {
-		bucket, hasGap := shelf{objects: map[string]string{}}, false
+		bucket := shelf{objects: map[string]string{}}
+		hasGap := false
 		for start := 0; start < len(log); {
 			write := byte(lengthBits)
 			if len(writes) > 0 {
 				write, writes = writes[0], writes[1:]
 			}
 			end := min(start+int(write&lengthBits)+1, len(log))
-			if hasGap = hasGap || write&unlisted != 0; write&unlisted == 0 {
+			if write&unlisted != 0 {
+				hasGap = true
+			} else {
 				bucket.objects[fmt.Sprintf("logs/a/%016d", end)] = log[start:end]
 			}
 			if write&answerLost == 0 {
@@ -72,7 +79,8 @@ func FuzzSegments(f *testing.F) {
 		}
 		rest := log[min(int(off), len(log)):]
 		check := func(what string, got []byte, err error, want string) {
-			if err != nil || !strings.HasPrefix(want, string(got)) || len(got) < len(want) && !hasGap {
+			isCutShort := len(got) < len(want) && !hasGap
+			if err != nil || !strings.HasPrefix(want, string(got)) || isCutShort {
 				t.Errorf("%s gives %q, %v; want %q", what, got, err, want)
 			}
 		}
@@ -91,7 +99,9 @@ func FuzzSegments(f *testing.F) {
 
 // FuzzStrayObject reads a journal among whose segments lies an object of any name.
 func FuzzStrayObject(f *testing.F) {
-	for _, name := range []string{"", "notes.txt", "0000000000000001", "-5", "9223372036854775807", "99999999999999999999", "0000000000000009/a"} {
+	for _, name := range []string{
+		"", "notes.txt", "0000000000000001", "-5", "9223372036854775807", "99999999999999999999", "0000000000000009/a",
+	} {
 		f.Add(name, "stray", uint16(0), uint16(100))
 	}
 	f.Fuzz(func(t *testing.T, name, content string, off, limit uint16) {

@@ -6,9 +6,12 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/store/mem"
 	"github.com/sortie/sortie/test/testenv"
 )
 
@@ -22,7 +25,8 @@ type stalled struct {
 func (s *stalled) Append(ctx context.Context, key string, off int64, data []byte) error {
 	<-s.unblock
 	if !s.mended.Load() {
-		return errors.Join(s.Store.Append(ctx, key, off, data[:len(data)/2]), errors.New("disk full"))
+		err := s.Store.Append(ctx, key, off, data[:len(data)/2])
+		return errors.Join(err, errors.New("disk full"))
 	}
 	return s.Store.Append(ctx, key, off, data)
 }
@@ -60,10 +64,40 @@ func TestTailOffset(t *testing.T) {
 		log  string
 		n    int
 		want string
-	}{{"a\nb\nc\n", 2, "b\nc\n"}, {"a\nb\nc", 1, "c"}, {"a\nb\n", 5, "a\nb\n"}, {"a\n", 0, ""}, {"", 3, ""}, {"\n\n\n", 2, "\n\n"}, {"a\n" + long, 1, long}} {
+	}{
+		{log: "a\nb\nc\n", n: 2, want: "b\nc\n"},
+		{log: "a\nb\nc", n: 1, want: "c"},
+		{log: "a\nb\n", n: 5, want: "a\nb\n"},
+		{log: "a\n", n: 0, want: ""},
+		{log: "", n: 3, want: ""},
+		{log: "\n\n\n", n: 2, want: "\n\n"},
+		{log: "a\n" + long, n: 1, want: long},
+	} {
 		s := dir.Store(testenv.Dir(t, map[string]string{"log": c.log}))
 		if off, _, err := TailOffset(t.Context(), s, "log", int64(len(c.log)), c.n); err != nil || c.log[off:] != c.want {
 			t.Errorf("the last %d of %.20q start at %d, %v", c.n, c.log, off, err)
 		}
 	}
+}
+
+func TestAChattyWriterCostsABucketFewSegments(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &mem.Store{}
+		w, err := NewWriter(s, "logs/a", t.TempDir())
+		testenv.Must(t, err)
+		for range 100 {
+			_, err := w.Write([]byte("line\n"))
+			testenv.Must(t, err)
+			time.Sleep(10 * time.Millisecond)
+		}
+		time.Sleep(time.Second)
+		defer w.Close()
+
+		if got := Tail(t.Context(), s, "logs/a", 1000); got != strings.Repeat("line\n", 100) {
+			t.Errorf("a second after the last line, the journal has %d bytes of 500", len(got))
+		}
+		if stored, err := store.Entries(t.Context(), s, "logs/a"); err != nil || len(stored) > 3 {
+			t.Errorf("a second of lines takes %d segments: %v", len(stored), err)
+		}
+	})
 }

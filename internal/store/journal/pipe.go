@@ -16,14 +16,18 @@ const (
 	staysAwake = 2 * time.Second
 )
 
+// drainPatience is how long Close waits for a process that still holds the pipe.
+const drainPatience = 5 * time.Second
+
 // A Pipe is a file that processes write to, and that leads into a journal. Unlike
 // the journal's own file, it survives `echo > /dev/stderr` and a store that stalls.
 type Pipe struct {
-	File    *os.File
-	drained chan struct{}
+	File     *os.File
+	drained  chan struct{}
+	patience time.Duration
 
 	mu    sync.Mutex
-	w     io.WriteCloser // nil once closed
+	w     io.WriteCloser // It is nil once the pipe is closed.
 	watch func([]byte)
 	lost  error
 }
@@ -34,7 +38,7 @@ func NewPipe(w io.WriteCloser, watch func([]byte)) (*Pipe, error) {
 	if err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
-	p := &Pipe{File: file, drained: make(chan struct{}), w: w, watch: watch}
+	p := &Pipe{File: file, drained: make(chan struct{}), patience: drainPatience, w: w, watch: watch}
 	go p.drain(r)
 	return p, nil
 }
@@ -43,7 +47,8 @@ func (p *Pipe) drain(r *os.File) {
 	defer close(p.drained)
 	defer r.Close()
 	var lastPage time.Time
-	for buffer := make([]byte, 32<<10); ; {
+	buffer := make([]byte, 32<<10)
+	for {
 		n, err := r.Read(buffer)
 		if err != nil || !p.pass(buffer[:n]) {
 			return
@@ -56,7 +61,7 @@ func (p *Pipe) drain(r *os.File) {
 	}
 }
 
-// pass reports whether the pipe is still open.
+// pass hands data to the journal and the watcher, and reports whether the pipe is still open.
 func (p *Pipe) pass(data []byte) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -64,7 +69,7 @@ func (p *Pipe) pass(data []byte) bool {
 		return false
 	}
 	if _, err := p.w.Write(data); err != nil {
-		p.lost = err // reading goes on, or the process would block
+		p.lost = err // Reading goes on, or the process would block.
 	}
 	if p.watch != nil {
 		p.watch(data)
@@ -77,10 +82,11 @@ func (p *Pipe) Close() error {
 	err := p.File.Close()
 	select {
 	case <-p.drained:
-	case <-time.After(5 * time.Second):
+	case <-time.After(p.patience):
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	err, p.w = errors.Join(err, p.lost, p.w.Close()), nil
-	return err
+	closeErr := p.w.Close()
+	p.w = nil
+	return errors.Join(err, p.lost, closeErr)
 }

@@ -9,7 +9,7 @@ import (
 
 // unpolledPipe is os.Pipe outside Go's poller, which every write would wake even while nothing reads.
 func unpolledPipe() (r, w *os.File, err error) {
-	syscall.ForkLock.RLock() // or a child that starts now would inherit it
+	syscall.ForkLock.RLock() // Otherwise a child that starts now would inherit the pipe.
 	defer syscall.ForkLock.RUnlock()
 	var ends [2]int
 	if err := syscall.Pipe(ends[:]); err != nil {

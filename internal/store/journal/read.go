@@ -27,8 +27,10 @@ func Read(ctx context.Context, s store.Store, key string, off, limit int64) ([]b
 	defer r.Close()
 	var data bytes.Buffer
 	if file, ok := r.(fs.File); ok {
-		if info, err := file.Stat(); err == nil { // growing by steps would double the cost of a follow
-			data.Grow(int(min(max(info.Size()-off, 0), limit)) + bytes.MinRead)
+		// Growing the buffer by steps would double the cost of following a log.
+		if info, err := file.Stat(); err == nil {
+			left := max(info.Size()-off, 0)
+			data.Grow(int(min(left, limit)) + bytes.MinRead)
 		}
 	}
 	_, err = data.ReadFrom(io.LimitReader(r, limit))
@@ -42,18 +44,7 @@ func Open(ctx context.Context, s store.Store, key string, off int64) (io.ReadClo
 		return s.Get(ctx, key, off)
 	}
 	r, w := io.Pipe()
-	go func() {
-		for {
-			data, err := readSegments(ctx, bucket, key, off, 4*batchSize)
-			if off += int64(len(data)); err == nil && len(data) > 0 {
-				_, err = w.Write(data)
-			}
-			if err != nil || len(data) < 4*batchSize {
-				w.CloseWithError(err)
-				return
-			}
-		}
-	}()
+	go func() { w.CloseWithError(copySegments(ctx, w, bucket, key, off)) }()
 	return r, nil
 }
 
@@ -87,7 +78,8 @@ func TailOffset(ctx context.Context, s store.Store, key string, size int64, n in
 			if data[i] != '\n' {
 				continue
 			}
-			if lines++; lines == n {
+			lines++
+			if lines == n {
 				return start + int64(i) + 1, lines, nil
 			}
 		}

@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"fmt"
+	"io"
 	"path"
 	"slices"
 	"strconv"
@@ -23,28 +24,35 @@ func (s segments) Append(ctx context.Context, key string, off int64, data []byte
 	return s.Put(ctx, key+"/"+segmentName(off+int64(len(data))), store.Bytes(data))
 }
 
+const parallelReads = 16
+
+// readSegments returns up to limit bytes from off. It starts to read each segment as soon as that is listed.
 func readSegments(ctx context.Context, s store.Bucket, key string, off, limit int64) ([]byte, error) {
 	var pieces []*[]byte
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(16)
+	group.SetLimit(parallelReads)
 	at := off
 	for entry, err := range s.Walk(ctx, key, segmentName(off+1)) {
 		if err != nil {
-			_ = group.Wait() // the listing's error is the one to report
+			_ = group.Wait() // The listing's error is the one to report.
 			return nil, err
 		}
 		end, _ := strconv.ParseInt(entry.Name, 10, 64)
-		skip := at - (end - entry.Size)
-		if end <= at || skip < 0 { // after a gap, which a listing made during a write can show
+		start := end - entry.Size
+		skip := at - start
+		// A listing that is made during a write can show a gap, and then skip is negative.
+		if end <= at || skip < 0 {
 			continue
 		}
 		piece := new([]byte)
+		pieces = append(pieces, piece)
 		group.Go(func() error {
 			data, err := store.Read(groupCtx, s, key+"/"+entry.Name)
 			*piece = data[min(skip, int64(len(data))):]
 			return err
 		})
-		if pieces, at = append(pieces, piece), end; at-off >= limit {
+		at = end
+		if at-off >= limit {
 			break
 		}
 	}
@@ -56,6 +64,24 @@ func readSegments(ctx context.Context, s store.Bucket, key string, off, limit in
 		data = append(data, *piece...)
 	}
 	return data[:min(int64(len(data)), limit)], nil
+}
+
+// copySegments writes a journal to w, from off to its present end.
+func copySegments(ctx context.Context, w io.Writer, s store.Bucket, key string, off int64) error {
+	const step = 4 * batchSize
+	for {
+		data, err := readSegments(ctx, s, key, off, step)
+		if err != nil || len(data) == 0 {
+			return err
+		}
+		if _, err := w.Write(data); err != nil {
+			return err
+		}
+		if len(data) < step {
+			return nil
+		}
+		off += step
+	}
 }
 
 // List returns the journals in a folder, with their lengths.
@@ -70,7 +96,9 @@ func List(ctx context.Context, s store.Store, dir string) ([]store.Entry, error)
 			return nil, err
 		}
 		end, _ := strconv.ParseInt(path.Base(segment.Name), 10, 64)
-		segment.Name, segment.Size = path.Dir(segment.Name), end
+		// A journal's last segment stands for the whole of it.
+		segment.Name = path.Dir(segment.Name)
+		segment.Size = end
 		if n := len(journals); n > 0 && journals[n-1].Name == segment.Name {
 			journals = slices.Delete(journals, n-1, n)
 		}

@@ -22,25 +22,25 @@ type Writer struct {
 	wake  chan struct{}
 	stop  chan struct{}
 
-	shipping sync.Mutex // held while the store is written
-	shipped  int64      // the journal's length in the store
+	shipping sync.Mutex // It is held while the store is written.
+	shipped  int64      // This is the journal's length in the store.
 
 	mu         sync.Mutex
 	spool      *os.File
-	start, end int64 // the spool's unshipped part
+	start, end int64 // These bound the part of the spool that is not shipped yet.
 }
 
 // NewWriter starts the journal key, spooling in spoolDir.
 func NewWriter(s store.Store, key, spoolDir string) (*Writer, error) {
 	appender, ok := s.(store.Appender)
 	if !ok {
-		appender = segments{s}
+		appender = segments{Store: s}
 	}
 	spool, err := os.CreateTemp(spoolDir, "sortie-spool-")
 	if err != nil {
 		return nil, err
 	}
-	_ = os.Remove(spool.Name()) // so that a killed runner leaves nothing
+	_ = os.Remove(spool.Name()) // A killed runner then leaves nothing behind.
 	w := &Writer{store: appender, key: key, spool: spool, wake: make(chan struct{}, 1), stop: make(chan struct{})}
 	go w.shipInBackground()
 	return w, nil
@@ -48,13 +48,7 @@ func NewWriter(s store.Store, key, spoolDir string) (*Writer, error) {
 
 // Write fails only if neither the spool nor the store takes p.
 func (w *Writer) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	_, err := w.spool.WriteAt(p, w.end)
-	if err == nil {
-		w.end += int64(len(p))
-	}
-	w.mu.Unlock()
-	if err != nil {
+	if w.addToSpool(p) != nil {
 		// The node's disk is full, and the log is where that will be explained.
 		if err := w.ship(p); err != nil {
 			return 0, err
@@ -67,25 +61,38 @@ func (w *Writer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+func (w *Writer) addToSpool(p []byte) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if _, err := w.spool.WriteAt(p, w.end); err != nil {
+		return err
+	}
+	w.end += int64(len(p))
+	return nil
+}
+
 // Flush returns once all that was written is in the store.
 func (w *Writer) Flush() error { return w.ship(nil) }
 
 // Close flushes and releases the journal.
 func (w *Writer) Close() error {
 	close(w.stop)
-	return errors.Join(w.Flush(), w.spool.Close())
+	err := w.Flush()
+	return errors.Join(err, w.spool.Close())
 }
 
 func (w *Writer) shipInBackground() {
 	var retry <-chan time.Time
-	for began := time.Now(); ; {
+	began := time.Now()
+	for {
 		select {
 		case <-w.stop:
 			return
 		case <-w.wake:
 		case <-retry:
 		}
-		if retry = nil; w.Flush() != nil {
+		retry = nil
+		if w.Flush() != nil {
 			retry = time.After(time.Second)
 		}
 		time.Sleep(w.pace(time.Since(began)))
@@ -112,28 +119,35 @@ func (w *Writer) ship(extra []byte) error {
 	batch := make([]byte, min(end-w.start, batchSize))
 	for w.start < end {
 		n, err := w.spool.ReadAt(batch[:min(end-w.start, batchSize)], w.start)
-		if err == nil {
-			err = w.append(batch[:n])
-		}
 		if err != nil {
+			return err
+		}
+		if err := w.append(batch[:n]); err != nil {
 			return err
 		}
 		w.start += int64(n)
 	}
+	w.trimSpool()
+	return w.append(extra)
+}
 
+// trimSpool empties a spool that has grown large, if all of it is shipped.
+func (w *Writer) trimSpool() {
 	w.mu.Lock()
-	if w.start == w.end && w.end >= batchSize && w.spool.Truncate(0) == nil {
+	defer w.mu.Unlock()
+	if w.start != w.end || w.end < batchSize {
+		return
+	}
+	if w.spool.Truncate(0) == nil {
 		w.start, w.end = 0, 0
 	}
-	w.mu.Unlock()
-	return w.append(extra)
 }
 
 func (w *Writer) append(data []byte) error {
 	if len(data) == 0 {
 		return nil
 	}
-	// No caller's context: the last flush comes after everything is cancelled.
+	// This takes no caller's context, since the last flush comes after everything is cancelled.
 	if err := w.store.Append(context.Background(), w.key, w.shipped, data); err != nil {
 		return fmt.Errorf("storing %s: %w", w.key, err)
 	}

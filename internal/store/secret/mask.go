@@ -34,35 +34,59 @@ func (v Values) Mask(w io.WriteCloser) io.WriteCloser {
 type masker struct {
 	w      io.WriteCloser
 	values [][]byte
+	// starts has the bytes that some value starts with.
 	starts [256]bool
 	held   []byte
+	// ended is set once no more will be written.
+	ended bool
 }
 
 func (m *masker) Write(p []byte) (int, error) {
 	m.held = append(m.held, p...)
-	return len(p), m.pass(false)
+	return len(p), m.pass()
 }
 
-func (m *masker) Close() error { return errors.Join(m.pass(true), m.w.Close()) }
+func (m *masker) Close() error {
+	m.ended = true
+	err := m.pass()
+	return errors.Join(err, m.w.Close())
+}
 
-func (m *masker) pass(final bool) error {
-	out, rest := make([]byte, 0, len(m.held)), m.held
-scan:
+// pass writes what is held with its values masked, up to where one may be cut off.
+func (m *masker) pass() error {
+	out := make([]byte, 0, len(m.held))
+	rest := m.held
 	for len(rest) > 0 {
-		for i := 0; m.starts[rest[0]] && i < len(m.values); i++ {
-			if after, found := bytes.CutPrefix(rest, m.values[i]); found {
-				out, rest = append(out, mask...), after
-				continue scan
+		if m.starts[rest[0]] {
+			length, isCutOff := m.valueAt(rest)
+			if isCutOff {
+				break
 			}
-			if !final && bytes.HasPrefix(m.values[i], rest) {
-				break scan
+			if length > 0 {
+				out = append(out, mask...)
+				rest = rest[length:]
+				continue
 			}
 		}
-		out, rest = append(out, rest[0]), rest[1:]
+		out = append(out, rest[0])
+		rest = rest[1:]
 	}
 	m.held = append(m.held[:0], rest...)
 	_, err := m.w.Write(out)
 	return err
+}
+
+// valueAt returns the length of the value that data starts with, or 0. isCutOff says that only the next write can tell.
+func (m *masker) valueAt(data []byte) (length int, isCutOff bool) {
+	for _, value := range m.values {
+		if bytes.HasPrefix(data, value) {
+			return len(value), false
+		}
+		if !m.ended && bytes.HasPrefix(value, data) {
+			return 0, true
+		}
+	}
+	return 0, false
 }
 
 // A part of a value is masked on its own if it is at least this long.
@@ -78,7 +102,8 @@ func formsOf(values []string) (forms []string) {
 			parts = append(parts, match[2])
 		}
 		for _, part := range parts {
-			if part = strings.TrimSpace(part); len(part) >= shortestPart {
+			part = strings.TrimSpace(part)
+			if len(part) >= shortestPart {
 				plain = append(plain, part)
 			}
 		}
@@ -92,7 +117,8 @@ func formsOf(values []string) (forms []string) {
 }
 
 var (
-	// shellTrace is how bash's `set -x` quotes a word, and escaped how it quotes one with control characters, as Python's repr does.
+	// shellTrace is how bash's `set -x` quotes a word.
+	// escaped is how it quotes one with control characters, as Python's repr does.
 	shellTrace = strings.NewReplacer("'", `'\''`)
 	escaped    = strings.NewReplacer(`\`, `\\`, "'", `\'`, "\n", `\n`, "\r", `\r`, "\t", `\t`)
 	// Python's shlex.quote has a way of its own.

@@ -32,11 +32,12 @@ func NewRedactor(plans ...*plan.Plan) Redactor {
 			}
 		}
 	}
-	return Redactor{formsOf(values)}
+	return Redactor{known: formsOf(values)}
 }
 
 // assignment matches a name and its value, as a shell, a program, YAML or a command's flag has them.
-var assignment = text.Pattern(`(?i)(--[\w-]*(?:key|token|secret|password) +|[\w-]*(?:key|token|secret|passw(?:or)?d)["']?\]? *[=:] *)("[^"\n]*"|'[^'\n]*'|[^\s"',;&)]+)`)
+var assignment = text.Pattern(`(?i)(--[\w-]*(?:key|token|secret|password) +|[\w-]*(?:key|token|secret|passw(?:or)?d)["']?\]? *[=:] *)` +
+	`("[^"\n]*"|'[^'\n]*'|[^\s"',;&)]+)`)
 
 // Text returns s with its credentials masked.
 func (r Redactor) Text(s string) string {
@@ -62,9 +63,11 @@ func HasCredential(s string) bool { return Redactor{}.Text(s) != s }
 
 // credentialOf returns the value of an assignment, or "" if that is no credential.
 func credentialOf(parts []string) string {
-	name, value := strings.Trim(parts[1], `-"']=: `), strings.Trim(parts[2], `"'`)
+	name := strings.Trim(parts[1], `-"']=: `)
+	value := strings.Trim(parts[2], `"'`)
+	isBare := value == parts[2]
 	// A bare word without digits is more likely a program's variable than a key.
-	isCode := strings.ContainsAny(value, "$([{") || value == parts[2] && !hasDigit(value)
+	isCode := strings.ContainsAny(value, "$([{") || (isBare && !hasDigit(value))
 	if isCode || !isNamedCredential(name, value) {
 		return ""
 	}
@@ -90,13 +93,15 @@ func Redact[T any](r Redactor, v T) (redacted T, err error) {
 	if err := decoder.Decode(&tree); err != nil {
 		return redacted, err
 	}
-	if data, err = json.Marshal(r.tree(tree)); err != nil {
+	data, err = json.Marshal(r.tree(tree))
+	if err != nil {
 		return redacted, err
 	}
 	err = json.Unmarshal(data, &redacted)
 	return redacted, err
 }
 
+// tree masks the texts in decoded JSON, in place.
 func (r Redactor) tree(node any) any {
 	switch v := node.(type) {
 	case string:
@@ -105,8 +110,7 @@ func (r Redactor) tree(node any) any {
 		for i := range v {
 			v[i] = r.tree(v[i])
 			// In a command's words, a flag and its value are apart.
-			flag, _ := v[max(i-1, 0)].(string)
-			if word, ok := v[i].(string); ok && i > 0 && strings.HasPrefix(flag, "--") && isNamedCredential(flag, word) {
+			if i > 0 && isCredentialFlag(v[i-1], v[i]) {
 				v[i] = mask
 			}
 		}
@@ -116,4 +120,11 @@ func (r Redactor) tree(node any) any {
 		}
 	}
 	return node
+}
+
+// isCredentialFlag reports whether two neighbours in a JSON list are a flag and a credential for its value.
+func isCredentialFlag(first, second any) bool {
+	flag, _ := first.(string)
+	value, _ := second.(string)
+	return strings.HasPrefix(flag, "--") && isNamedCredential(flag, value)
 }

@@ -28,17 +28,18 @@ func (v Values) Write(ctx context.Context, s store.Store, key string) error {
 
 // Encode returns the values as Read expects them.
 func (v Values) Encode() []byte {
-	data, _ := store.Encode(file{v}) // it is plain data
+	data, _ := store.Encode(file{Values: v}) // It is plain data.
 	return data
 }
 
 // Read returns the values that Write stored, if it did.
 func Read(ctx context.Context, s store.Store, key string) (Values, error) {
 	var f file
-	if err := store.GetJSON(ctx, s, key, &f); !errors.Is(err, fs.ErrNotExist) {
-		return f.Values, err
+	err := store.GetJSON(ctx, s, key, &f)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
 	}
-	return nil, nil
+	return f.Values, err
 }
 
 // Set gives one of a role's secrets its value.

@@ -2,11 +2,15 @@ package secret
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/store/mem"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 type sink struct{ strings.Builder }
@@ -18,12 +22,13 @@ func TestMaskAcrossEveryBoundary(t *testing.T) {
 	for size := 1; size <= len(log); size++ {
 		var out sink
 		w := Values{"A": "abcd", "B": "abcdef", "C": "line\nbreak"}.Mask(&out)
-		for rest := log; rest != ""; rest = rest[min(size, len(rest)):] {
-			if _, err := w.Write([]byte(rest[:min(size, len(rest))])); err != nil {
-				t.Fatal(err)
-			}
+		for piece := range slices.Chunk([]byte(log), size) {
+			_, err := w.Write(piece)
+			testenv.Must(t, err)
 		}
-		if held := strings.TrimPrefix(want, out.String()); held != "abc" || w.Close() != nil || out.String() != want {
+		held := strings.TrimPrefix(want, out.String())
+		testenv.Must(t, w.Close())
+		if held != "abc" || out.String() != want {
 			t.Errorf("in writes of %d: %q", size, out.String())
 		}
 	}
@@ -42,7 +47,9 @@ func TestMaskKnowsHowProgramsPrintAValue(t *testing.T) {
 			var out sink
 			w := Values{"A": text.Raw(value)}.Mask(&out)
 			_, err := w.Write([]byte(line))
-			if err != nil || w.Close() != nil || !strings.Contains(out.String(), mask) || strings.ContainsAny(out.String(), "12345") {
+			testenv.Must(t, err)
+			testenv.Must(t, w.Close())
+			if !strings.Contains(out.String(), mask) || strings.ContainsAny(out.String(), "12345") {
 				t.Errorf("%q, printed as %s, gives %s", value, line, out.String())
 			}
 		}
@@ -52,21 +59,27 @@ func TestMaskKnowsHowProgramsPrintAValue(t *testing.T) {
 func TestWhatLooksLikeACredential(t *testing.T) {
 	long := strings.Repeat("aB3", 12)
 	for _, pair := range []string{
-		"HF_TOKEN=hf_FAKE222", "WANDB_API_KEY=wb_FAKE111", "AWS_SECRET_ACCESS_KEY=/aB+" + long, "DB_PASSWORD=hunter2", "PGPASSWORD=pass", "client_secret=abcd",
+		"HF_TOKEN=hf_FAKE222", "WANDB_API_KEY=wb_FAKE111", "AWS_SECRET_ACCESS_KEY=/aB+" + long,
+		"DB_PASSWORD=hunter2", "PGPASSWORD=pass", "client_secret=abcd",
 		"HF_TOKEN_WRITE=" + long, "OPENAI_API_KEYS=a1,b2", "MYSQL_PWD=hunter2", "AZURE_STORAGE_KEY=aB/" + long + "/==",
 		"INDEX=https://" + long + "@index.example/", "DATA=https://store.example/x?sv=1&sig=" + long,
-		"KAGGLE_KEY=" + long, "NEPTUNE_API_TOKEN=" + long + "==", "X=hf_" + long, "HEADER=Bearer ghp_" + long, "PIP_INDEX_URL=https://me:pw@index.example/simple",
+		"KAGGLE_KEY=" + long, "NEPTUNE_API_TOKEN=" + long + "==", "X=hf_" + long, "HEADER=Bearer ghp_" + long,
+		"PIP_INDEX_URL=https://me:pw@index.example/simple",
 	} {
 		if name, value, _ := strings.Cut(pair, "="); !IsCredential(name, value) {
 			t.Errorf("%s is not taken for one", pair)
 		}
 	}
 	for _, pair := range []string{
-		"TOKENIZERS_PARALLELISM=false", "MAX_TOKENS=4096", "MAX_TOKENS=100000000", "TOKENIZER=bert-base-uncased", "EOS_TOKEN=<|endoftext|>", "PAD_TOKEN=[PAD]",
-		"HF_HUB_DISABLE_IMPLICIT_TOKEN=1", "USE_AUTH_TOKEN=true", "METRIC_KEY=eval/top5_accuracy", "SORT_KEY=loss", "HF_TOKEN_PATH=/home/me/token",
-		"METRIC_KEY=eval_accuracy_top1", "CACHE_KEY=resnet50-imagenet-v1", "EOS_TOKEN=endoftext", "EVAL_PASS=validation", "FILE_PAT=train-*.parquet",
+		"TOKENIZERS_PARALLELISM=false", "MAX_TOKENS=4096", "MAX_TOKENS=100000000", "TOKENIZER=bert-base-uncased",
+		"EOS_TOKEN=<|endoftext|>", "PAD_TOKEN=[PAD]",
+		"HF_HUB_DISABLE_IMPLICIT_TOKEN=1", "USE_AUTH_TOKEN=true", "METRIC_KEY=eval/top5_accuracy",
+		"SORT_KEY=loss", "HF_TOKEN_PATH=/home/me/token",
+		"METRIC_KEY=eval_accuracy_top1", "CACHE_KEY=resnet50-imagenet-v1", "EOS_TOKEN=endoftext", "EVAL_PASS=validation",
+		"FILE_PAT=train-*.parquet",
 		"TOKEN_BUDGET=1000000000000", "SERVER=http://node-0123.cluster.example",
-		"GOOGLE_APPLICATION_CREDENTIALS=/home/me/key.json", "URL=https://host.example:8080/a@b", "COMMIT=" + long, "MODEL=sk-learn", "HF_TOKEN=",
+		"GOOGLE_APPLICATION_CREDENTIALS=/home/me/key.json", "URL=https://host.example:8080/a@b",
+		"COMMIT=" + long, "MODEL=sk-learn", "HF_TOKEN=",
 	} {
 		if name, value, _ := strings.Cut(pair, "="); IsCredential(name, value) {
 			t.Errorf("%s is taken for one", pair)
@@ -76,7 +89,10 @@ func TestWhatLooksLikeACredential(t *testing.T) {
 
 func TestRedactor(t *testing.T) {
 	p := &plan.Plan{Roles: []plan.Role{{
-		Setup:   plan.Setup{Envs: []plan.Env{plan.Literal("DB_PASSWORD", "hunter$two"), plan.Literal("LR", "0.001")}, Steps: []text.Raw{"export HF_TOKEN=insetup123"}},
+		Setup: plan.Setup{
+			Envs:  []plan.Env{plan.Literal("DB_PASSWORD", "hunter$two"), plan.Literal("LR", "0.001")},
+			Steps: []text.Raw{"export HF_TOKEN=insetup123"},
+		},
 		Command: plan.Command{Words: []text.Raw{"train", "--api-key", "plainword", "--lr", "0.001"}},
 	}}}
 	r := NewRedactor(p)
@@ -96,11 +112,39 @@ func TestRedactor(t *testing.T) {
 		}
 	}
 	redacted, err := Redact(r, p)
+	testenv.Must(t, err)
 	role := redacted.Roles[0]
-	if got := fmt.Sprint(role.Setup.Envs, role.Command.Words); err != nil || got != "[{DB_PASSWORD ***} {LR 0.001}] [train --api-key *** --lr 0.001]" {
-		t.Error(got, err)
+	const want = "[{DB_PASSWORD ***} {LR 0.001}] [train --api-key *** --lr 0.001]"
+	if got := fmt.Sprint(role.Setup.Envs, role.Command.Words); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 	if p.Roles[0].Setup.Envs[0].Value != "hunter$$two" {
 		t.Error("the plan itself was changed")
+	}
+}
+
+func TestEachRoleReadsBackItsOwnSecrets(t *testing.T) {
+	s := &mem.Store{}
+	if stored, err := Read(t.Context(), s, "secrets"); err != nil || stored != nil {
+		t.Errorf("a run with no secrets has %v, %v", stored, err)
+	}
+	newRole := func(name string) *plan.Role {
+		role := &plan.Role{Name: name}
+		role.Secrets = []string{"TOKEN"}
+		return role
+	}
+	trainer := newRole("trainer")
+	judge := newRole("judge")
+	values := Values{}
+	values.Set(trainer, "TOKEN", "one\xff")
+	values.Set(judge, "TOKEN", "two")
+	testenv.Must(t, values.Write(t.Context(), s, "secrets"))
+
+	stored, err := Read(t.Context(), s, "secrets")
+	testenv.Must(t, err)
+	for role, want := range map[*plan.Role]string{trainer: "one\xff", judge: "two"} {
+		if got := stored.Of(role); !maps.Equal(got, map[string]string{"TOKEN": want}) {
+			t.Errorf("the %s gets %q", role.Name, got)
+		}
 	}
 }
