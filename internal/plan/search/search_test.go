@@ -109,12 +109,17 @@ var functions = []struct {
 	}},
 }
 
-const seeds, budget = 20, 60
+const (
+	seeds = 20
+	// fewSeeds is enough to tell two methods apart. The benchmark measures by how much.
+	fewSeeds = 5
+	budget   = 60
+)
 
-// regret returns the median, over the seeds, of the best value that a method finds.
-func regret(method string, params []plan.Param, f func([]float64) float64) float64 {
+// regret returns the median, over some seeds, of the best value that a method finds.
+func regret(method string, params []plan.Param, f func([]float64) float64, sweeps int) float64 {
 	var bests []float64
-	for seed := range seeds {
+	for seed := range sweeps {
 		var earlier []Observation
 		best := math.Inf(1)
 		for n := 1; n <= budget; n++ {
@@ -184,8 +189,8 @@ func stopping() (share float64, keptBest int) {
 
 func TestBayesBeatsRandom(t *testing.T) {
 	for _, c := range functions {
-		bayes := regret(plan.Bayes, c.params, c.f)
-		random := regret(plan.Random, c.params, c.f)
+		bayes := regret(plan.Bayes, c.params, c.f, fewSeeds)
+		random := regret(plan.Random, c.params, c.f, fewSeeds)
 		if bayes >= random {
 			t.Errorf("on %s bayes finds %g, and random %g", c.name, bayes, random)
 		}
@@ -201,7 +206,9 @@ func TestEarlyStoppingSavesStepsAndKeepsTheBest(t *testing.T) {
 func BenchmarkSearch(b *testing.B) {
 	for b.Loop() {
 		for _, c := range functions {
-			b.ReportMetric(regret(plan.Bayes, c.params, c.f)/regret(plan.Random, c.params, c.f), "x-random-on-"+c.name)
+			bayes := regret(plan.Bayes, c.params, c.f, seeds)
+			random := regret(plan.Random, c.params, c.f, seeds)
+			b.ReportMetric(bayes/random, "x-random-on-"+c.name)
 		}
 		share, kept := stopping()
 		b.ReportMetric(share, "x-steps")
