@@ -13,21 +13,23 @@ const PythonCache = "__pycache__"
 
 var caches = []string{PythonCache, ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints"}
 
-// The file or folder by which each kind of environment is known.
+// Each kind of environment is known by one file or folder.
 const (
 	venvMark  = "pyvenv.cfg"
 	condaMark = "conda-meta"
 )
 
-// venvInner matches what packages put in those of a venv's folders that a project which is its own venv may use too.
+// venvInner matches what packages put in a venv's lib, share and etc. Those folders cannot be
+// left out whole, since a project that is its own venv may use them too.
 var venvInner = text.Pattern(`^(lib/python.*|(share|etc)/(man|doc|jupyter|applications|icons|bash[-_]completion(\.d)?))$`)
 
-// What the tools themselves put at the top of an environment.
+// These are the names that the tools themselves put at the top of an environment.
 var (
 	venvParts  = []string{venvMark, "bin", "include", "lib64", "man", ".gitignore", ".lock", "CACHEDIR.TAG"}
 	condaParts = []string{
-		condaMark, "bin", "sbin", "include", "lib", "lib64", "libexec", "share", "etc", "man", "doc", "ssl", "var", "fonts", "shell", "cmake", "targets",
-		"compiler_compat", "condabin", "pkgs", "_conda", ".condarc", "LICENSE.txt", "uninstall.sh", "x86_64-conda-linux-gnu", "x86_64-conda_cos6-linux-gnu",
+		condaMark, "bin", "sbin", "include", "lib", "lib64", "libexec", "share", "etc", "man", "doc", "ssl", "var",
+		"fonts", "shell", "cmake", "targets", "compiler_compat", "condabin", "pkgs", "_conda", ".condarc",
+		"LICENSE.txt", "uninstall.sh", "x86_64-conda-linux-gnu", "x86_64-conda_cos6-linux-gnu",
 		"x86_64-conda_cos7-linux-gnu", "aarch64-conda-linux-gnu",
 	}
 )

@@ -66,7 +66,7 @@ type Listing struct {
 
 // ListingOf returns the listing of entries that are kept by path.
 func ListingOf(entries map[text.Raw]Entry) Listing {
-	return Listing{slices.SortedFunc(maps.Values(entries), comparePaths)}
+	return Listing{Entries: slices.SortedFunc(maps.Values(entries), comparePaths)}
 }
 
 func comparePaths(a, b Entry) int { return cmp.Compare(a.Path, b.Path) }
@@ -111,9 +111,10 @@ func (l Listing) WithFolders() Listing {
 			if _, ok := listed[parent]; ok {
 				continue
 			}
-			if folder, ok := added[parent]; !ok || e.Modified.After(folder.Modified) {
-				added[parent] = Entry{Path: parent, IsDir: true, Mode: fs.ModePerm, Modified: e.Modified, Changed: e.Changed}
+			if folder, ok := added[parent]; ok && !e.Modified.After(folder.Modified) {
+				continue
 			}
+			added[parent] = Entry{Path: parent, IsDir: true, Mode: fs.ModePerm, Modified: e.Modified, Changed: e.Changed}
 		}
 	}
 	maps.Copy(listed, added)

@@ -27,14 +27,17 @@ func TestNamesThatWindowsCannotHold(t *testing.T) {
 		"plain/e\u0301.txt": "plain/e\u0301.txt",
 	}
 	want["plain/é.txt"] = "plain/" + distinguish("é.txt", "é.txt")
-	l := Listing{[]Entry{{Path: "last", Link: "model.pt"}}}
+	l := Listing{Entries: []Entry{{Path: "last", Link: "model.pt"}}}
 	for name := range want {
 		l.Entries = append(l.Entries, Entry{Path: name})
 	}
 	namer := Namer{Limits: Limits{Windows: true, Folds: true}}
 	for _, e := range namer.Fit(l).Entries {
-		if e.Link != "" && string(e.Link) != want["model.pt"] || e.Link == "" && e.As != want[e.Path] {
-			t.Errorf("%q becomes %q, with the link %q", e.Path, e.As, e.Link)
+		if e.Link != "" && string(e.Link) != want["model.pt"] {
+			t.Errorf("the link %q leads to %q", e.Path, e.Link)
+		}
+		if e.Link == "" && e.As != want[e.Path] {
+			t.Errorf("%q becomes %q", e.Path, e.As)
 		}
 	}
 	if len(namer.Renamed) != 9 {
@@ -43,17 +46,21 @@ func TestNamesThatWindowsCannotHold(t *testing.T) {
 }
 
 func TestNoTwoNamesMeet(t *testing.T) {
-	random, parts := rand.New(rand.NewPCG(1, 2)), []string{"a", "A", ":", "%3A", "%3a", ".x", " ", strings.Repeat("?", 60)}
+	random := rand.New(rand.NewPCG(1, 2))
+	parts := []string{"a", "A", ":", "%3A", "%3a", ".x", " ", strings.Repeat("?", 60)}
 	word := func() string { return parts[random.IntN(len(parts))] + parts[random.IntN(len(parts))] }
 	var l Listing
 	for range 2000 {
 		l.Entries = append(l.Entries, Entry{Path: text.Raw(word() + "/" + word())})
 	}
-	namer, originals := Namer{Limits: Limits{Windows: true, Folds: true}}, map[string]string{}
+	namer := Namer{Limits: Limits{Windows: true, Folds: true}}
+	originals := map[string]string{}
 	for _, e := range namer.Fit(l).Entries {
 		for given, original := range map[string]string{e.As: string(e.Path), path.Dir(e.As): path.Dir(string(e.Path))} {
 			folded := strings.ToLower(given)
-			if other := originals[folded]; other != "" && other != original || strings.ContainsAny(given, ":?") || len(path.Base(given)) > longestName {
+			other := originals[folded]
+			isTaken := other != "" && other != original
+			if isTaken || strings.ContainsAny(given, ":?") || len(path.Base(given)) > longestName {
 				t.Fatalf("%q becomes %q, as does %q", original, given, other)
 			}
 			originals[folded] = original
@@ -71,5 +78,16 @@ func TestLinuxHoldsEverything(t *testing.T) {
 	limits := LimitsOf(root)
 	if left, _ := os.ReadDir(root.Name()); limits != (Limits{}) || len(left) > 0 {
 		t.Errorf("the limits are %+v, and finding them left %v", limits, left)
+	}
+}
+
+func TestLinksAreLeftOutWhereThereAreNone(t *testing.T) {
+	namer := Namer{Limits: Limits{NoLinks: true}}
+	fitted := namer.Fit(Listing{Entries: []Entry{{Path: "last", Link: "a:b"}, {Path: "a:b"}}})
+	if len(fitted.Entries) != 1 || fitted.Entries[0].Name() != "a:b" {
+		t.Errorf("the entries are %+v", fitted.Entries)
+	}
+	if got := strings.Join(namer.Unlinked, ", "); got != "last -> a:b" {
+		t.Errorf("it reports %q", got)
 	}
 }

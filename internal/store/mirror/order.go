@@ -42,7 +42,8 @@ func Order(l Listing, dir *os.Root) error {
 			return err
 		}
 	}
-	ticks := min(mostTicks, int(2*tickPatience/max(time.Since(began), 1)))
+	twoTicks := max(time.Since(began), time.Nanosecond)
+	ticks := min(mostTicks, int(2*tickPatience/twoTicks))
 
 	apart := widestGaps(entries, ticks)
 	for i := 1; i < len(entries); i++ {
@@ -69,6 +70,8 @@ func written(e Entry) time.Time {
 // and n of those that followed the longest pauses.
 func widestGaps(entries []Entry, n int) map[int]bool {
 	gap := func(i int) time.Duration { return written(entries[i]).Sub(written(entries[i-1])) }
+
+	// later has the index of each entry that is newer than the one before it, the newest first.
 	var later []int
 	for i := len(entries) - 1; i > 0; i-- {
 		if gap(i) > 0 {
@@ -77,6 +80,7 @@ func widestGaps(entries []Entry, n int) map[int]bool {
 	}
 	newest := min(newestApart, len(later))
 	slices.SortStableFunc(later[newest:], func(a, b int) int { return cmp.Compare(gap(b), gap(a)) })
+
 	picked := map[int]bool{}
 	for _, i := range later[:min(newest+n, len(later))] {
 		picked[i] = true
@@ -110,12 +114,14 @@ func (t *toucher) touch(e Entry) error {
 // touchLater touches an entry until its change time is after the last one's.
 func (t *toucher) touchLater(e Entry) error {
 	before := t.latest
-	for began := time.Now(); ; time.Sleep(time.Millisecond + time.Since(began)/10) {
+	began := time.Now()
+	for {
 		if err := t.touch(e); err != nil {
 			return err
 		}
 		if t.latest > before || time.Since(began) > longestTick {
 			return nil
 		}
+		time.Sleep(time.Millisecond + time.Since(began)/10)
 	}
 }

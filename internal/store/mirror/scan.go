@@ -34,7 +34,25 @@ func Scan(dir string, skip func(path string) bool) (Listing, error) {
 	s.tasks.SetLimit(parallelLooks)
 	s.readFolder(".")
 	_ = s.tasks.Wait() // The tasks keep their errors in s.errs.
+	return s.listing(), errors.Join(s.errs...)
+}
 
+type scanner struct {
+	dir string
+	// resolved is dir with its links followed, which is how a job may have spelt it.
+	resolved string
+	skip     func(path string) bool
+	tasks    errgroup.Group
+
+	mu      sync.Mutex
+	entries []Entry
+	errs    []error
+	// hollow holds the folders that are not empty, until something in them is seen to be listed.
+	hollow map[text.Raw]bool
+}
+
+// listing returns what the scan has found, less the folders in which everything was skipped.
+func (s *scanner) listing() Listing {
 	for _, e := range s.entries {
 		if s.hollow[e.Path] {
 			continue
@@ -44,20 +62,7 @@ func Scan(dir string, skip func(path string) bool) (Listing, error) {
 		}
 	}
 	slices.SortFunc(s.entries, comparePaths)
-	return Listing{s.entries}.Where(func(e Entry) bool { return !s.hollow[e.Path] }), errors.Join(s.errs...)
-}
-
-type scanner struct {
-	// resolved is dir with its links followed, which is how a job may have spelt it.
-	dir, resolved string
-	skip          func(path string) bool
-	tasks         errgroup.Group
-
-	mu      sync.Mutex
-	entries []Entry
-	errs    []error
-	// hollow holds the folders that are not empty, until something in them is seen to be listed.
-	hollow map[text.Raw]bool
+	return Listing{Entries: s.entries}.Where(func(e Entry) bool { return !s.hollow[e.Path] })
 }
 
 func (s *scanner) readFolder(folder string) {
@@ -86,11 +91,16 @@ func (s *scanner) spawn(task func()) {
 	}
 }
 
+// visit lists a file, a link, or a folder and all below it. It passes over anything else.
 func (s *scanner) visit(name string) {
 	file := filepath.Join(s.dir, name)
-	if safefile.IsTemp(path.Base(name)) || s.skip != nil && s.skip(file) {
+	if safefile.IsTemp(path.Base(name)) {
 		return
 	}
+	if s.skip != nil && s.skip(file) {
+		return
+	}
+
 	info, err := os.Lstat(file)
 	if err != nil {
 		s.fail(err)
@@ -108,6 +118,7 @@ func (s *scanner) visit(name string) {
 	case !info.IsDir() && !info.Mode().IsRegular():
 		return
 	}
+
 	s.mu.Lock()
 	s.entries = append(s.entries, e)
 	s.mu.Unlock()

@@ -28,7 +28,9 @@ type Source struct {
 
 // From is the source that reads a store.
 func From(ctx context.Context, s store.Store) Source {
-	source := Source{Open: func(e Entry) (io.ReadCloser, error) { return s.Get(ctx, string(e.Key), e.Offset) }}
+	source := Source{
+		Open: func(e Entry) (io.ReadCloser, error) { return s.Get(ctx, string(e.Key), e.Offset) },
+	}
 	if gatherer, ok := s.(store.Gatherer); ok {
 		source.gather = func(entries []Entry) iter.Seq2[io.Reader, error] {
 			keys := make([]string, len(entries))
@@ -52,30 +54,52 @@ func (s Source) Read(e Entry) (data []byte, err error) {
 	return data, err
 }
 
-// batches deals a listing's files into requests.
-func (s Source) batches(l Listing) (batches [][]Entry) {
+// batches deals a listing's files into requests. The files of one pack make one request.
+func (s Source) batches(l Listing) [][]Entry {
+	var loose []Entry
 	packs := map[text.Raw][]Entry{}
-	var bytes int64
 	for _, e := range l.Entries {
 		if !e.IsFile() {
 			continue
 		}
 		if e.Packed {
 			packs[e.Key] = append(packs[e.Key], e)
-			continue
+		} else {
+			loose = append(loose, e)
 		}
-		bytes += e.Size
-		if s.gather == nil || batches == nil || len(batches[len(batches)-1]) == batchFiles || bytes > batchBytes {
-			batches = append(batches, nil)
-			bytes = e.Size
-		}
-		batches[len(batches)-1] = append(batches[len(batches)-1], e)
 	}
+
+	batches := s.looseBatches(loose)
 	for _, pack := range packs {
-		slices.SortFunc(pack, func(a, b Entry) int { return cmp.Or(cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Size, b.Size)) })
+		slices.SortFunc(pack, compareInPack)
 		batches = append(batches, pack)
 	}
 	return batches
+}
+
+// looseBatches deals files that each have a value of their own into requests.
+func (s Source) looseBatches(files []Entry) [][]Entry {
+	if s.gather == nil {
+		return slices.Collect(slices.Chunk(files, 1))
+	}
+	var batches [][]Entry
+	var bytes int64
+	for _, e := range files {
+		last := len(batches) - 1
+		if last >= 0 && len(batches[last]) < batchFiles && bytes+e.Size <= batchBytes {
+			batches[last] = append(batches[last], e)
+			bytes += e.Size
+		} else {
+			batches = append(batches, []Entry{e})
+			bytes = e.Size
+		}
+	}
+	return batches
+}
+
+// compareInPack orders files by offset. An empty file comes before the one that starts at the same place.
+func compareInPack(a, b Entry) int {
+	return cmp.Or(cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Size, b.Size))
 }
 
 // read calls use for each entry of a batch, with its content or why there is none.
@@ -98,24 +122,33 @@ func (s Source) read(batch []Entry, use func(Entry, io.Reader, error)) {
 }
 
 // readPack reads, in one request, files that lie in one value in order of offset.
+// Once the pack itself has failed, every later file fails in the same way.
 func (s Source) readPack(files []Entry, use func(Entry, io.Reader, error)) {
-	pack, err := s.Open(files[0])
-	if err == nil {
-		defer pack.Close()
+	failAll := func(rest []Entry, err error) {
+		for _, e := range rest {
+			use(e, nil, err)
+		}
 	}
+	pack, err := s.Open(files[0])
+	if err != nil {
+		failAll(files, err)
+		return
+	}
+	defer pack.Close()
+
 	position := files[0].Offset
-	for _, e := range files {
-		if err == nil && (e.Offset < position || e.Size < 0) {
-			err = errors.New("its listing is damaged")
+	for i, e := range files {
+		if e.Offset < position || e.Size < 0 {
+			failAll(files[i:], errors.New("its listing is damaged"))
+			return
 		}
-		if err == nil {
-			_, err = io.CopyN(io.Discard, pack, e.Offset-position)
+		if _, err := io.CopyN(io.Discard, pack, e.Offset-position); err != nil {
+			failAll(files[i:], err)
+			return
 		}
-		content := &section{pack, e.Size}
-		use(e, content, err)
-		if err == nil {
-			position = e.Offset + e.Size - content.left
-		}
+		content := &section{Reader: pack, left: e.Size}
+		use(e, content, nil)
+		position = e.Offset + e.Size - content.left
 	}
 }
 
