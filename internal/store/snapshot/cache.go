@@ -17,7 +17,7 @@ type Stamp struct {
 	Inode                   uint64
 }
 
-// placed is where a store holds which blobs.
+// placed says in which of a store's packs each blob lies, and how large those packs were.
 type placed struct {
 	Blobs     map[string]plan.Blob
 	PackSizes map[string]int64
@@ -36,9 +36,14 @@ func newCacheFile(dir, kind, subject string) cacheFile {
 	return cacheFile(filepath.Join(dir, kind+"-1-"+Hash([]byte(subject))[:16]))
 }
 
+// load returns what a cache file holds, or else empty.
 func load[T any](c cacheFile, empty T) T {
+	data, err := os.ReadFile(string(c))
+	if err != nil {
+		return empty
+	}
 	var v T
-	if data, err := os.ReadFile(string(c)); err != nil || gob.NewDecoder(bytes.NewReader(data)).Decode(&v) != nil {
+	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(&v); err != nil {
 		return empty
 	}
 	return v

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -24,42 +23,53 @@ type Draft struct {
 	// Packs are the new ones, by name, which the caller must store.
 	Packs map[string][]byte
 
-	making *making
+	snapshotter *snapshotter
 }
 
-// Draft returns nil if more than a little has changed, or anything else is in the way; Run then says what. It writes nothing.
+// Draft makes a draft, and writes nothing. It returns nil if more than a little has changed,
+// or if anything else is in the way; Run then says what.
 func (u Upload) Draft(ctx context.Context) *Draft {
-	u.Progress = nil
-	d := &Draft{Packs: map[string][]byte{}, making: u.begin()}
 	var mu sync.Mutex
-	d.making.room, d.making.send = draftRoom, func(_ context.Context, name string, pack []byte) error {
+	packs := map[string][]byte{}
+	keep := func(_ context.Context, name string, pack []byte) error {
 		mu.Lock()
 		defer mu.Unlock()
-		d.Packs[name] = pack
+		packs[name] = pack
 		return nil
 	}
-	var err error
-	if d.Uploaded, err = d.making.run(ctx); err != nil {
+
+	u.Progress = nil
+	s := u.newSnapshotter(keep, draftRoom)
+	uploaded, err := s.run(ctx)
+	if err != nil {
 		return nil
 	}
-	return d
+	return &Draft{Uploaded: uploaded, Packs: packs, snapshotter: s}
 }
 
 // Holds reports whether there is a draft, and the store has the packs that it took on trust.
 func (d *Draft) Holds(stored map[string]int64) bool {
-	return d != nil && !slices.ContainsFunc(d.Snapshot.Packs, func(name string) bool {
-		return d.Packs[name] == nil && stored[name] != d.making.placed.PackSizes[name]
-	})
+	if d == nil {
+		return false
+	}
+	for _, name := range d.Snapshot.Packs {
+		isTrusted := d.Packs[name] == nil
+		if isTrusted && stored[name] != d.snapshotter.packer.placed.PackSizes[name] {
+			return false
+		}
+	}
+	return true
 }
 
 // Remember keeps what was learnt in making the draft, for the next snapshot.
 func (d *Draft) Remember(stored map[string]int64) {
-	stored = maps.Clone(stored)
+	sizes := map[string]int64{}
+	maps.Copy(sizes, stored)
 	for name, pack := range d.Packs {
-		stored[name] = int64(len(pack))
+		sizes[name] = int64(len(pack))
 	}
-	d.making.placed.keepOnly(stored)
-	d.making.remember()
+	d.snapshotter.packer.placed.keepOnly(sizes)
+	d.snapshotter.remember()
 }
 
 // Put stores a draft's packs.

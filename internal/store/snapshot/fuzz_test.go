@@ -64,9 +64,11 @@ func FuzzManifest(f *testing.F) {
 		if json.Unmarshal(data, &page) == nil {
 			for i := range page.Entries {
 				e := &page.Entries[i]
-				e.Path, e.Link = testenv.Near(fence, e.Path), testenv.Near(fence, e.Link)
+				e.Path = testenv.Near(fence, e.Path)
+				e.Link = testenv.Near(fence, e.Link)
 				for j, chunk := range e.Chunks {
-					e.Chunks[j].Hash, e.Chunks[j].Pack = cmp.Or(chunk.Hash, content.Hash), cmp.Or(testenv.Near(fence, chunk.Pack), content.Pack)
+					e.Chunks[j].Hash = cmp.Or(chunk.Hash, content.Hash)
+					e.Chunks[j].Pack = cmp.Or(testenv.Near(fence, chunk.Pack), content.Pack)
 				}
 			}
 			data = encode(page)
@@ -76,7 +78,7 @@ func FuzzManifest(f *testing.F) {
 		entries, err := snapshot.Manifest(t.Context(), s, plan.Snapshot{ID: idOf(page.Entries), Manifest: root})
 		if err == nil {
 			for _, e := range entries {
-				_, _ = snapshot.ReadFile(t.Context(), s, e) // it may refuse, as may Unpack
+				_, _ = snapshot.ReadFile(t.Context(), s, e) // It may refuse, as may Unpack.
 			}
 			_ = snapshot.Unpack(t.Context(), s, entries, fence.Root("work"), time.Unix(1e9, 0))
 		}

@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -22,22 +21,33 @@ type hashed struct {
 
 // Hashes remembers the hashes of a folder's files from one submit to the next.
 type Hashes struct {
-	file         cacheFile
+	file cacheFile
+	// known is what the cache file holds, and fresh is what it will hold after Save.
 	known, fresh map[string]hashed
-	settled      int64
-	changed      bool
+	// settled is the time, in nanoseconds, before which a file must last have changed for its hashes to be kept.
+	settled int64
+	changed bool
 }
 
 // OpenHashes returns what is known of the files at path. purpose keeps apart uses that see different files.
 func OpenHashes(cacheDir, path, purpose string) *Hashes {
 	file := newCacheFile(cacheDir, purpose, path)
-	return &Hashes{file: file, known: load(file, map[string]hashed{}), fresh: map[string]hashed{}, settled: time.Now().Add(-racyWindow).UnixNano()}
+	return &Hashes{
+		file:    file,
+		known:   load(file, map[string]hashed{}),
+		fresh:   map[string]hashed{},
+		settled: time.Now().Add(-racyWindow).UnixNano(),
+	}
 }
 
+// keep notes a file's hashes for the next submit, unless the file has only just changed.
 func (h *Hashes) keep(name string, content hashed) {
-	if max(content.Stamp.Modified, content.Stamp.Changed) < h.settled {
-		h.fresh[name] = content
-		h.changed = h.changed || h.known[name].Stamp != content.Stamp
+	if max(content.Stamp.Modified, content.Stamp.Changed) >= h.settled {
+		return
+	}
+	h.fresh[name] = content
+	if h.known[name].Stamp != content.Stamp {
+		h.changed = true
 	}
 }
 
@@ -52,21 +62,35 @@ func (h *Hashes) Save() {
 func (h *Hashes) Of(ctx context.Context, path string, file File) ([]string, error) {
 	content := h.known[file.Path]
 	if content.Stamp != file.Stamp {
-		f, err := os.Open(path)
+		hashes, err := hashStart(ctx, path, file.Stamp.Size)
 		if err != nil {
 			return nil, err
 		}
-		defer f.Close()
-		content = hashed{Stamp: file.Stamp}
-		buffer := make([]byte, min(file.Stamp.Size, ChunkSize))
-		for left := file.Stamp.Size; left > 0; left -= ChunkSize {
-			chunk := buffer[:min(left, ChunkSize)]
-			if _, err := io.ReadFull(f, chunk); cmp.Or(err, ctx.Err()) != nil {
-				return nil, fmt.Errorf("reading %s: %w", path, cmp.Or(err, ctx.Err()))
-			}
-			content.Hashes = append(content.Hashes, Hash(chunk))
-		}
+		content = hashed{Stamp: file.Stamp, Hashes: hashes}
 	}
 	h.keep(file.Path, content)
 	return content.Hashes, nil
+}
+
+// hashStart returns the hashes of the chunks in a file's first size bytes. It fails if the file has fewer.
+func hashStart(ctx context.Context, path string, size int64) ([]string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+
+	var hashes []string
+	buffer := make([]byte, min(size, ChunkSize))
+	for left := size; left > 0; left -= ChunkSize {
+		chunk := buffer[:min(left, ChunkSize)]
+		if _, err := io.ReadFull(f, chunk); err != nil {
+			return nil, fmt.Errorf("reading %s: %w", path, err)
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, fmt.Errorf("reading %s: %w", path, err)
+		}
+		hashes = append(hashes, Hash(chunk))
+	}
+	return hashes, nil
 }

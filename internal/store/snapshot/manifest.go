@@ -5,15 +5,8 @@
 package snapshot
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 	"hash/fnv"
-	"io"
-	"os"
-	"strings"
-	"sync"
 
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
@@ -26,7 +19,6 @@ const PackDir = "packs"
 const ChunkSize = 8 << 20
 
 const (
-	hashSize = 20
 	packSize = 16 << 20
 	// An edit sends one page, so this bounds what an edit costs beyond its own bytes.
 	pageEntries = 256
@@ -71,58 +63,17 @@ func (e Entry) ContentHash() string {
 	return Hash(hashes)
 }
 
-// HashChunks returns the hash of each chunk of a file.
-func HashChunks(file io.Reader) ([]string, error) {
-	buffer := hashBuffers.Get().(*[64 << 10]byte)
-	defer hashBuffers.Put(buffer)
-	var hashes []string
-	for {
-		sum := sha256.New()
-		n, err := io.CopyBuffer(sum, io.LimitReader(file, ChunkSize), buffer[:])
-		if n == 0 || err != nil {
-			return hashes, err
-		}
-		hashes = append(hashes, hex.EncodeToString(sum.Sum(nil)[:hashSize]))
-	}
-}
-
-var hashBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
-
-// HashContent returns one hash for the whole of a file: that of its chunks' hashes, which a manifest has without the file.
-func HashContent(file io.Reader) (string, error) {
-	hashes, err := HashChunks(file)
-	return Hash([]byte(strings.Join(hashes, ""))), err
-}
-
-// HashFile is HashContent for a path. It returns "" for a file that cannot be read.
-func HashFile(path string) string {
-	f, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	hash, err := HashContent(f)
-	if err != nil {
-		return ""
-	}
-	return hash
-}
-
+// A root is the manifest's list of its pages.
 type root struct {
 	Pages []plan.Blob `json:"pages"`
 }
 
+// A page is some of the manifest's entries.
 type page struct {
 	Entries []Entry `json:"entries"`
 }
 
 func packKey(name string) string { return PackDir + "/" + name }
-
-// Hash is SHA-256 cut to 160 bits, which keeps manifests small.
-func Hash(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:hashSize])
-}
 
 // identify hashes entries that are sorted by path.
 func identify(entries []Entry) string {
@@ -148,8 +99,9 @@ func paginate(entries []Entry) []page {
 	for _, e := range entries {
 		h := fnv.New32a()
 		h.Write([]byte(e.Path))
-		sum := h.Sum(nil)
-		i := int(binary.BigEndian.Uint16(sum)^binary.BigEndian.Uint16(sum[2:])) % n
+		sum := h.Sum32()
+		folded := uint16(sum>>16) ^ uint16(sum)
+		i := int(folded) % n
 		pages[i].Entries = append(pages[i].Entries, e)
 	}
 	return pages

@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"cmp"
 	"context"
 	"sync"
 
@@ -13,22 +12,29 @@ import (
 const parallelPacks = 4
 
 var encoder = sync.OnceValue(func() *zstd.Encoder {
-	e, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(parallelPacks), zstd.WithEncoderLevel(zstd.SpeedFastest)) // the options are valid
+	// The options are valid, so there is no error.
+	e, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(parallelPacks), zstd.WithEncoderLevel(zstd.SpeedFastest))
 	return e
 })
 
+// A sendFunc takes a finished pack. It is called from several goroutines.
+type sendFunc func(ctx context.Context, name string, pack []byte) error
+
 // A packer gathers the blobs that a store lacks into packs, and sends them in the background.
 type packer struct {
-	send   func(ctx context.Context, name string, pack []byte) error
+	send sendFunc
+	// stored has the size of each pack that the store holds already.
 	stored map[string]int64
 	// progress is told of each pack's uncompressed bytes once it is stored.
 	progress func(bytes int64)
 	// room is how many more bytes it takes.
 	room int64
 
+	// data is the pack that is being filled, and pending the blobs in it.
 	data    []byte
 	pending []plan.Blob
-	added   map[string]bool
+	// added has the hash of every blob that this packer has taken.
+	added map[string]bool
 
 	// A pack's blobs have their places once it is named, so the manifest need not wait for it to arrive.
 	naming, sending sync.WaitGroup
@@ -53,7 +59,8 @@ func (p *packer) add(ctx context.Context, blob []byte) string {
 		p.progress(int64(len(blob)))
 		return hash
 	}
-	if p.room -= int64(len(blob)); p.room < 0 {
+	p.room -= int64(len(blob))
+	if p.room < 0 {
 		p.fail(errTooMuch)
 	}
 	if len(p.data)+len(blob) > packSize {
@@ -66,28 +73,37 @@ func (p *packer) add(ctx context.Context, blob []byte) string {
 	return hash
 }
 
+// seal ends the pack that is being filled, and starts to compress and send it.
 func (p *packer) seal(ctx context.Context) {
-	data, blobs, progress := p.data, p.pending, p.progress
-	if len(blobs) == 0 || p.failure() != nil {
+	if len(p.pending) == 0 || p.failure() != nil {
 		return
 	}
-	p.data, p.pending = nil, nil
+	data := p.data
+	blobs := p.pending
+	progress := p.progress
+	p.data = nil
+	p.pending = nil
+
 	p.slots <- struct{}{}
 	p.naming.Add(1)
 	p.sending.Go(func() {
 		defer func() { <-p.slots }()
-		size, pack := len(data), encoder().EncodeAll(data, make([]byte, 0, len(data)))
+		size := int64(len(data)) // With this, the uncompressed bytes can be freed during the send.
+		pack := encoder().EncodeAll(data, make([]byte, 0, len(data)))
 		name, isNew := p.place(pack, blobs)
-		if p.naming.Done(); isNew {
+		p.naming.Done()
+		if isNew {
 			p.fail(p.send(ctx, name, pack))
 		}
-		progress(int64(size))
+		progress(size)
 	})
 }
 
 // place names a pack, and notes that it holds blobs. That is checked against the store before it is next believed.
 func (p *packer) place(pack []byte, blobs []plan.Blob) (name string, isNew bool) {
-	name, size := Hash(pack), int64(len(pack))
+	name = Hash(pack)
+	size := int64(len(pack))
+
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.placed.PackSizes[name] = size
@@ -95,16 +111,20 @@ func (p *packer) place(pack []byte, blobs []plan.Blob) (name string, isNew bool)
 		blob.Pack = name
 		p.placed.Blobs[blob.Hash] = blob
 	}
-	if isNew = p.stored[name] != size; isNew {
+	isNew = p.stored[name] != size
+	if isNew {
 		p.sent += size
 	}
 	return name, isNew
 }
 
+// fail keeps the first error.
 func (p *packer) fail(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.err = cmp.Or(p.err, err)
+	if p.err == nil {
+		p.err = err
+	}
 }
 
 // failure returns the error of a send, so that reading can stop early.
@@ -121,6 +141,7 @@ func (p *packer) flush(ctx context.Context, hashes ...string) ([]plan.Blob, erro
 	return p.places(hashes), p.failure()
 }
 
+// places says where blobs lie. It may be called only after a flush, when no pack is being named.
 func (p *packer) places(hashes []string) []plan.Blob {
 	var blobs []plan.Blob
 	for _, hash := range hashes {

@@ -3,17 +3,25 @@
 package snapshot
 
 import (
-	"crypto/rand"
+	"context"
 	"errors"
 	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/store/mem"
 	"github.com/sortie/sortie/test/testenv"
 )
 
@@ -24,7 +32,7 @@ type project struct {
 }
 
 func newProject(t *testing.T, files map[string]string) project {
-	return project{t, testenv.Dir(t, files), t.TempDir(), dir.Store(t.TempDir())}
+	return project{t: t, dir: testenv.Dir(t, files), cache: t.TempDir(), store: dir.Store(t.TempDir())}
 }
 
 func (p project) uploadOf() Upload {
@@ -32,7 +40,8 @@ func (p project) uploadOf() Upload {
 	entries, _ := os.ReadDir(p.dir)
 	for _, entry := range entries {
 		info, _ := entry.Info()
-		u.Files = append(u.Files, File{Path: entry.Name(), Kind: Regular, Stamp: StampOf(info), Wanted: entry.Name() == "wanted"})
+		file := File{Path: entry.Name(), Kind: Regular, Stamp: StampOf(info), Wanted: entry.Name() == "wanted"}
+		u.Files = append(u.Files, file)
 	}
 	u.Stored, _ = Packs(p.t.Context(), p.store)
 	return u
@@ -50,16 +59,32 @@ func (p project) unpack(u Uploaded, name string) (string, error) {
 	testenv.Must(p.t, err)
 	defer root.Close()
 	entries, err := Manifest(p.t.Context(), p.store, u.Snapshot)
-	if err == nil {
-		err = Unpack(p.t.Context(), p.store, entries, root, time.Now())
+	if err != nil {
+		return "", err
 	}
-	data, _ := root.ReadFile(name)
+	if err := Unpack(p.t.Context(), p.store, entries, root, time.Now()); err != nil {
+		return "", err
+	}
+	data, err := root.ReadFile(name)
 	return string(data), err
+}
+
+// settle caches the files' hashes, as an upload does once they have been left alone for racyWindow.
+func (p project) settle() {
+	u := p.uploadOf()
+	put := func(ctx context.Context, name string, pack []byte) error {
+		return Put(ctx, p.store, map[string][]byte{name: pack})
+	}
+	s := u.newSnapshotter(put, math.MaxInt64)
+	s.hashes.settled = math.MaxInt64
+	_, err := s.run(p.t.Context())
+	testenv.Must(p.t, err)
+	s.remember()
 }
 
 func TestLargeFileIsSentAgainOnlyWhereItChanged(t *testing.T) {
 	data := make([]byte, 2*ChunkSize+100)
-	_, _ = rand.Read(data)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	p := newProject(t, map[string]string{"large": string(data)})
 	p.upload()
 	data[len(data)-1]++
@@ -106,19 +131,29 @@ func TestIDDependsOnContentAlone(t *testing.T) {
 	testenv.Write(t, p.dir, map[string]string{"b": "new"})
 	fresh := newProject(t, map[string]string{"a": "1", "b": "new"}).upload()
 	// The literal pins the format: the same project must keep its id in every release.
-	if id := p.upload().Snapshot.ID; id != fresh.Snapshot.ID || id == old.Snapshot.ID || id != "d83dc5ff48df3e5f409d1df66cc743d32a4b1814" {
+	const pinned = "d83dc5ff48df3e5f409d1df66cc743d32a4b1814"
+	if id := p.upload().Snapshot.ID; id != fresh.Snapshot.ID || id == old.Snapshot.ID || id != pinned {
 		t.Errorf("the ids are %s, %s and %s", old.Snapshot.ID, id, fresh.Snapshot.ID)
 	}
 }
 
 func TestEditThatKeepsSizeAndTimeIsSeen(t *testing.T) {
 	p := newProject(t, map[string]string{"a": "old"})
-	past, file := time.Now().Add(-time.Hour), filepath.Join(p.dir, "a")
+	past := time.Now().Add(-time.Hour)
+	file := filepath.Join(p.dir, "a")
 	testenv.Must(t, os.Chtimes(file, past, past))
-	time.Sleep(racyWindow + 50*time.Millisecond) // so that its hash is cached
-	p.upload()
-	testenv.Write(t, p.dir, map[string]string{"a": "new"})
-	testenv.Must(t, os.Chtimes(file, past, past))
+	p.settle()
+	cached := p.uploadOf().Files[0].Stamp
+	if known := OpenHashes(p.cache, p.dir, "contents").known["a"]; known.Stamp != cached {
+		t.Fatalf("the cache has %+v", known)
+	}
+
+	// The edit is repeated until the filesystem's clock has ticked, which racyWindow otherwise makes sure of.
+	backoff.Until(t.Context(), time.Minute, func() bool {
+		testenv.Write(t, p.dir, map[string]string{"a": "new"})
+		testenv.Must(t, os.Chtimes(file, past, past))
+		return p.uploadOf().Files[0].Stamp.Changed != cached.Changed
+	})
 	if got, err := p.unpack(p.upload(), "a"); got != "new" {
 		t.Errorf("unpacked %q, %v", got, err)
 	}
@@ -128,9 +163,13 @@ func TestDamagedPacksAreNoticedAndSentAgain(t *testing.T) {
 	for name, damage := range map[string]func(path string, data []byte) error{
 		"purged":    func(path string, _ []byte) error { return os.Remove(path) },
 		"truncated": func(path string, _ []byte) error { return os.Truncate(path, 3) },
-		"flipped":   func(path string, data []byte) error { data[len(data)/2]++; return os.WriteFile(path, data, 0o600) },
+		"flipped": func(path string, data []byte) error {
+			data[len(data)/2]++
+			return os.WriteFile(path, data, 0o600)
+		},
 	} {
-		for i := range 3 { // the content's pack, the pages' and the root's
+		// The content, the pages and the root each have a pack.
+		for i := range 3 {
 			p := newProject(t, map[string]string{"a": "content"})
 			first := p.upload()
 			path := p.store.Path(packKey(first.Snapshot.Packs[i]))
@@ -188,11 +227,96 @@ func TestOneBadReadCostsNoOtherRunItsPack(t *testing.T) {
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	testenv.Must(t, err)
 	_, err = file.Write(data)
-	testenv.Must(t, errors.Join(err, file.Close()))
+	testenv.Must(t, err)
+	testenv.Must(t, file.Close())
 	if got, err := p.unpack(first, "a"); got != "content" {
 		t.Errorf("another reader gets %q, %v", got, err)
 	}
 	if packs, err := Packs(t.Context(), p.store); err != nil || len(packs) != len(first.Snapshot.Packs) {
 		t.Errorf("the packs are %v, %v", packs, err)
+	}
+}
+
+func TestASettledFileIsNotReadAgain(t *testing.T) {
+	p := newProject(t, map[string]string{"a": "content"})
+	p.settle()
+	u := p.uploadOf()
+	var done atomic.Int64
+	u.Progress = func(bytes int64) { done.Add(bytes) }
+	testenv.Must(t, os.Remove(filepath.Join(p.dir, "a"))) // Reading it would now fail.
+
+	uploaded, err := u.Run(t.Context())
+	if err != nil || uploaded.Sent != 0 || done.Load() != 7 {
+		t.Errorf("it sends %d bytes and counts %d: %v", uploaded.Sent, done.Load(), err)
+	}
+}
+
+func TestAFileThatHasJustChangedIsNotCached(t *testing.T) {
+	p := newProject(t, map[string]string{"a": "content"})
+	file := p.uploadOf().Files[0]
+	for settled, want := range map[int64]int{file.Stamp.Changed: 0, math.MaxInt64: 1} {
+		cache := t.TempDir()
+		h := OpenHashes(cache, p.dir, "test")
+		h.settled = settled
+		hashes, err := h.Of(t.Context(), filepath.Join(p.dir, "a"), file)
+		if err != nil || len(hashes) != 1 || hashes[0] != Hash([]byte("content")) {
+			t.Errorf("the hashes are %v, %v", hashes, err)
+		}
+		h.Save()
+		if got := len(OpenHashes(cache, p.dir, "test").known); got != want {
+			t.Errorf("%d files are cached, want %d", got, want)
+		}
+	}
+}
+
+func TestACopyOfASnapshotReadsAsTheFilesDo(t *testing.T) {
+	p := newProject(t, map[string]string{"a": "content"})
+	snapshot := p.upload().Snapshot
+	copied := &mem.Store{}
+	testenv.Must(t, Copy(t.Context(), copied, nil, p.store, snapshot))
+
+	entries, err := Manifest(t.Context(), copied, snapshot)
+	testenv.Must(t, err)
+	if data, err := ReadFile(t.Context(), copied, entries[0]); string(data) != "content" {
+		t.Errorf("the file has %q, %v", data, err)
+	}
+	if got, want := HashFile(filepath.Join(p.dir, "a")), entries[0].ContentHash(); got != want {
+		t.Errorf("the file's hash is %q, and the manifest says %q", got, want)
+	}
+
+	err = Copy(t.Context(), copied, nil, &mem.Store{}, snapshot)
+	if !problem.Has(err, problem.SnapshotMissing) {
+		t.Errorf("a copy from a purged store gives %v", err)
+	}
+}
+
+func TestADraftIsRememberedForTheNextSnapshot(t *testing.T) {
+	p := newProject(t, map[string]string{"kept": strings.Repeat("kept ", 100), "edited": "old"})
+	draft := p.uploadOf().Draft(t.Context())
+	testenv.Must(t, Put(t.Context(), p.store, draft.Packs))
+	draft.Remember(nil)
+
+	testenv.Write(t, p.dir, map[string]string{"edited": "new"})
+	entries, err := Manifest(t.Context(), p.store, p.upload().Snapshot)
+	testenv.Must(t, err)
+	if kept := entries[1]; draft.Packs[kept.Chunks[0].Pack] == nil {
+		t.Errorf("%s was packed again", kept.Path)
+	}
+}
+
+// A fullStore takes no value.
+type fullStore struct{ store.Store }
+
+func (fullStore) Put(context.Context, string, *io.SectionReader) error { return syscall.ENOSPC }
+
+func TestPacksThatDidNotArriveAreSentTheNextTime(t *testing.T) {
+	p := newProject(t, map[string]string{"a": "content"})
+	u := p.uploadOf()
+	u.Store = fullStore{}
+	if _, err := u.Run(t.Context()); !errors.Is(err, syscall.ENOSPC) {
+		t.Errorf("a full store gives %v", err)
+	}
+	if got, err := p.unpack(p.upload(), "a"); got != "content" {
+		t.Errorf("the next snapshot has %q, %v", got, err)
 	}
 }

@@ -8,5 +8,5 @@ import (
 // StampOf returns a file's stamp.
 func StampOf(info fs.FileInfo) Stamp {
 	stat := info.Sys().(*syscall.Stat_t)
-	return Stamp{info.Size(), stat.Mtimespec.Nano(), stat.Ctimespec.Nano(), stat.Ino}
+	return Stamp{Size: info.Size(), Modified: stat.Mtimespec.Nano(), Changed: stat.Ctimespec.Nano(), Inode: stat.Ino}
 }

@@ -8,5 +8,5 @@ import (
 // StampOf returns a file's stamp.
 func StampOf(info fs.FileInfo) Stamp {
 	stat := info.Sys().(*syscall.Stat_t)
-	return Stamp{info.Size(), stat.Mtim.Nano(), stat.Ctim.Nano(), stat.Ino}
+	return Stamp{Size: info.Size(), Modified: stat.Mtim.Nano(), Changed: stat.Ctim.Nano(), Inode: stat.Ino}
 }

@@ -25,20 +25,40 @@ const (
 // Unpack writes entries into dir, and nowhere else whatever they say. It may be repeated.
 // Every file gets the time modified, by which later changes show.
 func Unpack(ctx context.Context, s store.Store, entries []Entry, dir *os.Root, modified time.Time) error {
+	if err := unpackContent(ctx, s, entries, dir, modified); err != nil {
+		return err
+	}
+	// Links come after all content, so that none can redirect a write.
+	at := &safefile.Cursor{Root: dir}
+	defer at.Close()
+	for i := range entries {
+		if err := makeWithoutContent(at, &entries[i], modified); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unpackContent writes the files that have chunks. It reads each pack once.
+func unpackContent(ctx context.Context, s store.Store, entries []Entry, dir *os.Root, modified time.Time) error {
+	// pieces[i] says where blobs[i] belongs.
 	var blobs []plan.Blob
 	var pieces []piece
 	for i, e := range entries {
 		var offset int64
 		for _, chunk := range e.Chunks {
-			blobs, pieces = append(blobs, chunk), append(pieces, piece{&entries[i], offset, modified})
+			blobs = append(blobs, chunk)
+			pieces = append(pieces, piece{entry: &entries[i], offset: offset, modified: modified})
 			offset += chunk.Size
 		}
 	}
+
 	// The limit is for all packs together.
 	writers := make(chan struct{}, parallelWrites)
-	err := readBlobs(ctx, s, blobs, func(all []found) error {
+	return readBlobs(ctx, s, blobs, func(all []found) error {
 		var group errgroup.Group
-		for some := range slices.Chunk(all, min(filesPerWrite, 1+len(all)/parallelWrites)) {
+		share := min(filesPerWrite, 1+len(all)/parallelWrites)
+		for some := range slices.Chunk(all, share) {
 			writers <- struct{}{}
 			group.Go(func() error {
 				defer func() { <-writers }()
@@ -47,23 +67,19 @@ func Unpack(ctx context.Context, s store.Store, entries []Entry, dir *os.Root, m
 		}
 		return group.Wait()
 	})
-	if err != nil {
-		return err
+}
+
+// makeWithoutContent makes a link, a folder or an empty file, and passes over any other entry.
+func makeWithoutContent(at *safefile.Cursor, e *Entry, modified time.Time) error {
+	switch {
+	case e.Kind == Link:
+		return makeLink(at, e)
+	case e.Kind == Folder:
+		return at.Root.MkdirAll(string(e.Path), 0o777)
+	case len(e.Chunks) == 0:
+		return piece{entry: e, modified: modified}.write(at, nil)
 	}
-	// Links come after all content, so that none can redirect a write.
-	at := &safefile.Cursor{Root: dir}
-	defer at.Close()
-	for i := 0; i < len(entries) && err == nil; i++ {
-		switch e := &entries[i]; {
-		case e.Kind == Link:
-			err = makeLink(at, e)
-		case e.Kind == Folder:
-			err = dir.MkdirAll(string(e.Path), 0o777)
-		case len(e.Chunks) == 0:
-			err = piece{e, 0, modified}.write(at, nil)
-		}
-	}
-	return err
+	return nil
 }
 
 func writePieces(ctx context.Context, dir *os.Root, pieces []piece, some []found) error {
