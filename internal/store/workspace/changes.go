@@ -2,10 +2,8 @@ package workspace
 
 import (
 	"context"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -14,20 +12,6 @@ import (
 	"github.com/sortie/sortie/internal/store/mirror"
 	"github.com/sortie/sortie/internal/store/snapshot"
 )
-
-// Scan lists the job's folders in dir, less its caches and virtual environments.
-func Scan(dir string) (mirror.Listing, error) { return mirror.Scan(dir, skipper(dir)) }
-
-// skipper returns the function that says which paths below dir are no files of the job's.
-func skipper(dir string) func(path string) bool {
-	outputs := filepath.Join(dir, Outputs) + string(filepath.Separator)
-	return func(path string) bool {
-		if filepath.Dir(path) == dir {
-			return !isTop(filepath.Base(path))
-		}
-		return !strings.HasPrefix(path, outputs) && mirror.IsDisposable(path)
-	}
-}
 
 // A comparison tells the job's files from those that it was given.
 type comparison struct {
@@ -54,11 +38,11 @@ func (c comparison) divide(ctx context.Context, all mirror.Listing) (own, given 
 		}
 		return nil
 	})
-	own = all.Where(func(e mirror.Entry) bool { return isOwn[e.Path] })
-	given = all.Where(func(e mirror.Entry) bool { return !isOwn[e.Path] })
+	own, given = partition(all, func(e mirror.Entry) bool { return isOwn[e.Path] })
 	return own, given, err
 }
 
+// isGiven reports whether an entry is code or an input, as sortie put it there.
 func (c comparison) isGiven(e mirror.Entry) bool {
 	if source, isInput := c.sourceOf(e.Path); isInput {
 		return c.isInput(e, source)
@@ -70,9 +54,13 @@ func (c comparison) isGiven(e mirror.Entry) bool {
 	if !e.IsFile() {
 		return true
 	}
-	return e.Size == given.Size && e.IsExecutable() == given.IsExecutable() && c.isUnwritten(e, func() string { return given.Hash })
+	if e.Size != given.Size || e.IsExecutable() != given.IsExecutable() {
+		return false
+	}
+	return c.isUnwritten(e, func() string { return given.Hash })
 }
 
+// isInput reports whether an entry is still the cache's file at source: a link to it of either kind, or a copy.
 func (c comparison) isInput(e mirror.Entry, source string) bool {
 	if string(e.Link) == source {
 		return true
@@ -108,27 +96,4 @@ func (c comparison) isUnwritten(e mirror.Entry, givenHash func() string) bool {
 	}
 	hash := snapshot.HashFile(filepath.Join(c.dir, string(e.Path)))
 	return hash != "" && hash == givenHash()
-}
-
-// IsUntouched reports whether no file of the job's in dir was written after a time. It says no if it cannot tell before ctx ends.
-func IsUntouched(ctx context.Context, dir string, since time.Time) bool {
-	skip := skipper(dir)
-	untouched := true
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && path != dir && skip(path) {
-			if entry.IsDir() {
-				return fs.SkipDir
-			}
-			return nil
-		}
-		if err == nil && entry.IsDir() && ctx.Err() == nil {
-			return nil
-		}
-		if info, err := os.Lstat(path); err != nil || ctx.Err() != nil || info.Mode().IsRegular() && info.ModTime().After(since) {
-			untouched = false
-			return fs.SkipAll
-		}
-		return nil
-	})
-	return untouched
 }

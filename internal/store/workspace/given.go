@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -36,32 +37,43 @@ type Sources func(plan.Node) map[string]text.Raw
 
 // Give returns what some nodes are given, on top of the files that are kept from earlier.
 func Give(p *plan.Plan, nodes []plan.Node, sources Sources, kept mirror.Listing) Given {
-	oldest := time.Now()
-	for _, e := range kept.Entries {
-		if e.Modified.Before(oldest) && e.Modified.Year() > 2000 { // Archives and build tools hand out times such as 1970.
-			oldest = e.Modified
-		}
-	}
-	// The code is older than any checkpoint, and by enough that a write shows however coarse the filesystem's times are.
-	g := Given{Modified: oldest.Add(-4 * time.Second).Truncate(2 * time.Second).UTC()}
+	g := Given{Modified: timeBefore(kept)}
+	var all []Input
 	for _, node := range nodes {
 		g.Folders = append(g.Folders, WorkingFolder(p, node.Number))
-		for name, at := range InputPaths(p, node, sources(node)) {
-			g.Inputs = append(g.Inputs, Input{text.Raw(at), sources(node)[name]})
+		cached := sources(node)
+		for name, at := range InputPaths(p, node, cached) {
+			all = append(all, Input{At: text.Raw(at), Source: cached[name]})
 		}
 	}
 	g.Folders = slices.Compact(g.Folders)
 
 	// An input that lies inside another is already there.
-	all := slices.SortedFunc(slices.Values(g.Inputs), func(a, b Input) int { return strings.Compare(string(a.At+"/"+a.Source), string(b.At+"/"+b.Source)) })
-	slices.SortStableFunc(all, func(a, b Input) int { return len(a.At) - len(b.At) })
-	g.Inputs = nil
+	slices.SortFunc(all, outerFirst)
 	for _, in := range all {
 		if _, isInside := g.sourceOf(in.At); !isInside {
 			g.Inputs = append(g.Inputs, in)
 		}
 	}
 	return g
+}
+
+// timeBefore returns the time that sortie gives its files. The code is then older than any
+// checkpoint, and by enough that a write shows however coarse the filesystem's times are.
+func timeBefore(kept mirror.Listing) time.Time {
+	oldest := time.Now()
+	for _, e := range kept.Entries {
+		// Archives and build tools hand out times such as 1970, which say nothing.
+		if e.Modified.Before(oldest) && e.Modified.Year() > 2000 {
+			oldest = e.Modified
+		}
+	}
+	return oldest.Add(-4 * time.Second).Truncate(2 * time.Second).UTC()
+}
+
+// outerFirst puts an input before any that lie inside it. The order is total, since a later attempt compares the lists.
+func outerFirst(a, b Input) int {
+	return cmp.Or(cmp.Compare(len(a.At), len(b.At)), cmp.Compare(a.At, b.At), cmp.Compare(a.Source, b.Source))
 }
 
 // InputPaths returns where a node finds each input that sortie has cached. One that was on the target stays where it is.
@@ -73,7 +85,9 @@ func InputPaths(p *plan.Plan, node plan.Node, sources map[string]text.Raw) map[s
 		}
 		paths[in.Name] = inputPath(p, node, in)
 		// A file keeps its name, whose extension a program may go by.
-		if info, err := os.Stat(string(sources[in.Name])); err == nil && !info.IsDir() && in.At == "" {
+		info, err := os.Stat(string(sources[in.Name]))
+		isFile := err == nil && !info.IsDir()
+		if isFile && in.At == "" {
 			paths[in.Name] += "/" + info.Name()
 		}
 	}
@@ -104,19 +118,12 @@ func (g Given) Fill(ctx context.Context, s store.Store, code []snapshot.Entry, d
 	for _, name := range earlier.Deleted {
 		taken[name] = mirror.Entry{Path: name}
 	}
-	isTaken := func(name text.Raw) bool {
-		_, listed := taken[name]
-		return listed || mirror.IsBelowFile(name, taken)
-	}
+
 	if err := os.MkdirAll(filepath.Join(dir, Outputs), 0o777); err != nil {
 		return err
 	}
 	for _, folder := range g.Folders {
-		wanted := code
-		if len(taken) > 0 {
-			wanted = slices.DeleteFunc(slices.Clone(code), func(e snapshot.Entry) bool { return isTaken(text.Raw(folder) + "/" + e.Path) })
-		}
-		if err := g.unpack(ctx, s, wanted, filepath.Join(dir, folder)); err != nil {
+		if err := g.unpack(ctx, s, withoutTaken(code, folder, taken), filepath.Join(dir, folder)); err != nil {
 			return err
 		}
 	}
@@ -125,12 +132,25 @@ func (g Given) Fill(ctx context.Context, s store.Store, code []snapshot.Entry, d
 			return fmt.Errorf("the input at %s: %w", Shown(in.At), err)
 		}
 	}
+
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
 	return mirror.Order(earlier.Kept, root)
+}
+
+// withoutTaken returns the code for a working folder, less the paths that are taken or lie below a file.
+func withoutTaken(code []snapshot.Entry, folder string, taken map[text.Raw]mirror.Entry) []snapshot.Entry {
+	if len(taken) == 0 {
+		return code
+	}
+	return slices.DeleteFunc(slices.Clone(code), func(e snapshot.Entry) bool {
+		name := text.Raw(folder) + "/" + e.Path
+		_, listed := taken[name]
+		return listed || mirror.IsBelowFile(name, taken)
+	})
 }
 
 func (g Given) unpack(ctx context.Context, s store.Store, code []snapshot.Entry, folder string) error {

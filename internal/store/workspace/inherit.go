@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/sortie/sortie/internal/lib/text"
@@ -11,7 +12,6 @@ import (
 // Inherit returns the files that the run p starts with, given those of an earlier run as they are shown.
 // With merge, the files of every node are given to all, as they were meant to be in a run of format 1.
 func Inherit(p *plan.Plan, earlier mirror.Listing, merge bool) mirror.Listing {
-	kept := map[text.Raw]mirror.Entry{}
 	var all []mirror.Entry
 	lastNode := len(p.Nodes()) - 1
 	for _, e := range earlier.Entries {
@@ -19,22 +19,31 @@ func Inherit(p *plan.Plan, earlier mirror.Listing, merge bool) mirror.Listing {
 		e.Node = min(e.Node, lastNode) // The new run may have fewer.
 		all = append(all, e)
 	}
+
+	// A node's own files come first, and then the others' in order of number. The first at a path stays.
+	kept := map[text.Raw]mirror.Entry{}
 	for node := range p.Folders() {
-		// A node's own files come first, and then the others' in order of number. The first at a path stays.
 		for _, e := range all {
 			if Sees(p, node, e.Path) {
 				kept[e.Path] = e
 			}
 		}
-		for _, e := range all {
-			top, _, rest := split(e.Path)
-			e.Path = text.Raw(jobFolder(p, node) + rest)
-			if _, taken := kept[e.Path]; merge && top == job && !taken {
-				kept[e.Path] = e
-			}
+		if merge {
+			mergeInto(kept, jobFolder(p, node), all)
 		}
 	}
 	return mirror.ListingOf(kept).WithoutOrphans().WithFolders()
+}
+
+// mergeInto adds the files of every node's folder to one of them, wherever their path is still free.
+func mergeInto(kept map[text.Raw]mirror.Entry, folder string, all []mirror.Entry) {
+	for _, e := range all {
+		top, _, rest := split(e.Path)
+		e.Path = text.Raw(folder + rest)
+		if _, taken := kept[e.Path]; top == job && !taken {
+			kept[e.Path] = e
+		}
+	}
 }
 
 // Clashes returns the shown paths at which the working folders of several nodes each have a file.
@@ -61,7 +70,7 @@ func Versions(p *plan.Plan, shown mirror.Listing) (described []string) {
 		top, number, rest := split(e.Path)
 		isOwnFolder := p.Workspace == plan.PerNode && top != Outputs && top != inputs
 		if number != "" && !e.IsDir && !isOwnFolder {
-			described = append(described, top+rest+" (node "+number[1:]+"'s is in "+top+number+")")
+			described = append(described, fmt.Sprintf("%s (node %s's is in %s)", top+rest, number[1:], top+number))
 		}
 	}
 	return described

@@ -8,8 +8,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/sortie/sortie/internal/lib/problem"
-	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
@@ -39,11 +37,14 @@ const (
 type stage string
 
 const (
-	unpacking stage = "unpacking"
-	whole     stage = "whole"
-	tidying   stage = "tidying"
+	// unprepared is the stage of a run that has no record yet.
+	unprepared stage = ""
+	unpacking  stage = "unpacking"
+	whole      stage = "whole"
+	tidying    stage = "tidying"
 )
 
+// A record is what givenName holds.
 type record struct {
 	Given
 	Stage stage `json:"stage"`
@@ -52,6 +53,7 @@ type record struct {
 // FormatVersion implements store.Versioned.
 func (record) FormatVersion() int { return 2 }
 
+// A storedListing is what inheritedName and finalName hold.
 type storedListing struct{ mirror.Listing }
 
 // FormatVersion implements store.Versioned.
@@ -71,6 +73,10 @@ func (w InPlace) read(ctx context.Context, name string, v any) (found bool, err 
 	return err == nil, err
 }
 
+func (w InPlace) write(ctx context.Context, name string, v any) error {
+	return store.PutJSON(ctx, w.Store, w.key(name), v)
+}
+
 // Inherit copies files from elsewhere in the store into the job's folders, ahead of the first attempt.
 func (w InPlace) Inherit(ctx context.Context, files mirror.Listing) error {
 	if err := os.MkdirAll(w.Dir(), 0o700); err != nil {
@@ -84,7 +90,7 @@ func (w InPlace) Inherit(ctx context.Context, files mirror.Listing) error {
 	if err := mirror.Pull(mirror.From(ctx, w.Store), files, root, io.Discard); err != nil {
 		return err
 	}
-	return store.PutJSON(ctx, w.Store, w.key(inheritedName), storedListing{files})
+	return w.write(ctx, inheritedName, storedListing{Listing: files})
 }
 
 // Prepare gets the job's folders ready for an attempt. After the first there is usually nothing to do.
@@ -94,7 +100,8 @@ func (w InPlace) Prepare(ctx context.Context, sources Sources) error {
 		return err
 	}
 	if was.Stage == whole {
-		if slices.Equal(was.Inputs, Give(w.Plan, w.Plan.Nodes(), sources, mirror.Listing{}).Inputs) {
+		wanted := Give(w.Plan, w.Plan.Nodes(), sources, mirror.Listing{})
+		if slices.Equal(was.Inputs, wanted.Inputs) {
 			return nil
 		}
 		// The cache has been built anew since the last attempt.
@@ -105,6 +112,12 @@ func (w InPlace) Prepare(ctx context.Context, sources Sources) error {
 			return err
 		}
 	}
+	return w.fill(ctx, sources)
+}
+
+// fill puts the code and the inputs around the inherited files. Its record comes first, so that
+// whatever a fill that is cut off has left is never taken for the job's.
+func (w InPlace) fill(ctx context.Context, sources Sources) error {
 	var inherited storedListing
 	if _, err := w.read(ctx, inheritedName, &inherited); err != nil {
 		return err
@@ -113,14 +126,15 @@ func (w InPlace) Prepare(ctx context.Context, sources Sources) error {
 	if err != nil {
 		return err
 	}
+
 	given := Give(w.Plan, w.Plan.Nodes(), sources, inherited.Listing)
-	if err := store.PutJSON(ctx, w.Store, w.key(givenName), record{given, unpacking}); err != nil {
+	if err := w.write(ctx, givenName, record{Given: given, Stage: unpacking}); err != nil {
 		return err
 	}
 	if err := given.Fill(ctx, w.Store, code, w.Dir(), Earlier{Kept: inherited.Listing}); err != nil {
 		return err
 	}
-	return store.PutJSON(ctx, w.Store, w.key(givenName), record{given, whole})
+	return w.write(ctx, givenName, record{Given: given, Stage: whole})
 }
 
 // startOver leaves the folders as if the run had inherited its own files, so that they can be filled again.
@@ -132,67 +146,13 @@ func (w InPlace) startOver(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := store.PutJSON(ctx, w.Store, w.key(inheritedName), storedListing{own}); err != nil {
+	if err := w.write(ctx, inheritedName, storedListing{Listing: own}); err != nil {
 		return err
 	}
 	if err := w.Store.Delete(ctx, w.key(givenName)); err != nil {
 		return err
 	}
 	return w.Store.Delete(ctx, w.key(finalName))
-}
-
-// Found is the job's files as they are now, with the keys that lead to them.
-type Found struct {
-	mirror.Listing
-	// Unreadable says what could not be looked at. The listing has all the rest.
-	Unreadable error
-}
-
-// Files needs no runner. For a run that is live it spares reading most of the code.
-func (w InPlace) Files(ctx context.Context, isLive bool) (Found, error) {
-	var before, after record
-	if _, err := w.read(ctx, givenName, &before); err != nil {
-		return Found{}, err
-	}
-	all, unreadable := Scan(w.Dir())
-	if _, err := w.read(ctx, givenName, &after); err != nil {
-		return Found{}, err
-	}
-	// Code that was caught half unpacked must not pass for the job's.
-	if after.Stage == whole && before.Stage != whole {
-		after.Stage = unpacking
-	}
-	own, _, err := w.divide(ctx, after, all, isLive)
-	for i, e := range own.Entries {
-		if e.IsFile() {
-			own.Entries[i].Key = text.Raw(w.key(string(e.Path)))
-		}
-	}
-	return Found{own, unreadable}, err
-}
-
-// divide splits a scan into the job's files and the rest.
-func (w InPlace) divide(ctx context.Context, was record, all mirror.Listing, isLive bool) (own, given mirror.Listing, err error) {
-	if was.Stage == "" || !isLive && w.IsTidy() {
-		return all, given, nil
-	}
-	if was.Stage == unpacking {
-		var inherited storedListing
-		_, err := w.read(ctx, inheritedName, &inherited)
-		kept := inherited.ByPath()
-		own = all.Where(func(e mirror.Entry) bool { return kept[e.Path].Path != "" })
-		given = all.Where(func(e mirror.Entry) bool { return kept[e.Path].Path == "" })
-		return own, given, err
-	}
-	code, err := snapshot.Manifest(ctx, w.Store, w.Plan.Snapshot)
-	if err != nil && !problem.Has(err, problem.SnapshotMissing) { // After a purge, code that comes home too does no harm.
-		return own, given, err
-	}
-	c := comparison{Given: was.Given, dir: w.Dir(), code: was.Code(code)}
-	if info, err := os.Stat(w.Store.Path(w.key(givenName))); err == nil && isLive {
-		c.trustedBefore = info.ModTime()
-	}
-	return c.divide(ctx, all)
 }
 
 // IsTidy reports whether the folders hold nothing of sortie's that is left to remove.

@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/sortie/sortie/internal/lib/safefile"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/store/input"
@@ -21,18 +19,23 @@ import (
 // write at the top, where libraries put locks and processed data. A folder of symbolic links would be
 // cheaper, but os.walk and find would pass over what they lead to, and the job would see no data.
 
-const (
-	// mostCopied is the largest input that is copied where it cannot be linked, or where links would not protect it.
-	mostCopied    = 2 << 30
-	parallelCalls = 16
-)
+// mostCopied is the largest input that is copied where it cannot be linked, or where links would not protect it.
+const mostCopied = 2 << 30
+
+// A putFunc gives the run one of an input's files.
+type putFunc func(from, to string) error
 
 // place puts an input in dir, less the paths that are taken.
 func (g Given) place(ctx context.Context, in Input, dir string, taken map[text.Raw]mirror.Entry) error {
-	if e, listed := taken[in.At]; listed && !e.IsDir || mirror.IsBelowFile(in.At, taken) {
+	if own, listed := taken[in.At]; listed && !own.IsDir {
 		return nil
 	}
-	source, at := string(in.Source), filepath.Join(dir, string(in.At))
+	if mirror.IsBelowFile(in.At, taken) {
+		return nil
+	}
+
+	source := string(in.Source)
+	at := filepath.Join(dir, string(in.At))
 	if err := os.MkdirAll(filepath.Dir(at), 0o777); err != nil {
 		return err
 	}
@@ -45,19 +48,30 @@ func (g Given) place(ctx context.Context, in Input, dir string, taken map[text.R
 		return ignoreExisting(os.Symlink(source, at))
 	}
 
-	contents = contents.Where(func(e mirror.Entry) bool {
+	free := contents.Where(func(e mirror.Entry) bool {
 		name := text.Raw(filepath.Join(string(in.At), string(e.Path)))
 		own, listed := taken[name]
-		return (!listed || own.IsDir && e.IsDir) && !mirror.IsBelowFile(name, taken)
+		bothAreFolders := own.IsDir && e.IsDir
+		return (!listed || bothAreFolders) && !mirror.IsBelowFile(name, taken)
 	})
+	return putTree(ctx, source, at, free, put)
+}
+
+// putTree makes the listed contents of source appear at another path. Only its top folder is left writable.
+func putTree(ctx context.Context, source, at string, contents mirror.Listing, put putFunc) error {
 	folders := contents.Where(func(e mirror.Entry) bool { return e.IsDir }).Entries
 	for _, e := range folders {
 		folder := filepath.Join(at, string(e.Path))
-		if err := errors.Join(os.MkdirAll(folder, 0o777), os.Chmod(folder, 0o755)); err != nil {
+		if err := os.MkdirAll(folder, 0o777); err != nil {
+			return err
+		}
+		// An earlier try may have made it read-only.
+		if err := os.Chmod(folder, 0o755); err != nil {
 			return err
 		}
 	}
-	err = inParallel(ctx, contents.Entries, func(e mirror.Entry) error {
+
+	err := inParallel(ctx, contents.Entries, func(e mirror.Entry) error {
 		to := filepath.Join(at, string(e.Path))
 		switch {
 		case e.IsDir:
@@ -67,22 +81,30 @@ func (g Given) place(ctx context.Context, in Input, dir string, taken map[text.R
 		}
 		return ignoreExisting(put(filepath.Join(source, string(e.Path)), to))
 	})
+	if err != nil {
+		return err
+	}
+
 	for _, e := range folders {
-		if err == nil && e.Path != "." {
-			err = os.Chmod(filepath.Join(at, string(e.Path)), 0o555)
+		if e.Path == "." {
+			continue
+		}
+		if err := os.Chmod(filepath.Join(at, string(e.Path)), 0o555); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-// listInput lists a cached file or folder, itself as ".". It does not if that has too many files to go through at each run.
+// listInput lists a cached file or folder, itself as ".". It lists nothing of a folder
+// that has too many files to go through at each run, and isSmall is then false.
 func listInput(source string) (l mirror.Listing, isSmall bool, err error) {
 	info, err := os.Stat(source)
 	if err != nil {
 		return l, false, err
 	}
 	if info.IsDir() {
-		// Nothing would keep root's new files out of the cache, where they would be lost.
+		// Root's folder is always listed. Nothing would keep its new files out of the cache, where they would be lost.
 		if os.Getuid() != 0 && !input.IsSmall(source) {
 			return l, false, nil
 		}
@@ -92,8 +114,8 @@ func listInput(source string) (l mirror.Listing, isSmall bool, err error) {
 	return l, true, err
 }
 
-// howToPut returns the function that gives the run one of an input's files, or nil if there is no good way.
-func (g Given) howToPut(source, at string, contents mirror.Listing) func(from, to string) error {
+// howToPut chooses between linking and copying an input's files. It returns nil if neither will do.
+func (g Given) howToPut(source, at string, contents mirror.Listing) putFunc {
 	_, bytes := contents.Totals()
 	mayCopy := bytes <= mostCopied
 	// Root may write to a file that is read-only.
@@ -101,18 +123,20 @@ func (g Given) howToPut(source, at string, contents mirror.Listing) func(from, t
 		return g.copyFile
 	}
 	first := slices.IndexFunc(contents.Entries, mirror.Entry.IsFile)
-	if first < 0 {
-		return os.Link
-	}
-	trial := safefile.TempName(at)
-	defer os.Remove(trial)
-	if os.Link(filepath.Join(source, string(contents.Entries[first].Path)), trial) == nil {
+	if first < 0 || canLink(filepath.Join(source, string(contents.Entries[first].Path)), at) {
 		return os.Link
 	}
 	if mayCopy {
 		return g.copyFile
 	}
 	return nil
+}
+
+// canLink tries whether a file can have a hard link beside a path.
+func canLink(file, beside string) bool {
+	link := safefile.TempName(beside)
+	defer os.Remove(link)
+	return os.Link(file, link) == nil
 }
 
 func (g Given) copyFile(from, to string) error {
@@ -125,6 +149,7 @@ func (g Given) copyFile(from, to string) error {
 	if err != nil {
 		return err
 	}
+
 	// A copy that was cut off is made again.
 	_ = os.Remove(to)
 	f, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm())
@@ -143,23 +168,4 @@ func ignoreExisting(err error) error {
 		return nil
 	}
 	return err
-}
-
-// inParallel calls do for each entry, and stops at the first error. Each worker takes neighbours, since calls in one folder take turns.
-func inParallel(ctx context.Context, entries []mirror.Entry, do func(mirror.Entry) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	for some := range slices.Chunk(entries, 1+len(entries)/parallelCalls) {
-		group.Go(func() error {
-			for _, e := range some {
-				if err := ctx.Err(); err != nil {
-					return err
-				}
-				if err := do(e); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	return group.Wait()
 }

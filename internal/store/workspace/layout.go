@@ -39,7 +39,13 @@ const (
 )
 
 // levels says where each of those lies below job, the deepest first.
-var levels = []struct{ shown, path string }{{Work, "/files/work"}, {Parent, "/files"}, {Grandparent, ""}}
+var levels = []struct{ shown, path string }{
+	{shown: Work, path: workPath},
+	{shown: Parent, path: "/files"},
+	{shown: Grandparent, path: ""},
+}
+
+const workPath = "/files/work"
 
 // jobFolder returns the top folder that holds a node's working folder.
 func jobFolder(p *plan.Plan, node int) string {
@@ -50,7 +56,7 @@ func jobFolder(p *plan.Plan, node int) string {
 }
 
 // WorkingFolder returns the path of the folder in which a node's processes start.
-func WorkingFolder(p *plan.Plan, node int) string { return jobFolder(p, node) + levels[0].path }
+func WorkingFolder(p *plan.Plan, node int) string { return jobFolder(p, node) + workPath }
 
 // Sees reports whether a path is in one of the folders that a node uses.
 func Sees(p *plan.Plan, node int, name text.Raw) bool {
@@ -63,9 +69,10 @@ func inputPath(p *plan.Plan, node plan.Node, in plan.Input) string {
 	if in.At != "" {
 		return WorkingFolder(p, node.Number) + "/" + string(in.At)
 	}
+	// Two roles may give one name to different data.
+	clashes := func(other plan.Input) bool { return other.Name == in.Name && other.Data != in.Data }
 	for _, role := range p.Roles {
-		// Two roles may give one name to different data.
-		if slices.ContainsFunc(role.Inputs, func(other plan.Input) bool { return other.Name == in.Name && other.Data != in.Data }) {
+		if slices.ContainsFunc(role.Inputs, clashes) {
 			return inputs + "/" + node.Role.Name + "." + in.Name
 		}
 	}
@@ -85,7 +92,8 @@ func split(name text.Raw) (top, number, rest string) {
 // isTop reports whether a name at the top of the run's folder is the job's, and not one of sortie's records.
 func isTop(name string) bool {
 	top, number, _ := split(text.Raw(name))
-	return top == job || number == "" && (top == Outputs || top == inputs)
+	isShared := top == Outputs || top == inputs
+	return top == job || (isShared && number == "")
 }
 
 // Aside returns the path at which a node's own version of a file is kept, when another node's has that path.
@@ -124,7 +132,8 @@ func unshown(shown text.Raw) text.Raw {
 
 // isFrame reports whether a path is that of a folder which sortie makes for every job.
 func isFrame(name text.Raw) bool {
-	return !strings.Contains(strings.TrimPrefix(string(Shown(name)), Unfinished+"/"), "/")
+	shown := strings.TrimPrefix(string(Shown(name)), Unfinished+"/")
+	return !strings.Contains(shown, "/")
 }
 
 // Show returns a listing with its paths as a collect has them.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
-	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/mirror"
 )
 
@@ -21,14 +20,40 @@ import (
 func (w InPlace) Tidy(ctx context.Context) (removed mirror.Listing, err error) {
 	var was record
 	found, err := w.read(ctx, givenName, &was)
-	if !found || w.IsTidy() {
+	if err != nil {
 		return removed, err
 	}
-	// Python's caches would keep every folder of the code from being removed.
+	if !found || w.IsTidy() {
+		return removed, nil
+	}
+
+	all, caches := w.scanWithCaches()
+	own, given, err := w.divideEnded(ctx, was, all)
+	if err != nil {
+		return removed, err
+	}
+	if was.Stage == whole {
+		// A full disk must not stop the very step that frees some of it.
+		err := w.write(ctx, givenName, record{Given: was.Given, Stage: tidying})
+		if err != nil && !problem.IsDiskFull(err) {
+			return removed, err
+		}
+	}
+
+	// Python's caches would keep every folder of the code from being removed. One that stays only takes space.
+	_ = inParallel(ctx, caches, func(e mirror.Entry) error { return os.RemoveAll(string(e.Path)) })
+	if err := w.remove(ctx, all, given); err != nil {
+		return removed, fmt.Errorf("removing the unchanged code: %w", err)
+	}
+	return given, w.write(ctx, finalName, storedListing{Listing: own})
+}
+
+// scanWithCaches is Scan that also returns Python's caches, by their whole paths.
+// What cannot be read is left out. It then stays, and a collect names it.
+func (w InPlace) scanWithCaches() (all mirror.Listing, caches []mirror.Entry) {
 	var mu sync.Mutex
-	var caches []mirror.Entry
 	skip := skipper(w.Dir())
-	all, _ := mirror.Scan(w.Dir(), func(path string) bool { // What cannot be read stays, and a collect names it.
+	all, _ = mirror.Scan(w.Dir(), func(path string) bool {
 		skipped := skip(path)
 		if skipped && filepath.Base(path) == mirror.PythonCache {
 			mu.Lock()
@@ -37,20 +62,7 @@ func (w InPlace) Tidy(ctx context.Context) (removed mirror.Listing, err error) {
 		}
 		return skipped
 	})
-	own, given, err := w.divide(ctx, was, all, false)
-	if err != nil {
-		return removed, err
-	}
-	if was.Stage == whole {
-		if err := store.PutJSON(ctx, w.Store, w.key(givenName), record{was.Given, tidying}); err != nil && !problem.IsDiskFull(err) {
-			return removed, err
-		}
-	}
-	_ = inParallel(ctx, caches, func(e mirror.Entry) error { return os.RemoveAll(string(e.Path)) }) // What stays only takes space.
-	if err := w.remove(ctx, all, given); err != nil {
-		return removed, fmt.Errorf("removing the unchanged code: %w", err)
-	}
-	return given, store.PutJSON(ctx, w.Store, w.key(finalName), storedListing{own})
+	return all, caches
 }
 
 // remove deletes some of the entries that a scan has found. A folder stays if anything else is in it.
@@ -61,6 +73,7 @@ func (w InPlace) remove(ctx context.Context, all, unwanted mirror.Listing) error
 			_ = os.Chmod(path(e), e.Mode|0o200) // If it fails, so does the removal.
 		}
 	}
+
 	files := unwanted.Where(func(e mirror.Entry) bool { return !e.IsDir })
 	err := inParallel(ctx, files.Entries, func(e mirror.Entry) error {
 		if err := os.Remove(path(e)); !errors.Is(err, fs.ErrNotExist) {
@@ -68,10 +81,14 @@ func (w InPlace) remove(ctx context.Context, all, unwanted mirror.Listing) error
 		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+
 	for _, e := range slices.Backward(unwanted.Entries) {
-		if err == nil && e.IsDir && !isFrame(e.Path) {
+		if e.IsDir && !isFrame(e.Path) {
 			_ = os.Remove(path(e)) // It may hold a virtual environment.
 		}
 	}
-	return err
+	return nil
 }

@@ -3,6 +3,7 @@
 package workspace
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/store/dir"
@@ -28,7 +30,8 @@ type testRun struct {
 }
 
 func newRun(t *testing.T, project map[string]string) *testRun {
-	s, source := dir.Store(testenv.Dir(t, nil)), testenv.Dir(t, project)
+	s := dir.Store(testenv.Dir(t, nil))
+	source := testenv.Dir(t, project)
 	t.Cleanup(func() { _ = dir.RemoveAll(string(s)) }) // It may have read-only folders.
 	upload := snapshot.Upload{Dir: source, Store: s, CacheDir: t.TempDir()}
 	for name := range project {
@@ -63,6 +66,23 @@ func (r *testRun) job(script string) string {
 	return strings.Join(strings.Fields(string(output)), " ")
 }
 
+// touch sets the modification time of a path in node 0's working folder, and returns the change time that this gives it.
+func (r *testRun) touch(name string, modified time.Time) time.Time {
+	path := filepath.Join(r.Dir(), WorkingFolder(r.Plan, 0), name)
+	testenv.Must(r, os.Chtimes(path, modified, modified))
+	info, err := os.Stat(path)
+	testenv.Must(r, err)
+	return mirror.EntryOf("", info).Changed
+}
+
+// These are the arguments of Files and of Inherit.
+const (
+	whileLive = true
+	onceEnded = false
+	merging   = true
+	asTheyAre = false
+)
+
 func (r *testRun) shown(isLive bool) mirror.Listing {
 	files, err := r.Files(r.Context(), isLive)
 	testenv.Must(r, err)
@@ -83,9 +103,10 @@ func filesIn(l mirror.Listing) string {
 // has checks the run's files while it is live, once it has ended, and after it has been tidied.
 func (r *testRun) has(want string) {
 	r.Helper()
-	live, ended := filesIn(r.shown(true)), filesIn(r.shown(false))
+	live := filesIn(r.shown(whileLive))
+	ended := filesIn(r.shown(onceEnded))
 	r.tidy()
-	if tidied := filesIn(r.shown(false)); live != want || ended != want || tidied != want {
+	if tidied := filesIn(r.shown(onceEnded)); live != want || ended != want || tidied != want {
 		r.Errorf("want %q, but it has %q live, %q ended and %q tidied", want, live, ended, tidied)
 	}
 }
@@ -99,7 +120,8 @@ func check(t testing.TB, what, got, want string) {
 
 func TestFilesAreWhatDiffersFromTheSnapshot(t *testing.T) {
 	r := newRun(t, map[string]string{
-		"config.yaml": "lr: 0.1", "best.yaml": "lr: 0.5", "result.txt": "0.9", "tool": "", "gone": "", "pkg/deep/a.py": "a", "pkg/b.py": "b",
+		"config.yaml": "lr: 0.1", "best.yaml": "lr: 0.5", "result.txt": "0.9", "tool": "", "gone": "",
+		"pkg/deep/a.py": "a", "pkg/b.py": "b",
 	})
 	r.prepare()
 	check(t, "the folders above", r.job("ls -A ..; ls -A ../.."), "work files")
@@ -138,10 +160,15 @@ func TestFilesOutliveAPurgeOfTheSnapshot(t *testing.T) {
 func TestInheritedFilesBeatTheCodeAndAreNewer(t *testing.T) {
 	earlier := newRun(t, map[string]string{"ckpt/z-init": "", "config": "given", "data/file": ""})
 	earlier.prepare()
-	earlier.job("mkdir ckpt/b; sleep 0.02; mkdir ckpt/a; touch -d '-1 day' ckpt/b; touch -d '-1 hour' ckpt/a; printf own > config; rm -r data; ln -s /tmp data")
+	earlier.job("mkdir ckpt/a ckpt/b; printf own > config; rm -r data; ln -s ../elsewhere data")
+	older := earlier.touch("ckpt/b", time.Now().Add(-24*time.Hour))
+	backoff.Until(t.Context(), time.Minute, func() bool {
+		return earlier.touch("ckpt/a", time.Now().Add(-time.Hour)).After(older)
+	})
+
 	r := &testRun{T: t, InPlace: InPlace{Store: earlier.Store, Root: "runs/2", Plan: earlier.Plan}}
-	testenv.Must(t, r.Inherit(t.Context(), Inherit(r.Plan, earlier.shown(false), false)))
-	check(t, "the files while it is queued", filesIn(r.shown(true)), "work/config work/data")
+	testenv.Must(t, r.Inherit(t.Context(), Inherit(r.Plan, earlier.shown(onceEnded), asTheyAre)))
+	check(t, "the files while it is queued", filesIn(r.shown(whileLive)), "work/config work/data")
 	r.prepare()
 	check(t, "the newest first, by either time", r.job("ls -t ckpt; ls -tc ckpt; cat config"), "a b z-init a b z-init own")
 	r.has("work/config work/data")
@@ -156,17 +183,19 @@ func TestFormatOnesFoldersBecomeOneUnlessTheyClash(t *testing.T) {
 	}
 	origins := func(workspace string, l mirror.Listing) (got string) {
 		p := &plan.Plan{Workspace: workspace, Roles: []plan.Role{{Nodes: 2}}}
-		for _, e := range Show(Inherit(p, l, true)).Where(mirror.Entry.IsFile).Entries {
+		for _, e := range Show(Inherit(p, l, merging)).Where(mirror.Entry.IsFile).Entries {
 			got += fmt.Sprintf("%s<%s ", e.Path, e.Key)
 		}
 		return got
 	}
 	shards := listing("outputs/o", "work/ckpt/0", "work.1/ckpt/1")
 	check(t, "clashes of shards", fmt.Sprint(Clashes(shards)), "[]")
-	check(t, "shards", origins(plan.Shared, shards), "outputs/o<outputs/o work/ckpt/0<work/ckpt/0 work/ckpt/1<work.1/ckpt/1 ")
+	check(t, "shards", origins(plan.Shared, shards),
+		"outputs/o<outputs/o work/ckpt/0<work/ckpt/0 work/ckpt/1<work.1/ckpt/1 ")
 	own := listing("work/model", "work/state", "work.1/state")
 	check(t, "clashes", fmt.Sprint(Clashes(own)), "[work/state]")
-	check(t, "own files", origins(plan.PerNode, own), "work.1/model<work/model work.1/state<work.1/state work/model<work/model work/state<work/state ")
+	check(t, "own files", origins(plan.PerNode, own),
+		"work.1/model<work/model work.1/state<work.1/state work/model<work/model work/state<work/state ")
 }
 
 func TestEachNodeCanHaveItsOwnFolder(t *testing.T) {
@@ -179,15 +208,31 @@ func TestEachNodeCanHaveItsOwnFolder(t *testing.T) {
 
 func TestInputIsARealFolderWhoseTopBelongsToTheRun(t *testing.T) {
 	r := newRun(t, map[string]string{"train.py": ""})
-	cached := testenv.Dir(t, map[string]string{"data/train.zip": "zip", "data/images/1.png": "one", "data/images/2.png": "two", "labels.csv": "labels"})
-	r.inputs = map[string]text.Raw{"data": text.Raw(cached + "/data"), "images": text.Raw(cached + "/data/images"), "labels": text.Raw(cached + "/labels.csv")}
-	r.Plan.Roles[0].Inputs = []plan.Input{{Name: "data", At: "sets/data"}, {Name: "images", At: "sets/data/images"}, {Name: "labels"}}
+	cached := testenv.Dir(t, map[string]string{
+		"data/train.zip":    "zip",
+		"data/images/1.png": "one",
+		"data/images/2.png": "two",
+		"labels.csv":        "labels",
+	})
+	r.inputs = map[string]text.Raw{
+		"data":   text.Raw(cached + "/data"),
+		"images": text.Raw(cached + "/data/images"),
+		"labels": text.Raw(cached + "/labels.csv"),
+	}
+	r.Plan.Roles[0].Inputs = []plan.Input{
+		{Name: "data", At: "sets/data"},
+		{Name: "images", At: "sets/data/images"},
+		{Name: "labels"},
+	}
 	r.prepare()
-	check(t, "what a walk finds", r.job("find sets -type f | sort; cat ../../../inputs/labels/labels.csv"), "sets/data/images/1.png sets/data/images/2.png sets/data/train.zip labels")
-	if info, err := os.Stat(r.Dir() + "/job/files/work/sets/data/images"); err != nil || info.Mode().Perm() != fs.FileMode(0o555) {
+	check(t, "what a walk finds", r.job("find sets -type f | sort; cat ../../../inputs/labels/labels.csv"),
+		"sets/data/images/1.png sets/data/images/2.png sets/data/train.zip labels")
+	info, err := os.Stat(r.Dir() + "/job/files/work/sets/data/images")
+	if err != nil || info.Mode().Perm() != fs.FileMode(0o555) {
 		t.Errorf("a deeper folder is %v (%v)", info, err)
 	}
-	r.job("cd sets/data; touch train.zip.lock; mkdir processed; cp -p images/1.png processed/; touch ../../../../../inputs/labels/labels.csv.lock")
+	r.job("cd sets/data; touch train.zip.lock; mkdir processed; cp -p images/1.png processed/")
+	r.job("touch ../../../inputs/labels/labels.csv.lock")
 	r.has("inputs/labels/labels.csv.lock work/sets/data/processed/1.png work/sets/data/train.zip.lock")
 	check(t, "what is left", r.job("find sets -type f | sort"), "sets/data/processed/1.png sets/data/train.zip.lock")
 	check(t, "the cache", r.job("cd "+cached+"; find data -type f | sort"), "data/images/1.png data/images/2.png data/train.zip")
@@ -195,7 +240,7 @@ func TestInputIsARealFolderWhoseTopBelongsToTheRun(t *testing.T) {
 
 func TestAttemptThatWritesNothingIsKnown(t *testing.T) {
 	r := newRun(t, map[string]string{"code": ""})
-	began := time.Now().Add(-time.Second)
+	began := time.Now().Add(-time.Second) // The code is given an older time than this.
 	r.prepare()
 	r.job("mkdir __pycache__; touch __pycache__/code.pyc")
 	if !IsUntouched(t.Context(), r.Dir(), began) {
@@ -205,4 +250,58 @@ func TestAttemptThatWritesNothingIsKnown(t *testing.T) {
 	if IsUntouched(t.Context(), r.Dir(), began) {
 		t.Error("the checkpoint is missed")
 	}
+
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if IsUntouched(cancelled, r.Dir(), time.Now().Add(time.Hour)) {
+		t.Error("a folder that was not looked through passes for untouched")
+	}
+}
+
+func TestCodeThatIsHalfUnpackedIsNotTheJobs(t *testing.T) {
+	r := newRun(t, map[string]string{"code": "whole"})
+	r.prepare()
+	var was record
+	_, err := r.read(t.Context(), givenName, &was)
+	testenv.Must(t, err)
+	was.Stage = unpacking
+	testenv.Must(t, r.write(t.Context(), givenName, was))
+	r.job("printf wh > code")
+	check(t, "the files", filesIn(r.shown(onceEnded)), "")
+
+	r.prepare()
+	check(t, "the code in the next attempt", r.job("cat code"), "whole")
+}
+
+func TestAnInputThatWasBuiltAnewTakesTheOldOnesPlace(t *testing.T) {
+	r := newRun(t, map[string]string{"code": ""})
+	r.Plan.Roles[0].Inputs = []plan.Input{{Name: "data", At: "data"}}
+	r.inputs = map[string]text.Raw{"data": text.Raw(testenv.Dir(t, map[string]string{"x": "old"}))}
+	r.prepare()
+	r.job("printf own > data/processed")
+
+	r.inputs = map[string]text.Raw{"data": text.Raw(testenv.Dir(t, map[string]string{"x": "new"}))}
+	r.prepare()
+	check(t, "the next attempt", r.job("cat data/x data/processed"), "newown")
+	r.has("work/data/processed")
+	final, err := r.Final(t.Context())
+	testenv.Must(t, err)
+	check(t, "the final listing", filesIn(Show(final)), "work/data/processed")
+}
+
+func TestAnotherNodesVersionOfAFileIsShownApart(t *testing.T) {
+	const best = "job/files/work/best"
+	shown := Show(mirror.Listing{Entries: []mirror.Entry{
+		{Path: best},
+		{Path: Aside(best, 2)},
+		{Path: Aside("outputs/o", 1)},
+		{Path: Unfinished + "/" + best},
+	}})
+	check(t, "the files", filesIn(shown), "outputs.1/o unfinished/work/best work.2/best work/best")
+
+	versions := func(workspace string) string {
+		return strings.Join(Versions(&plan.Plan{Workspace: workspace}, shown), "; ")
+	}
+	check(t, "in one folder", versions(plan.Shared), "outputs/o (node 1's is in outputs.1); work/best (node 2's is in work.2)")
+	check(t, "in a folder for each node", versions(plan.PerNode), "outputs/o (node 1's is in outputs.1)")
 }
