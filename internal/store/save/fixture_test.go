@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/store"
@@ -88,7 +89,9 @@ func (b *bucket) Create(_ context.Context, key string, data []byte) error {
 
 func (b *bucket) Delete(_ context.Context, key string) error {
 	return b.call("Delete", key, func() error {
-		maps.DeleteFunc(b.values, func(name string, _ []byte) bool { return name == key || strings.HasPrefix(name, key+"/") })
+		maps.DeleteFunc(b.values, func(name string, _ []byte) bool {
+			return name == key || strings.HasPrefix(name, key+"/")
+		})
 		return nil
 	})
 }
@@ -148,8 +151,10 @@ func describeFiles(files map[string]string) string {
 	return strings.Join(all, " ")
 }
 
+var padding = strings.Repeat(" ", largestPacked)
+
 // large pads a text until it is too large to be packed.
-func large(content string) string { return content + strings.Repeat(" ", largestPacked) }
+func large(content string) string { return content + padding }
 
 // A machine is a node of a simulated attempt.
 type machine struct {
@@ -177,6 +182,19 @@ func (m *machine) overwrite(name, content string) {
 }
 
 func (m *machine) remove(name string) { testenv.Must(m.t, os.RemoveAll(filepath.Join(m.work, name))) }
+
+// awaitTick returns once the filesystem's clock has moved on, so that what is written next has a later change time.
+func awaitTick(t testing.TB) {
+	folder := t.TempDir()
+	touch := func() time.Time {
+		testenv.Must(t, os.Chmod(folder, 0o700))
+		info, err := os.Stat(folder)
+		testenv.Must(t, err)
+		return mirror.EntryOf("", info).Changed
+	}
+	before := touch()
+	backoff.Until(t.Context(), time.Minute, func() bool { return touch().After(before) })
+}
 
 func inWork(name string) text.Raw { return text.Raw("job/files/work/" + name) }
 
@@ -213,7 +231,9 @@ func begin(t testing.TB, s store.Store, number, nodes int) (*attempt, error) {
 		testenv.Must(t, os.MkdirAll(m.work, 0o777))
 		root, err := os.OpenRoot(top)
 		testenv.Must(t, err)
-		if err := errors.Join(mirror.Pull(mirror.From(t.Context(), s), kept, root, io.Discard), root.Close()); err != nil {
+		err = mirror.Pull(mirror.From(t.Context(), s), kept, root, io.Discard)
+		testenv.Must(t, root.Close())
+		if err != nil {
 			return nil, err
 		}
 		config := Config{Series: series, Attempt: number, Node: node, Dir: top, Spool: t.TempDir(), Limits: plan.DefaultLimits}
@@ -245,7 +265,8 @@ func (a *attempt) tick() error {
 	isWhole := true
 	for _, m := range a.nodes {
 		saved, err := m.Save(a.t.Context(), a.now)
-		errs, isWhole = append(errs, err), isWhole && saved.Whole
+		errs = append(errs, err)
+		isWhole = isWhole && saved.Whole
 		if saved.Part != "" {
 			a.parts[m.Node] = saved.Part
 		}
@@ -266,6 +287,16 @@ func (a *attempt) wait(seconds int) {
 	a.t.Helper()
 	for range seconds {
 		testenv.Must(a.t, a.tick())
+	}
+}
+
+// idle is wait for a job that writes nothing meanwhile. Its folders are looked at less often, which is far cheaper.
+func (a *attempt) idle(seconds int) {
+	a.t.Helper()
+	const interval = 5
+	for left := seconds; left > 0; left -= interval {
+		a.now = a.now.Add(time.Duration(min(left, interval)-1) * time.Second)
+		a.wait(1)
 	}
 }
 

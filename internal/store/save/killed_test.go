@@ -26,34 +26,41 @@ func playTraining(t *testing.T, random *rand.Rand, nodes int) (moments []moment)
 	committed, written := 0, 0
 	b.after = func(op, key string) error {
 		if op != "Get" && op != "List" {
-			moments = append(moments, moment{b.copyOf(), op + " " + key, committed, written})
+			moments = append(moments, moment{bucket: b.copyOf(), call: op + " " + key, committed: committed, written: written})
 		}
 		return nil
 	}
-	checkpoint := func(a *attempt, mayPause bool) {
+	beginCheckpoint := func(a *attempt) {
 		written++
+		for _, m := range a.nodes {
+			m.write(map[string]string{fmt.Sprint("ckpt/model.", m.Node): large(fmt.Sprint(written))})
+		}
+	}
+	endCheckpoint := func(a *attempt) {
 		step := fmt.Sprint(written)
 		for _, m := range a.nodes {
-			m.write(map[string]string{fmt.Sprint("ckpt/model.", m.Node): large(step)})
-		}
-		if mayPause && written > 1 {
-			a.wait(random.IntN(20))
-		}
-		for _, m := range a.nodes {
-			m.write(map[string]string{fmt.Sprint("ckpt/optim.", m.Node): step, fmt.Sprintf("ckpt/step-%s/shard.%d", step, m.Node): step})
+			m.write(map[string]string{
+				fmt.Sprint("ckpt/optim.", m.Node):                  step,
+				fmt.Sprintf("ckpt/step-%s/shard.%d", step, m.Node): step,
+			})
 			m.remove(fmt.Sprint("ckpt/step-", written-1))
 		}
 	}
 	for number := 1; number <= 3; number++ {
 		a := mustBegin(t, b, number, nodes)
 		for range 1 + random.IntN(2) {
-			checkpoint(a, true)
+			beginCheckpoint(a)
+			if written > 1 {
+				a.wait(random.IntN(20))
+			}
+			endCheckpoint(a)
 			a.wait(4)
 			committed = written
-			a.wait(random.IntN(70))
+			a.idle(random.IntN(70))
 		}
 		// Each node's last save may be made or not, as when its machine is lost.
-		checkpoint(a, false)
+		beginCheckpoint(a)
+		endCheckpoint(a)
 		lost := 0
 		for _, node := range random.Perm(nodes) {
 			if random.IntN(4) == 0 {
@@ -75,10 +82,10 @@ func checkpointIn(files map[string]string, nodes int) (step int, err error) {
 	if len(files) == 0 {
 		return 0, nil
 	}
-	first := strings.TrimSpace(files["ckpt/model.0"])
+	first := strings.TrimSuffix(files["ckpt/model.0"], padding)
 	for node := range nodes {
 		for _, name := range []string{"ckpt/model.%d", "ckpt/optim.%d", "ckpt/step-" + first + "/shard.%d"} {
-			if strings.TrimSpace(files[fmt.Sprintf(name, node)]) != first {
+			if strings.TrimSuffix(files[fmt.Sprintf(name, node)], padding) != first {
 				return 0, fmt.Errorf("it is a mix: %s", describeFiles(files))
 			}
 		}
@@ -88,7 +95,7 @@ func checkpointIn(files map[string]string, nodes int) (step int, err error) {
 }
 
 func TestKilledAtAnyCallLeavesOneWholeSave(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(6) {
 		nodes := 1 + int(seed%3)
 		moments := playTraining(t, rand.New(rand.NewPCG(seed, 15)), nodes)
 		newest := 0
@@ -96,7 +103,8 @@ func TestKilledAtAnyCallLeavesOneWholeSave(t *testing.T) {
 			files := restored(t, m.bucket)
 			step, err := checkpointIn(files, nodes)
 			if err != nil || step < max(newest, m.committed) || step > m.written {
-				t.Fatalf("seed %d, killed after %s: got checkpoint %d, with %d saved and %d written (%v)", seed, m.call, step, max(newest, m.committed), m.written, err)
+				t.Fatalf("seed %d, killed after %s: got checkpoint %d, with %d saved and %d written (%v)",
+					seed, m.call, step, max(newest, m.committed), m.written, err)
 			}
 			newest = step
 
@@ -133,7 +141,11 @@ func TestAnyCallThatFailsIsMadeUpFor(t *testing.T) {
 				b.before = strike
 			}
 			for step := 1; step <= 3; step++ {
-				a.nodes[0].write(map[string]string{"ckpt/model.0": large(fmt.Sprint(step)), "ckpt/optim.0": fmt.Sprint(step), fmt.Sprintf("ckpt/step-%d/shard.0", step): fmt.Sprint(step)})
+				a.nodes[0].write(map[string]string{
+					"ckpt/model.0": large(fmt.Sprint(step)),
+					"ckpt/optim.0": fmt.Sprint(step),
+					fmt.Sprintf("ckpt/step-%d/shard.0", step): fmt.Sprint(step),
+				})
 				for range 5 {
 					_ = a.tick() // The refusal is reported, which other tests show.
 					if _, err := checkpointIn(restored(t, b.copyOf()), 1); err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -48,9 +47,11 @@ func (s *Saver) Last(ctx context.Context, ending Ending) error {
 	l := &lastSave{Saver: s, Ending: ending, view: s.look()}
 	l.torn = s.findTears(l.view, ending)
 	clear(s.sent) // These were read while the job ran.
+
 	unsaved := l.sendInSteps(ctx, l.changed)
 	// What was deleted stays while anything is missing, since that may be its successor.
-	if len(unsaved) == 0 && l.err == nil && l.torn.Trees == nil && l.torn.Paths == nil {
+	hasTears := l.torn.Trees != nil || l.torn.Paths != nil
+	if len(unsaved) == 0 && l.err == nil && !hasTears {
 		for _, name := range l.gone {
 			s.drop(name)
 		}
@@ -59,6 +60,7 @@ func (s *Saver) Last(ctx context.Context, ending Ending) error {
 		return errors.Join(describe(unsaved), l.err, err)
 	}
 
+	// Reading every file is slow, so it waits until the rest is safe.
 	var err error
 	if stale := l.findStale(ctx); stale != nil {
 		maps.Copy(unsaved, l.sendInSteps(ctx, stale))
@@ -67,40 +69,50 @@ func (s *Saver) Last(ctx context.Context, ending Ending) error {
 	return errors.Join(describe(unsaved), l.err, err)
 }
 
+// neverRestless is the last save's answer for every file, since the job's processes have ended.
+func neverRestless(text.Raw) bool { return false }
+
 // sendInSteps makes files a part of the save, and returns why for those that it could not.
 func (l *lastSave) sendInSteps(ctx context.Context, files []mirror.Entry) map[text.Raw]error {
-	never := func(text.Raw) bool { return false }
-	failed := map[text.Raw]error{}
-	// waiting has the trees in which some file has failed.
+	// waiting has the files of the trees in which some file has failed.
 	var waiting []mirror.Entry
 	steps := l.steps(files)
 	for i, step := range steps {
-		troubled := map[string]bool{}
-		for name, err := range l.send(ctx, step, never) {
-			failed[name], troubled[treeOf(name)] = err, true
-		}
-		var done []mirror.Entry
-		for _, e := range step {
-			if troubled[treeOf(e.Path)] {
-				waiting = append(waiting, e)
-			} else {
-				done = append(done, e)
-			}
-		}
-		l.keep(done)
-		if began := time.Now(); (i+1 < len(steps) || waiting != nil) && began.After(l.nextStep) {
-			_ = l.put(ctx, false) // It is stored again at the end.
-			l.nextStep = time.Now().Add(4 * time.Since(began))
+		waiting = append(waiting, l.sendStep(ctx, step)...)
+		if i+1 < len(steps) || len(waiting) > 0 {
+			l.putProgress(ctx)
 		}
 	}
-	if waiting != nil {
-		_ = l.persist(ctx, func() error { // What is left is in failed.
-			failed = l.send(ctx, waiting, never)
-			return l.mostHopeful(failed)
-		})
-		l.keep(waiting)
+
+	failed := map[text.Raw]error{}
+	if len(waiting) == 0 {
+		return failed
 	}
+	// The error of this is among those that are left in failed.
+	_ = l.persist(ctx, func() error {
+		failed = l.send(ctx, waiting, neverRestless)
+		return l.mostHopeful(failed)
+	})
+	l.keep(waiting)
 	return failed
+}
+
+// sendStep sends one step, and keeps the trees of it that went up whole. It returns the files of the others.
+func (l *lastSave) sendStep(ctx context.Context, step []mirror.Entry) (waiting []mirror.Entry) {
+	hasFailed := map[string]bool{}
+	for name := range l.send(ctx, step, neverRestless) {
+		hasFailed[treeOf(name)] = true
+	}
+	var done []mirror.Entry
+	for _, e := range step {
+		if hasFailed[treeOf(e.Path)] {
+			waiting = append(waiting, e)
+		} else {
+			done = append(done, e)
+		}
+	}
+	l.keep(done)
+	return waiting
 }
 
 // mostHopeful returns the error that is worth the longest wait, or nil if there is none.
@@ -116,26 +128,16 @@ func (l *lastSave) mostHopeful(failed map[text.Raw]error) (best error) {
 // steps deals files, which come newest first, into steps. A tree stays in one step, so that a checkpoint is saved
 // whole or not at all. Only a tree of very many files takes several, and its first has all that replace saved ones.
 func (l *lastSave) steps(files []mirror.Entry) (steps [][]mirror.Entry) {
-	var order []string
-	replacing, added := map[string][]mirror.Entry{}, map[string][]mirror.Entry{}
-	for _, e := range files {
-		tree := treeOf(e.Path)
-		if replacing[tree] == nil && added[tree] == nil {
-			order = append(order, tree)
-		}
-		if l.known(e.Path).Path != "" {
-			replacing[tree] = append(replacing[tree], e)
-		} else {
-			added[tree] = append(added[tree], e)
-		}
-	}
 	// The rest of a large tree comes after the start of every tree.
 	var rest []mirror.Entry
-	for _, tree := range order {
-		first := min(len(added[tree]), stepFiles)
-		step := slices.Concat(replacing[tree], added[tree][:first])
-		rest = append(rest, added[tree][first:]...)
-		if last := len(steps) - 1; last > 0 && isSmall(steps[last]) && isSmall(step) {
+	for _, tree := range l.byTree(files) {
+		first := min(len(tree.added), stepFiles)
+		step := slices.Concat(tree.replacing, tree.added[:first])
+		rest = append(rest, tree.added[first:]...)
+
+		// Small trees share a step. The newest has one to itself, so that nothing slows it.
+		last := len(steps) - 1
+		if last > 0 && isSmall(steps[last]) && isSmall(step) {
 			steps[last] = append(steps[last], step...)
 		} else {
 			steps = append(steps, step)
@@ -144,12 +146,39 @@ func (l *lastSave) steps(files []mirror.Entry) (steps [][]mirror.Entry) {
 	return slices.AppendSeq(steps, slices.Chunk(rest, 10*stepFiles))
 }
 
+// treeChanges is the changed files of one tree: those that replace saved ones, and those that are new.
+type treeChanges struct {
+	replacing, added []mirror.Entry
+}
+
+// byTree groups files by tree. The trees come in the order of their first files.
+func (l *lastSave) byTree(files []mirror.Entry) []*treeChanges {
+	var trees []*treeChanges
+	byName := map[string]*treeChanges{}
+	for _, e := range files {
+		name := treeOf(e.Path)
+		tree := byName[name]
+		if tree == nil {
+			tree = &treeChanges{}
+			byName[name] = tree
+			trees = append(trees, tree)
+		}
+		if l.isKnown(e.Path) {
+			tree.replacing = append(tree.replacing, e)
+		} else {
+			tree.added = append(tree.added, e)
+		}
+	}
+	return trees
+}
+
 func isSmall(step []mirror.Entry) bool {
 	files, bytes := mirror.Listing{Entries: step}.Totals()
 	return files < stepFiles && bytes < stepBytes
 }
 
-// findStale reads the files that seem unchanged, and returns those that are not. A write through a memory map may leave no other sign.
+// findStale reads the files that seem unchanged, and returns those that are not.
+// A write through a memory map may leave no other sign.
 func (l *lastSave) findStale(ctx context.Context) (stale []mirror.Entry) {
 	justSent := mirror.Listing{Entries: l.changed}.ByPath()
 	var mu sync.Mutex
@@ -157,7 +186,8 @@ func (l *lastSave) findStale(ctx context.Context) (stale []mirror.Entry) {
 	group.SetLimit(parallelSends)
 	for name, e := range l.all {
 		was := l.known(name)
-		if _, isFresh := justSent[name]; isFresh || was.Hash == "" || !e.IsFile() {
+		_, isFresh := justSent[name]
+		if isFresh || was.Hash == "" || !e.IsFile() {
 			continue
 		}
 		group.Go(func() error {
@@ -170,29 +200,50 @@ func (l *lastSave) findStale(ctx context.Context) (stale []mirror.Entry) {
 			return nil
 		})
 	}
-	_ = group.Wait()
+	_ = group.Wait() // The tasks return no errors.
 	slices.SortFunc(stale, newestFirst)
 	return stale
 }
 
-// put stores the node's last part.
-func (l *lastSave) put(ctx context.Context, isWhole bool) error {
+// lastPart returns the node's last part as it is now, which is not yet marked as whole.
+func (l *lastSave) lastPart() part {
 	p := l.currentPart(l.view)
-	p.Whole, p.Torn = isWhole, l.torn
-	return store.PutJSON(ctx, l.Store, l.lasts(l.Attempt)+"/"+strconv.Itoa(l.Node), p)
+	p.Torn = l.torn
+	return p
 }
 
+func (l *lastSave) put(ctx context.Context, p part) error {
+	return store.PutJSON(ctx, l.Store, l.lastKey(l.Attempt, l.Node), p)
+}
+
+// putProgress stores what is saved so far, but spends at most a fifth of the time on that.
+func (l *lastSave) putProgress(ctx context.Context) {
+	began := time.Now()
+	if !began.After(l.nextStep) {
+		return
+	}
+	_ = l.put(ctx, l.lastPart()) // It is stored again at the end.
+	l.nextStep = time.Now().Add(4 * time.Since(began))
+}
+
+// finish stores the part as all that the node can save.
 func (l *lastSave) finish(ctx context.Context) error {
-	return l.persist(ctx, func() error { return l.put(ctx, true) })
+	p := l.lastPart()
+	p.Whole = true
+	return l.persist(ctx, func() error { return l.put(ctx, p) })
 }
 
 // persist repeats a call for as long as its error is worth it.
 func (l *lastSave) persist(ctx context.Context, call func() error) error {
 	pause := backoff.Backoff{Min: 100 * time.Millisecond, Max: 10 * time.Second}
-	for began := time.Now(); ; {
+	began := time.Now()
+	for {
 		err := call()
-		if err == nil || time.Since(began) >= l.Patience(err) || pause.Wait(ctx) != nil {
+		if err == nil || time.Since(began) >= l.Patience(err) {
 			return err
+		}
+		if pause.Wait(ctx) != nil {
+			return err // The call's error says more than the context's.
 		}
 	}
 }

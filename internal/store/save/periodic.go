@@ -17,6 +17,7 @@ var ErrOverCap = errors.New("it is over the cap")
 // A survey is a view of a job that is running, with what must wait.
 type survey struct {
 	view
+	// changing is what findChanging has returned, and held is the paths that wait because of it.
 	changing map[text.Raw]time.Duration
 	held     hold
 	// ready has the changes that need not wait.
@@ -35,15 +36,21 @@ func (s *Saver) survey(now time.Time) survey {
 			v.ready = append(v.ready, e)
 		}
 	}
+	s.noteDeletions(v.gone, now)
+	return v
+}
+
+// noteDeletions brings s.goneSince up to date.
+func (s *Saver) noteDeletions(gone []text.Raw, now time.Time) {
 	goneSince := map[text.Raw]time.Time{}
-	for _, name := range v.gone {
-		goneSince[name] = now
-		if since, known := s.goneSince[name]; known {
-			goneSince[name] = since
+	for _, name := range gone {
+		since, known := s.goneSince[name]
+		if !known {
+			since = now
 		}
+		goneSince[name] = since
 	}
 	s.goneSince = goneSince
-	return v
 }
 
 // isRestless reports whether a file that is ready is so only because it has been changing for too long.
@@ -66,7 +73,8 @@ func (s *Saver) IsDue(now time.Time) bool {
 	}
 	return slices.ContainsFunc(v.ready, func(e mirror.Entry) bool {
 		err := s.failing[e.Path]
-		return s.isNews(v, e) && (err == nil || errors.Is(err, errChanged))
+		mayWorkNow := err == nil || errors.Is(err, errChanged)
+		return s.isNews(v, e) && mayWorkNow
 	})
 }
 
@@ -92,20 +100,29 @@ func (s *Saver) Save(ctx context.Context, now time.Time) (Saved, error) {
 		missing[name] = 0
 	}
 	held := s.failures.update(missing, now)
-	kept := slices.DeleteFunc(slices.Clone(v.ready), func(e mirror.Entry) bool { return failed[e.Path] != nil || held.covers(e.Path) })
+	kept := slices.DeleteFunc(slices.Clone(v.ready), func(e mirror.Entry) bool {
+		return failed[e.Path] != nil || held.covers(e.Path)
+	})
+
+	// The deletions are judged against what was known before these files are kept.
 	dropped := s.droppable(v, kept, now)
 	s.keep(kept)
 	for _, name := range dropped {
 		s.drop(name)
 	}
+	// An upload that still waits is of no use once its file has changed again.
 	maps.DeleteFunc(s.sent, func(name text.Raw, e mirror.Entry) bool { return !e.Same(v.all[name]) })
 
 	publishErr := s.publish(ctx, v.view)
-	// A file that has changed again is no fault, and is sent the next time.
+	saved := Saved{Part: s.part, Whole: publishErr == nil && !v.held[top] && !held[top]}
+	return saved, errors.Join(describe(faultsAmong(failed)), publishErr, v.err)
+}
+
+// faultsAmong leaves out the files that have only changed again. That is no fault, and they are sent the next time.
+func faultsAmong(failed map[text.Raw]error) map[text.Raw]error {
 	faults := maps.Clone(failed)
 	maps.DeleteFunc(faults, func(_ text.Raw, err error) bool { return errors.Is(err, errChanged) })
-	saved := Saved{Part: s.part, Whole: publishErr == nil && !v.held[top] && !held[top]}
-	return saved, errors.Join(describe(faults), publishErr, v.err)
+	return faults
 }
 
 // withinCaps returns the ready files that the job's limits allow, which are the newest, and an error for each of the rest.
@@ -114,61 +131,35 @@ func (s *Saver) withinCaps(v survey) (wanted []mirror.Entry, over map[text.Raw]e
 	if s.Limits.MirrorBytes == 0 && s.Limits.MirrorFiles == 0 {
 		return v.ready, over
 	}
-	all := mirror.ListingOf(s.saved).Where(func(e mirror.Entry) bool { return e.Same(v.all[e.Path]) }).Entries
-	all = append(all, v.ready...)
+
+	// The files that are saved already count against the caps too.
+	unchanged := mirror.ListingOf(s.saved).Where(func(e mirror.Entry) bool { return e.Same(v.all[e.Path]) })
+	all := slices.Concat(unchanged.Entries, v.ready)
 	slices.SortStableFunc(all, newestFirst)
+
 	var bytes int64
 	var files int
 	for _, e := range all {
-		fits := (s.Limits.MirrorBytes == 0 || bytes+e.Size <= s.Limits.MirrorBytes) && (s.Limits.MirrorFiles == 0 || files < s.Limits.MirrorFiles)
+		fits := s.capsAllow(files+1, bytes+e.Size)
 		if fits {
 			bytes += e.Size
 			files++
 		}
-		switch {
-		case e.Same(s.saved[e.Path]):
-		case fits:
+		if e.Same(s.saved[e.Path]) {
+			continue
+		}
+		if fits {
 			wanted = append(wanted, e)
-		default:
+		} else {
 			over[e.Path] = ErrOverCap
 		}
 	}
 	return wanted, over
 }
 
-// droppable returns the deleted paths that a save which keeps these files may leave out.
-// Any file that is not saved yet may be the successor of one that was deleted around the time that it appeared.
-func (s *Saver) droppable(v survey, kept []mirror.Entry, now time.Time) []text.Raw {
-	if len(v.gone) == 0 || slices.ContainsFunc(v.changed, func(e mirror.Entry) bool { return s.failing[e.Path] != nil }) {
-		return nil
-	}
-	isKept, hasNew := map[text.Raw]bool{}, map[text.Raw]bool{}
-	for _, e := range kept {
-		isKept[e.Path] = true
-		if s.isNews(v, e) {
-			hasNew[folderOf(e.Path)] = true
-		}
-	}
-	// waiting is since when the oldest change has waited, and growing has the start of each file that is still being written.
-	interval := s.Limits.MirrorInterval
-	waiting := now.Add(interval)
-	var growing []time.Time
-	for _, e := range v.changed {
-		if first := s.active[e.Path].first; !isKept[e.Path] && first.Before(waiting) {
-			waiting = first
-		}
-	}
-	for name := range v.changing {
-		if !v.all[name].IsDir {
-			growing = append(growing, s.changes.since[name])
-		}
-	}
-
-	return slices.DeleteFunc(slices.Clone(v.gone), func(name text.Raw) bool {
-		since := s.goneSince[name]
-		isReplaced := hasNew[folderOf(name)] && !s.known(name).IsDir
-		return !isReplaced && now.Sub(since) < interval ||
-			waiting.Before(since.Add(interval)) ||
-			slices.ContainsFunc(growing, func(began time.Time) bool { return began.Sub(since).Abs() < interval })
-	})
+// capsAllow reports whether so much may be saved while the job runs. A cap of 0 is none.
+func (s *Saver) capsAllow(files int, bytes int64) bool {
+	filesFit := s.Limits.MirrorFiles == 0 || files <= s.Limits.MirrorFiles
+	bytesFit := s.Limits.MirrorBytes == 0 || bytes <= s.Limits.MirrorBytes
+	return filesFit && bytesFit
 }

@@ -9,10 +9,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/store/mirror"
 	"github.com/sortie/sortie/test/testenv"
 )
 
@@ -34,7 +36,7 @@ func TestSaveStartsSoonAfterFilesSettle(t *testing.T) {
 func TestCheckpointThatIsHalfWrittenKeepsItsLastWholeState(t *testing.T) {
 	a, m, _ := alone(t)
 	m.write(map[string]string{"ckpt/model": "1", "ckpt/optim": "1", "last.pt": "whole"})
-	a.wait(115)
+	a.idle(115)
 	m.write(map[string]string{"ckpt/model": "2"})
 	a.wait(9)
 	a.restores("ckpt/model=1 ckpt/optim=1 last.pt=whole")
@@ -54,7 +56,7 @@ func TestCheckpointThatIsHalfWrittenKeepsItsLastWholeState(t *testing.T) {
 func TestFileThatAloneChangesIsSavedAfterABoundedTime(t *testing.T) {
 	a, m, _ := alone(t)
 	m.write(map[string]string{"best.pt": "1", "last.pt": "1"})
-	a.wait(100)
+	a.idle(100)
 	m.write(map[string]string{"last.pt": "2"})
 	a.wait(62)
 	a.restores("best.pt=1 last.pt=2")
@@ -72,8 +74,10 @@ func TestFilesThatNeverSettleAreSavedAndHoldUpNoOthers(t *testing.T) {
 	play(0, 130)
 	files := restored(t, b)
 	var second int
-	if _, err := fmt.Sscan(files["last.pt"], &second); err != nil || second < 130-60 || strings.Count(files["log"], "x") < 130-60 {
-		t.Fatalf("after 130 s the save has last.pt of %d s, and %d lines of the log", second, strings.Count(files["log"], "x"))
+	_, err := fmt.Sscan(files["last.pt"], &second)
+	lines := strings.Count(files["log"], "x")
+	if err != nil || second < 130-60 || lines < 130-60 {
+		t.Fatalf("after 130 s the save has last.pt of %d s, and %d lines of the log", second, lines)
 	}
 	m.write(map[string]string{"ckpt/model": "new"})
 	play(130, 134)
@@ -85,7 +89,7 @@ func TestFilesThatNeverSettleAreSavedAndHoldUpNoOthers(t *testing.T) {
 func TestOldCheckpointIsKeptUntilTheNewOneIsSaved(t *testing.T) {
 	a, m, b := alone(t)
 	m.write(map[string]string{"ckpt1/model": large("one")})
-	a.wait(100)
+	a.idle(100)
 	m.remove("ckpt1")
 	a.wait(20)
 	m.open = []text.Raw{inWork("ckpt2/model")}
@@ -127,7 +131,7 @@ func TestCheckpointOverACapDoesNotCostTheOneBefore(t *testing.T) {
 func TestTornCopyNeverReplacesAWholeOne(t *testing.T) {
 	a, m, b := alone(t)
 	m.write(map[string]string{"ckpt": large("one")})
-	a.wait(100)
+	a.idle(100)
 	m.write(map[string]string{"ckpt": large("two")})
 	b.before = func(op, _ string) error {
 		if op == "Put" {
@@ -173,7 +177,8 @@ func TestLastSaveTrustsNoTimeStamp(t *testing.T) {
 	m.overwrite("table", large("2"))
 	for _, e := range m.look().changed {
 		was := m.saved[e.Path]
-		was.Modified, was.Changed = e.Modified, e.Changed
+		was.Modified = e.Modified
+		was.Changed = e.Changed
 		m.saved[e.Path] = was
 	}
 	testenv.Must(t, m.last())
@@ -187,7 +192,7 @@ func TestLastSaveSendsTheNewestFirstAndCommitsAsItGoes(t *testing.T) {
 		samples[fmt.Sprintf("samples/%d/%d", i/100, i)] = "x"
 	}
 	testenv.Write(t, m.work, samples)
-	time.Sleep(20 * time.Millisecond) // This puts a tick of the filesystem's clock between them.
+	awaitTick(t)
 	m.write(map[string]string{"weights.pt": large("final")})
 	puts := 0
 	b.before = func(op, _ string) error {
@@ -208,25 +213,34 @@ func TestLastSaveSendsTheNewestFirstAndCommitsAsItGoes(t *testing.T) {
 }
 
 func TestLastSaveKeepsTryingAndNamesWhatWasLost(t *testing.T) {
-	for patience, want := range map[time.Duration]string{0: "ckpt1=one log=text", time.Minute: "ckpt2=two log=text"} {
-		a, m, b := alone(t)
-		m.write(map[string]string{"ckpt1": "one"})
-		a.wait(3)
-		m.remove("ckpt1")
-		m.write(map[string]string{"ckpt2": large("two"), "log": "text"})
-		refusals := 0
-		b.after = func(op, key string) error {
-			if op == "Put" && len(b.values[key]) > largestPacked && refusals < 3 {
-				refusals++
-				return errors.New("quota")
+	for _, c := range []struct {
+		patience   time.Duration
+		err, files string
+	}{
+		{patience: 0, err: "could not save work/ckpt2: quota", files: "ckpt1=one log=text"},
+		{patience: time.Minute, err: "<nil>", files: "ckpt2=two log=text"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			a, m, b := alone(t)
+			m.write(map[string]string{"ckpt1": "one"})
+			a.wait(3)
+			m.remove("ckpt1")
+			m.write(map[string]string{"ckpt2": large("two"), "log": "text"})
+			refusals := 0
+			b.after = func(op, key string) error {
+				if op == "Put" && len(b.values[key]) > largestPacked && refusals < 3 {
+					refusals++
+					return errors.New("quota")
+				}
+				return nil
 			}
-			return nil
-		}
-		err := m.Last(t.Context(), Ending{Patience: func(error) time.Duration { return patience }})
-		if patience == 0 && fmt.Sprint(err) != "could not save work/ckpt2: quota" || patience > 0 && err != nil {
-			t.Errorf("with a patience of %s: %v", patience, err)
-		}
-		a.restores(want)
+
+			err := m.Last(t.Context(), Ending{Patience: func(error) time.Duration { return c.patience }})
+			if fmt.Sprint(err) != c.err {
+				t.Errorf("with a patience of %s: %v", c.patience, err)
+			}
+			a.restores(c.files)
+		})
 	}
 }
 
@@ -250,16 +264,18 @@ func TestEveryNodeRestoresTheUnion(t *testing.T) {
 	b := newBucket()
 	a := mustBegin(t, b, 1, 2)
 	a.nodes[1].write(map[string]string{"ckpt/1": "shard", "same": "x", "best": "early"})
-	time.Sleep(20 * time.Millisecond) // This puts a tick of the filesystem's clock between them.
+	awaitTick(t)
 	a.nodes[0].write(map[string]string{"ckpt/0": "shard", "same": "x", "best": "late"})
-	testenv.Must(t, errors.Join(a.nodes[0].last(), a.nodes[1].last()))
+	testenv.Must(t, a.nodes[0].last())
+	testenv.Must(t, a.nodes[1].last())
 	a.restores("best=late ckpt/0=shard ckpt/1=shard same=x work.1/best=early")
 
 	// What rank 0 replaces or deletes is so for all, although node 1 still has its old copies.
 	a = mustBegin(t, b, 2, 2)
 	a.nodes[0].write(map[string]string{"same": "replaced"})
 	a.nodes[0].remove("ckpt")
-	testenv.Must(t, errors.Join(a.nodes[0].last(), a.nodes[1].last()))
+	testenv.Must(t, a.nodes[0].last())
+	testenv.Must(t, a.nodes[1].last())
 	a.restores("best=late same=replaced work.1/best=early")
 }
 
@@ -294,7 +310,27 @@ func TestReplacedAttemptCannotCommit(t *testing.T) {
 	current.restores("ckpt=1 other=4")
 }
 
-// The folder is a bucket as the release of format 2 left it, with one commit and the last part of one node of two. It is never edited.
+func TestInheritedFilesOutliveTheRunThatTheyCameFrom(t *testing.T) {
+	b := newBucket()
+	b.values["earlier/ckpt"] = []byte("one")
+	ckpt := mirror.Entry{Path: inWork("ckpt"), Size: 3, Content: mirror.Content{Key: "earlier/ckpt"}}
+	files := mirror.Listing{Entries: []mirror.Entry{ckpt}}
+	testenv.Must(t, Series{Store: b, Root: "saves"}.Inherit(t.Context(), files))
+	testenv.Must(t, b.Delete(t.Context(), "earlier"))
+
+	a := mustBegin(t, b, 1, 1)
+	m := a.nodes[0]
+	m.write(map[string]string{"log": "text"})
+	testenv.Must(t, m.last())
+	testenv.Must(t, a.ledger.Close(t.Context()))
+	a.restores("ckpt=one log=text")
+	if m.Changes() != 1 {
+		t.Errorf("the node has saved %d files, and has changed one", m.Changes())
+	}
+}
+
+// The folder is a bucket as the release of format 2 left it, with one commit and the last part of one node of two.
+// It is never edited.
 func TestFormatTwoStillOpens(t *testing.T) {
 	got := describeFiles(restored(t, dir.Store("testdata/format-2")))
 	if want := "ckpt/0=2 ckpt/1=2 first=1 log=end unfinished/work/ckpt/0=3"; got != want {

@@ -2,14 +2,10 @@ package save
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -49,6 +45,7 @@ type Saver struct {
 	// owned has the keys that this saver has stored, and not deleted.
 	owned map[text.Raw]bool
 
+	// active has the files that have lately been seen to change, and goneSince when each deletion was first seen.
 	active    map[text.Raw]activity
 	goneSince map[text.Raw]time.Time
 	// failing has the files that the last save could not send.
@@ -64,9 +61,13 @@ func NewSaver(ctx context.Context, c Config, known map[text.Raw]mirror.Entry) (*
 	if err != nil {
 		return nil, err
 	}
+
 	given := listing.ByPath()
 	for name, e := range given {
-		e.Hash, e.Content, e.Node = known[name].Hash, known[name].Content, known[name].Node
+		was := known[name]
+		e.Hash = was.Hash
+		e.Content = was.Content
+		e.Node = was.Node
 		// A file that comes from a run on a cluster has never been hashed.
 		if e.Key != "" && e.Hash == "" {
 			e.Hash, err = hashFile(ctx, filepath.Join(c.Dir, string(name)), e.Size)
@@ -76,6 +77,7 @@ func NewSaver(ctx context.Context, c Config, known map[text.Raw]mirror.Entry) (*
 		}
 		given[name] = e
 	}
+
 	return &Saver{
 		Config:   c,
 		given:    given,
@@ -99,49 +101,8 @@ func (s *Saver) known(name text.Raw) mirror.Entry {
 	return s.given[name]
 }
 
-// A view is the job's folders at one moment, and how they differ from what is known.
-type view struct {
-	all map[text.Raw]mirror.Entry
-	// changed has the newest first.
-	changed []mirror.Entry
-	gone    []text.Raw
-	// err says what could not be read.
-	err error
-}
-
-func (s *Saver) look() view {
-	listing, err := workspace.Scan(s.Dir)
-	v := view{all: listing.ByPath(), err: err}
-	for _, e := range listing.Entries {
-		was := s.known(e.Path)
-		// A folder with something in it goes along with that.
-		if e.IsDir && (was.IsDir || holdsSomething(listing, e.Path)) || e.Same(was) {
-			continue
-		}
-		v.changed = append(v.changed, e)
-	}
-	slices.SortStableFunc(v.changed, newestFirst)
-	if _, err := os.Stat(s.Dir); err != nil {
-		v.err = err // This must not pass for a job that has deleted each of its files.
-		return v
-	}
-	for _, known := range []map[text.Raw]mirror.Entry{s.given, s.saved} {
-		for name := range known {
-			if _, listed := v.all[name]; !listed && s.known(name).Path != "" && s.isGone(name) {
-				v.gone = append(v.gone, name)
-			}
-		}
-	}
-	return v
-}
-
-func newestFirst(a, b mirror.Entry) int { return b.Changed.Compare(a.Changed) }
-
-// isGone tells a path that was deleted from one that a scan has skipped or could not read.
-func (s *Saver) isGone(name text.Raw) bool {
-	_, err := os.Lstat(s.path(name))
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
+// isKnown reports whether a restore would give a path.
+func (s *Saver) isKnown(name text.Raw) bool { return s.known(name).Path != "" }
 
 func (s *Saver) path(name text.Raw) string { return filepath.Join(s.Dir, string(name)) }
 
@@ -153,11 +114,16 @@ func (s *Saver) keep(entries []mirror.Entry) {
 			continue
 		}
 		delete(s.sent, e.Path)
-		if _, isOwn := s.saved[e.Path]; !isOwn && !s.deleted[e.Path] && isAsGiven(s.given[e.Path], sent) {
-			sent.Node = s.given[e.Path].Node
+
+		// A given file that has not really changed stays out of the part.
+		_, isOwn := s.saved[e.Path]
+		given := s.given[e.Path]
+		if !isOwn && !s.deleted[e.Path] && isAsGiven(given, sent) {
+			sent.Node = given.Node
 			s.given[e.Path] = sent
 			continue
 		}
+
 		sent.Node = s.Node
 		s.saved[e.Path] = sent
 		delete(s.deleted, e.Path)
@@ -193,7 +159,9 @@ func (s *Saver) publish(ctx context.Context, v view) error {
 	if err := store.PutJSON(ctx, s.Store, key, s.currentPart(v)); err != nil {
 		return err
 	}
-	s.part, s.unpublished = key, false
+
+	s.part = key
+	s.unpublished = false
 	s.partNeeds = map[text.Raw]bool{text.Raw(key): true}
 	for _, e := range s.saved {
 		s.partNeeds[e.Key] = true
@@ -201,7 +169,8 @@ func (s *Saver) publish(ctx context.Context, v view) error {
 	return nil
 }
 
-// Committed deletes the content that only earlier saves needed. It may be called once the part that Save last returned is committed.
+// Committed deletes the content that only earlier saves needed.
+// It may be called once the part that Save last returned is committed.
 func (s *Saver) Committed(ctx context.Context) {
 	unused := maps.Clone(s.owned)
 	for key := range s.partNeeds {
@@ -212,6 +181,7 @@ func (s *Saver) Committed(ctx context.Context) {
 			delete(unused, e.Key)
 		}
 	}
+
 	var group errgroup.Group
 	group.SetLimit(parallelCalls)
 	for key := range unused {

@@ -1,7 +1,6 @@
 package save
 
 import (
-	"path"
 	"time"
 
 	"github.com/sortie/sortie/internal/lib/text"
@@ -15,76 +14,20 @@ const (
 	slowestWrite = 10 << 20
 )
 
-// top stands for the folder that holds all the others.
-const top text.Raw = "."
-
-// A holder decides which changes must wait. A path is in the middle of a change while anything
-// below it is, and whatever has changed at or below it then waits. A path that has been so for too
-// long is restless, as a log is, or a folder of samples. It waits no more, and holds up nothing above it.
-type holder struct {
-	patience time.Duration
-	since    map[text.Raw]time.Time
-}
-
-// A hold is the paths that are in the middle of a change.
-type hold map[text.Raw]bool
-
-// update takes the paths that are changing now, each with the time that it gets on top of the patience.
-func (h *holder) update(changing map[text.Raw]time.Duration, now time.Time) hold {
-	held, since := hold{}, map[text.Raw]time.Time{}
-	for name, extra := range changing {
-		for _, level := range levelsOf(name) {
-			began, known := h.since[level]
-			if !known {
-				began = now
-			}
-			since[level] = began
-			if now.Sub(began) >= h.patience+extra {
-				break
-			}
-			held[level] = true
-		}
-	}
-	h.since = since
-	return held
-}
-
-// covers reports whether a change at a path must wait.
-func (h hold) covers(name text.Raw) bool {
-	if len(h) == 0 {
-		return false
-	}
-	for _, level := range levelsOf(name) {
-		if h[level] {
-			return true
-		}
-	}
-	return false
-}
-
-// levelsOf returns a path, the folders above it, and top.
-func levelsOf(name text.Raw) []text.Raw {
-	levels := []text.Raw{name}
-	for parent := range mirror.Parents(name) {
-		levels = append(levels, parent)
-	}
-	return append(levels, top)
-}
-
-func folderOf(name text.Raw) text.Raw { return text.Raw(path.Dir(string(name))) }
-
 // An activity is when a file that differs from the saved one was seen to change.
 type activity struct {
 	mirror.Entry
 	first, latest time.Time
 }
 
-// findChanging returns the paths that are in the middle of a change, each with the extra time that it gets.
-func (s *Saver) findChanging(v view, now time.Time) map[text.Raw]time.Duration {
-	changing, active := map[text.Raw]time.Duration{}, map[text.Raw]activity{}
-	// One that has just been saved may be about to change again.
+func (a activity) hasSettled(now time.Time) bool { return now.Sub(a.latest) >= settleTime }
+
+// noteActivity brings s.active up to date with a view.
+func (s *Saver) noteActivity(v view, now time.Time) {
+	active := map[text.Raw]activity{}
+	// A file that has just been saved may be about to change again.
 	for name, a := range s.active {
-		if now.Sub(a.latest) < settleTime {
+		if !a.hasSettled(now) {
 			active[name] = a
 		}
 	}
@@ -94,13 +37,20 @@ func (s *Saver) findChanging(v view, now time.Time) map[text.Raw]time.Duration {
 			a.first = now
 		}
 		if !known || !a.Same(e) {
-			a.Entry, a.latest = e, now
+			a.Entry = e
+			a.latest = now
 		}
 		active[e.Path] = a
 	}
 	s.active = active
-	for name, a := range active {
-		if now.Sub(a.latest) < settleTime {
+}
+
+// findChanging returns the paths that are in the middle of a change, each with the extra time that it gets.
+func (s *Saver) findChanging(v view, now time.Time) map[text.Raw]time.Duration {
+	s.noteActivity(v, now)
+	changing := map[text.Raw]time.Duration{}
+	for name, a := range s.active {
+		if !a.hasSettled(now) {
 			changing[name] = 0
 		}
 	}
@@ -109,6 +59,7 @@ func (s *Saver) findChanging(v view, now time.Time) map[text.Raw]time.Duration {
 			changing[name] = 0
 		}
 	}
+
 	for name := range changing {
 		// Half of a checkpoint must not take the place of a whole one just because it is slow to write.
 		if was := s.known(name); v.all[name].Size < was.Size {
@@ -124,13 +75,16 @@ func (s *Saver) findChanging(v view, now time.Time) map[text.Raw]time.Duration {
 // halfReplaced finds the folders in which some files have been replaced, and others
 // that were written together with them the last time have not: a new model beside the old optimizer.
 func (s *Saver) halfReplaced(v view) map[text.Raw]bool {
-	replaced, isChanged := map[text.Raw]mirror.Entry{}, map[text.Raw]bool{}
+	// replaced has, for each folder, the earlier version of one of the files that were replaced in it.
+	replaced := map[text.Raw]mirror.Entry{}
+	isChanged := map[text.Raw]bool{}
 	for _, e := range v.changed {
 		isChanged[e.Path] = true
 		if was := s.known(e.Path); was.Key != "" && !hasGrown(was, e) {
 			replaced[folderOf(e.Path)] = was
 		}
 	}
+
 	folders := map[text.Raw]bool{}
 	if len(replaced) == 0 {
 		return folders
@@ -140,12 +94,17 @@ func (s *Saver) halfReplaced(v view) map[text.Raw]bool {
 		if !ok || isChanged[name] {
 			continue
 		}
-		// Another node's shard never changes here.
-		if was := s.known(name); was.Key != "" && was.Node == other.Node && was.Modified.Sub(other.Modified).Abs() < s.Limits.MirrorInterval/2 {
+		if was := s.known(name); was.Key != "" && s.wereWrittenTogether(was, other) {
 			folders[folderOf(name)] = true
 		}
 	}
 	return folders
+}
+
+// wereWrittenTogether reports whether one node wrote two files at about the same time.
+// Another node's shard does not count, since it never changes here.
+func (s *Saver) wereWrittenTogether(a, b mirror.Entry) bool {
+	return a.Node == b.Node && a.Modified.Sub(b.Modified).Abs() < s.Limits.MirrorInterval/2
 }
 
 // hasGrown reports whether a file seems only to have been added to.
