@@ -26,10 +26,11 @@ import (
 func sink(received *atomic.Int64) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		n, _ := io.Copy(io.Discard, r.Body)
-		switch sent := r.Header.Get("Content-Range"); {
+		sent := r.Header.Get("Content-Range")
+		switch {
 		case sent != "":
 			received.Add(n)
-			if strings.HasSuffix(sent, "/*") {
+			if !isLastChunk(sent) {
 				w.Header().Set("X-Http-Status-Code-Override", "308")
 			}
 		case r.URL.Query().Get("uploadType") == "resumable":
@@ -37,6 +38,16 @@ func sink(received *atomic.Int64) http.HandlerFunc {
 		}
 		fmt.Fprintln(w, "{}")
 	}
+}
+
+// isLastChunk reads a Content-Range, whose total may be * until the last chunk.
+func isLastChunk(contentRange string) bool {
+	var first, last, total int64
+	_, err := fmt.Sscanf(contentRange, "bytes %d-%d/%d", &first, &last, &total)
+	if err != nil {
+		return !strings.HasSuffix(contentRange, "/*")
+	}
+	return last+1 == total
 }
 
 // A splitStore sends large values through the real client for Cloud Storage, and keeps the rest.
@@ -61,7 +72,8 @@ func BenchmarkLargeCheckpoint(b *testing.B) {
 	client := google.Connect(server.URL, shell.Environ{"CLOUDSDK_AUTH_ACCESS_TOKEN": "token"})
 	for b.Loop() {
 		received.Store(0)
-		a := mustBegin(b, splitStore{newBucket(), gcs.Open(&google.Project{Client: client}, "gs://bucket")}, 1, 1)
+		remote := gcs.Open(&google.Project{Client: client}, "gs://bucket")
+		a := mustBegin(b, splitStore{bucket: newBucket(), large: remote}, 1, 1)
 		a.nodes[0].write(map[string]string{"model": ""})
 		testenv.Must(b, os.Truncate(filepath.Join(a.nodes[0].work, "model"), size))
 		a.wait(3)
