@@ -206,9 +206,20 @@ func TestEachNodeCanHaveItsOwnFolder(t *testing.T) {
 	r.has("parent.1/c work.1/b work/a")
 }
 
+// cachedInput returns a folder whose files are older than the run. Any user but root gets hard links
+// to them, and only their time then shows that the job has not written to them.
+func cachedInput(t *testing.T, files map[string]string) string {
+	folder := testenv.Dir(t, files)
+	stored := time.Now().Add(-time.Hour)
+	for name := range files {
+		testenv.Must(t, os.Chtimes(filepath.Join(folder, name), stored, stored))
+	}
+	return folder
+}
+
 func TestInputIsARealFolderWhoseTopBelongsToTheRun(t *testing.T) {
 	r := newRun(t, map[string]string{"train.py": ""})
-	cached := testenv.Dir(t, map[string]string{
+	cached := cachedInput(t, map[string]string{
 		"data/train.zip":    "zip",
 		"data/images/1.png": "one",
 		"data/images/2.png": "two",
@@ -276,11 +287,11 @@ func TestCodeThatIsHalfUnpackedIsNotTheJobs(t *testing.T) {
 func TestAnInputThatWasBuiltAnewTakesTheOldOnesPlace(t *testing.T) {
 	r := newRun(t, map[string]string{"code": ""})
 	r.Plan.Roles[0].Inputs = []plan.Input{{Name: "data", At: "data"}}
-	r.inputs = map[string]text.Raw{"data": text.Raw(testenv.Dir(t, map[string]string{"x": "old"}))}
+	r.inputs = map[string]text.Raw{"data": text.Raw(cachedInput(t, map[string]string{"x": "old"}))}
 	r.prepare()
 	r.job("printf own > data/processed")
 
-	r.inputs = map[string]text.Raw{"data": text.Raw(testenv.Dir(t, map[string]string{"x": "new"}))}
+	r.inputs = map[string]text.Raw{"data": text.Raw(cachedInput(t, map[string]string{"x": "new"}))}
 	r.prepare()
 	check(t, "the next attempt", r.job("cat data/x data/processed"), "newown")
 	r.has("work/data/processed")
