@@ -102,8 +102,8 @@ func (r *Record) Facts(occasion Occasion) Facts {
 //   - A leader asks with JobStarted when it starts. On End, the run's outcome is Interruption(past).With(reason).
 //     It asks with Routine before each attempt, with a fresh Cancelled. It asks with AttemptEnded after each,
 //     with that attempt's outcome last in past, and sets Unsaved, Evicted and NeverGathered.
-//   - A sweep's worker asks with LeaderLeft about a trial. Whether the sweep itself starts another
-//     trial is Record.WantsTrials.
+//   - A sweep's worker asks with LeaderLeft about a trial that has no result, and passes only its last outcome.
+//     Whether the sweep itself starts another trial is Record.WantsTrials.
 //   - A fleet asks with MachinesLost, both for a status and before it mends, and sets Lost and Expired.
 //     Replaced and Shortage can only turn Continue into End, so it may ask first without them to spare the reads.
 func Decide(p *plan.Plan, past []Attempt, facts Facts) (Action, string) {
@@ -222,38 +222,4 @@ func Interruption(past []Attempt) Outcome {
 		return Imposed(ReasonPreempted, "it was preempted")
 	}
 	return *outcome
-}
-
-// With returns the outcome with a clause, such as Decide's reason, added to its message.
-func (o Outcome) With(clause string) Outcome {
-	if o.Message != "" && clause != "" {
-		o.Message += "; "
-	}
-	o.Message += clause
-	return o
-}
-
-// IsOwnFailure reports whether the program itself failed, which is what `retries` is for.
-func (o Outcome) IsOwnFailure() bool {
-	return o.Reason == ReasonExited && o.ExitCode != 0 || o.Reason == ReasonOutOfMemory
-}
-
-// isInterruption reports whether the attempt was cut short from outside, which is what `resume` is for.
-func (o Outcome) isInterruption() bool {
-	return o.Reason == ReasonTimeLimit || o.Reason == ReasonPreempted || o.Reason == ReasonNodeLost
-}
-
-func (a Attempt) failedByItself() bool {
-	outcome := a.Outcome()
-	return outcome != nil && outcome.IsOwnFailure()
-}
-
-func (a Attempt) hasStarted() bool { return a.Last(Started) != nil }
-
-// latest returns the last of the attempts, or nil if there are none.
-func latest(attempts []Attempt) Attempt {
-	if len(attempts) == 0 {
-		return nil
-	}
-	return attempts[len(attempts)-1]
 }

@@ -24,7 +24,8 @@ const (
 	Stepped EventKind = "step"
 	// Restarted: Process exited with Code and will be started again.
 	Restarted EventKind = "restarted"
-	// Exited: Process exited with Code, of its own accord. In format 1, its files stay where Text says if Node is killed.
+	// Exited: Process exited with Code, of its own accord.
+	// In format 1, its files stay where Text says if Node is killed.
 	Exited EventKind = "exited"
 	// Stopped: Process exited with Code after the attempt's outcome was settled.
 	Stopped EventKind = "stopped"
@@ -64,7 +65,7 @@ func parseEvents(data []byte) (events []Event, used int) {
 	used = bytes.LastIndexByte(data, '\n') + 1
 	for line := range bytes.Lines(data[:used]) {
 		var e Event
-		if json.Unmarshal(line, &e) == nil { // a crash can leave a torn line
+		if json.Unmarshal(line, &e) == nil { // A crash can leave a torn line.
 			events = append(events, e)
 		}
 	}
@@ -84,18 +85,21 @@ func (a Attempt) Last(kind EventKind) *Event {
 	return nil
 }
 
-// remains says where finished work may be left, for an attempt of format 1 whose leader did not live to say.
-func (a Attempt) remains() (warnings []string) {
+// remains warns of where finished work may be left, for an attempt of format 1 whose leader did not live to say.
+func (a Attempt) remains() []string {
 	if a.Last(Ended) != nil {
 		return nil
 	}
-	hosts, seen := map[int]string{}, map[int]bool{}
+	hosts := map[int]string{}
+	named := map[int]bool{}
 	var places []string
 	for _, e := range a {
 		if e.Kind == Arrived {
 			hosts[e.Node] = e.Text
-		} else if (e.Kind == Exited || e.Kind == Stopped) && e.Text != "" && !seen[e.Node] {
-			seen[e.Node], places = true, append(places, e.Text+" on "+hosts[e.Node])
+		}
+		if (e.Kind == Exited || e.Kind == Stopped) && e.Text != "" && !named[e.Node] {
+			named[e.Node] = true
+			places = append(places, e.Text+" on "+hosts[e.Node])
 		}
 	}
 	if places == nil {
@@ -106,7 +110,8 @@ func (a Attempt) remains() (warnings []string) {
 
 // IsFinal reports whether the attempt has ended, and the run with it.
 func (a Attempt) IsFinal() bool {
-	return a.Last(Ended) != nil && a.Last(Ended).Final && a.Outcome() != nil
+	end := a.Last(Ended)
+	return end != nil && end.Final && end.Outcome != nil
 }
 
 // Outcome returns how the attempt ended, or nil if it has not said.
@@ -115,4 +120,19 @@ func (a Attempt) Outcome() *Outcome {
 		return end.Outcome
 	}
 	return nil
+}
+
+func (a Attempt) failedByItself() bool {
+	outcome := a.Outcome()
+	return outcome != nil && outcome.IsOwnFailure()
+}
+
+func (a Attempt) hasStarted() bool { return a.Last(Started) != nil }
+
+// latest returns the last of the attempts, or nil if there are none.
+func latest(attempts []Attempt) Attempt {
+	if len(attempts) == 0 {
+		return nil
+	}
+	return attempts[len(attempts)-1]
 }

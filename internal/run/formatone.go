@@ -20,12 +20,14 @@ type formatOneEntry struct {
 	Executable bool `json:"executable"`
 }
 
-// FormatOneFiles returns the files of a run of format 1, with their paths as a collect has them. For any other run it is empty.
+// FormatOneFiles returns the files of a run of format 1, with their paths as a collect has them.
+// For any other run the listing is empty.
 func FormatOneFiles(ctx context.Context, s store.Store, f Folder) (mirror.Listing, error) {
 	stored, err := store.Entries(ctx, s, f.Root())
 	if err != nil {
 		return mirror.Listing{}, err
 	}
+
 	files := map[text.Raw]mirror.Entry{}
 	for _, item := range stored {
 		match := formatOneListing().FindStringSubmatch(item.Name)
@@ -36,20 +38,8 @@ func FormatOneFiles(ctx context.Context, s store.Store, f Folder) (mirror.Listin
 		if err := store.GetJSON(ctx, s, f.Key(item.Name), &listing); err != nil {
 			return mirror.Listing{}, err
 		}
-		folder, shown := match[1], match[1]
-		if strings.HasPrefix(folder, workspace.Outputs) {
-			shown = workspace.Outputs
-		}
 		for _, old := range listing.Entries {
-			e := old.Entry
-			e.Mode = 0o666
-			if old.Executable || e.IsDir {
-				e.Mode = fs.ModePerm
-			}
-			if e.IsFile() {
-				e.Key = text.Raw(f.Key(folder)) + "/" + e.Path
-			}
-			e.Path = text.Raw(shown) + "/" + e.Path
+			e := old.convert(f, match[1])
 			// All nodes' outputs make one folder, in which the last to write a path has it.
 			if other, taken := files[e.Path]; !taken || e.Modified.After(other.Modified) {
 				files[e.Path] = e
@@ -57,4 +47,23 @@ func FormatOneFiles(ctx context.Context, s store.Store, f Folder) (mirror.Listin
 		}
 	}
 	return mirror.ListingOf(files), nil
+}
+
+// convert returns the entry as format 2 has it. stored is the name of the folder that holds it.
+func (old formatOneEntry) convert(f Folder, stored string) mirror.Entry {
+	e := old.Entry
+	e.Mode = 0o666
+	if old.Executable || e.IsDir {
+		e.Mode = fs.ModePerm
+	}
+	if e.IsFile() {
+		e.Key = text.Raw(f.Key(stored)) + "/" + e.Path
+	}
+
+	shown := stored
+	if strings.HasPrefix(stored, workspace.Outputs) {
+		shown = workspace.Outputs
+	}
+	e.Path = text.Raw(shown) + "/" + e.Path
+	return e
 }

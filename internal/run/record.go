@@ -26,7 +26,8 @@ type Record struct {
 	Trials    []Trial
 	Result    *Result
 
-	offsets []int64 // how much of each attempt's journal has been read
+	// offsets says how much of each attempt's journal has been read.
+	offsets []int64
 }
 
 // ReadPlan returns a run's plan.
@@ -37,10 +38,14 @@ func ReadPlan(ctx context.Context, s store.Store, id string) (*plan.Plan, error)
 		return nil, problem.Errorf(problem.RunNotFound, "the target has no folder for run %s", id).
 			WithFix("it was removed, purged or never submitted; `sortie rm %s` forgets it", id)
 	}
-	if err == nil && (len(p.Roles) == 0 || p.ID != id) {
-		err = problem.Errorf(problem.DamagedFile, "%s is not the plan of run %s", Folder(id).Plan(), id).WithFix("remove the run with `sortie rm --force %s`", id)
+	if err != nil {
+		return p, err
 	}
-	return p, err
+	if len(p.Roles) == 0 || p.ID != id {
+		return p, problem.Errorf(problem.DamagedFile, "%s is not the plan of run %s", Folder(id).Plan(), id).
+			WithFix("remove the run with `sortie rm --force %s`", id)
+	}
+	return p, nil
 }
 
 // Read returns a run's record.
@@ -54,6 +59,7 @@ func Read(ctx context.Context, s store.Store, id string) (*Record, error) {
 
 func readRecord(ctx context.Context, s store.Store, p *plan.Plan) (*Record, error) {
 	r := &Record{Plan: p}
+	// Only the timeline misses it after an error.
 	if waited, err := store.Read(ctx, s, r.Folder().Waited()); err == nil {
 		r.Waited = string(waited)
 	}
@@ -69,9 +75,14 @@ func (r *Record) Key() Key {
 	if r.Receipt != nil {
 		k.Native = r.Receipt.Native
 	}
+	if r.Owner == nil {
+		return k
+	}
 	// Only the receipt can have a cluster's name after the id, as in "123;east".
-	if id, _, _ := strings.Cut(k.Native, ";"); r.Owner != nil {
-		k.Native = r.Owner.Native + k.Native[len(id):]
+	_, cluster, hasCluster := strings.Cut(k.Native, ";")
+	k.Native = r.Owner.Native
+	if hasCluster {
+		k.Native += ";" + cluster
 	}
 	return k
 }
@@ -80,18 +91,23 @@ func (r *Record) Key() Key {
 // the events are complete.
 func (r *Record) Refresh(ctx context.Context, s store.Store) error {
 	f := r.Folder()
+	// Each is read even if another fails, since a caller may still use the rest of a damaged record.
 	err := errors.Join(
 		readOnce(ctx, s, f.Result(), &r.Result),
 		readOnce(ctx, s, f.Intent(), &r.Intent),
 		readOnce(ctx, s, f.Receipt(), &r.Receipt),
 		readOnce(ctx, s, f.Owner(), &r.Owner),
 	)
-	if err == nil && !r.Cancelled {
-		r.Cancelled, err = IsCancelled(ctx, s, f)
-	}
 	if err != nil {
 		return err
 	}
+	if !r.Cancelled {
+		r.Cancelled, err = IsCancelled(ctx, s, f)
+		if err != nil {
+			return err
+		}
+	}
+
 	if r.Plan.Sweep != nil {
 		return r.readTrials(ctx, s)
 	}
@@ -99,17 +115,21 @@ func (r *Record) Refresh(ctx context.Context, s store.Store) error {
 }
 
 func (r *Record) readEvents(ctx context.Context, s store.Store) error {
-	unread := max(0, len(r.Attempts)-1) // earlier attempts were over when the last one was seen
+	firstOpen := max(0, len(r.Attempts)-1) // Earlier attempts were over when the last one was seen.
 	entries, err := store.Entries(ctx, s, r.Folder().Attempts())
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
-		for n, _ := strconv.Atoi(entry.Name); len(r.Attempts) < min(n, len(entries)); {
-			r.Attempts, r.offsets = append(r.Attempts, nil), append(r.offsets, 0)
+		number, _ := strconv.Atoi(entry.Name)
+		// A stray name cannot make more attempts than there are folders.
+		for len(r.Attempts) < min(number, len(entries)) {
+			r.Attempts = append(r.Attempts, nil)
+			r.offsets = append(r.offsets, 0)
 		}
 	}
-	for i := unread; i < len(r.Attempts); i++ {
+
+	for i := firstOpen; i < len(r.Attempts); i++ {
 		data, err := journal.Read(ctx, s, r.Folder().Events(i+1), r.offsets[i], math.MaxInt64)
 		if err != nil {
 			return err
@@ -122,17 +142,21 @@ func (r *Record) readEvents(ctx context.Context, s store.Store) error {
 }
 
 // Current returns the events of the latest attempt.
-func (r *Record) Current() Attempt {
-	if len(r.Attempts) == 0 {
-		return nil
-	}
-	return r.Attempts[len(r.Attempts)-1]
-}
+func (r *Record) Current() Attempt { return latest(r.Attempts) }
 
 // Conclude ends a run: its secrets go, and then its result is claimed. If it
 // has one already, the error is fs.ErrExist.
 func Conclude(ctx context.Context, s store.Store, f Folder, r Result) error {
-	return errors.Join(DropSecrets(ctx, s, f), store.CreateJSON(ctx, s, f.Result(), r))
+	dropErr := DropSecrets(ctx, s, f) // The run ends all the same, and whoever looks at it next tries again.
+	return errors.Join(dropErr, store.CreateJSON(ctx, s, f.Result(), r))
+}
+
+// EnsureConcluded is Conclude for a caller to whom it is no error that someone else has ended the run.
+func EnsureConcluded(ctx context.Context, s store.Store, f Folder, r Result) error {
+	if err := Conclude(ctx, s, f, r); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
 }
 
 // DropSecrets deletes the secrets of a run that needs them no more. A trial's are its sweep's, and stay.
@@ -158,12 +182,16 @@ func readOnce[T any](ctx context.Context, s store.Store, key string, into **T) e
 		return nil
 	}
 	data, err := store.Read(ctx, s, key)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 { // empty: claimed, about to be filled
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
+	if len(data) == 0 { // It has been claimed, and is about to be filled.
+		return nil
+	}
+
 	v := new(T)
 	if err := store.Decode(key, data, v); err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,12 +29,15 @@ type Trial struct {
 	State   State     `json:"state"`
 	Started time.Time `json:"started"`
 	Message string    `json:"message,omitempty"`
-	// Value is the metric's last, and Curve an even sample of it.
+	// Value is the metric's last value, and Curve an even sample of all of them.
 	Value *float64       `json:"value"`
 	Curve metrics.Series `json:"curve,omitzero"`
 	// Logged names the metrics of a trial that lacks the sweep's.
 	Logged []string `json:"logged,omitempty"`
 }
+
+// UnreadTrial stands for a trial that some worker has claimed, and whose record cannot be read yet.
+func UnreadTrial(number int) Trial { return Trial{Number: number, State: Running, Worker: -1} }
 
 // HasResult reports whether the trial's value is one to rank it by.
 func (t Trial) HasResult() bool {
@@ -59,22 +61,20 @@ func (r *Record) readTrials(ctx context.Context, s store.Store) error {
 	trials := slices.Clone(r.Trials)
 	for _, e := range entries {
 		name, isRecord := strings.CutSuffix(e.Name, ".json")
-		for n, _ := strconv.Atoi(name); isRecord && len(trials) < min(n, r.Plan.Sweep.Trials); {
-			trials = append(trials, Trial{Number: len(trials) + 1, State: Running, Worker: -1})
+		if !isRecord {
+			continue
+		}
+		number, _ := strconv.Atoi(name)
+		for len(trials) < min(number, r.Plan.Sweep.Trials) {
+			trials = append(trials, UnreadTrial(len(trials)+1))
 		}
 	}
+
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(32)
 	for i := range trials {
 		if trials[i].State == Running {
-			group.Go(func() error {
-				var read *Trial
-				err := readOnce(ctx, s, r.Folder().Trial(i+1), &read)
-				if read != nil && len(read.Values) == len(r.Plan.Sweep.Params) && len(read.Curve.Steps) == len(read.Curve.Values) {
-					trials[i] = *read
-				}
-				return err
-			})
+			group.Go(func() error { return r.readTrial(ctx, s, i+1, &trials[i]) })
 		}
 	}
 	if err := group.Wait(); err != nil {
@@ -84,53 +84,88 @@ func (r *Record) readTrials(ctx context.Context, s store.Store) error {
 	return nil
 }
 
-// Ranked returns the trials, best first. Those that were running when the sweep ended were lost with their workers.
+// readTrial leaves into as it is if the trial's record is not there yet, or does not fit the sweep.
+func (r *Record) readTrial(ctx context.Context, s store.Store, number int, into *Trial) error {
+	var t *Trial
+	if err := readOnce(ctx, s, r.Folder().Trial(number), &t); err != nil {
+		return err
+	}
+	if t != nil && len(t.Values) == len(r.Plan.Sweep.Params) && len(t.Curve.Steps) == len(t.Curve.Values) {
+		*into = *t
+	}
+	return nil
+}
+
+// Ranked returns the trials, best first. Those that were running when the sweep ended have ended with their workers.
 func (r *Record) Ranked(sweepState State) []Trial {
 	trials := slices.DeleteFunc(slices.Clone(r.Trials), func(t Trial) bool { return t.Values == nil })
 	for i, t := range trials {
-		if t.State == Running && sweepState.Final() {
-			trials[i].State = map[bool]State{true: Cancelled, false: Lost}[sweepState == Cancelled]
-		}
-	}
-	rank := func(t Trial) (class int, loss float64) {
 		switch {
-		case t.Value == nil:
-			return 2, math.Inf(1)
-		case t.HasResult():
-			return 0, Loss(r.Plan.Sweep, *t.Value)
+		case t.State == Running && sweepState == Cancelled:
+			trials[i].State = Cancelled
+		case t.State == Running && sweepState.Final():
+			trials[i].State = Lost
 		}
-		return 1, Loss(r.Plan.Sweep, *t.Value)
 	}
 	slices.SortStableFunc(trials, func(a, b Trial) int {
-		classA, lossA := rank(a)
-		classB, lossB := rank(b)
-		return cmp.Or(classA-classB, cmp.Compare(lossA, lossB))
+		classA, lossA := r.rank(a)
+		classB, lossB := r.rank(b)
+		return cmp.Or(cmp.Compare(classA, classB), cmp.Compare(lossA, lossB))
 	})
 	return trials
 }
 
-// metricIsMissing says so if a trial has succeeded, and none has logged the sweep's metric.
-func (r *Record) metricIsMissing() string {
+// rank puts results first, then the values of trials that have none, and then trials with no value.
+func (r *Record) rank(t Trial) (class int, loss float64) {
+	switch {
+	case t.HasResult():
+		return 0, Loss(r.Plan.Sweep, *t.Value)
+	case t.Value != nil:
+		return 1, Loss(r.Plan.Sweep, *t.Value)
+	}
+	return 2, 0
+}
+
+// missingMetric returns a warning if a trial has succeeded and none has logged the sweep's metric, and otherwise "".
+func (r *Record) missingMetric() string {
+	metric := r.Plan.Sweep.Metric
+	hasLogged := func(t Trial) bool { return t.Curve.Name != "" && t.State != Failed }
 	at := slices.IndexFunc(r.Trials, func(t Trial) bool { return t.State == Succeeded })
-	if at < 0 || r.Plan.Sweep.Metric == "" || slices.ContainsFunc(r.Trials, func(t Trial) bool { return t.Curve.Name != "" && t.State != Failed }) {
+	if at < 0 || metric == "" || slices.ContainsFunc(r.Trials, hasLogged) {
 		return ""
 	}
-	if t := r.Trials[at]; t.Logged != nil {
-		return fmt.Sprintf("trial %d logged no %s, only %s; set sweep.metric to one of those", t.Number, r.Plan.Sweep.Metric, text.Some(t.Logged, 20))
+
+	t := r.Trials[at]
+	missing := fmt.Sprintf("trial %d logged no %s", t.Number, metric)
+	if t.Logged != nil {
+		return missing + ", only " + text.Some(t.Logged, 20) + "; set sweep.metric to one of those"
 	}
-	return fmt.Sprintf("trial %d logged no %s, nor any other metric; write TensorBoard files, or JSON lines to $SORTIE_METRICS", r.Trials[at].Number, r.Plan.Sweep.Metric)
+	return missing + ", nor any other metric; write TensorBoard files, or JSON lines to $SORTIE_METRICS"
 }
 
 // WantsTrials reports whether a sweep has more to start. A search with nothing to go by has not.
 func (r *Record) WantsTrials() bool {
-	s := r.Plan.Sweep
-	return r.Result == nil && !r.Cancelled && len(r.Trials) < s.Trials && (s.Method != plan.Bayes || r.metricIsMissing() == "")
+	if r.Result != nil || r.Cancelled || len(r.Trials) >= r.Plan.Sweep.Trials {
+		return false
+	}
+	return r.Plan.Sweep.Method != plan.Bayes || r.missingMetric() == ""
 }
 
-// IsBusy reports whether a trial is running: one of a worker's, or with -1 of any.
-func (r *Record) IsBusy(worker int) bool {
-	return slices.ContainsFunc(r.Trials, func(t Trial) bool { return t.State == Running && (worker < 0 || t.Worker == worker) })
+// HasRunningTrial reports whether any worker is running a trial.
+func (r *Record) HasRunningTrial() bool {
+	return slices.ContainsFunc(r.Trials, func(t Trial) bool { return t.State == Running })
 }
+
+// IsBusy reports whether a worker is running a trial. A negative number stands for any worker.
+func (r *Record) IsBusy(worker int) bool {
+	if worker < 0 {
+		return r.HasRunningTrial()
+	}
+	return slices.ContainsFunc(r.Trials, func(t Trial) bool { return t.State == Running && t.Worker == worker })
+}
+
+// HasWorkLeft reports whether a sweep has trials to start or to finish.
+func (r *Record) HasWorkLeft() bool { return r.WantsTrials() || r.HasRunningTrial() }
 
 // SweepOutcome says how a sweep has ended, if no more is to happen. A search succeeds if any trial gives a result.
 // In a grid every point was asked for, so there no trial may fail either.
@@ -138,15 +173,16 @@ func (r *Record) SweepOutcome() Outcome {
 	if r.Cancelled {
 		return Imposed(ReasonCancelled, "cancelled; %s", r.tally(Cancelled))
 	}
-	o := Outcome{Reason: ReasonExited, Message: r.tally(Failed)}
-	if missing := r.metricIsMissing(); missing != "" {
-		o.Message = missing
-	}
-	if !slices.ContainsFunc(r.Trials, func(t Trial) bool { return t.HasResult() || r.Plan.Sweep.Metric == "" && t.State == Succeeded }) {
-		o.ExitCode = 1
-	}
-	hasFailed := func(t Trial) bool { return t.State != Succeeded && t.State != StoppedEarly && t.State != Cancelled }
-	if r.Plan.Sweep.Method == plan.Grid && slices.ContainsFunc(r.Trials, hasFailed) {
+	sweep := r.Plan.Sweep
+	hasResult := slices.ContainsFunc(r.Trials, func(t Trial) bool {
+		return t.HasResult() || sweep.Metric == "" && t.State == Succeeded
+	})
+	hasFailure := slices.ContainsFunc(r.Trials, func(t Trial) bool {
+		return t.State != Succeeded && t.State != StoppedEarly && t.State != Cancelled
+	})
+
+	o := Outcome{Reason: ReasonExited, Message: cmp.Or(r.missingMetric(), r.tally(Failed))}
+	if !hasResult || sweep.Method == plan.Grid && hasFailure {
 		o.ExitCode = 1
 	}
 	return o
@@ -154,42 +190,25 @@ func (r *Record) SweepOutcome() Outcome {
 
 // tally gives, for example, "40 of 40 trials: 38 succeeded, 2 failed; best is trial 7, with loss 0.12".
 func (r *Record) tally(sweepState State) string {
-	ranked, counts := r.Ranked(sweepState), map[State]int{}
+	ranked := r.Ranked(sweepState)
+	counts := map[State]int{}
 	for _, t := range ranked {
 		counts[t.State]++
 	}
 	var parts []string
 	for _, state := range []State{Running, Succeeded, StoppedEarly, Failed, Cancelled, Lost} {
 		if counts[state] > 0 {
-			parts = append(parts, fmt.Sprint(counts[state], " ", state))
+			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
 		}
 	}
-	tally := strings.TrimSuffix(fmt.Sprintf("%d of %s: %s", len(ranked), text.Count(r.Plan.Sweep.Trials, "trial"), strings.Join(parts, ", ")), ": ")
+
+	tally := fmt.Sprintf("%d of %s", len(ranked), text.Count(r.Plan.Sweep.Trials, "trial"))
+	if parts != nil {
+		tally += ": " + strings.Join(parts, ", ")
+	}
 	if len(ranked) > 0 && ranked[0].HasResult() {
-		tally += fmt.Sprintf("; best is trial %d, with %s %.6g", ranked[0].Number, r.Plan.Sweep.Metric, *ranked[0].Value)
+		best := ranked[0]
+		tally += fmt.Sprintf("; best is trial %d, with %s %.6g", best.Number, r.Plan.Sweep.Metric, *best.Value)
 	}
 	return tally
-}
-
-// foldSweep is the rest of Fold for a sweep that has started a trial. One trial's verdict is not the sweep's.
-func foldSweep(r *Record, v View, status Status, now time.Time) (View, *Result) {
-	v.Started = &r.Trials[0].Started
-	result, unrecorded := r.Result, (*Result)(nil)
-	if result == nil && (status.Phase >= PhaseEnded || !r.WantsTrials() && !r.IsBusy(-1)) {
-		ended := *r
-		ended.Cancelled = r.Cancelled || status.Reason == ReasonCancelled && (r.WantsTrials() || r.IsBusy(-1))
-		result = &Result{ended.SweepOutcome(), now}
-		if unrecorded = result; ended.WantsTrials() {
-			result.Outcome = Imposed(status.Reason, "%s; the rest never started: %s", result.Message, cmp.Or(status.Detail, "its job is gone"))
-		}
-	}
-	if v.State, v.Message = Running, r.tally(Running); result != nil {
-		v.Conclude(*result)
-	} else if missing := r.metricIsMissing(); missing != "" {
-		v.Warnings = append(v.Warnings, missing)
-	}
-	v.Timeline, v.Roles, v.Trials = timeline(r, v.Summary), roles(r, v.State), r.trialViews(v.State)
-	v.Timeline[len(v.Timeline)-1].Ended = v.Started
-	v.Timeline = append(v.Timeline, Step{Attempt: 1, Name: "trials", Started: *v.Started, Ended: v.Ended})
-	return v, unrecorded
 }

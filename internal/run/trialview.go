@@ -19,13 +19,17 @@ type TrialView struct {
 
 // Best returns the number of a sweep's best trial; 0 if none has a result yet.
 func (v View) Best() int {
-	if len(v.Trials) == 0 || !(Trial{Value: v.Trials[0].Value, State: v.Trials[0].State}).HasResult() {
+	if len(v.Trials) == 0 {
 		return 0
 	}
-	return v.Trials[0].Trial
+	best := Trial{Number: v.Trials[0].Trial, State: v.Trials[0].State, Value: v.Trials[0].Value}
+	if !best.HasResult() {
+		return 0
+	}
+	return best.Number
 }
 
-// A Value is a parameter's, as the trial got it. In JSON it is a number if it reads as one.
+// A Value is the value of a parameter, as the trial got it. In JSON it is a number if it reads as one.
 type Value string
 
 var jsonNumber = text.Pattern(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d{1,2})?$`)
@@ -40,7 +44,8 @@ func (v Value) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (v *Value) UnmarshalJSON(data []byte) error {
-	if *v = Value(data); jsonNumber().Match(data) {
+	if jsonNumber().Match(data) {
+		*v = Value(data)
 		return nil
 	}
 	return json.Unmarshal(data, (*string)(v))
@@ -48,7 +53,14 @@ func (v *Value) UnmarshalJSON(data []byte) error {
 
 func (r *Record) trialViews(state State) (views []TrialView) {
 	for _, t := range r.Ranked(state) {
-		view := TrialView{Trial: t.Number, ID: plan.TrialID(r.Plan.ID, t.Number), State: t.State, Params: map[string]Value{}, Value: t.Value, Message: t.Message}
+		view := TrialView{
+			Trial:   t.Number,
+			ID:      plan.TrialID(r.Plan.ID, t.Number),
+			State:   t.State,
+			Params:  map[string]Value{},
+			Value:   t.Value,
+			Message: t.Message,
+		}
 		for i, p := range r.Plan.Sweep.Params {
 			view.Params[p.Name] = Value(t.Values[i])
 		}

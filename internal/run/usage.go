@@ -24,7 +24,11 @@ func peakOf(nodes map[int]Usage) *Usage {
 	}
 	var peak Usage
 	for _, u := range nodes {
-		peak = Usage{max(peak.Memory, u.Memory), max(peak.CPUs, u.CPUs), max(peak.GPUMemory, u.GPUMemory), max(peak.GPUCapacity, u.GPUCapacity), max(peak.GPUBusy, u.GPUBusy)}
+		peak.Memory = max(peak.Memory, u.Memory)
+		peak.CPUs = max(peak.CPUs, u.CPUs)
+		peak.GPUMemory = max(peak.GPUMemory, u.GPUMemory)
+		peak.GPUCapacity = max(peak.GPUCapacity, u.GPUCapacity)
+		peak.GPUBusy = max(peak.GPUBusy, u.GPUBusy)
 	}
 	return &peak
 }

@@ -40,8 +40,8 @@ type View struct {
 	Timeline []Step        `json:"timeline"`
 	Roles    []RoleView    `json:"roles"`
 	Warnings []string      `json:"warnings,omitempty"`
+	Sweep    *plan.Sweep   `json:"sweep,omitempty"`
 	// Trials has those of a sweep, best first.
-	Sweep  *plan.Sweep `json:"sweep,omitempty"`
 	Trials []TrialView `json:"trials,omitempty"`
 	// LastLines ends the log that explains a failed run.
 	LastLines []string `json:"last_lines,omitempty"`
@@ -90,7 +90,15 @@ type RoleView struct {
 
 // Summarize returns the summary of a run that is yet to be submitted.
 func Summarize(p *plan.Plan) Summary {
-	s := Summary{ID: p.ID, Name: p.Name, Target: p.Target.Name, State: Preparing, Attempt: 1, Snapshot: p.Snapshot.ID, Created: p.Created}
+	s := Summary{
+		ID:       p.ID,
+		Name:     p.Name,
+		Target:   p.Target.Name,
+		State:    Preparing,
+		Attempt:  1,
+		Snapshot: p.Snapshot.ID,
+		Created:  p.Created,
+	}
 	if p.Sweep != nil {
 		s.MaxTrials = p.Sweep.Trials
 	}
@@ -102,10 +110,15 @@ func (s *Summary) SetNative(native string) { s.NativeID, _, _ = strings.Cut(nati
 
 // Conclude sets the fields of a run that has ended.
 func (s *Summary) Conclude(r Result) {
-	s.Reason, s.ExitCode, s.Message, s.Ended = r.Reason, &r.ExitCode, r.Message, &r.Time
+	s.Reason = r.Reason
+	s.ExitCode = &r.ExitCode
+	s.Message = r.Message
+	s.Ended = &r.Time
+
 	switch {
 	case r.Reason == "":
-		s.State, s.Reason = Lost, ReasonNodeLost
+		s.State = Lost
+		s.Reason = ReasonNodeLost
 	case r.Reason == ReasonCancelled:
 		s.State = Cancelled
 	case r.Reason == ReasonExited && r.ExitCode == 0:

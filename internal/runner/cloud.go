@@ -1,17 +1,13 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/problem"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/leader"
 	"github.com/sortie/sortie/internal/runner/node"
@@ -19,55 +15,96 @@ import (
 	"github.com/sortie/sortie/internal/store"
 )
 
-// runInCloud is what starts on each of a run's machines. Node 0's leads, and the others follow.
-func runInCloud(evicted context.Context, kind backend.Kind, s store.Store, p *plan.Plan, a arguments) (int, error) {
-	ctx, lingers := context.WithoutCancel(evicted), p.Target.Traits.MachinesLinger
-	seat, err := kind.Enter(ctx, backend.Arrival{Plan: p, Store: s, Placement: a.placement})
+// runInCloud runs on each machine that a platform has started. Node 0's leads, and the others follow.
+func runInCloud(evicted context.Context, j job) (int, error) {
+	ctx := context.WithoutCancel(evicted)
+	seat, err := j.enter(ctx)
 	if seat.Allocation == nil {
 		return 0, err
 	}
 	native, _ := seat.Allocation.Job()
-	worker, number, env := seat.Worker, seat.Node, seat.Env
-	config := leader.Config{Store: s, StoreFlags: a.storeFlags(), Plan: p, Worker: worker, Allocation: seat.Allocation, Env: env, EvictionGrace: seat.StopGrace}
+	config := j.leaderConfig(seat, seat.StopGrace)
+
 	switch {
-	case err != nil:
-		fault := problem.First(err)
-		result := run.Result{Outcome: run.Imposed(run.ReasonSetupFailed, "%s; %s", fault.Message, fault.Fix), Time: time.Now()}
-		if err = run.Conclude(ctx, s, run.Folder(p.ID), result); errors.Is(err, fs.ErrExist) {
-			err = nil
+	case err != nil: // The machine is not what the run was planned for.
+		err = failSetup(ctx, j, err)
+	case seat.Node > 0:
+		follower := node.Follower{
+			Launcher: node.Launcher{Plan: j.plan, Env: seat.Env},
+			Store:    j.store,
+			Worker:   seat.Worker,
+			Number:   seat.Node,
+			Native:   native,
 		}
-	case number > 0:
-		return 0, node.Follower{Store: s, Launcher: node.Launcher{Plan: p, Env: env}, Worker: worker, Number: number, Native: native}.Run(evicted)
-	case p.Sweep == nil:
+		return 0, follower.Run(evicted)
+	case j.plan.Sweep == nil:
 		_, err = leader.Run(evicted, config)
 	default:
-		w := &sweep.Worker{Config: config}
-		if err := cmp.Or(w.Run(evicted), evicted.Err()); err != nil {
-			return 1, err
-		}
-		if w.Dismiss(ctx); !lingers && worker == 0 { // its exit would end the job
-			w.AwaitEnd(evicted)
-		} else if ended, _ := store.Exists(ctx, s, run.Folder(p.ID).Result()); !ended || !lingers {
-			return 0, nil
+		endsJob, err := workOnSweep(evicted, config)
+		if !endsJob {
+			return 0, err
 		}
 	}
-	record, readErr := run.Read(ctx, s, p.ID)
-	switch {
-	case problem.Has(readErr, problem.RunNotFound): // whoever removed it has freed its machines
+	return endJob(ctx, j, native, err)
+}
+
+// failSetup ends the run with an error as its result.
+func failSetup(ctx context.Context, j job, err error) error {
+	p := problem.First(err)
+	outcome := run.Imposed(run.ReasonSetupFailed, "%s; %s", p.Message, p.Fix)
+	return run.EnsureConcluded(ctx, j.store, run.Folder(j.plan.ID), run.Result{Outcome: outcome, Time: time.Now()})
+}
+
+// workOnSweep runs trials while there are any, and reports whether this machine is then the one to end the job.
+func workOnSweep(evicted context.Context, c leader.Config) (endsJob bool, err error) {
+	ctx := context.WithoutCancel(evicted)
+	w := &sweep.Worker{Config: c}
+	if err := w.Run(evicted); err != nil {
+		return false, err
+	}
+	if evicted.Err() != nil {
+		return false, evicted.Err()
+	}
+	w.Dismiss(ctx)
+
+	if c.Plan.Target.Traits.MachinesLinger { // Whichever worker finds the sweep over deletes the machines.
+		ended, _ := store.Exists(ctx, c.Store, run.Folder(c.Plan.ID).Result())
+		return ended, nil
+	}
+	if c.Worker != 0 {
+		return false, nil
+	}
+	w.AwaitEnd(evicted) // The first worker's exit would end the job.
+	return true, nil
+}
+
+// endJob frees the machines of a run that is over, or returns the code that makes the platform do so.
+// leadErr is the error of leading it, which matters only if the run has not ended.
+func endJob(ctx context.Context, j job, native string, leadErr error) (int, error) {
+	record, err := run.Read(ctx, j.store, j.plan.ID)
+	if problem.Has(err, problem.RunNotFound) { // Whoever removed it has freed its machines.
 		return 0, nil
-	case readErr != nil || record.Result == nil && record.Key().Native == native:
-		return 1, errors.Join(err, readErr)
-	case lingers:
-		site, err := a.site(siteOf(p))
+	}
+	if err != nil {
+		return 1, errors.Join(leadErr, err)
+	}
+	isOwner := record.Key().Native == native
+	if isOwner && record.Result == nil {
+		return 1, leadErr
+	}
+
+	if j.plan.Target.Traits.MachinesLinger {
+		site, err := j.openSite()
 		if err != nil {
 			return 0, err
 		}
-		return 0, site.Release(ctx, p.ID)
-	case record.Key().Native != native || record.Result.ExitCode == 0 || record.Result.Reason == run.ReasonCancelled:
+		return 0, site.Release(ctx, j.plan.ID)
+	}
+	if !isOwner || record.Result.ExitCode == 0 || record.Result.Reason == run.ReasonCancelled {
 		return 0, nil
 	}
 	// Vertex takes some codes for its own faults, and runs the whole job again. After 1 it
 	// restarts only this container, which finds the result and says the same.
-	fmt.Fprintf(os.Stderr, "sortie: run %s failed: %s\n", p.ID, record.Result.Message)
+	fmt.Fprintf(os.Stderr, "sortie: run %s failed: %s\n", j.plan.ID, record.Result.Message)
 	return 1, nil
 }

@@ -1,192 +1,193 @@
 package leader
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"os"
-	"strings"
-	"syscall"
-	"time"
+	"slices"
 
-	"github.com/sortie/sortie/internal/env/gpu"
-	"github.com/sortie/sortie/internal/env/provision"
-	"github.com/sortie/sortie/internal/env/shell"
-	"github.com/sortie/sortie/internal/lib/backoff"
-	"github.com/sortie/sortie/internal/lib/process"
-	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/store/journal"
 )
 
-// events writes an attempt's journal.
-type events struct{ *journal.Writer }
+// A phase is how far an attempt has come. It only moves forward:
+//
+//	preparing -> gathering -> settingUp -> running
+//
+// An attempt can be settled in any phase. It then stays in that phase while its nodes stop.
+type phase int
 
-func (j events) add(e run.Event) {
-	e.Time = time.Now()
-	line, _ := json.Marshal(e)         // an event is plain data
-	_, _ = j.Write(append(line, '\n')) // a store that fails is reported by Close
+const (
+	// preparing: the leader gets GPUs, supplies and the job's folder ready.
+	preparing phase = iota
+	// gathering: it has started or called the nodes, and waits for all of them to arrive.
+	gathering
+	// settingUp: the nodes run their setup, and then boot their services.
+	settingUp
+	// running: the nodes have been told to start the job's processes.
+	running
+)
+
+// An attempt is the leader's side of one try at the run. One goroutine owns it,
+// and every other hands it work through the inbox.
+type attempt struct {
+	*leader
+	number int
+	phase  phase
+	inbox  inbox
+	events eventLog
+
+	nodes      nodeStates
+	processes  processCounts
+	checkpoint checkpoint
+	saves      saves
+	ending     ending
 }
 
-func (j events) note(format string, args ...any) {
-	j.add(run.Event{Kind: run.Noted, Text: fmt.Sprintf(format, args...)})
+// An attemptEnd is what the loop over attempts needs to know of one.
+type attemptEnd struct {
+	outcome run.Outcome
+	// isFinal is set if the run ends with this attempt.
+	isFinal bool
+	// dismissed is set if the platform cut the attempt short, and has said that it will not requeue the job.
+	dismissed bool
 }
 
-// attempt runs the attempt that follows those in past, and returns its Ended event.
-func (l *leader) attempt(past []*run.Outcome) (run.Event, error) {
+func (e attemptEnd) event() run.Event {
+	return run.Event{Kind: run.Ended, Outcome: &e.outcome, Final: e.isFinal}
+}
+
+// runAttempt runs the attempt that follows those in past. An error is that of its events journal.
+func (l *leader) runAttempt(past []run.Attempt) (attemptEnd, error) {
 	number := len(past) + 1
 	writer, err := journal.NewWriter(l.Store, l.folder.Events(number), os.TempDir())
 	if err != nil {
-		return run.Event{Final: true, Outcome: new(run.Imposed(run.ReasonSetupFailed, "%v", err))}, err
+		return attemptEnd{outcome: run.Imposed(run.ReasonSetupFailed, "%v", err), isFinal: true}, err
 	}
-	m := &meeting{leader: l, number: number, events: events{writer}, processes: len(l.Plan.Processes())}
-	if err := m.holdGPUsAndMeet(); err != nil {
-		m.settle(run.Imposed(run.ReasonSetupFailed, "%v", err))
+	a := &attempt{
+		leader:    l,
+		number:    number,
+		inbox:     newInbox(),
+		events:    eventLog{writer},
+		nodes:     newNodeStates(l.Plan),
+		processes: countProcesses(l.Plan),
 	}
-	m.closeSaves()
-	outcome := m.judge()
-	again, gaveUp := goesOn(l.Plan, past, outcome)
-	end := run.Event{Kind: run.Ended, Outcome: &outcome}
-	switch {
-	case len(m.unsaved) > 0: // going on would build on files that were lost
-		outcome.Message = strings.TrimPrefix(outcome.Message+"; not all of its files and logs were saved: ", "; ") + text.Some(m.unsaved, 3)
-		if end.Final = true; outcome.ExitCode == 0 {
-			outcome.ExitCode = run.ExitSortie
-		}
-	case m.platformDecides:
-	case m.hopeless:
-		end.Final = true
-	case gaveUp != "":
-		outcome.Message += "; " + gaveUp
-		fallthrough
-	default:
-		end.Final = !again
+
+	if err := a.execute(); err != nil {
+		a.settle(run.Imposed(run.ReasonSetupFailed, "%v", err))
 	}
-	if again && !isOwnFailure(&outcome) && !end.Final && m.started && m.changedNoFile() {
-		m.events.note("attempt %d changed no file that sortie sees, so the next may start from scratch; "+
-			"write checkpoints beside the code or in $SORTIE_OUTPUT", number)
+	a.closeSaves()
+	end := a.decide(past, a.judge())
+
+	// The end of a dismissed run is left to whoever looks next, which may be days away.
+	if end.dismissed {
+		_ = run.DropSecrets(l.ctx, l.Store, l.folder) // Whoever that is tries again.
 	}
-	if m.dismissed { // the run's end is left to whoever looks next, which may be days away
-		_ = run.DropSecrets(l.ctx, l.Store, l.folder) // and who tries again
-	}
-	m.events.add(end)
+	a.events.add(end.event())
 	err = writer.Close()
-	if m.dismissed {
+	if end.dismissed {
 		l.tidy()
 	}
 	return end, err
 }
 
-// holdGPUsAndMeet waits for GPUs where no scheduler hands them out, and holds the meeting.
-func (m *meeting) holdGPUsAndMeet() error {
-	env, lease := m.Env, &gpu.Lease{}
-	shared, ok := m.Store.(dir.Store)
-	if !ok { // each node has a machine, and gets its own supplies
-		m.events.add(run.Event{Kind: run.Waiting, Text: "waiting for its machines to be ready"})
-		return m.hold(env, nil)
+// execute takes the attempt through its phases. Unless it returns an error, the attempt is then settled.
+func (a *attempt) execute() error {
+	held, err := a.prepare()
+	defer held.release()
+	if err != nil || a.isSettled() {
+		return err
 	}
-	if wanted, kind := m.Plan.GPUDemand(); wanted > 0 && !m.Plan.Target.Traits.MayEvict {
-		pool := gpu.OfType(gpu.List(m.evicted, env), kind)
-		wanted = min(wanted, len(pool))
-		var err error
-		lease, err = gpu.Acquire(m.evicted, gpu.LockDir, pool, wanted, func() {
-			m.events.add(run.Event{Kind: run.Waiting, Text: fmt.Sprintf("it needs %s, which other sortie runs hold", text.Count(wanted, "GPU"))})
-		})
-		if errors.Is(err, context.Canceled) {
-			m.evict()
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		defer lease.Release()
+
+	a.phase = gathering
+	a.limitArrivals()
+	// Where the platform starts the nodes, the time that it takes to find machines does not count.
+	if !a.Plan.Target.Traits.PlatformStartsNodes {
+		a.startClock()
 	}
-	if len(lease.GPUs) > 0 {
-		var indices []string
-		for _, g := range lease.GPUs {
-			indices = append(indices, g.Index)
-		}
-		// CUDA numbers devices by speed unless told to agree with nvidia-smi.
-		env = env.With(shell.Environ{gpu.Visible: strings.Join(indices, ","), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"})
+	if a.Plan.Target.Traits.PlatformStartsNodes || a.Plan.IsTrial() {
+		go a.pollStore()
 	}
-	_, requeues := m.Allocation.Job()
-	m.events.add(run.Event{Kind: run.Started, Requeues: requeues})
-	// They may be the job's to build, or a purge may have come while it was queued.
-	if !provision.InPlace(m.ctx, m.Store, m.Plan) {
-		m.events.add(run.Event{Kind: run.Stepped, Text: run.StepPrepare})
-		if err := provision.Ensure(m.evicted, shared, env, m.Plan, m.number); m.evicted.Err() != nil {
-			m.evict()
-		} else if err != nil {
-			m.settle(provision.Outcome(err))
-		}
-		if process.StopAll(0); m.outcome != nil {
-			return nil
-		}
+
+	launcher := a.newLauncher(a.Config, held)
+	err = a.startNodes(launcher)
+	if err == nil {
+		a.serve()
 	}
-	err := m.unpack()
-	if m.evicted.Err() != nil {
-		m.evict()
-		return nil
-	}
-	if err != nil {
-		return fmt.Errorf("unpacking: %w", err)
-	}
-	return m.hold(env, lease.Files)
+	a.inbox.close()
+	a.dismissNodes(launcher)
+	return err
 }
 
-// A platform signals a job's processes one after another, so the leader's own
-// TERM may come a little after the exits that it explains.
-const (
-	lagAfterFailure = 2 * time.Second
-	lagAfterSuccess = 100 * time.Millisecond
-)
-
-// judge returns the attempt's outcome, now that all that bears on it is known.
-func (m *meeting) judge() run.Outcome {
-	outcome := *m.outcome
-	signal := process.Exit{Code: outcome.ExitCode}.Signal()
-	killed := outcome.Reason == run.ReasonNodeLost || outcome.Reason == run.ReasonPreempted || signal == syscall.SIGTERM || signal == syscall.SIGKILL
-	if killed && m.Plan.Target.Traits.MayEvict && m.evictedAt.IsZero() {
-		if backoff.Sleep(m.evicted, time.Until(m.settledAt.Add(lagAfterFailure))) != nil {
-			m.evictedAt = m.settledAt
+// serve does the work in the inbox until the attempt is settled and every node has left.
+func (a *attempt) serve() {
+	term := a.evicted.Done()
+	for !a.isSettled() || a.nodes.anyPresent() {
+		select {
+		case work := <-a.inbox.work:
+			work()
+		case <-term:
+			term = nil
+			a.evict()
 		}
 	}
-	if m.evictedAt.IsZero() && m.evicted.Err() != nil {
-		m.evictedAt = time.Now()
-	}
-	lag := lagAfterFailure
-	if outcome.ExitCode == 0 {
-		lag = lagAfterSuccess
-	}
-	evicted := !m.evictedAt.IsZero() && m.evictedAt.Sub(m.settledAt) < lag
+}
 
-	if evicted && m.cancelled() {
-		return m.cancellation()
+// hear acts on a message from a node that has arrived.
+func (a *attempt) hear(n *nodeState, message link.Message) {
+	switch message.Kind {
+	case link.Ready:
+		a.nodeReached(n, ready)
+	case link.Booted:
+		a.nodeReached(n, booted)
+	case link.Happened:
+		a.recordEvent(n, message.Event)
+	case link.Failed:
+		a.settle(a.allowForSpot(n, message.Outcome))
+	case link.Done:
+		n.gone = true
+		a.saves.countLast(message)
+
+	case link.Warned:
+		a.nodeWarned(message.Count)
+	case link.Paused:
+		a.scriptPaused(n)
+	case link.Finished:
+		a.jobFinished()
+
+	case link.Due:
+		a.saveWanted()
+	case link.Saved:
+		a.nodeSaved(n, message)
 	}
-	var verdict run.Reason
-	if evicted || killed {
-		verdict = m.Allocation.Verdict(m.ctx)
+}
+
+// decide says whether the run ends with this attempt.
+func (a *attempt) decide(past []run.Attempt, j judgement) attemptEnd {
+	ended := run.Attempt{{Kind: run.Ended, Outcome: &j.outcome}}
+	all := append(slices.Clone(past), ended)
+	action, reason := run.Decide(a.Plan, all, run.Facts{
+		Occasion:      run.AttemptEnded,
+		Unsaved:       a.saves.unsaved,
+		Evicted:       j.platformDecides,
+		NeverGathered: a.ending.neverGathered,
+	})
+
+	end := attemptEnd{outcome: j.outcome.With(reason), isFinal: action == run.End, dismissed: j.dismissed}
+	if len(a.saves.unsaved) > 0 && end.outcome.ExitCode == 0 {
+		end.outcome.ExitCode = run.ExitSortie
 	}
-	switch {
-	case verdict == run.ReasonPreempted && !evicted:
-		return run.Imposed(verdict, "stopped by the scheduler (%s)", verdict)
-	case verdict == run.ReasonOutOfMemory:
-		oom := run.Imposed(verdict, "killed for using more memory than it asked for")
-		oom.Cause = outcome.Cause
-		return oom
-	case evicted && m.Plan.Target.Traits.MayEvict:
-		m.platformDecides, m.dismissed = true, verdict == run.ReasonCancelled || verdict == run.ReasonTimeLimit
-		if verdict != "" {
-			return run.Imposed(verdict, "stopped by the scheduler (%s)", verdict)
-		}
-		fallthrough
-	case evicted:
-		return run.Imposed(run.ReasonCancelled, "its runner was sent TERM")
+	if !end.isFinal && a.resumesFromNothing(all) {
+		a.events.note("attempt %d changed no file that sortie sees, so the next may start from scratch; "+
+			"write checkpoints beside the code or in $SORTIE_OUTPUT", a.number)
 	}
-	if outcome.Reason == run.ReasonExited && outcome.ExitCode != 0 && m.stopped > 0 {
-		outcome.Message += fmt.Sprintf("; %s stopped as a consequence", text.Count(m.stopped, "other process"))
+	return end
+}
+
+// resumesFromNothing reports whether `resume` allows another attempt, for which this one has left no checkpoint.
+func (a *attempt) resumesFromNothing(all []run.Attempt) bool {
+	if a.phase != running || all[len(all)-1].Outcome().IsOwnFailure() {
+		return false
 	}
-	return outcome
+	action, _ := run.Decide(a.Plan, all, run.Facts{Occasion: run.AttemptEnded})
+	return action == run.Continue && a.changedNoFile()
 }

@@ -21,40 +21,41 @@ const (
 	lookPatience = time.Second
 )
 
-// inPlace returns the run's own folder, if the job works there.
+// inPlace returns the run's own folder, and whether the job works there. Otherwise the store is a bucket.
 func (l *leader) inPlace() (workspace.InPlace, bool) {
 	shared, ok := l.Store.(dir.Store)
 	return workspace.InPlace{Store: shared, Root: l.folder.Root(), Plan: l.Plan}, ok
 }
 
-// unpack gets that folder ready for all nodes.
-func (m *meeting) unpack() error {
-	m.events.add(run.Event{Kind: run.Stepped, Text: run.StepUnpack})
+// unpack gets the run's folder ready for all nodes.
+func (a *attempt) unpack(place workspace.InPlace) error {
+	a.events.add(run.Event{Kind: run.Stepped, Text: run.StepUnpack})
+
 	inputs := map[string]map[string]text.Raw{}
-	for i := range m.Plan.Roles {
-		role := &m.Plan.Roles[i]
-		supplies, err := provision.Read(m.ctx, m.Store, m.Plan, plan.Node{Role: role})
+	for i := range a.Plan.Roles {
+		role := &a.Plan.Roles[i]
+		supplies, err := provision.Read(a.ctx, a.Store, a.Plan, plan.Node{Role: role})
 		if err != nil {
 			return err
 		}
 		inputs[role.Name] = supplies.Inputs
 	}
-	place, _ := m.inPlace()
-	return place.Prepare(m.evicted, func(n plan.Node) map[string]text.Raw { return inputs[n.Role.Name] })
+	return place.Prepare(a.evicted, func(n plan.Node) map[string]text.Raw { return inputs[n.Role.Name] })
 }
 
 // changedNoFile reports whether the attempt is known to have written nothing that the next could go on from.
-func (m *meeting) changedNoFile() bool {
-	place, ok := m.inPlace()
+func (a *attempt) changedNoFile() bool {
+	place, ok := a.inPlace()
 	if !ok {
-		return m.saved == 0 && m.saves.parts == nil
+		return a.saves.isEmpty()
 	}
+
 	// The claim has the attempt's start by the filesystem's own clock.
-	claim, err := os.Stat(place.Store.Path(m.folder.Attempt(m.number)))
+	claim, err := os.Stat(place.Store.Path(a.folder.Attempt(a.number)))
 	if err != nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(m.ctx, lookPatience)
+	ctx, cancel := context.WithTimeout(a.ctx, lookPatience)
 	defer cancel()
 	return workspace.IsUntouched(ctx, place.Dir(), claim.ModTime())
 }
@@ -67,6 +68,7 @@ func (l *leader) tidy() {
 	}
 	ctx, cancel := context.WithTimeout(l.ctx, tidyPatience)
 	defer cancel()
+
 	if _, err := place.Tidy(ctx); err != nil {
 		fmt.Fprintf(os.Stderr, "sortie: %v; `sortie gc` tries again\n", err)
 	}

@@ -23,33 +23,35 @@ type Conn struct {
 	// missed counts beats instead of comparing times, so that a job that was
 	// suspended as a whole does not wake to find its links lost.
 	missed atomic.Int32
-	wake   chan struct{}
+	// wake tells the writer that the outbox has something.
+	wake chan struct{}
+	// broken is closed once nothing more can be sent.
+	broken     chan struct{}
+	markBroken func()
 
 	mu     sync.Mutex
 	outbox []Message
 }
 
-func newConn(raw net.Conn, silence time.Duration) *Conn {
-	c := &Conn{Conn: raw, decoder: json.NewDecoder(raw), wake: make(chan struct{}, 1)}
-	failed := make(chan struct{})
-	go func() {
-		defer close(failed)
-		c.write()
-	}()
-	go func() {
-		ticker := time.NewTicker(silence / beats)
-		defer ticker.Stop()
-		for c.missed.Add(1) <= beats {
-			c.Send(Message{Kind: ping})
-			select {
-			case <-ticker.C:
-			case <-failed:
-				return
-			}
-		}
-		_ = raw.SetDeadline(time.Now()) // fails the pending read
-	}()
+// NewConn starts a link over a connection whose other end is already trusted.
+// The link counts as lost once it has carried nothing for as long as silence.
+func NewConn(raw net.Conn, silence time.Duration) *Conn {
+	c := &Conn{
+		Conn:    raw,
+		decoder: json.NewDecoder(raw),
+		wake:    make(chan struct{}, 1),
+		broken:  make(chan struct{}),
+	}
+	c.markBroken = sync.OnceFunc(func() { close(c.broken) })
+	go c.write()
+	go c.beat(silence / beats)
 	return c
+}
+
+// Close ends the link. Messages that have not been written yet are dropped.
+func (c *Conn) Close() error {
+	c.markBroken()
+	return c.Conn.Close()
 }
 
 // Send queues a message. It never blocks, and a failure shows in Receive.
@@ -57,24 +59,10 @@ func (c *Conn) Send(m Message) {
 	c.mu.Lock()
 	c.outbox = append(c.outbox, m)
 	c.mu.Unlock()
+
 	select {
 	case c.wake <- struct{}{}:
 	default:
-	}
-}
-
-func (c *Conn) write() {
-	encoder := json.NewEncoder(c.Conn)
-	for range c.wake {
-		c.mu.Lock()
-		batch := c.outbox
-		c.outbox = nil
-		c.mu.Unlock()
-		for _, m := range batch {
-			if encoder.Encode(m) != nil {
-				return
-			}
-		}
 	}
 }
 
@@ -82,17 +70,64 @@ func (c *Conn) write() {
 func (c *Conn) Receive() (Message, error) {
 	for {
 		var m Message
-		switch err := c.decoder.Decode(&m); {
-		case err == nil:
-		case c.missed.Load() > beats:
-			return m, ErrSilent
-		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-			return m, errors.New("its runner is gone")
-		default:
-			return m, err
+		if err := c.decoder.Decode(&m); err != nil {
+			return m, c.explain(err)
 		}
-		if c.missed.Store(0); m.Kind != ping {
+		c.missed.Store(0)
+		if m.Kind != ping {
 			return m, nil
 		}
 	}
+}
+
+// explain words a read's error for the user.
+func (c *Conn) explain(err error) error {
+	if c.missed.Load() > beats {
+		return ErrSilent
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return errors.New("its runner is gone")
+	}
+	return err
+}
+
+// write sends what is queued, until the link breaks.
+func (c *Conn) write() {
+	defer c.markBroken()
+	encoder := json.NewEncoder(c.Conn)
+	for {
+		select {
+		case <-c.wake:
+		case <-c.broken:
+			return
+		}
+		for _, m := range c.takeOutbox() {
+			if encoder.Encode(m) != nil {
+				return
+			}
+		}
+	}
+}
+
+func (c *Conn) takeOutbox() []Message {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	batch := c.outbox
+	c.outbox = nil
+	return batch
+}
+
+// beat sends pings, and fails the link once too many have passed with nothing received.
+func (c *Conn) beat(interval time.Duration) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for c.missed.Add(1) <= beats {
+		c.Send(Message{Kind: ping})
+		select {
+		case <-ticker.C:
+		case <-c.broken:
+			return
+		}
+	}
+	_ = c.SetDeadline(time.Now()) // This fails the pending read.
 }

@@ -1,8 +1,10 @@
 package link
 
 import (
+	"errors"
 	"net"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/sortie/sortie/test/testenv"
@@ -28,4 +30,27 @@ func TestOnlyHoldersOfTheKeyMeet(t *testing.T) {
 	if m, err := conn.Receive(); err != nil || m.Node != 7 {
 		t.Error(m, err)
 	}
+}
+
+func TestALinkOutlastsALongQuietButNotASilentPeer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		conn, peer := NewConn(near, time.Minute), NewConn(far, time.Minute)
+		defer conn.Close()
+		defer peer.Close()
+		go func() { _, _ = peer.Receive() }()
+		time.AfterFunc(time.Hour, func() { peer.Send(Message{Kind: Stop}) })
+		if m, err := conn.Receive(); err != nil || m.Kind != Stop {
+			t.Errorf("after a quiet hour: %v, %v", m, err)
+		}
+	})
+	synctest.Test(t, func(t *testing.T) {
+		near, _ := net.Pipe()
+		conn := NewConn(near, time.Minute)
+		defer conn.Close()
+		began := time.Now()
+		if _, err := conn.Receive(); !errors.Is(err, ErrSilent) || time.Since(began) != time.Minute {
+			t.Errorf("with a silent peer: %v after %v", err, time.Since(began))
+		}
+	})
 }

@@ -23,7 +23,8 @@ const (
 	ping Kind = iota
 	// Hello: Node has arrived, as Member.
 	Hello
-	// Roster: all have arrived, and are listed in Members. The node may set up; with a bucket, from the files that Text names.
+	// Roster: all have arrived, and are listed in Members.
+	// The node may set up; with a bucket, from the files that Text names.
 	Roster
 	// Ready: the node has unpacked and run its setup.
 	Ready

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
@@ -20,14 +22,36 @@ import (
 // servicePatience is how long the processes wait for a service to open its port.
 const servicePatience = time.Minute
 
-// boot starts what must be up before the role's processes: Ray, and the services.
-func (n *node) boot(ctx context.Context) error {
+// boot starts what must be up before the role's processes.
+func (n *node) boot(ctx context.Context) (err error) {
 	if n.self.Role.Framework == plan.Ray {
 		n.step("start Ray")
 		if err := n.startRay(ctx); err != nil {
 			return err
 		}
 	}
+	if err := n.startServices(ctx); err != nil {
+		return err
+	}
+
+	// The user's machine has no route to a node that the platform has started.
+	if !n.Plan.Target.Traits.PlatformStartsNodes {
+		err := n.serveAttach(ctx)
+		if err != nil && n.Plan.Interactive {
+			return err
+		}
+		if err != nil && ctx.Err() == nil {
+			n.note("`sortie shell` and `sortie forward` cannot reach %s: %v", n.self, err)
+		}
+	}
+
+	// This comes before any node starts, or what another writes first would pass for old.
+	n.lastMetrics, err = n.followMetrics(ctx)
+	return err
+}
+
+// startServices starts the role's services, on its first node.
+func (n *node) startServices(ctx context.Context) error {
 	if n.self.Rank > 0 {
 		return nil
 	}
@@ -54,11 +78,15 @@ func (n *node) startService(ctx context.Context, s plan.Service) error {
 			n.note("the service %s %s; the run goes on without it", s.Name, exit)
 		}
 	})
-	listening := func() bool {
+	if s.Port == 0 {
+		return nil
+	}
+
+	opened := backoff.Until(alive, servicePatience, func() bool {
 		conn, err := attach.DialPort(n.ownHosts(), s.Port)
 		return err == nil && conn.Close() == nil
-	}
-	if s.Port != 0 && !backoff.Until(alive, servicePatience, listening) && alive.Err() == nil {
+	})
+	if !opened && alive.Err() == nil {
 		n.note("the service %s has not opened port %d; the run starts without waiting longer", s.Name, s.Port)
 	}
 	return nil
@@ -66,13 +94,12 @@ func (n *node) startService(ctx context.Context, s plan.Service) error {
 
 // openRayLog opens the log of this node's Ray daemon, and watches it for the line that says it is up.
 func (n *node) openRayLog() (*os.File, error) {
-	if n.rayUp == nil {
-		n.rayUp = make(chan struct{})
-	}
 	up := sync.OnceFunc(func() { close(n.rayUp) })
 	var recent []byte
 	return n.logs.open(plan.Process{Role: plan.Ray, Index: n.Number}, func(data []byte) {
-		recent = append(recent[max(0, len(recent)-len(rendezvous.RayReady)):], data...)
+		// The line may come in two pieces.
+		overlap := recent[max(0, len(recent)-len(rendezvous.RayReady)):]
+		recent = slices.Concat(overlap, data)
 		if bytes.Contains(recent, []byte(rendezvous.RayReady)) {
 			up()
 		}
@@ -89,19 +116,11 @@ func (n *node) startRay(ctx context.Context) error {
 	env["PYTHONUNBUFFERED"] = "1"
 	_, wait := n.start(ctx, program{command: command, env: env, log: log})
 	n.tasks.Go(func() {
-		exit := wait()
-		if ctx.Err() != nil {
-			return
+		if exit := wait(); ctx.Err() == nil {
+			n.fail(n.rayFailure(exit))
 		}
-		outcome := run.Imposed(run.ReasonSetupFailed, "`ray start` on %s %s", n.self, exit)
-		select {
-		case <-n.rayUp:
-			outcome.Reason = run.ReasonNodeLost
-		default:
-		}
-		outcome.Cause = &plan.Process{Role: plan.Ray, Index: n.Number}
-		n.fail(outcome)
 	})
+
 	select {
 	case <-n.rayUp:
 		return nil
@@ -110,4 +129,16 @@ func (n *node) startRay(ctx context.Context) error {
 	case <-time.After(n.Plan.Limits.Arrival):
 		return fmt.Errorf("the node did not join the Ray cluster within %s", n.Plan.Limits.Arrival)
 	}
+}
+
+// rayFailure returns the outcome for a Ray daemon that has exited. Once it has been up, that is the loss of a node.
+func (n *node) rayFailure(exit process.Exit) run.Outcome {
+	outcome := run.Imposed(run.ReasonSetupFailed, "`ray start` on %s %s", n.self, exit)
+	outcome.Cause = &plan.Process{Role: plan.Ray, Index: n.Number}
+	select {
+	case <-n.rayUp:
+		outcome.Reason = run.ReasonNodeLost
+	default:
+	}
+	return outcome
 }

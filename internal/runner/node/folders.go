@@ -25,19 +25,20 @@ type folders struct {
 	metrics string
 }
 
-func (f folders) outputs() string { return filepath.Join(f.top, workspace.Outputs) }
-func (f folders) scratch() string { return filepath.Join(f.private, "scratch") }
+func (f *folders) outputs() string { return filepath.Join(f.top, workspace.Outputs) }
+func (f *folders) scratch() string { return filepath.Join(f.private, "scratch") }
 
 // finished is the file with which a job says that its work is done, although the resume signal has come.
-func (f folders) finished() string { return filepath.Join(f.private, "finished") }
+func (f *folders) finished() string { return filepath.Join(f.private, "finished") }
 
-func (f folders) removePrivate() {
+func (f *folders) removePrivate() {
 	if f.private != "" {
 		_ = dir.RemoveAll(f.private) // What stays only takes space.
 	}
 }
 
-// privateDir has the same name in every attempt, and on every machine of a cloud run, since checkpoints record absolute paths.
+// privateDir has the same name in every attempt, and on every machine of a cloud run,
+// since checkpoints record absolute paths.
 func privateDir(p *plan.Plan, node int) string {
 	// Outside a cluster /tmp is often memory, which is no place for large files.
 	base := cmp.Or(os.Getenv("TMPDIR"), "/var/tmp")
@@ -56,10 +57,11 @@ func privateDir(p *plan.Plan, node int) string {
 // ClearUp removes the private folder of a node that has gone.
 func ClearUp(p *plan.Plan, node int) {
 	if private := privateDir(p, node); process.IsPrivateDir(private) {
-		folders{private: private}.removePrivate()
+		_ = dir.RemoveAll(private) // What stays only takes space.
 	}
 }
 
+// makePrivateDir takes another name if someone else has the usual one.
 func (c Config) makePrivateDir() (string, error) {
 	ClearUp(c.Plan, c.Number)
 	private := privateDir(c.Plan, c.Number)
@@ -79,16 +81,19 @@ func (n *node) openFolders(ctx context.Context, base string) (err error) {
 	if err := os.Mkdir(f.scratch(), 0o777); err != nil {
 		return err
 	}
-	shared, inPlace := n.Store.(dir.Store)
-	f.top, f.metrics = filepath.Join(f.private, "run"), filepath.Join(f.private, "metrics.jsonl")
-	if inPlace {
+	working := workspace.WorkingFolder(n.Plan, n.Number)
+
+	if shared, inPlace := n.Store.(dir.Store); inPlace {
+		f.top = shared.Path(n.folder.Root())
+		f.work = filepath.Join(f.top, working)
 		// The metrics are there too, for the sake of processes that the job's own srun starts on other machines.
-		f.top, f.metrics = shared.Path(n.folder.Root()), shared.Path(n.folder.MetricsFile(n.Attempt, n.Number))
-	}
-	f.work = filepath.Join(f.top, workspace.WorkingFolder(n.Plan, n.Number))
-	if inPlace {
+		f.metrics = shared.Path(n.folder.MetricsFile(n.Attempt, n.Number))
 		return nil
 	}
+
+	f.top = filepath.Join(f.private, "run")
+	f.work = filepath.Join(f.top, working)
+	f.metrics = filepath.Join(f.private, "metrics.jsonl")
 	n.step(run.StepUnpack)
 	if err := n.restore(ctx, base); err != nil {
 		return fmt.Errorf("unpacking: %w", err)

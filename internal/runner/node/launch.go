@@ -33,7 +33,9 @@ func (l Launcher) Start(numbers []int) ([]*process.Child, error) {
 			return children, err
 		}
 		cmd := exec.Command(argv[0], argv[1:]...)
-		cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = envs[i].List(), os.Stdin, os.Stdout, os.Stderr, l.Hold
+		cmd.Env = envs[i].List()
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+		cmd.ExtraFiles = l.Hold
 		child, err := process.Start(cmd)
 		if err != nil {
 			return children, err
@@ -46,21 +48,26 @@ func (l Launcher) Start(numbers []int) ([]*process.Child, error) {
 // dealGPUs gives each node its own GPUs, going round again if there are too few.
 func (l Launcher) dealGPUs(numbers []int) []shell.Environ {
 	visible, limited := l.Env[gpu.Visible]
-	pool, next := gpu.Split(visible), 0
-	nodes, envs := l.Plan.Nodes(), make([]shell.Environ, len(numbers))
+	pool := gpu.Split(visible)
+	// On a cluster that does not fence GPUs off, those in sight are other people's.
+	othersInSight := l.Plan.Target.Traits.MayEvict && !limited
+	nodes := l.Plan.Nodes()
+
+	envs := make([]shell.Environ, len(numbers))
+	next := 0
 	for i, number := range numbers {
 		wanted := nodes[number].Role.Resources.GPUs
 		switch {
-		case l.Plan.Target.Traits.MachinePerNode: // the machine is the node's own
+		case l.Plan.Target.Traits.MachinePerNode: // The machine is the node's own.
 			envs[i] = l.Env
 		case wanted > 0 && len(pool) > 0:
 			var own []string
 			for range min(wanted, len(pool)) {
-				own, next = append(own, pool[next%len(pool)]), next+1
+				own = append(own, pool[next%len(pool)])
+				next++
 			}
 			envs[i] = l.Env.With(shell.Environ{gpu.Visible: strings.Join(own, ",")})
-		// On a cluster that does not fence GPUs off, those in sight are other people's.
-		case wanted == 0 && (l.Plan.WantsGPUs() || l.Plan.Target.Traits.MayEvict && !limited):
+		case wanted == 0 && (l.Plan.WantsGPUs() || othersInSight):
 			envs[i] = l.Env.With(shell.Environ{gpu.Visible: ""})
 		default:
 			envs[i] = l.Env

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -16,7 +17,30 @@ import (
 
 // followMetrics journals what the job logs from now on. The function that it returns takes the rest.
 func (n *node) followMetrics(ctx context.Context) (finish func(), err error) {
-	// A folder that nodes share is followed by the first of them.
+	inputs := slices.Collect(maps.Values(n.inputPaths()))
+	skip := func(dir string) bool { return mirror.IsDisposable(dir) || slices.Contains(inputs, dir) }
+	harvester := metrics.NewHarvester(n.folders.metrics, skip, n.metricsRoots()...)
+	writer, err := journal.NewWriter(n.Store, n.folder.MetricsOf(n.Attempt, n.Number), os.TempDir())
+	if err != nil {
+		return nil, err
+	}
+	n.tasks.Go(func() { keepHarvesting(ctx, harvester, writer) })
+
+	return func() {
+		harvester.Discover()
+		harvestErr := harvester.Harvest(writer, true)
+		closeErr := writer.Close()
+		if err := errors.Join(harvestErr, closeErr); err != nil {
+			n.note("some metrics of %s were not stored: %v", n.self, err)
+			return
+		}
+		_ = os.Remove(n.folders.metrics) // The job may never have written it.
+	}, nil
+}
+
+// metricsRoots returns the folders in which this node looks for metrics.
+// A folder that nodes share is followed by the first of them.
+func (n *node) metricsRoots() []string {
 	var roots []string
 	if n.Number == 0 || !n.Plan.SharesFolder() {
 		roots = append(roots, n.folders.work)
@@ -24,32 +48,23 @@ func (n *node) followMetrics(ctx context.Context) (finish func(), err error) {
 	if n.Number == 0 || n.Plan.Target.Traits.DiskDiesWithRun {
 		roots = append(roots, n.folders.outputs())
 	}
-	inputs := slices.Collect(maps.Values(n.inputPaths()))
-	skip := func(dir string) bool { return mirror.IsDisposable(dir) || slices.Contains(inputs, dir) }
-	harvester := metrics.NewHarvester(n.folders.metrics, skip, roots...)
-	writer, err := journal.NewWriter(n.Store, n.folder.MetricsOf(n.Attempt, n.Number), os.TempDir())
-	if err != nil {
-		return nil, err
+	return roots
+}
+
+// keepHarvesting paces itself so that, however large the folders are, looking takes a small part of one CPU.
+func keepHarvesting(ctx context.Context, harvester *metrics.Harvester, to io.Writer) {
+	const leastPause = 500 * time.Millisecond
+	began := time.Now()
+	pause := leastPause
+	var nextDiscovery time.Time
+	for backoff.Sleep(ctx, pause) == nil {
+		if now := time.Now(); now.After(nextDiscovery) {
+			harvester.Discover()
+			nextDiscovery = now.Add(min(300*time.Since(now), time.Minute))
+		}
+
+		now := time.Now()
+		_ = harvester.Harvest(to, false) // A store that fails is reported at the end.
+		pause = min(max(time.Since(began)/50, leastPause, 100*time.Since(now)), 10*time.Second)
 	}
-	n.tasks.Go(func() {
-		var nextDiscovery time.Time
-		for began, pause := time.Now(), 500*time.Millisecond; backoff.Sleep(ctx, pause) == nil; {
-			// However large the folders, looking takes a small part of one CPU.
-			if now := time.Now(); now.After(nextDiscovery) {
-				harvester.Discover()
-				nextDiscovery = now.Add(min(300*time.Since(now), time.Minute))
-			}
-			now := time.Now()
-			_ = harvester.Harvest(writer, false) // a store that fails is reported at the end
-			pause = min(max(time.Since(began)/50, 500*time.Millisecond, 100*time.Since(now)), 10*time.Second)
-		}
-	})
-	return func() {
-		harvester.Discover()
-		if err, closeErr := harvester.Harvest(writer, true), writer.Close(); err != nil || closeErr != nil {
-			n.note("some metrics of %s were not stored: %v", n.self, errors.Join(err, closeErr))
-			return
-		}
-		_ = os.Remove(n.folders.metrics) // The job may never have written it.
-	}, nil
 }

@@ -9,8 +9,10 @@ import (
 
 // Ports come from below the range that kernels give to outgoing connections.
 const (
-	firstPort, portCount = 20000, 10000
-	claimOffset          = -10000
+	firstPort = 20000
+	portCount = 10000
+	// claimOffset leads from a TCP port to the UDP port that stands for it.
+	claimOffset = -10000
 )
 
 // reservePorts picks n free TCP ports. The job must be able to bind them, so they
@@ -20,18 +22,21 @@ func reservePorts(n int) (ports []int, release func(), err error) {
 	var claims []net.PacketConn
 	release = func() {
 		for _, claim := range claims {
-			_ = claim.Close() // nothing was sent
+			_ = claim.Close() // Nothing was sent.
 		}
 	}
-	for i, start := 0, rand.IntN(portCount); i < portCount && len(ports) < n; i++ {
+
+	start := rand.IntN(portCount)
+	for i := 0; i < portCount && len(ports) < n; i++ {
 		port := firstPort + (start+i)%portCount
 		var claim net.PacketConn
-		if claim, err = net.ListenPacket("udp4", "127.0.0.1:"+strconv.Itoa(port+claimOffset)); err != nil {
+		claim, err = net.ListenPacket("udp4", "127.0.0.1:"+strconv.Itoa(port+claimOffset))
+		if err != nil {
 			continue
 		}
 		claims = append(claims, claim)
-		var probe net.Listener
-		if probe, err = net.Listen("tcp", ":"+strconv.Itoa(port)); err == nil && probe.Close() == nil {
+		err = checkFree(port)
+		if err == nil {
 			ports = append(ports, port)
 		}
 	}
@@ -40,6 +45,14 @@ func reservePorts(n int) (ports []int, release func(), err error) {
 		return nil, nil, fmt.Errorf("cannot reserve %d ports: %w", n, err)
 	}
 	return ports, release, nil
+}
+
+func checkFree(port int) error {
+	probe, err := net.Listen("tcp", ":"+strconv.Itoa(port))
+	if err != nil {
+		return err
+	}
+	return probe.Close()
 }
 
 // interfaceOf names the network interface that has an address; "" if none does.

@@ -36,7 +36,7 @@ func (n *node) start(ctx context.Context, p program) (child *process.Child, wait
 		return nil, func() process.Exit { return process.Exit{Code: 128 + int(syscall.SIGTERM)} }
 	}
 	child, err := n.exec(argv, p)
-	if errors.Is(err, syscall.ENOEXEC) { // a script with no #! line
+	if errors.Is(err, syscall.ENOEXEC) { // It is a script with no #! line.
 		child, err = n.exec(shell.ScriptCommand(p.env, text.Quote(argv...)), p)
 	}
 	if err != nil {
@@ -48,17 +48,21 @@ func (n *node) start(ctx context.Context, p program) (child *process.Child, wait
 	if p.ofRole {
 		n.programs = append(n.programs, child)
 	}
-	return child, func() process.Exit {
-		select {
-		case <-child.Done():
-		case <-n.killed:
-		}
-		select {
-		case <-child.Done():
-			return child.Wait()
-		case <-time.After(time.Second): // stuck in the kernel, as after a GPU fault; the files must still be saved
-			return process.Exit{Code: run.ExitKilled}
-		}
+	return child, func() process.Exit { return n.awaitExit(child) }
+}
+
+// awaitExit gives up on a child that outlasts KILL. It is stuck in the kernel,
+// as after a GPU fault, and the files must still be saved.
+func (n *node) awaitExit(child *process.Child) process.Exit {
+	select {
+	case <-child.Done():
+	case <-n.killed:
+	}
+	select {
+	case <-child.Done():
+		return child.Wait()
+	case <-time.After(time.Second):
+		return process.Exit{Code: run.ExitKilled}
 	}
 }
 
@@ -83,7 +87,7 @@ func (n *node) exec(argv []string, p program) (*process.Child, error) {
 	}
 	cmd.Stdout, cmd.Stderr = p.log, p.log
 	if p.ofRole {
-		cmd.Stdin = os.Stdin // empty, unless the client lent its own to a run's only process
+		cmd.Stdin = os.Stdin // It is empty, unless the client lent its own to a run's only process.
 	}
 	return process.Start(cmd)
 }
@@ -92,14 +96,15 @@ func (n *node) startPrograms(ctx context.Context) error {
 	for local := range n.self.Procs() {
 		id := plan.Process{Role: n.self.Role.Name, Index: n.self.FirstIndex() + local}
 		if n.Plan.Interactive {
-			n.tasks.Go(func() { n.awaitHolder(ctx, id) })
+			n.tasks.Go(func() { n.awaitOwner(ctx, id) })
 			continue
 		}
 		log, err := n.logs.open(id, nil)
 		if err != nil {
 			return err
 		}
-		p := program{command: n.self.Role.Command, env: n.env.With(n.seat.ProcessVariables(local)), log: log, ofRole: true}
+		env := n.env.With(n.seat.ProcessVariables(local))
+		p := program{command: n.self.Role.Command, env: env, log: log, ofRole: true}
 		n.tasks.Go(func() { n.supervise(ctx, id, p) })
 	}
 	return nil
@@ -112,26 +117,26 @@ func (n *node) supervise(ctx context.Context, id plan.Process, p program) {
 	for restarts := 0; ; restarts++ {
 		child, wait := n.start(ctx, p)
 		exit := wait()
-		event := run.Event{Kind: run.Exited, Process: &id, Code: exit.Code}
 		if exit.Code != 0 && restarts < n.self.Role.Restarts && n.mayRestart(ctx) {
 			if child != nil {
-				child.KillGroup() // its data loaders would hold on to memory and ports
+				child.KillGroup() // Its data loaders would hold on to memory and ports.
 			}
 			n.report(run.Event{Kind: run.Restarted, Process: &id, Code: exit.Code})
 			if pause.Wait(ctx) == nil && n.mayRestart(ctx) {
 				continue
 			}
 		}
+
 		outcome := run.Outcome{Reason: run.ReasonExited, ExitCode: exit.Code, Message: exit.String(), Cause: &id}
 		if restarts > 0 {
 			outcome.Message += " after " + text.Count(restarts, "restart")
 		}
 		if exit.Signal() == syscall.SIGKILL && process.OOMKills() > oomKills {
-			outcome.Reason, outcome.Message = run.ReasonOutOfMemory, "ran out of memory and was killed"
+			outcome.Reason = run.ReasonOutOfMemory
+			outcome.Message = "ran out of memory and was killed"
 		}
-		event.Outcome = &outcome
 		n.reportFinished()
-		n.report(event)
+		n.report(run.Event{Kind: run.Exited, Process: &id, Code: exit.Code, Outcome: &outcome})
 		return
 	}
 }

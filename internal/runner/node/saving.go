@@ -30,15 +30,7 @@ func (n *node) restore(ctx context.Context, baseKey string) error {
 		return err
 	}
 	kept := base.Where(func(e mirror.Entry) bool { return workspace.Sees(n.Plan, n.Number, e.Path) })
-	if err := os.Mkdir(n.folders.top, 0o777); err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(n.folders.top)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	if err := mirror.Pull(mirror.From(ctx, n.Store), kept, root, io.Discard); err != nil {
+	if err := n.download(ctx, kept); err != nil {
 		return err
 	}
 
@@ -48,9 +40,11 @@ func (n *node) restore(ctx context.Context, baseKey string) error {
 	}
 	sources := func(plan.Node) map[string]text.Raw { return n.supplies.Inputs }
 	given := workspace.Give(n.Plan, []plan.Node{n.self}, sources, kept)
-	if err := given.Fill(ctx, n.Store, code, n.folders.top, workspace.Earlier{Kept: kept, Deleted: base.Deleted}); err != nil {
+	earlier := workspace.Earlier{Kept: kept, Deleted: base.Deleted}
+	if err := given.Fill(ctx, n.Store, code, n.folders.top, earlier); err != nil {
 		return err
 	}
+
 	known := given.Code(code)
 	maps.Copy(known, kept.ByPath())
 	n.saver, err = save.NewSaver(ctx, save.Config{
@@ -65,62 +59,101 @@ func (n *node) restore(ctx context.Context, baseKey string) error {
 	return err
 }
 
+// download makes the job's top folder, with saved files in it.
+func (n *node) download(ctx context.Context, files mirror.Listing) error {
+	if err := os.Mkdir(n.folders.top, 0o777); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(n.folders.top)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return mirror.Pull(mirror.From(ctx, n.Store), files, root, io.Discard)
+}
+
+// periodicSaves is the node's side of the saves that are made while the job runs.
+type periodicSaves struct {
+	*node
+	// asked is set from the node's Due until it has saved, and uncommitted from then until its part is committed.
+	asked       bool
+	uncommitted bool
+	restUntil   time.Time
+	// The user is told once of each kind of trouble.
+	toldOfCap   bool
+	toldOfError bool
+}
+
 // keepSaving tells the leader when there is something to save, and takes part in every save.
 func (n *node) keepSaving(ctx context.Context) {
-	interval := n.Plan.Limits.MirrorInterval
-	var asked, uncommitted, toldOfCap, toldOfError bool
-	var restUntil time.Time
+	s := periodicSaves{node: n}
 	nextLook := time.After(0)
-	for {
+	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
-			return
 		case <-nextLook:
-			began := time.Now()
-			isDue := n.saver.IsDue(began)
-			if (isDue || uncommitted) && !asked && began.After(restUntil) {
-				asked = true
-				n.conn.Send(link.Message{Kind: link.Due})
-			}
-			// However many files there are, looking takes a small part of one CPU.
-			nextLook = time.After(min(max(time.Second, 30*time.Since(began)), interval))
+			nextLook = time.After(s.look())
 		case order := <-n.saveOrders:
-			if order == link.Committed {
-				uncommitted = false
+			if order == link.Save {
+				s.save(ctx)
+			} else {
+				s.uncommitted = false
 				n.saver.Committed(ctx)
-				continue
-			}
-			began := time.Now()
-			saved, err := n.saver.Save(ctx, began)
-			if ctx.Err() != nil {
-				return
-			}
-			n.conn.Send(link.Message{Kind: link.Saved, Text: saved.Part, Whole: saved.Whole})
-			asked, uncommitted = false, saved.Part != ""
-			// Each request is billed, and the job needs the network too.
-			restUntil = time.Now().Add(min(max(interval/12, 2*time.Since(began)), interval))
-			switch {
-			case errors.Is(err, save.ErrOverCap) && !toldOfCap:
-				toldOfCap = true
-				n.note("the job has written more than limits.mirror_size or limits.mirror_files allow, so its older files are saved only at its end")
-			case err != nil && !errors.Is(err, save.ErrOverCap) && !toldOfError:
-				toldOfError = true
-				n.note("%v; sortie will try again", err)
 			}
 		}
 	}
 }
 
-// saveLast saves all that is left. open lists the files that were being written when the job was told to stop.
-func (n *node) saveLast(ctx context.Context, open []text.Raw, stoppedAt time.Time, wasKilled bool) error {
-	// One that was written to afterwards has been finished by a job that catches the signal.
-	cutOff := slices.DeleteFunc(open, func(name text.Raw) bool {
+// look asks for a save if one is due, and returns the pause until the next look.
+func (s *periodicSaves) look() time.Duration {
+	began := time.Now()
+	isDue := s.saver.IsDue(began)
+	if (isDue || s.uncommitted) && !s.asked && began.After(s.restUntil) {
+		s.asked = true
+		s.conn.Send(link.Message{Kind: link.Due})
+	}
+	// However many files there are, looking takes a small part of one CPU.
+	return min(max(time.Second, 30*time.Since(began)), s.Plan.Limits.MirrorInterval)
+}
+
+// save uploads the node's part, and gives it to the leader.
+func (s *periodicSaves) save(ctx context.Context) {
+	began := time.Now()
+	saved, err := s.saver.Save(ctx, began)
+	if ctx.Err() != nil {
+		return
+	}
+	s.conn.Send(link.Message{Kind: link.Saved, Text: saved.Part, Whole: saved.Whole})
+	s.asked = false
+	s.uncommitted = saved.Part != ""
+
+	// Each request is billed, and the job needs the network too.
+	interval := s.Plan.Limits.MirrorInterval
+	rest := min(max(interval/12, 2*time.Since(began)), interval)
+	s.restUntil = time.Now().Add(rest)
+
+	isOverCap := errors.Is(err, save.ErrOverCap)
+	switch {
+	case isOverCap && !s.toldOfCap:
+		s.toldOfCap = true
+		s.note("the job has written more than limits.mirror_size or limits.mirror_files allow, " +
+			"so its older files are saved only at its end")
+	case err != nil && !isOverCap && !s.toldOfError:
+		s.toldOfError = true
+		s.note("%v; sortie will try again", err)
+	}
+}
+
+// saveLast saves all that is left, once the job has been stopped.
+func (n *node) saveLast(ctx context.Context, stopped interruption) error {
+	// A file that was written to afterwards has been finished by a job that catches the signal.
+	cutOff := slices.DeleteFunc(stopped.open, func(name text.Raw) bool {
 		info, err := os.Stat(filepath.Join(n.folders.top, string(name)))
-		return err != nil || info.ModTime().After(stoppedAt.Add(time.Second))
+		return err != nil || info.ModTime().After(stopped.at.Add(time.Second))
 	})
 	ending := save.Ending{CutOff: cutOff, Patience: patienceAfter}
-	if wasKilled {
-		ending.KilledAt = stoppedAt
+	if slices.ContainsFunc(stopped.unsaved, wasKilled) {
+		ending.KilledAt = stopped.at
 	}
 	return n.saver.Last(ctx, ending)
 }

@@ -23,74 +23,118 @@ import (
 const bootNote = "SORTIE_BOOT_NOTE"
 
 // setUp runs the target's setup and then the job's, and keeps the variables that they leave.
-func (n *node) setUp(ctx context.Context, members []link.Member) (err error) {
-	role, base := n.self.Role, withoutDeadDisplay(shell.Current().Without(link.KeyVariable, bootNote))
+func (n *node) setUp(ctx context.Context, members []link.Member) error {
+	base := withoutDeadDisplay(shell.Current().Without(link.KeyVariable, bootNote))
 	if note := os.Getenv(bootNote); note != "" && n.self.Rank == 0 {
 		n.note("on %s, %s", n.self, note)
 	}
-	if n.logs.secrets, err = secret.Read(ctx, n.Store, n.folder.Secrets()); err != nil {
+	if err := n.readSecrets(ctx); err != nil {
 		return err
 	}
-	if len(role.Secrets) > 0 && n.logs.secrets == nil {
-		return errors.New("the run's secrets were deleted when it was stopped; `sortie rerun --resume` goes on with new ones")
-	}
-	n.seat = rendezvous.Seat{Plan: n.Plan, Attempt: n.Attempt, Node: n.self, Members: members, Token: n.Key.Derive("framework")}
-	if role.Framework != "" || role.Display != "" {
-		n.seat.GPUs, n.seat.Interface = countGPUs(ctx, base), interfaceOf(members[n.Number].IP)
-	}
-	own := n.seat.NodeVariables().With(base.Only(gpu.Visible)).With(n.folderVariables())
+	n.seat = n.findSeat(ctx, members, base)
 
 	steps := n.setupSteps()
+	if err := n.runSetup(ctx, base, steps); err != nil {
+		return err
+	}
+
+	// A login may have set a dead display too. One that the setup has started may not be up yet.
+	mentionsDisplay := func(step shell.Step) bool { return strings.Contains(step.Script, "DISPLAY") }
+	if !slices.ContainsFunc(steps, mentionsDisplay) {
+		n.env = withoutDeadDisplay(n.env)
+	}
+	n.pointAtCode()
+	return n.openDisplay()
+}
+
+func (n *node) readSecrets(ctx context.Context) (err error) {
+	n.logs.secrets, err = secret.Read(ctx, n.Store, n.folder.Secrets())
+	if err != nil {
+		return err
+	}
+	if len(n.self.Role.Secrets) > 0 && n.logs.secrets == nil {
+		return errors.New("the run's secrets were deleted when it was stopped; " +
+			"`sortie rerun --resume` goes on with new ones")
+	}
+	return nil
+}
+
+func (n *node) findSeat(ctx context.Context, members []link.Member, env shell.Environ) rendezvous.Seat {
+	seat := rendezvous.Seat{
+		Plan:    n.Plan,
+		Attempt: n.Attempt,
+		Node:    n.self,
+		Members: members,
+		Token:   n.Key.Derive("framework"),
+	}
+	if n.self.Role.Framework != "" || n.self.Role.Display != "" {
+		seat.GPUs = countGPUs(ctx, env)
+		seat.Interface = interfaceOf(members[n.Number].IP)
+	}
+	return seat
+}
+
+// runSetup runs the steps in one shell, and sets n.env to the variables that they leave.
+func (n *node) runSetup(ctx context.Context, base shell.Environ, steps []shell.Step) error {
+	if n.self.Procs() == 0 { // The setup goes into Ray's log, which must be watched from when it is opened.
+		if _, err := n.openRayLog(); err != nil {
+			return err
+		}
+	}
+	log, err := n.logs.open(n.firstProcess(), nil)
+	if err != nil {
+		return err
+	}
+
+	own := n.seat.NodeVariables().With(base.Only(gpu.Visible)).With(n.folderVariables())
 	session := shell.Session{
-		Login: n.Plan.Target.Traits.LoginShell && !n.inside(), Dir: n.folders.work,
-		Env: n.seat.Defaults().With(base).With(own).With(n.logs.secrets.Of(role)), OnStep: n.step,
+		Login:   n.Plan.Target.Traits.LoginShell && !n.isInContainer(),
+		Dir:     n.folders.work,
+		Env:     n.seat.Defaults().With(base).With(own).With(n.logs.secrets.Of(n.self.Role)),
+		Output:  log,
+		OnStep:  n.step,
 		OnStart: func(child *process.Child) { n.started = append(n.started, child) },
 	}
 	if session.Login || len(steps) > 0 {
 		session.Steps = append([]shell.Step{shell.Export(own)}, steps...)
 	}
-	if n.self.Procs() == 0 {
-		_, err = n.openRayLog()
-	}
-	if err == nil {
-		session.Output, err = n.logs.open(n.firstProcess(), nil)
-	}
-	if err == nil {
-		n.env, err = session.Run(ctx)
-	}
-	if err != nil {
-		return err
-	}
-
-	// A login may have set one too. One that the setup has started may not be up yet.
-	if !slices.ContainsFunc(steps, func(step shell.Step) bool { return strings.Contains(step.Script, "DISPLAY") }) {
-		n.env = withoutDeadDisplay(n.env)
-	}
-	n.env["PWD"] = n.folders.work
-	if n.supplies.Environment != "" {
-		n.env[provision.CodeVariable] = n.folders.work
-	}
-	if n.Plan.PythonPath != "" { // ahead of an editable install, which would unfreeze the code
-		n.env["PYTHONPATH"] = strings.TrimSuffix(filepath.Join(n.folders.work, n.Plan.PythonPath)+":"+n.env["PYTHONPATH"], ":")
-	}
-	return n.openDisplay()
+	n.env, err = session.Run(ctx)
+	return err
 }
 
+// setupSteps lists, in order: the target's setup, the job's modules, its environment, its secrets and its own setup.
 func (n *node) setupSteps() []shell.Step {
-	site, job := n.Plan.Target.Setup, n.self.Role.Setup
+	site := n.Plan.Target.Setup
+	job := n.self.Role.Setup
 	modules := plan.Setup{Modules: job.Modules}
-	if job.Modules = nil; n.inside() { // modules and the target's steps were for the host, and have found the engine
-		site, modules = plan.Setup{Envs: site.Envs}, plan.Setup{}
+	job.Modules = nil
+	if n.isInContainer() { // Modules and the target's steps were for the host, and have found the engine.
+		site = plan.Setup{Envs: site.Envs}
+		modules = plan.Setup{}
 	}
+
 	steps := append(shell.Steps("target setup", site), shell.Steps("setup", modules)...)
 	if n.supplies.Environment != "" {
 		steps = append(steps, provision.Activation(n.supplies.Environment))
 	}
 	// Like the job's other variables, its secrets beat those that a login or the target has set.
-	if secrets := n.logs.secrets.Of(n.self.Role); len(secrets) > 0 && (n.Plan.Target.Traits.LoginShell || len(steps) > 0) {
+	secrets := n.logs.secrets.Of(n.self.Role)
+	if len(secrets) > 0 && (n.Plan.Target.Traits.LoginShell || len(steps) > 0) {
 		steps = append(steps, shell.Export(secrets))
 	}
 	return append(steps, shell.Steps("setup", job)...)
+}
+
+// pointAtCode sets the variables that lead to the run's own copy of the code.
+func (n *node) pointAtCode() {
+	n.env["PWD"] = n.folders.work
+	if n.supplies.Environment != "" {
+		n.env[provision.CodeVariable] = n.folders.work
+	}
+	if n.Plan.PythonPath != "" { // It goes ahead of an editable install, which would unfreeze the code.
+		own := filepath.Join(n.folders.work, n.Plan.PythonPath)
+		n.env["PYTHONPATH"] = strings.TrimSuffix(own+":"+n.env["PYTHONPATH"], ":")
+	}
 }
 
 func withoutDeadDisplay(env shell.Environ) shell.Environ {
@@ -100,22 +144,37 @@ func withoutDeadDisplay(env shell.Environ) shell.Environ {
 	return env
 }
 
-func (n *node) openDisplay() (err error) {
+func (n *node) openDisplay() error {
 	switch n.self.Role.Display {
 	case plan.EGLDisplay:
-		n.env = display.EGL(n.seat.GPUs > 0).With(n.env).Without("DISPLAY")
+		hasGPUs := n.seat.GPUs > 0
+		n.env = display.EGL(hasGPUs).With(n.env).Without("DISPLAY")
 	case plan.VirtualDisplay:
 		n.step("start the display")
-		if path, set := n.env["LD_LIBRARY_PATH"]; set {
-			n.env["LD_LIBRARY_PATH"], err = display.Unshadow(path, n.folders.private)
-		}
-		var server shell.Environ
-		if err == nil && !n.supplies.HostDisplay {
-			server, err = display.Start(n.env, n.folders.private)
-		}
-		n.env = n.env.With(display.Software).With(server)
+		return n.startVirtualDisplay()
 	}
-	return err
+	return nil
+}
+
+func (n *node) startVirtualDisplay() error {
+	if libraries, set := n.env["LD_LIBRARY_PATH"]; set {
+		unshadowed, err := display.Unshadow(libraries, n.folders.private)
+		if err != nil {
+			return err
+		}
+		n.env["LD_LIBRARY_PATH"] = unshadowed
+	}
+	if n.supplies.HostDisplay { // The process outside the container has started it.
+		n.env = n.env.With(display.Software)
+		return nil
+	}
+
+	server, err := display.Start(n.env, n.folders.private)
+	if err != nil {
+		return err
+	}
+	n.env = n.env.With(display.Software).With(server)
+	return nil
 }
 
 func countGPUs(ctx context.Context, env shell.Environ) int {

@@ -14,11 +14,14 @@ import (
 // longestWrite is the longest that a file can be open and still be taken for a checkpoint, not a log.
 const longestWrite = 30 * time.Minute
 
-// writes keeps track of the files that the job has open for writing, so that it is not stopped half-way through a checkpoint.
+// writes keeps track of the files that the job has open for writing,
+// so that it is not stopped half-way through a checkpoint.
 type writes struct {
-	mu    sync.Mutex
+	mu sync.Mutex
+	// top is the job's folder, once the job runs.
 	top   string
 	began time.Time
+	// since says when each file that is open was first seen so.
 	since map[text.Raw]time.Time
 }
 
@@ -35,7 +38,8 @@ func openBelow(folder string) (names []text.Raw) {
 func (w *writes) begin(top string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.top, w.began = top, time.Now()
+	w.top = top
+	w.began = time.Now()
 }
 
 // follow looks now and then, which is what tells a log from a checkpoint.
@@ -53,7 +57,9 @@ func (w *writes) recent() (names []text.Raw) {
 	if w.top == "" {
 		return nil
 	}
-	now, since := time.Now(), map[text.Raw]time.Time{}
+
+	now := time.Now()
+	since := map[text.Raw]time.Time{}
 	for _, name := range openBelow(w.top) {
 		opened, known := w.since[name]
 		if !known {
@@ -75,6 +81,12 @@ func (w *writes) await(ctx context.Context, patience time.Duration) {
 		return
 	}
 	backoff.Until(ctx, patience, func() bool {
-		return w.recent() == nil && backoff.Sleep(ctx, betweenFiles) == nil && w.recent() == nil
+		if w.recent() != nil {
+			return false
+		}
+		if backoff.Sleep(ctx, betweenFiles) != nil {
+			return false
+		}
+		return w.recent() == nil
 	})
 }

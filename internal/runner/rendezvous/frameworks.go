@@ -11,18 +11,33 @@ import (
 
 // torch sets what torchrun would, and the PET_* defaults that torchrun itself reads.
 func (s Seat) torch(local int) shell.Environ {
-	w, master, itoa := s.world(), s.coordinator(), strconv.Itoa
-	port := itoa(master.FrameworkPorts[0])
+	w := s.world()
+	master := s.coordinator()
+	port := strconv.Itoa(master.FrameworkPorts[0])
+	nodeRank := strconv.Itoa(w.nodeRank)
+	nodes := strconv.Itoa(len(w.nodes))
 	return shell.Environ{
-		"MASTER_ADDR": master.IP, "MASTER_PORT": port,
-		"RANK": itoa(w.firstRank + local), "WORLD_SIZE": itoa(w.size),
-		"LOCAL_RANK": itoa(local), "LOCAL_WORLD_SIZE": itoa(s.Node.Procs()),
-		"GROUP_RANK": itoa(w.nodeRank), "GROUP_WORLD_SIZE": itoa(len(w.nodes)), "NODE_RANK": itoa(w.nodeRank),
-		"ROLE_NAME": s.Node.Role.Name, "ROLE_RANK": itoa(s.Node.FirstIndex() + local), "ROLE_WORLD_SIZE": itoa(s.Node.Role.Count()),
-		"TORCHELASTIC_RUN_ID": s.Plan.ID, "TORCHELASTIC_RESTART_COUNT": "0", "TORCHELASTIC_MAX_RESTARTS": "0",
+		"MASTER_ADDR":      master.IP,
+		"MASTER_PORT":      port,
+		"RANK":             strconv.Itoa(w.firstRank + local),
+		"WORLD_SIZE":       strconv.Itoa(w.size),
+		"LOCAL_RANK":       strconv.Itoa(local),
+		"LOCAL_WORLD_SIZE": strconv.Itoa(s.Node.Procs()),
+		"GROUP_RANK":       nodeRank,
+		"GROUP_WORLD_SIZE": nodes,
+		"NODE_RANK":        nodeRank,
+		"ROLE_NAME":        s.Node.Role.Name,
+		"ROLE_RANK":        strconv.Itoa(s.Node.FirstIndex() + local),
+		"ROLE_WORLD_SIZE":  strconv.Itoa(s.Node.Role.Count()),
 
-		"PET_MASTER_ADDR": master.IP, "PET_MASTER_PORT": port,
-		"PET_NNODES": itoa(len(w.nodes)), "PET_NODE_RANK": itoa(w.nodeRank),
+		"TORCHELASTIC_RUN_ID":        s.Plan.ID,
+		"TORCHELASTIC_RESTART_COUNT": "0",
+		"TORCHELASTIC_MAX_RESTARTS":  "0",
+
+		"PET_MASTER_ADDR": master.IP,
+		"PET_MASTER_PORT": port,
+		"PET_NNODES":      nodes,
+		"PET_NODE_RANK":   nodeRank,
 	}
 }
 
@@ -46,6 +61,7 @@ func taskType(role *plan.Role, index int) string {
 	return name
 }
 
+// tensorFlow sets TF_CONFIG, in which every process has a port of its own.
 func (s Seat) tensorFlow(local int) shell.Environ {
 	type task struct {
 		Type  string `json:"type"`
@@ -60,22 +76,23 @@ func (s Seat) tensorFlow(local int) shell.Environ {
 		for i, port := range member.FrameworkPorts {
 			name := taskType(n.Role, n.FirstIndex()+i)
 			if n.Number == s.Node.Number && i == local {
-				config.Task = task{name, len(config.Cluster[name])}
+				config.Task = task{Type: name, Index: len(config.Cluster[name])}
 			}
 			config.Cluster[name] = append(config.Cluster[name], address(member, port))
 		}
 	}
-	data, _ := json.Marshal(config) // strings and numbers cannot fail
+	data, _ := json.Marshal(config) // Strings and numbers cannot fail.
 	return shell.Environ{"TF_CONFIG": string(data)}
 }
 
 // jax speaks as Slurm would, on every target: JAX has no variables of its own for
 // a process's number, and a bare jax.distributed.initialize() reads Slurm's.
 func (s Seat) jax(local int) shell.Environ {
-	if s.Node.Role.Resources.TPU != "" && s.Plan.Target.Traits.HasTPUs { // a slice tells JAX all of this itself
+	if s.Node.Role.Resources.TPU != "" && s.Plan.Target.Traits.HasTPUs { // A slice tells JAX all of this itself.
 		return nil
 	}
-	w, coordinator := s.world(), s.coordinator()
+	w := s.world()
+	coordinator := s.coordinator()
 	env := shell.Environ{
 		"JAX_COORDINATOR_ADDRESS": address(coordinator, coordinator.FrameworkPorts[0]),
 		"SLURM_STEP_NODELIST":     coordinator.Host,

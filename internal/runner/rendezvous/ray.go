@@ -8,7 +8,7 @@ import (
 	"github.com/sortie/sortie/internal/env/shell"
 )
 
-// Ray's default ports are fixed, so two runs on one host would collide.
+// These index a node's FrameworkPorts. Ray's default ports are fixed, so two runs on one host would collide.
 const (
 	rayGCS = iota
 	rayDashboard
@@ -25,7 +25,8 @@ const RayReady = "Ray runtime started"
 // RayVariables lead Ray's daemons and drivers to the run's own cluster. Its
 // ports listen on every interface, hence the token.
 func (s Seat) RayVariables() shell.Environ {
-	head, own := s.coordinator(), s.Members[s.Node.Number].FrameworkPorts
+	head := s.coordinator()
+	own := s.Members[s.Node.Number].FrameworkPorts
 	return shell.Environ{
 		"RAY_ADDRESS":            address(head, head.FrameworkPorts[rayGCS]),
 		"RAY_AUTH_MODE":          "token",
@@ -40,15 +41,18 @@ func RayTempDir(runID string) string { return "/tmp/sortie-ray-" + runID }
 
 // RayCommand starts this node's part of the cluster. cpus is what the node has if its role does not say.
 func (s Seat) RayCommand(cpus int) []string {
-	self, resources := s.Members[s.Node.Number], s.Node.Role.Resources
-	flag := func(name string, value any) string { return fmt.Sprintf("--%s=%v", name, value) }
+	self := s.Members[s.Node.Number]
+	resources := s.Node.Role.Resources
 	argv := []string{
-		"ray", "start", "--block", flag("node-ip-address", self.IP),
-		flag("num-cpus", cmp.Or(resources.CPUs, cpus)), flag("num-gpus", s.GPUs),
+		"ray", "start", "--block",
+		flag("node-ip-address", self.IP),
+		flag("num-cpus", cmp.Or(resources.CPUs, cpus)),
+		flag("num-gpus", s.GPUs),
 		flag("dashboard-agent-listen-port", self.FrameworkPorts[rayAgent]),
-		flag("min-worker-port", 0), flag("max-worker-port", 0), // any free ones
+		flag("min-worker-port", 0), // With 0, workers take any free ports.
+		flag("max-worker-port", 0),
 	}
-	if resources.Memory > 0 { // Ray would size its store by the host's memory, not the job's
+	if resources.Memory > 0 { // Ray would size its store by the host's memory, not the job's.
 		argv = append(argv, flag("object-store-memory", max(resources.Memory*3/10, 80<<20)))
 	}
 	if _, _, chips := resources.TPUShape(); chips > 0 && s.Plan.Target.Traits.HasTPUs {
@@ -57,7 +61,14 @@ func (s Seat) RayCommand(cpus int) []string {
 	if s.world().nodeRank > 0 {
 		return append(argv, flag("address", s.RayVariables()["RAY_ADDRESS"]))
 	}
-	return append(argv, "--head", flag("port", self.FrameworkPorts[rayGCS]), flag("temp-dir", RayTempDir(s.Plan.ID)),
-		flag("dashboard-host", "127.0.0.1"), flag("dashboard-port", self.FrameworkPorts[rayDashboard]),
-		flag("ray-client-server-port", self.FrameworkPorts[rayClient]))
+	return append(argv,
+		"--head",
+		flag("port", self.FrameworkPorts[rayGCS]),
+		flag("temp-dir", RayTempDir(s.Plan.ID)),
+		flag("dashboard-host", "127.0.0.1"),
+		flag("dashboard-port", self.FrameworkPorts[rayDashboard]),
+		flag("ray-client-server-port", self.FrameworkPorts[rayClient]),
+	)
 }
+
+func flag(name string, value any) string { return fmt.Sprintf("--%s=%v", name, value) }

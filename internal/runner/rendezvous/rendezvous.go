@@ -54,6 +54,7 @@ func (s Seat) NodeVariables() shell.Environ {
 	if s.Plan.GitCommit != "" {
 		env["SORTIE_GIT_COMMIT"] = s.Plan.GitCommit
 	}
+
 	var ips []string
 	for _, n := range s.Plan.Nodes() {
 		member := s.Members[n.Number]
@@ -96,12 +97,12 @@ func (s Seat) Defaults() shell.Environ {
 	env := shell.Environ{"PYTHONUNBUFFERED": "1"}
 	switch s.Node.Role.Framework {
 	case plan.Torch:
-		if s.Interface != "" { // gloo goes by the host's name, which often leads to loopback
+		if s.Interface != "" { // Gloo goes by the host's name, which often leads to loopback.
 			env["GLOO_SOCKET_IFNAME"] = s.Interface
 		}
 		if s.Node.Procs() > 1 {
 			env["OMP_NUM_THREADS"] = "1"
-		} else if gpus := s.Node.Role.Resources.GPUs; gpus > 0 && s.GPUs > 0 {
+		} else if s.Node.Role.Resources.GPUs > 0 && s.GPUs > 0 {
 			env["PET_NPROC_PER_NODE"] = strconv.Itoa(s.GPUs)
 		}
 	case plan.JAX:
@@ -117,9 +118,12 @@ func (s Seat) Defaults() shell.Environ {
 
 // A world is the nodes that share this node's framework, and this node's place in it.
 type world struct {
-	nodes               []plan.Node
-	size                int // processes
-	nodeRank, firstRank int
+	nodes []plan.Node
+	// size counts its processes.
+	size int
+	// nodeRank is this node's rank among the nodes, and firstRank that of its first process among the processes.
+	nodeRank  int
+	firstRank int
 }
 
 func (s Seat) world() (w world) {
@@ -128,9 +132,11 @@ func (s Seat) world() (w world) {
 			continue
 		}
 		if n.Number == s.Node.Number {
-			w.nodeRank, w.firstRank = len(w.nodes), w.size
+			w.nodeRank = len(w.nodes)
+			w.firstRank = w.size
 		}
-		w.nodes, w.size = append(w.nodes, n), w.size+n.Procs()
+		w.nodes = append(w.nodes, n)
+		w.size += n.Procs()
 	}
 	return w
 }

@@ -26,28 +26,43 @@ func seat(node int, roles ...plan.Role) Seat {
 	return s
 }
 
-func TestTFConfig(t *testing.T) {
-	role := func(name, taskType string, procs int) plan.Role {
-		return plan.Role{Name: name, Primary: name == "main", TaskType: taskType, Nodes: 1, ProcsPerNode: procs, Framework: plan.TensorFlow}
-	}
-	for want, got := range map[string]string{
-		`{"cluster":{"chief":["h0:1"]},"task":{"type":"chief","index":0}}`: seat(0, role("main", "", 1)).ProcessVariables(0)["TF_CONFIG"],
-		`{"cluster":{"master":["h0:1"],"ps":["h1:1"],"worker":["h0:2","h2:1","h2:2"]},"task":{"type":"worker","index":2}}`: seat(
-			2, role("main", "master", 2), role("ps", "", 1), role("actor", "", 2)).ProcessVariables(1)["TF_CONFIG"],
-	} {
-		if got != want {
-			t.Errorf("got  %s\nwant %s", got, want)
-		}
+func role(name, framework string, nodes, procs int) plan.Role {
+	return plan.Role{Name: name, Primary: name == "main", Framework: framework, Nodes: nodes, ProcsPerNode: procs}
+}
+
+func equal(t *testing.T, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
 
+func TestTFConfig(t *testing.T) {
+	alone := seat(0, role("main", plan.TensorFlow, 1, 1))
+	equal(t, alone.ProcessVariables(0)["TF_CONFIG"], `{"cluster":{"chief":["h0:1"]},"task":{"type":"chief","index":0}}`)
+
+	master := role("main", plan.TensorFlow, 1, 2)
+	master.TaskType = "master"
+	actor := seat(2, master, role("ps", plan.TensorFlow, 1, 1), role("actor", plan.TensorFlow, 1, 2))
+	equal(t, actor.ProcessVariables(1)["TF_CONFIG"],
+		`{"cluster":{"master":["h0:1"],"ps":["h1:1"],"worker":["h0:2","h2:1","h2:2"]},"task":{"type":"worker","index":2}}`)
+}
+
 func TestTorchWorldSpansTheRolesThatUseIt(t *testing.T) {
-	env := seat(3, plan.Role{Name: "a", Nodes: 1, ProcsPerNode: 1, Framework: plan.Torch}, plan.Role{Name: "actor", Nodes: 1, ProcsPerNode: 9},
-		plan.Role{Name: "b", Nodes: 2, ProcsPerNode: 2, Framework: plan.Torch}).ProcessVariables(1)
-	got := strings.Join(env.Only("RANK", "WORLD_SIZE", "LOCAL_*", "GROUP_*", "ROLE_RANK", "MASTER_*").List(), " ")
-	if got != "GROUP_RANK=2 GROUP_WORLD_SIZE=3 LOCAL_RANK=1 LOCAL_WORLD_SIZE=2 MASTER_ADDR=h0 MASTER_PORT=1 RANK=4 ROLE_RANK=3 WORLD_SIZE=5" {
-		t.Error(got)
+	s := seat(3, role("a", plan.Torch, 1, 1), role("actor", "", 1, 9), role("b", plan.Torch, 2, 2))
+	env := s.ProcessVariables(1).Only("RANK", "WORLD_SIZE", "LOCAL_*", "GROUP_*", "ROLE_RANK", "MASTER_*")
+	equal(t, strings.Join(env.List(), " "), "GROUP_RANK=2 GROUP_WORLD_SIZE=3 LOCAL_RANK=1 LOCAL_WORLD_SIZE=2 "+
+		"MASTER_ADDR=h0 MASTER_PORT=1 RANK=4 ROLE_RANK=3 WORLD_SIZE=5")
+}
+
+func TestOnlyRaysFirstNodeIsItsHead(t *testing.T) {
+	const common = "--num-cpus=8 --num-gpus=0 --dashboard-agent-listen-port=4 --min-worker-port=0 --max-worker-port=0"
+	command := func(node int) string {
+		return strings.Join(seat(node, role("main", plan.Ray, 2, 1)).RayCommand(8), " ")
 	}
+	equal(t, command(0), "ray start --block --node-ip-address=h0 "+common+" --head --port=1 "+
+		"--temp-dir=/tmp/sortie-ray- --dashboard-host=127.0.0.1 --dashboard-port=2 --ray-client-server-port=3")
+	equal(t, command(1), "ray start --block --node-ip-address=h1 "+common+" --address=h0:1")
 }
 
 func TestJAXProcessesSplitTheGPUs(t *testing.T) {

@@ -8,10 +8,10 @@ import (
 	"errors"
 	"io/fs"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/plan/search"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/leader"
@@ -23,131 +23,185 @@ import (
 // A Worker runs a sweep's trials one after another.
 type Worker struct {
 	leader.Config
-	// Tasks, on Slurm, is the size of the job array. There an allocation lasts for one trial.
+	// Tasks is how many workers a scheduler has queued, if one has. An allocation then lasts for one trial.
 	Tasks int
 
 	record *run.Record
+	// lead runs one trial. It is leader.Run unless a test has set it.
+	lead func(context.Context, leader.Config) (int, error)
 }
 
 // Run takes trials for as long as this job should. The worker that ends the last one concludes the sweep.
 func (w *Worker) Run(evicted context.Context) error {
 	ctx := context.WithoutCancel(evicted)
+	if w.lead == nil {
+		w.lead = leader.Run
+	}
 	owns, err := leader.Claim(ctx, w.Config)
 	if !owns {
 		return err
 	}
-	if w.record, err = run.Read(ctx, w.Store, w.Plan.ID); err != nil {
+	w.record, err = run.Read(ctx, w.Store, w.Plan.ID)
+	if err != nil {
 		return err
 	}
+
 	for evicted.Err() == nil {
 		trial, err := w.take(ctx)
 		if trial == nil {
-			return errors.Join(err, w.conclude(ctx))
+			return errors.Join(err, w.conclude(ctx)) // Other workers may have done the rest, whatever the error.
 		}
-		if ended, err := w.lead(evicted, trial); !ended {
+		if ended, err := w.runTrial(evicted, trial); !ended {
 			return err
 		}
 		if err := w.record.Refresh(ctx, w.Store); err != nil {
 			return err
 		}
-		// A site that will not requeue leaves the task its allocation to go on in.
-		if w.Tasks >= w.Plan.Sweep.Trials || w.Tasks > 0 && w.record.WantsTrials() && w.Allocation.Requeue(ctx) == nil {
+		if w.yieldAllocation(ctx) {
 			break
 		}
 	}
 	return w.conclude(ctx)
 }
 
+// yieldAllocation reports whether the job ends after a trial, and requeues it if more are wanted.
+// A site that will not requeue leaves the worker its allocation to go on in.
+func (w *Worker) yieldAllocation(ctx context.Context) bool {
+	if w.Tasks >= w.Plan.Sweep.Trials {
+		return true
+	}
+	if w.Tasks == 0 || !w.record.WantsTrials() {
+		return false
+	}
+	return w.Allocation.Requeue(ctx) == nil
+}
+
 // take returns the trial that this worker was cut off in, or claims the next, or returns nil.
 func (w *Worker) take(ctx context.Context) (*run.Trial, error) {
-	if at := slices.IndexFunc(w.record.Trials, func(t run.Trial) bool { return t.State == run.Running && t.Worker == w.Worker }); at >= 0 && w.record.Result == nil {
-		return new(w.record.Trials[at]), nil
-	}
-	for sweep := w.Plan.Sweep; w.record.WantsTrials(); {
-		var earlier []search.Observation
-		for _, t := range w.record.Trials {
-			if o := (search.Observation{Values: t.Values, Loss: math.Inf(1)}); t.Values != nil {
-				if t.HasResult() {
-					o.Loss = run.Loss(sweep, *t.Value)
-				}
-				earlier = append(earlier, o)
-			}
+	for _, t := range w.record.Trials {
+		if t.State == run.Running && t.Worker == w.Worker && w.record.Result == nil {
+			return &t, nil
 		}
-		n := len(w.record.Trials) + 1
-		trial := &run.Trial{Number: n, Worker: w.Worker, State: run.Running, Started: time.Now(), Values: search.Next(sweep, cmp.Or(sweep.Seed, w.Plan.ID), n, earlier)}
-		if err := store.CreateJSON(ctx, w.Store, w.record.Folder().Trial(n), trial); err == nil {
+	}
+
+	for w.record.WantsTrials() {
+		trial := w.nextTrial()
+		err := store.CreateJSON(ctx, w.Store, w.record.Folder().Trial(trial.Number), trial)
+		if err == nil {
 			return trial, nil
-		} else if !errors.Is(err, fs.ErrExist) {
+		}
+		if !errors.Is(err, fs.ErrExist) {
 			return nil, err
 		}
+
 		if err := w.record.Refresh(ctx, w.Store); err != nil {
 			return nil, err
 		}
-		if len(w.record.Trials) < n { // a shared filesystem has yet to list it
-			w.record.Trials = append(w.record.Trials, run.Trial{Number: n, State: run.Running, Worker: -1})
+		if len(w.record.Trials) < trial.Number { // A shared filesystem has yet to list it.
+			w.record.Trials = append(w.record.Trials, run.UnreadTrial(trial.Number))
 		}
 	}
 	return nil, nil
 }
 
-// lead runs a trial, and reports whether it has ended. If not, the platform will start this worker again.
-func (w *Worker) lead(evicted context.Context, trial *run.Trial) (ended bool, err error) {
-	ctx, c := context.WithoutCancel(evicted), w.Config
-	c.Plan = w.Plan.Trial(trial.Number, trial.Values)
-	c.Plan.Created = trial.Started
-	folder := run.Folder(c.Plan.ID)
-	if err := store.PutJSON(ctx, w.Store, folder.Plan(), c.Plan); err != nil {
-		return false, err
-	}
-	j := &judge{Worker: w, trial: trial, folder: folder}
-	judging, stop := context.WithCancel(ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		for began := time.Now(); backoff.Sleep(judging, j.pace(time.Since(began))) == nil; {
-			j.look(judging)
+// nextTrial chooses the next trial's values from what the earlier ones have shown.
+func (w *Worker) nextTrial() *run.Trial {
+	sweep := w.Plan.Sweep
+	var earlier []search.Observation
+	for _, t := range w.record.Trials {
+		if t.Values == nil {
+			continue
 		}
-	}()
-	_, err = leader.Run(evicted, c)
-	stop()
-	<-done
+		loss := math.Inf(1)
+		if t.HasResult() {
+			loss = run.Loss(sweep, *t.Value)
+		}
+		earlier = append(earlier, search.Observation{Values: t.Values, Loss: loss})
+	}
 
-	record, readErr := run.Read(ctx, w.Store, c.Plan.ID)
-	if readErr != nil {
-		return false, errors.Join(err, readErr)
+	number := len(w.record.Trials) + 1
+	return &run.Trial{
+		Number:  number,
+		Worker:  w.Worker,
+		State:   run.Running,
+		Started: time.Now(),
+		Values:  search.Next(sweep, cmp.Or(sweep.Seed, w.Plan.ID), number, earlier),
 	}
-	if cut := record.Current().Outcome(); record.Result == nil && cut != nil && !c.Plan.MayRepeat() && !c.Plan.Target.Traits.PlatformStartsNodes {
-		record.Result = &run.Result{Outcome: *cut, Time: time.Now()}
-		err = errors.Join(err, run.Conclude(ctx, w.Store, folder, *record.Result))
-	}
-	if record.Result == nil {
-		return false, err
-	}
-	closeErr := j.close(ctx, *record.Result)
-	return closeErr == nil, errors.Join(err, closeErr)
 }
 
+// runTrial leads a trial, and reports whether it has ended. If not, the platform will start this worker again.
+func (w *Worker) runTrial(evicted context.Context, trial *run.Trial) (ended bool, err error) {
+	ctx := context.WithoutCancel(evicted)
+	config := w.Config
+	config.Plan = w.Plan.Trial(trial.Number, trial.Values)
+	config.Plan.Created = trial.Started
+	folder := run.Folder(config.Plan.ID)
+	if err := store.PutJSON(ctx, w.Store, folder.Plan(), config.Plan); err != nil {
+		return false, err
+	}
+
+	t := &tracker{Worker: w, trial: trial, folder: folder}
+	stopTracking := t.start(ctx)
+	_, leadErr := w.lead(evicted, config)
+	stopTracking()
+
+	// A leader that returns an error may still have ended the trial.
+	result, err := w.resultOf(ctx, config.Plan)
+	if result == nil {
+		return false, errors.Join(leadErr, err)
+	}
+	closeErr := t.close(ctx, *result)
+	return closeErr == nil, errors.Join(leadErr, err, closeErr)
+}
+
+// resultOf returns the result of a trial whose leader has returned, or nil if the trial is to go on.
+// It ends a trial that was cut off for good, and returns that result even if it cannot be stored.
+func (w *Worker) resultOf(ctx context.Context, p *plan.Plan) (*run.Result, error) {
+	record, err := run.Read(ctx, w.Store, p.ID)
+	if err != nil {
+		return nil, err
+	}
+	if record.Result != nil {
+		return record.Result, nil
+	}
+
+	// The question is only whether anything will take the trial up again. If so, that leader sees to any cancel or end.
+	cutOff := run.Attempt{{Kind: run.Ended, Outcome: record.Current().Outcome()}}
+	if action, _ := run.Decide(p, []run.Attempt{cutOff}, run.Facts{Occasion: run.LeaderLeft}); action != run.End {
+		return nil, nil
+	}
+	result := run.Result{Outcome: *cutOff.Outcome(), Time: time.Now()}
+	return &result, run.Conclude(ctx, w.Store, record.Folder(), result)
+}
+
+// conclude ends the sweep if no work is left.
 func (w *Worker) conclude(ctx context.Context) error {
-	if err := w.record.Refresh(ctx, w.Store); err != nil || w.record.Result != nil || w.record.WantsTrials() || w.record.IsBusy(-1) {
+	if err := w.record.Refresh(ctx, w.Store); err != nil {
 		return err
 	}
-	err := run.Conclude(ctx, w.Store, w.record.Folder(), run.Result{Outcome: w.record.SweepOutcome(), Time: time.Now()})
-	if errors.Is(err, fs.ErrExist) {
+	if w.record.Result != nil || w.record.HasWorkLeft() {
 		return nil
 	}
-	return err
+	result := run.Result{Outcome: w.record.SweepOutcome(), Time: time.Now()}
+	return run.EnsureConcluded(ctx, w.Store, w.record.Folder(), result)
 }
 
 // Dismiss tells the machines that follow this worker that it has no more trials.
 func (w *Worker) Dismiss(ctx context.Context) {
-	if w.record != nil && len(w.Plan.Nodes()) > 1 {
-		_ = store.PutJSON(ctx, w.Store, w.record.Folder().Call(w.Worker), node.Call{Key: link.NewKey()}) // or they leave at the sweep's end
+	if w.record == nil || len(w.Plan.Nodes()) <= 1 {
+		return
 	}
+	// If this fails, they leave at the sweep's end.
+	_ = store.PutJSON(ctx, w.Store, w.record.Folder().Call(w.Worker), node.Call{Key: link.NewKey()})
 }
 
 // AwaitEnd waits until the other workers have ended the sweep.
 func (w *Worker) AwaitEnd(evicted context.Context) {
-	for pause := (backoff.Backoff{Min: 200 * time.Millisecond, Max: 10 * time.Second}); w.record != nil && w.record.Result == nil && pause.Wait(evicted) == nil; {
-		_ = w.conclude(evicted) // it is tried again
+	if w.record == nil {
+		return
+	}
+	pause := backoff.Backoff{Min: 200 * time.Millisecond, Max: 10 * time.Second}
+	for w.record.Result == nil && pause.Wait(evicted) == nil {
+		_ = w.conclude(evicted) // It is tried again.
 	}
 }

@@ -28,8 +28,10 @@ func (n *node) warn() (sent int) {
 		return 0
 	}
 	n.warned = true
+
+	signal := process.SignalNumber(n.Plan.Resume.Signal)
 	for _, child := range n.programs {
-		told := notice{process.Notify(process.SignalNumber(n.Plan.Resume.Signal), child), child}
+		told := notice{Notice: process.Notify(signal, child), child: child}
 		n.notices = append(n.notices, told)
 		sent += told.Sent
 	}
@@ -74,16 +76,26 @@ func (n *node) awaitCheckpoints(ctx context.Context, patience time.Duration) {
 	})
 }
 
-// withoutSaved leaves out the processes whose programs have exited after the signal. It is no fault of theirs that their scripts are then ended.
+// withoutSaved leaves out the processes whose programs have exited after the signal.
+// It is no fault of theirs that their scripts are then ended.
 func (n *node) withoutSaved(programs []*process.Child) []*process.Child {
 	return slices.DeleteFunc(slices.Clone(programs), func(child *process.Child) bool {
-		return slices.ContainsFunc(n.sentNotices(), func(told notice) bool { return told.child == child && told.IsPaused() })
+		return slices.ContainsFunc(n.sentNotices(), func(told notice) bool {
+			return told.child == child && told.IsPaused()
+		})
 	})
 }
 
-// releaseScripts lets the scripts that were held at the signal go on, or ends them.
-func (n *node) releaseScripts(goOn bool) {
+// continueScripts lets the scripts that were held at the signal go on.
+func (n *node) continueScripts() {
 	for _, told := range n.sentNotices() {
-		told.Release(goOn)
+		told.Release(true)
+	}
+}
+
+// endScripts ends the scripts that were held at the signal.
+func (n *node) endScripts() {
+	for _, told := range n.sentNotices() {
+		told.Release(false)
 	}
 }
