@@ -17,89 +17,138 @@ import (
 	"github.com/sortie/sortie/internal/store/dir"
 )
 
-// Allocation implements backend.Allocation inside a batch job.
-type Allocation struct {
+// allocation implements backend.Allocation inside a batch job.
+type allocation struct {
 	tools tools
-	// id is of this very job, and native of the array that it may be a task of.
+	// id is that of this very job. native is that of the array, if the job is a task of one.
 	id, native string
-	placement  string
-	store      dir.Store
-	key        run.Key
+	// placement is what formatPlacement has put into the script.
+	placement string
+	store     dir.Store
+	key       run.Key
 }
 
-// Enter returns the allocation that this process is the batch script of.
-// placement comes from the script.
-func Enter(ctx context.Context, s dir.Store, k run.Key, placement string) *Allocation {
+// newAllocation returns the allocation that this process is the batch script of.
+// It marks the start in the job's log, and drops the variables that came from sbatch.
+func newAllocation(ctx context.Context, s dir.Store, k run.Key, placement string) *allocation {
 	fmt.Fprintln(os.Stderr, startMark)
-	inheritedPath := os.Getenv("PATH")
-	disinherit(ctx, s, k)
-	env := sync.OnceValues(func() (shell.Environ, error) {
-		if scontrol, err := process.LookPath("scontrol", inheritedPath, ""); err == nil {
-			return shell.Current().With(shell.Environ{"PATH": filepath.Dir(scontrol) + ":" + os.Getenv("PATH")}), nil
-		}
-		return shell.LoginEnviron(ctx, shell.Current())
-	})
-	a := &Allocation{tools: env, id: os.Getenv("SLURM_JOB_ID"), placement: placement, store: s, key: k}
+	sbatchPath := os.Getenv("PATH")
+	dropInherited(ctx, s, k)
+	toolEnv := sync.OnceValues(func() (shell.Environ, error) { return toolEnvInJob(ctx, sbatchPath) })
+
+	id := os.Getenv("SLURM_JOB_ID")
+	a := &allocation{
+		tools:     newTools(toolEnv),
+		id:        id,
+		native:    id,
+		placement: placement,
+		store:     s,
+		key:       k,
+	}
 	// An array's last task has the array's own number, by which scontrol would act on them all.
-	if a.native = a.id; os.Getenv("SLURM_ARRAY_JOB_ID") != "" {
-		a.native = os.Getenv("SLURM_ARRAY_JOB_ID")
-		a.id = a.native + "_" + os.Getenv("SLURM_ARRAY_TASK_ID")
+	if array := os.Getenv("SLURM_ARRAY_JOB_ID"); array != "" {
+		a.native = array
+		a.id = array + "_" + os.Getenv("SLURM_ARRAY_TASK_ID")
 	}
 	return a
 }
 
-// Task returns this job's number in its array, and the array's size.
-func (*Allocation) Task() (number, of int) {
-	return atoi(os.Getenv("SLURM_ARRAY_TASK_ID")), atoi(os.Getenv("SLURM_ARRAY_TASK_COUNT"))
+// toolEnvInJob returns variables whose PATH leads to Slurm's commands.
+// It looks where sbatch did, and pays for a login only if they are not there.
+func toolEnvInJob(ctx context.Context, sbatchPath string) (shell.Environ, error) {
+	env := shell.Current()
+	scontrol, err := process.LookPath("scontrol", sbatchPath, "")
+	if err != nil {
+		return shell.LoginEnviron(ctx, env)
+	}
+	env["PATH"] = filepath.Dir(scontrol) + ":" + env["PATH"]
+	return env, nil
 }
 
 // Job implements backend.Allocation.
-func (a *Allocation) Job() (string, int) { return a.native, atoi(os.Getenv("SLURM_RESTART_COUNT")) }
+func (a *allocation) Job() (native string, requeues int) {
+	return a.native, atoi(os.Getenv("SLURM_RESTART_COUNT"))
+}
 
 // Distributed implements backend.Allocation. A job on one machine uses no srun,
 // which leaves the allocation free for the program's own.
-func (a *Allocation) Distributed() bool { return strings.ContainsAny(a.placement, ",/") }
+func (a *allocation) Distributed() bool { return strings.ContainsAny(a.placement, ",/") }
 
-// Spread implements backend.Allocation.
-func (a *Allocation) Spread(argv []string) ([]*exec.Cmd, error) {
-	var commands []*exec.Cmd
+// firstComponentVariables describe a heterogeneous job's first component, and srun would apply them to each.
+var firstComponentVariables = []string{
+	"SLURM_MEM_PER_NODE",
+	"SLURM_MEM_PER_CPU",
+	"SLURM_MEM_PER_GPU",
+	"SLURM_CPUS_PER_TASK",
+	"SLURM_TRES_PER_TASK",
+	"CUDA_VISIBLE_DEVICES",
+}
+
+// Spread implements backend.Allocation, with one srun for each component.
+func (a *allocation) Spread(argv []string) ([]*exec.Cmd, error) {
 	components := strings.Split(a.placement, "/")
+	var commands []*exec.Cmd
 	for i, machines := range components {
-		cpus := os.Getenv("SLURM_CPUS_PER_TASK")
-		if len(components) > 1 {
-			cpus = os.Getenv("SLURM_CPUS_PER_TASK_HET_GROUP_" + strconv.Itoa(i))
-		}
-		n := strconv.Itoa(strings.Count(machines, ",") + 1)
-		// The leader decides what a failure means, so Slurm must not act on one first.
-		args := []string{"--nodes=" + n, "--ntasks=" + n, "--export=ALL", "--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--input=none"}
-		if cpus != "" {
-			args = append(args, "--cpus-per-task="+cpus) // 22.05 and 23.02 do not pass sbatch's on
-		}
-		if len(components) > 1 {
-			args = append(args, "--het-group="+strconv.Itoa(i))
-		}
-		cmd, err := a.tools.command("srun", append(append(args, argv...), machines)...)
+		args := srunArgs(components, i)
+		args = append(args, argv...)
+		args = append(args, machines)
+		cmd, err := a.tools.command("srun", args...)
 		if err != nil {
 			return nil, err
 		}
-		if len(components) > 1 { // these describe the first component, and srun would apply them to each
-			cmd.Env = shell.Parse(cmd.Env).Without("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_GPU",
-				"SLURM_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "CUDA_VISIBLE_DEVICES").List()
+
+		if len(components) > 1 {
+			cmd.Env = shell.Parse(cmd.Env).Without(firstComponentVariables...).List()
 		}
-		// The job's own srun must not wait for what this step holds. A Slurm too old for --overlap ignores the variable.
+		// The job's own srun must not wait for what this step holds.
+		// A Slurm that is too old for --overlap ignores the variable.
 		cmd.Env = append(cmd.Env, "SLURM_OVERLAP=1")
+
+		// The leader runs it for as long as the attempt lasts, so this line can have no exit status.
+		beginTrace(cmd).End(nil, "exit", "pending")
 		commands = append(commands, cmd)
 	}
 	return commands, nil
 }
 
-// OwnNodes picks, from the machines that Spread appended, the nodes of the one that this is.
-func OwnNodes(machines string) (nodes []int, err error) {
-	all := strings.Split(machines, ",")
-	rank, err := strconv.Atoi(os.Getenv("SLURM_PROCID"))
-	if err != nil || rank < 0 || rank >= len(all) {
-		return nil, fmt.Errorf("SLURM_PROCID is %q in a step of %d tasks", os.Getenv("SLURM_PROCID"), len(all))
+// srunArgs returns the options that start one task on each machine of the component with that index.
+func srunArgs(components []string, index int) []string {
+	machines := strconv.Itoa(strings.Count(components[index], ",") + 1)
+	args := []string{
+		"--nodes=" + machines,
+		"--ntasks=" + machines,
+		"--export=ALL",
+		"--mpi=none",
+		// The leader decides what a failure means, so Slurm must not act on one first.
+		"--kill-on-bad-exit=0",
+		"--wait=0",
+		"--input=none",
 	}
+
+	isHeterogeneous := len(components) > 1
+	cpusVariable := "SLURM_CPUS_PER_TASK"
+	if isHeterogeneous {
+		cpusVariable += "_HET_GROUP_" + strconv.Itoa(index)
+	}
+	if cpus := os.Getenv(cpusVariable); cpus != "" { // Slurm 22.05 and 23.02 do not pass sbatch's on.
+		args = append(args, "--cpus-per-task="+cpus)
+	}
+	if isHeterogeneous {
+		args = append(args, "--het-group="+strconv.Itoa(index))
+	}
+	return args
+}
+
+// ownNodes picks this machine's nodes from the list of machines that Spread has appended.
+func ownNodes(machines string) ([]int, error) {
+	all := strings.Split(machines, ",")
+	procID := os.Getenv("SLURM_PROCID")
+	rank, err := strconv.Atoi(procID)
+	if err != nil || rank < 0 || rank >= len(all) {
+		return nil, fmt.Errorf("SLURM_PROCID is %q in a step of %d tasks", procID, len(all))
+	}
+
+	var nodes []int
 	for number := range strings.SplitSeq(all[rank], "+") {
 		nodes = append(nodes, atoi(number))
 	}
@@ -107,38 +156,43 @@ func OwnNodes(machines string) (nodes []int, err error) {
 }
 
 // End implements backend.Allocation. Slurm says how long is left, so no clocks are compared.
-func (a *Allocation) End(ctx context.Context) (time.Time, error) {
+func (a *allocation) End(ctx context.Context) (time.Time, error) {
 	asked := time.Now()
-	out, err := a.tools.output(ctx, "squeue", "--noheader", "--jobs="+a.id, "--format=%L")
-	first, _, _ := strings.Cut(strings.TrimSpace(out), "\n")
-	switch {
-	case err != nil:
+	output, err := a.tools.output(ctx, "squeue", "--noheader", "--jobs="+a.id, "--format=%L")
+	if err != nil {
 		return time.Time{}, err
-	case first == "UNLIMITED":
-		return time.Time{}, nil
-	case !timeForm().MatchString(first):
-		return time.Time{}, fmt.Errorf("squeue gives %q as the time left to job %s", first, a.id)
 	}
-	return asked.Add(parseTime(first)), nil
+
+	left, _, _ := strings.Cut(strings.TrimSpace(output), "\n")
+	if left == "UNLIMITED" {
+		return time.Time{}, nil
+	}
+	if !timeForm().MatchString(left) {
+		return time.Time{}, fmt.Errorf("squeue gives %q as the time left to job %s", left, a.id)
+	}
+	return asked.Add(parseTime(left)), nil
 }
 
 // Requeue implements backend.Allocation.
-func (a *Allocation) Requeue(ctx context.Context) error {
+func (a *allocation) Requeue(ctx context.Context) error {
 	_, err := a.tools.output(ctx, "scontrol", "requeue", a.id)
 	return err
 }
 
 // Verdict implements backend.Allocation.
-func (a *Allocation) Verdict(ctx context.Context) run.Reason {
+func (a *allocation) Verdict(ctx context.Context) run.Reason {
 	log := run.Folder(a.key.Run).RunnerLog()
-	if _, task, ok := strings.Cut(a.id, "_"); ok {
+	if _, task, isTask := strings.Cut(a.id, "_"); isTask {
 		log += "." + task
 	}
-	if reason := reasonInLog(a.store.Tail(log, 64<<10)); reason != "" {
+	if reason := reasonInLog(a.store.Tail(log, logTailSize)); reason != "" {
 		return reason
 	}
+
 	// A preemption with a grace time starts by signalling the steps alone, and logs nothing.
-	if out, _ := a.tools.output(ctx, "squeue", "--noheader", "--jobs="+a.id, "--Format=PreemptTime"); strings.ContainsAny(out, "123456789") {
+	// If squeue fails, there is no verdict.
+	preemptTime, _ := a.tools.output(ctx, "squeue", "--noheader", "--jobs="+a.id, "--Format=PreemptTime")
+	if strings.ContainsAny(preemptTime, "123456789") {
 		return run.ReasonPreempted
 	}
 	return ""

@@ -1,4 +1,4 @@
-//go:build unix
+//go:build e2e && unix
 
 package slurm_test
 
@@ -20,23 +20,37 @@ import (
 
 func TestMain(m *testing.M) { backendtest.Main(m) }
 
+// These are the store and the test's own program, as the rig sees them.
+const (
+	root   = "/home/" + slurmrig.User
+	runner = root + "/bin/runner"
+)
+
 // The backend belongs on a login node, so this test runs itself again on the rig's.
 func TestConformance(t *testing.T) {
-	const root = "/home/" + slurmrig.User
-	if os.Args[0] == root+"/bin/runner" {
-		b := slurm.New(root, func() (shell.Environ, error) { return shell.Current(), nil }, shell.Current())
-		backendtest.Run(t, b, dir.Store(root), plan.Plan{Target: plan.Target{Kind: slurm.Kind.Name, Traits: slurm.Kind.Traits}, Runner: "runner"})
+	if os.Args[0] == runner {
+		runOnLoginNode(t)
 		return
 	}
-	r, err := slurmrig.Up()
+
+	rig, err := slurmrig.Up()
 	if errors.Is(err, slurmrig.ErrUnavailable) {
 		testenv.Lacks(t, err.Error())
 	}
 	testenv.Must(t, err)
-	defer func() { testenv.Must(t, r.Down()) }()
-	testenv.Must(t, exec.Command("install", "-D", os.Args[0], r.HostPath(root+"/bin/runner")).Run())
-	output, err := exec.Command("ssh", "-F", r.SSHConfig(), "login", root+"/bin/runner", "-test.v", "-test.run=TestConformance").CombinedOutput()
+	defer func() { testenv.Must(t, rig.Down()) }()
+
+	testenv.Must(t, exec.Command("install", "-D", os.Args[0], rig.HostPath(runner)).Run())
+	again := exec.Command("ssh", "-F", rig.SSHConfig(), "login", runner, "-test.v", "-test.run=TestConformance")
+	output, err := again.CombinedOutput()
 	if err != nil || !strings.Contains(string(output), "--- PASS: TestConformance") {
 		t.Fatalf("%v\n%s", err, output)
 	}
+}
+
+func runOnLoginNode(t *testing.T) {
+	toolEnv := func() (shell.Environ, error) { return shell.Current(), nil }
+	b := slurm.New(root, toolEnv, shell.Current())
+	target := plan.Target{Kind: slurm.Kind.Name, Traits: slurm.Kind.Traits}
+	backendtest.Run(t, b, dir.Store(root), plan.Plan{Target: target, Runner: "runner"})
 }

@@ -8,18 +8,25 @@ import (
 )
 
 func FuzzSlurmOutput(f *testing.F) {
-	f.Add("DefMemPerCPU = 1000\n", "PartitionName=a Default=YES MaxTime=1-00:00:00 DefaultTime=NONE\n", "a|4|8|16000|gpu:a100:2(S:0-1)\n", "7|PENDING|0|1|Priority|x\n")
+	f.Add(
+		"DefMemPerCPU = 1000\n",
+		"PartitionName=a Default=YES MaxTime=1-00:00:00 DefaultTime=NONE\n",
+		"a|4|8|16000|gpu:a100:2(S:0-1)\n",
+		"7|PENDING|0|1|Priority|x\n",
+	)
 	f.Add("=", "PartitionName=", "|||||\na|x|0|0|gpu\n", "|||||\n")
+
 	f.Fuzz(func(t *testing.T, config, partitions, nodes, queue string) {
-		c, wanted := parseCluster(config, partitions, nodes), plan.Resources{CPUs: 1, GPUs: 1}
-		if p, found := c.partition(""); found && p.offer() == "" {
-			t.Error("a partition has no description")
+		c := parseCluster(config, partitions, nodes)
+		if p, found := c.partition(""); found && len(p.kinds) > 0 && p.describeNodes() == "" {
+			t.Error("a partition's nodes have no description")
 		}
 		c.gpuType("a100", "")
-		c.defaultMemory(wanted)
-		for _, row := range rows(queue, 6) {
-			if (job{id: row[0], state: row[1], reason: row[4]}).status().Phase == run.PhaseUnknown {
-				t.Errorf("a listed job in the state %q has no phase", row[1])
+		c.defaultMemory(plan.Resources{CPUs: 1, GPUs: 1})
+
+		for _, j := range parseQueue(queue) {
+			if j.status().Phase == run.PhaseUnknown {
+				t.Errorf("a listed job in the state %q has no phase", j.state)
 			}
 		}
 	})

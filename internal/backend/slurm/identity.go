@@ -15,20 +15,23 @@ import (
 var controllerForm = text.Pattern(`(?m)^(?:SlurmctldHost\[0\]|ControlMachine)\s*= ([^\s(]+)`)
 
 // identityOf tells clusters apart by more than their names, since many keep the default one.
+// Its result starts with the name, and is stored with each run.
 func identityOf(config string) string {
-	settings := parseSettings(config)
+	s := parseSettings(config)
+	name := cmp.Or(s["ClusterName"], "unnamed")
 	controller := "its controller"
-	if m := controllerForm().FindStringSubmatch(config); m != nil {
-		controller = m[1]
+	if match := controllerForm().FindStringSubmatch(config); match != nil {
+		controller = match[1]
 	}
-	return fmt.Sprintf("%s at %s:%s", cmp.Or(settings["ClusterName"], "unnamed"), controller, settings["SlurmctldPort"])
+	return fmt.Sprintf("%s at %s:%s", name, controller, s["SlurmctldPort"])
 }
 
-// Identify says which cluster Slurm's commands lead to, starting with its name.
-func (b *Backend) Identify(ctx context.Context) (string, error) {
+// identify returns the identity of the cluster that Slurm's commands lead to.
+func (b *Backend) identify(ctx context.Context) (string, error) {
 	if known := b.identity.Load(); known != nil {
 		return *known, nil
 	}
+
 	config, err := b.tools.output(ctx, "scontrol", "show", "config")
 	if err != nil {
 		return "", unreachable(err)
@@ -40,8 +43,8 @@ func (b *Backend) Identify(ctx context.Context) (string, error) {
 
 // Locate implements backend.Locator.
 func (b *Backend) Locate(ctx context.Context, options plan.Options) plan.Options {
-	cluster, _ := b.Identify(ctx) // A site that keeps its settings to itself still takes jobs.
-	return options.With(targetOptions{Cluster: cluster})
+	identity, _ := b.identify(ctx) // A site that keeps its settings to itself still takes jobs.
+	return options.With(targetOptions{Cluster: identity})
 }
 
 // CheckPlace implements backend.PlaceChecker. Several clusters may share one home folder.
@@ -50,12 +53,20 @@ func (b *Backend) CheckPlace(ctx context.Context, record *run.Record) error {
 	if there == "" {
 		return nil
 	}
-	here, err := b.Identify(ctx)
-	name, _, _ := strings.Cut(there, " ")
-	// A finished run stays its cluster's when the controller moves.
-	if err != nil || here == there || record.Result != nil && strings.HasPrefix(here, name+" ") {
+	here, err := b.identify(ctx)
+	if err != nil {
 		return err
 	}
-	return problem.Errorf(problem.WrongHost, "run %s belongs to the cluster %s, and this is %s", record.Plan.ID, there, here).
+	if here == there {
+		return nil
+	}
+
+	// A finished run stays its cluster's when the controller moves.
+	name, _, _ := strings.Cut(there, " ")
+	if record.Result != nil && strings.HasPrefix(here, name+" ") {
+		return nil
+	}
+	id := record.Plan.ID
+	return problem.Errorf(problem.WrongHost, "run %s belongs to the cluster %s, and this is %s", id, there, here).
 		WithFix("ask a target that leads to that cluster; `sortie ls --refresh` finds which one does")
 }

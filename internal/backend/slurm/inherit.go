@@ -8,39 +8,48 @@ import (
 	"github.com/sortie/sortie/internal/store"
 )
 
+// inherited lists the variables that a job gets from sbatch and must not keep.
+//
 // A job must start as a fresh login would, but it inherits the variables that
 // sbatch ran with, and sbatch, or a site's wrapper of it, may need them all.
 // --export=NONE breaks srun and --export-file is missing from Slurm 23.11, so
 // the submit lists what is to go, and the leader drops it.
 type inherited struct {
 	Names []string `json:"names"`
-	Path  string   `json:"path"`
+	// Path is the PATH to put back.
+	Path string `json:"path"`
 }
 
 func inheritedKey(k run.Key) string { return run.Folder(k.Run).Launch() + "/inherited" }
 
+// recordInherited stores the list for dropInherited.
 func (b *Backend) recordInherited(ctx context.Context, k run.Key) error {
-	env, err := b.tools()
+	env, err := b.tools.env()
 	if err != nil {
 		return err
 	}
-	list := inherited{Path: b.jobEnv["PATH"]}
+
 	// Slurm, or the site's prolog, sets these anew.
-	for name := range env.Without("SLURM_*", "CUDA_VISIBLE_DEVICES", "TMPDIR") {
-		if _, kept := b.jobEnv[name]; !kept {
+	env = env.Without("SLURM_*", "CUDA_VISIBLE_DEVICES", "TMPDIR")
+	list := inherited{Path: b.jobEnv["PATH"]}
+	for name := range env {
+		if _, isKept := b.jobEnv[name]; !isKept {
 			list.Names = append(list.Names, name)
 		}
 	}
 	return store.PutJSON(ctx, b.store, inheritedKey(k), list)
 }
 
-func disinherit(ctx context.Context, s store.Store, k run.Key) {
+// dropInherited removes the listed variables from this process.
+func dropInherited(ctx context.Context, s store.Store, k run.Key) {
 	var list inherited
-	if store.GetJSON(ctx, s, inheritedKey(k), &list) != nil {
-		return // the job is better run with too many variables than not at all
+	if err := store.GetJSON(ctx, s, inheritedKey(k), &list); err != nil {
+		return // The job is better run with too many variables than not at all.
 	}
+
+	// These cannot fail, since all of it came from an environment.
 	for _, name := range list.Names {
-		_ = os.Unsetenv(name) // these names came from an environment
+		_ = os.Unsetenv(name)
 	}
 	_ = os.Setenv("PATH", list.Path)
 }

@@ -31,26 +31,41 @@ var Kind = backend.Kind{
 
 	Keys: keys,
 
-	Open: func(_ backend.Config, s store.Store, host *backend.Host) backend.Backend {
-		return New(s.(dir.Store), host.LoginEnv, host.JobEnv)
-	},
-	Draft: func(c backend.Config, p *plan.Plan) backend.Request {
-		draft := *p
-		draft.Runner = "runner"
-		return Draft(c.Root, &draft, run.Key{Run: p.ID})
-	},
-	Detect: func(ctx context.Context, t plan.Target, host *backend.Host) (*backend.Overview, problem.List) {
-		return New("", host.LoginEnv, host.JobEnv).Survey(ctx, t)
-	},
+	Open:   open,
+	Draft:  draft,
+	Detect: detect,
 
 	Enter:    enter,
-	OwnNodes: OwnNodes,
+	OwnNodes: ownNodes,
 }
 
-var (
-	_ backend.PlaceChecker = (*Backend)(nil)
-	_ backend.Locator      = (*Backend)(nil)
-)
+func open(_ backend.Config, s store.Store, host *backend.Host) backend.Backend {
+	return New(s.(dir.Store), host.LoginEnv, host.JobEnv)
+}
+
+// draft returns the request as far as it can be made without asking the cluster.
+func draft(c backend.Config, p *plan.Plan) backend.Request {
+	drafted := *p
+	drafted.Runner = "runner" // Only the target knows the real name.
+	batch, _ := cluster{}.buildJob(c.Root, &drafted, run.Key{Run: p.ID})
+	return batch.request
+}
+
+func detect(ctx context.Context, t plan.Target, host *backend.Host) (*backend.Overview, problem.List) {
+	return New("", host.LoginEnv, host.JobEnv).Survey(ctx, t) // A survey uses no store.
+}
+
+func enter(ctx context.Context, a backend.Arrival) (backend.Seat, error) {
+	// This drops the variables that the job must not inherit, so they are read after it.
+	alloc := newAllocation(ctx, a.Store.(dir.Store), run.Key{Run: a.Plan.ID}, a.Placement)
+	env := shell.Current()
+	return backend.Seat{
+		Allocation: alloc,
+		Env:        env,
+		Worker:     atoi(env["SLURM_ARRAY_TASK_ID"]),
+		Workers:    atoi(env["SLURM_ARRAY_TASK_COUNT"]),
+	}, nil
+}
 
 // targetOptions are a Slurm target's own.
 type targetOptions struct {
@@ -83,38 +98,40 @@ var keys = []backend.Key{
 		Name:   "partition",
 		Usage:  "the default Slurm `partition`",
 		PerRun: true,
-		Read:   setting(func(n yamlfile.Node, o *targetOptions) { o.Partition = yamlfile.As(n, yamlfile.ParseWord) }),
+		Read: setting(func(n yamlfile.Node, o *targetOptions) {
+			o.Partition = yamlfile.As(n, yamlfile.ParseWord)
+		}),
 	},
 	{
 		Name:   "account",
 		Usage:  "the default Slurm `account`",
 		PerRun: true,
-		Read:   setting(func(n yamlfile.Node, o *targetOptions) { o.Account = yamlfile.As(n, yamlfile.ParseWord) }),
+		Read: setting(func(n yamlfile.Node, o *targetOptions) {
+			o.Account = yamlfile.As(n, yamlfile.ParseWord)
+		}),
 	},
 	{
 		Name:   "qos",
 		Usage:  "the default Slurm `QOS`",
 		PerRun: true,
-		Read:   setting(func(n yamlfile.Node, o *targetOptions) { o.QOS = yamlfile.As(n, yamlfile.ParseWord) }),
+		Read: setting(func(n yamlfile.Node, o *targetOptions) {
+			o.QOS = yamlfile.As(n, yamlfile.ParseWord)
+		}),
 	},
 	{
 		Name:  "sbatch_options",
 		Usage: "an `option` for sbatch, as in --sbatch-option=--constraint=v100",
 		Flag:  "sbatch-option",
 		Form:  backend.List,
-		Read:  setting(func(n yamlfile.Node, o *targetOptions) { o.SbatchOptions = n.Texts() }),
+		Read: setting(func(n yamlfile.Node, o *targetOptions) {
+			o.SbatchOptions = n.Texts()
+		}),
 	},
 	{
 		Name:  "layout",
 		Usage: "`packed`, if the site forbids heterogeneous jobs",
-		Read:  setting(func(n yamlfile.Node, o *targetOptions) { o.Packed = n.OneOf("auto", "packed") == "packed" }),
+		Read: setting(func(n yamlfile.Node, o *targetOptions) {
+			o.Packed = n.OneOf("auto", "packed") == "packed"
+		}),
 	},
-}
-
-func enter(ctx context.Context, a backend.Arrival) (backend.Seat, error) {
-	allocation := Enter(ctx, a.Store.(dir.Store), run.Key{Run: a.Plan.ID}, a.Placement)
-	// Enter has dropped the variables that the job must not inherit, so they are read after it.
-	seat := backend.Seat{Allocation: allocation, Env: shell.Current()}
-	seat.Worker, seat.Workers = allocation.Task()
-	return seat, nil
 }

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/lib/text"
@@ -17,154 +17,136 @@ import (
 	"github.com/sortie/sortie/internal/run"
 )
 
-// An option is an sbatch option. A switch has no value.
-type option struct{ name, value string }
-
-var (
-	optionForm = text.Pattern(`^(?:--([a-z][a-z0-9-]*)(?:(=| +)(.*))?|-([A-Za-z]) *(.*))$`)
-	plainValue = text.Pattern(`^[\w@%+=:,./|&*\[\]-]+$`)
-
-	longNames = map[string]string{
-		"A": "account", "a": "array", "c": "cpus-per-task", "G": "gpus", "J": "job-name", "M": "clusters",
-		"N": "nodes", "o": "output", "p": "partition", "q": "qos", "t": "time", "W": "wait",
-	}
-	// replaces maps a target's option to the one of sortie's that it cannot stand beside.
-	replaces = map[string]string{
-		"mem-per-cpu": "mem", "mem-per-gpu": "mem", "gpus": "gres", "gpus-per-node": "gres",
-		"cpus-per-gpu": "cpus-per-task", "requeue": "no-requeue", "no-requeue": "requeue",
-	}
+// These are Slurm's own defaults, for a site that hides its settings.
+const (
+	defaultMaxArraySize = 1001
+	defaultKillWait     = 30 // seconds
 )
 
-// applyTargetOptions lets a target add an option, replace one, or drop one by
-// giving it an empty value.
-func applyTargetOptions(options []option, given []string) ([]option, problem.List) {
+// taskSuffix gives each task of an array a log of its own.
+const taskSuffix = ".%a"
+
+// A batchJob is a plan as Slurm is to be asked for it.
+type batchJob struct {
+	plan       *plan.Plan
+	components []component
+	// directives holds each component's #SBATCH lines.
+	directives []string
+	request    backend.Request
+}
+
+// buildJob lays a plan out on the cluster, and writes its batch script. root is the folder of the store.
+func (c cluster) buildJob(root string, p *plan.Plan, k run.Key) (batchJob, problem.List) {
 	var problems problem.List
-	for _, raw := range given {
-		m := optionForm().FindStringSubmatch(strings.TrimSpace(raw))
-		if m == nil {
-			problems.Add(problem.Errorf(invalidRequest, "the target's sbatch_options has %q, which is not an option", raw).
-				WithFix("write one option in each item, such as --constraint=v100"))
-			continue
-		}
-		o := option{cmp.Or(m[1], longNames[m[4]], m[4]), unquote(m[3] + m[5])}
-		if slices.Contains([]string{"array", "wait", "wrap"}, o.name) {
-			problems.Add(problem.Errorf(invalidRequest, "the target's sbatch_options has --%s, which a sortie run cannot use", o.name).WithFix("remove it"))
-			continue
-		}
-		options = slices.DeleteFunc(options, func(own option) bool { return own.name == o.name || own.name == replaces[o.name] })
-		if m[2] != "=" || o.value != "" {
-			options = append(options, o)
-		}
+	batch := batchJob{plan: p, components: c.layOut(p)}
+	for _, comp := range batch.components {
+		options, faults := applyTargetOptions(c.optionsFor(p, comp), optionsOf(p.Target).SbatchOptions)
+		problems.Add(faults...)
+		batch.directives = append(batch.directives, formatDirectives(options))
 	}
-	return options, problems
+	if p.Sweep != nil && len(batch.components) > 1 {
+		problems.Add(invalid("a sweep is a job array, which cannot have nodes of different shapes").
+			WithFix("set `layout: packed`, or give the roles the same resources"))
+	}
+
+	leader := []string{
+		path.Join(root, run.RunnerDir, p.Runner), process.RunnerVerb, "lead",
+		"--root", root,
+		"--run", k.Run,
+		"--placement", formatPlacement(batch.components),
+		"--eviction-grace", c.evictionGrace().String(),
+	}
+	batch.request = backend.Request{Key: k, Text: batchScript(batch.directives, leader)}
+	for _, role := range p.Roles {
+		batch.request.Withheld = append(batch.request.Withheld, role.Secrets...)
+	}
+	return batch, problems
 }
 
-func unquote(s string) string {
-	if len(s) >= 2 && (s[0] == '"' || s[0] == '\'') && s[len(s)-1] == s[0] {
-		return s[1 : len(s)-1]
-	}
-	return s
+// evictionGrace returns the job's share of the time between Slurm's TERM and its KILL. Saving gets the rest.
+func (c cluster) evictionGrace() time.Duration {
+	seconds := cmp.Or(c.config.number("KillWait"), defaultKillWait)
+	return time.Duration(seconds) * time.Second * 3 / 5
 }
 
-// String returns the option as an #SBATCH line takes it.
-func (o option) String() string {
-	flag, separator := "--"+o.name, "="
-	if len(o.name) == 1 {
-		flag, separator = "-"+o.name, " "
-	}
-	switch {
-	case o.value == "":
-		return flag
-	case plainValue().MatchString(o.value):
-		return flag + separator + o.value
-	}
-	return flag + separator + `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ", "\r", " ").Replace(o.value) + `"`
-}
+// optionsFor returns the fewest options that will do for a component, since sites reject all sorts.
+func (c cluster) optionsFor(p *plan.Plan, comp component) []option {
+	options := c.jobOptions(p)
+	target := optionsOf(p.Target)
+	shape := comp.shape
 
-// limitOf rounds up to Slurm's whole minutes.
-func limitOf(d time.Duration) time.Duration { return (d + time.Minute - 1).Truncate(time.Minute) }
-
-func formatTime(d time.Duration) string {
-	minutes := int(d / time.Minute)
-	clock := fmt.Sprintf("%02d:%02d:00", minutes/60%24, minutes%60)
-	if days := minutes / 60 / 24; days > 0 {
-		return fmt.Sprintf("%d-%s", days, clock)
+	if shape.Partition != "" {
+		options = append(options, option{"partition", shape.Partition})
 	}
-	return clock
-}
-
-// optionsFor gives the fewest options that will do, since sites reject all sorts.
-func optionsFor(p *plan.Plan, c component) []option {
-	// The log's name is relative to the folder that sbatch runs in, so no path needs quoting here.
-	options := []option{{"job-name", p.ID}, {"output", run.RunnerLogName}, {"open-mode", "append"}, {"no-requeue", ""}}
-	if p.MayRepeat() {
-		options[3].name = "requeue"
+	if target.Account != "" {
+		options = append(options, option{"account", target.Account})
 	}
-	add := func(wanted bool, name, value string) {
-		if wanted {
-			options = append(options, option{name, value})
-		}
+	if target.QOS != "" {
+		options = append(options, option{"qos", target.QOS})
 	}
-	if p.Sweep != nil {
-		// If there are fewer tasks than trials, each requeues itself for the next.
-		tasks := min(p.Sweep.Trials, cmp.Or(c.mostTasks, 1001))
-		if options[1].value += ".%a"; tasks < p.Sweep.Trials {
-			options[3].name = "requeue"
-		}
-		add(true, "array", fmt.Sprintf("0-%d%%%d", tasks-1, min(tasks, p.Workers())))
+	if p.Time > 0 {
+		options = append(options, option{"time", formatTime(p.Time)})
 	}
-	add(c.shape.Partition != "", "partition", c.shape.Partition)
-	add(optionsOf(p.Target).Account != "", "account", optionsOf(p.Target).Account)
-	add(optionsOf(p.Target).QOS != "", "qos", optionsOf(p.Target).QOS)
-	add(p.Time > 0, "time", formatTime(limitOf(p.Time)))
-	add(len(c.machines) > 1, "nodes", strconv.Itoa(len(c.machines)))
-	add(c.shape.CPUs > 0, "cpus-per-task", strconv.Itoa(c.shape.CPUs))
-	add(c.shape.Memory > 0, "mem", fmt.Sprintf("%dM", (c.shape.Memory+units.MB-1)/units.MB))
-	add(c.shape.GPUs > 0, "gres", strings.Replace(fmt.Sprintf("gpu:%s:%d", c.shape.GPUType, c.shape.GPUs), "::", ":", 1))
+	if len(comp.machines) > 1 {
+		options = append(options, option{"nodes", strconv.Itoa(len(comp.machines))})
+	}
+	if shape.CPUs > 0 {
+		options = append(options, option{"cpus-per-task", strconv.Itoa(shape.CPUs)})
+	}
+	if shape.Memory > 0 {
+		megabytes := (shape.Memory + units.MB - 1) / units.MB
+		options = append(options, option{"mem", fmt.Sprintf("%dM", megabytes)})
+	}
+	if shape.GPUs > 0 {
+		options = append(options, option{"gres", formatGres(shape)})
+	}
 	return options
 }
 
-// directives returns each component's #SBATCH lines.
-func directives(p *plan.Plan, components []component) (blocks []string, problems problem.List) {
-	for _, c := range components {
-		options, found := applyTargetOptions(optionsFor(p, c), optionsOf(p.Target).SbatchOptions)
-		problems.Add(found...)
-		var b strings.Builder
-		for _, o := range options {
-			fmt.Fprintf(&b, "#SBATCH %s\n", o)
-		}
-		blocks = append(blocks, b.String())
+// jobOptions returns the options that do not depend on the machines: the name, the log, requeueing and the array.
+func (c cluster) jobOptions(p *plan.Plan) []option {
+	// The log's name is relative to the folder that sbatch runs in, so no path needs quoting here.
+	log := run.RunnerLogName
+	requeue := "no-requeue"
+	if p.MayRepeat() {
+		requeue = "requeue"
 	}
-	return blocks, problems
-}
 
-// batchScript execs the runner, so that Slurm's signals reach it and its exit code is the job's.
-func batchScript(blocks []string, argv []string) string {
-	return "#!/bin/sh\n" + strings.Join(blocks, "#SBATCH hetjob\n") + "exec " + text.Quote(argv...) + "\n"
-}
-
-func leaderCommand(root string, p *plan.Plan, k run.Key, c cluster, components []component) []string {
-	// Between Slurm's TERM and its KILL, the job gets the larger part and saving gets the rest.
-	grace := time.Duration(cmp.Or(c.config.number("KillWait"), 30)) * time.Second * 3 / 5
-	return []string{
-		path.Join(root, run.RunnerDir, p.Runner), process.RunnerVerb, "lead", "--root", root, "--run", k.Run,
-		"--placement", placement(components), "--eviction-grace", grace.String(),
-	}
-}
-
-var directiveName = text.Pattern(`(?m)^#SBATCH --([a-z-]+)`)
-
-// overriders lists the SBATCH_* variables that would beat the script's own lines.
-func overriders(script string) []string {
-	irregular := map[string][]string{
-		"time": {"TIMELIMIT"}, "mem": {"MEM_PER_*"}, "gres": {"GRES", "GPUS*"},
-		"requeue": {"NO_REQUEUE"}, "no-requeue": {"REQUEUE"},
-	}
-	names := []string{"SBATCH_ARRAY_INX", "SBATCH_WAIT", "SBATCH_EXPORT", "SBATCH_ERROR"}
-	for _, m := range directiveName().FindAllStringSubmatch(script, -1) {
-		for _, name := range append(irregular[m[1]], strings.ToUpper(strings.ReplaceAll(m[1], "-", "_"))) {
-			names = append(names, "SBATCH_"+name)
+	var array string
+	if p.Sweep != nil {
+		maxTasks := cmp.Or(c.config.number("MaxArraySize"), defaultMaxArraySize)
+		tasks := min(p.Sweep.Trials, maxTasks)
+		array = fmt.Sprintf("0-%d%%%d", tasks-1, min(tasks, p.Workers()))
+		log += taskSuffix
+		if tasks < p.Sweep.Trials { // Each task requeues itself for its next trial.
+			requeue = "requeue"
 		}
 	}
-	return names
+
+	options := []option{{"job-name", p.ID}, {"output", log}, {"open-mode", "append"}, {name: requeue}}
+	if array != "" {
+		options = append(options, option{"array", array})
+	}
+	return options
+}
+
+func formatGres(shape plan.Resources) string {
+	if shape.GPUType == "" {
+		return fmt.Sprintf("gpu:%d", shape.GPUs)
+	}
+	return fmt.Sprintf("gpu:%s:%d", shape.GPUType, shape.GPUs)
+}
+
+func formatDirectives(options []option) string {
+	var lines strings.Builder
+	for _, o := range options {
+		fmt.Fprintf(&lines, "#SBATCH %s\n", o)
+	}
+	return lines.String()
+}
+
+// batchScript returns a script that execs argv, so that Slurm's signals reach it and its exit code is the job's.
+func batchScript(directives, argv []string) text.Raw {
+	header := "#!/bin/sh\n" + strings.Join(directives, "#SBATCH hetjob\n")
+	return text.Raw(header + "exec " + text.Quote(argv...) + "\n")
 }

@@ -1,16 +1,12 @@
 package slurm
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"os/user"
 	"slices"
 	"strings"
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/problem"
-	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 )
@@ -24,97 +20,105 @@ func (b *Backend) Survey(ctx context.Context, t plan.Target) (*backend.Overview,
 	if err != nil && len(c.partitions) == 0 {
 		return &backend.Overview{}, problem.List{unreachable(err)}
 	}
-	o := &backend.Overview{Version: c.config["SLURM_VERSION"]}
+
+	overview := &backend.Overview{Version: c.config["SLURM_VERSION"]}
 	for _, p := range c.partitions {
-		var nodes []string
-		for _, kind := range p.kinds {
-			nodes = append(nodes, text.Count(kind.count, "node")+" with "+p.hardware(kind))
-		}
-		o.Partitions = append(o.Partitions, backend.Partition{Name: p.name, Default: p.settings["Default"] == "YES", Up: p.isUp(), MaxTime: p.maxTime(), Nodes: nodes})
+		overview.Partitions = append(overview.Partitions, p.overview())
 	}
-	for _, row := range b.associations(ctx) {
-		o.Accounts = append(o.Accounts, row[0])
-	}
-	slices.Sort(o.Accounts)
-	o.Accounts = slices.Compact(o.Accounts)
-	for _, row := range b.askAccounting(ctx, "user", "name="+b.userName(), "format=user,defaultaccount") {
-		o.DefaultAccount = row[1]
-	}
-	b.findNeeds(ctx, t, c, o)
-	return o, nil
+	overview.Accounts = b.accounts(ctx)
+	overview.DefaultAccount = b.defaultAccount(ctx)
+	b.findNeeds(ctx, t, c, overview)
+	return overview, nil
 }
 
-// findNeeds asks sbatch what a job must name. The settings do not tell: a site's
-// plugin may demand an account that has a default, or pick the partition itself.
-func (b *Backend) findNeeds(ctx context.Context, t plan.Target, c cluster, o *backend.Overview) {
-	named := map[string]string{"account": optionsOf(t).Account, "partition": optionsOf(t).Partition}
-	options, _ := applyTargetOptions(nil, optionsOf(t).SbatchOptions) // a check reports faulty ones
-	for _, option := range options {
-		named[option.name] = option.value
+func (p partition) overview() backend.Partition {
+	var nodes []string
+	for _, kind := range p.kinds {
+		nodes = append(nodes, text.Count(kind.count, "node")+" with "+kind.hardware())
 	}
+	return backend.Partition{
+		Name:    p.name,
+		Default: p.isDefault(),
+		Up:      p.isUp(),
+		MaxTime: p.maxTime(),
+		Nodes:   nodes,
+	}
+}
+
+// accounts lists the names of the user's accounts, in order.
+func (b *Backend) accounts(ctx context.Context) []string {
+	var names []string
+	for _, a := range b.associations(ctx) {
+		names = append(names, a.account)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// findNeeds asks sbatch what a job must name, and adds that to the overview. The settings do not
+// tell: a site's plugin may demand an account that has a default, or pick the partition itself.
+func (b *Backend) findNeeds(ctx context.Context, t plan.Target, c cluster, overview *backend.Overview) {
+	account, partitionName := namedBy(t)
 	_, hasDefault := c.partition("")
-	for range 2 { // sbatch makes one complaint at a time
-		switch said := b.complaint(ctx, named["account"], named["partition"]); {
-		case strings.Contains(said, "account") && named["account"] == "":
-			if o.NeedsAccount = true; o.Accounts == nil {
+
+	for range 2 { // sbatch makes one complaint at a time.
+		said := b.complaint(ctx, account, partitionName)
+		switch {
+		case strings.Contains(said, "account") && account == "":
+			overview.NeedsAccount = true
+			if len(overview.Accounts) == 0 {
 				return
 			}
-			named["account"] = o.Accounts[0]
-		case strings.Contains(said, "partition") && named["partition"] == "" && !hasDefault:
-			o.NeededPartition = c.largestPartition()
-			named["partition"] = o.NeededPartition
+			account = overview.Accounts[0]
+		case strings.Contains(said, "partition") && partitionName == "" && !hasDefault:
+			partitionName = c.largestPartition()
+			overview.NeededPartition = partitionName
 		default:
 			return
 		}
 	}
 }
 
-// complaint returns, in lower case, why sbatch would refuse the smallest job; "" if it would not.
-func (b *Backend) complaint(ctx context.Context, account, partition string) string {
+// namedBy returns the account and the partition that a target names, by its keys or in its sbatch_options.
+func namedBy(t plan.Target) (account, partitionName string) {
+	target := optionsOf(t)
+	account = target.Account
+	partitionName = target.Partition
+	for _, o := range addedOptions(t) {
+		switch o.name {
+		case "account":
+			account = o.value
+		case "partition":
+			partitionName = o.value
+		}
+	}
+	return account, partitionName
+}
+
+// complaint returns, in lower case, why sbatch would refuse the smallest job, or "" if it would not.
+func (b *Backend) complaint(ctx context.Context, account, partitionName string) string {
 	args := []string{"--test-only", "--time=1"}
 	if account != "" {
 		args = append(args, "--account="+account)
 	}
-	if partition != "" {
-		args = append(args, "--partition="+partition)
+	if partitionName != "" {
+		args = append(args, "--partition="+partitionName)
 	}
-	_, _, err := b.sbatch(ctx, backend.Request{Text: "#!/bin/sh\ntrue\n"}, "", args...)
-	if refusal, refused := errors.AsType[*process.Failure](err); refused {
-		return strings.ToLower(refusal.Stderr)
+
+	result := b.sbatch(ctx, backend.Request{Text: "#!/bin/sh\ntrue\n"}, "", args...)
+	if !result.hasFailed() {
+		return ""
 	}
-	return ""
+	return strings.ToLower(result.stderr)
 }
 
-func (p partition) isUp() bool { return cmp.Or(p.settings["State"], "UP") == "UP" }
-
-// largestPartition returns the one with the most nodes, as the likeliest to be for everyone.
-func (c cluster) largestPartition() (name string) {
-	most := 0
+// largestPartition names the one with the most nodes, as the likeliest to be for everyone.
+func (c cluster) largestPartition() string {
+	var largest partition
 	for _, p := range c.partitions {
-		if nodes := p.capacity(plan.Resources{}); p.isUp() && nodes > most {
-			name, most = p.name, nodes
+		if p.isUp() && p.size() > largest.size() {
+			largest = p
 		}
 	}
-	return name
-}
-
-// associations lists the user's accounts, each with its QOS.
-func (b *Backend) associations(ctx context.Context) [][]string {
-	return b.askAccounting(ctx, "associations", "user="+b.userName(), "format=account,qos")
-}
-
-// askAccounting returns rows of two fields; none on a site without accounting.
-func (b *Backend) askAccounting(ctx context.Context, query ...string) [][]string {
-	out, _ := b.tools.output(ctx, "sacctmgr", append([]string{"--noheader", "--parsable2", "show"}, query...)...)
-	return rows(out, 2)
-}
-
-func (b *Backend) userName() string {
-	if env, err := b.tools(); err == nil && env["USER"] != "" {
-		return env["USER"]
-	}
-	if me, err := user.Current(); err == nil {
-		return me.Username
-	}
-	return ""
+	return largest.name
 }

@@ -1,0 +1,178 @@
+//go:build unix
+
+package slurm
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sortie/sortie/internal/lib/units"
+	"github.com/sortie/sortie/internal/plan"
+)
+
+func TestPrepareTellsWhatTheSiteChooses(t *testing.T) {
+	sized := planOf(nodesOf(2, plan.Resources{CPUs: 4, Memory: 8 * units.GB}))
+	sized.Time = time.Hour
+	withOptions := func(options ...string) *plan.Plan {
+		p := leastPlan()
+		p.Target = targetWith(targetOptions{SbatchOptions: options})
+		return p
+	}
+
+	for name, c := range map[string]struct {
+		plan           *plan.Plan
+		note, problems string
+	}{
+		"everything": {
+			plan: leastPlan(),
+			note: "1 node in partition cpu; by the site's default, 1 CPU, 256 MB, a limit of 1h",
+			problems: "warning low-memory: the site's default gives this job only 256 MB of memory | " +
+				"ask for what it needs with --mem 8GB, or resources.memory",
+		},
+		"the partition's own memory": {
+			plan: planOf(nodesOf(1, plan.Resources{GPUs: 1, Partition: "gpu"})),
+			note: "1 node in partition gpu with 1 GPU; by the site's default, 1 CPU, 4 GB",
+		},
+		"nothing": {
+			plan: sized,
+			note: "2 nodes in partition cpu with 4 CPUs, 8 GB",
+		},
+		"the target sets all": {
+			plan: withOptions("--exclusive", "--mem=0", "-t 5", "-N 3"),
+			note: "the nodes that the target's sbatch_options ask for, in partition cpu",
+		},
+		"the target sets the partition": {plan: withOptions("-p gpu")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFakeSlurm(t)
+			request, problems := f.prepare(t, c.plan)
+			equal(t, "the notes", strings.Join(request.Notes, "\n"), c.note)
+			equal(t, "the problems", spelledOut(problems), c.problems)
+			equal(t, "what sbatch judged", f.onlyCall(t, "sbatch --test-only").stdin, request.Text)
+			equal(t, "jobs", f.liveJobs(), 0)
+		})
+	}
+}
+
+// errorsOf returns a plan's problems, less the warnings.
+func (f *fakeSlurm) errorsOf(t *testing.T, p *plan.Plan) string {
+	_, problems := f.prepare(t, p)
+	var lines []string
+	for line := range strings.SplitSeq(spelledOut(problems), "\n") {
+		if !strings.HasPrefix(line, "warning ") {
+			lines = append(lines, strings.TrimPrefix(line, "error slurm-request-invalid: "))
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+func TestPrepareExplainsARefusal(t *testing.T) {
+	for name, c := range map[string]struct {
+		role plan.Role
+		time time.Duration
+		want string
+	}{
+		"a type of GPU": {
+			role: nodesOf(1, plan.Resources{GPUs: 1, GPUType: "H100"}),
+			want: "the cluster has no H100 GPUs | the cluster offers GPUs of no named type in gpu, a10 in gpu, " +
+				"nvidia_a100-sxm4-80gb in gpu; name one of those, or only a count, as in --gpus 1",
+		},
+		"the time": {
+			role: plan.Role{Nodes: 1},
+			time: 96 * time.Hour,
+			want: "a time of 4d is over the limit of partition cpu, 3d | " +
+				"use --partition gpu, or lower --time to 3d; with `resume:` a run goes on across limits",
+		},
+		"GPUs in another partition": {
+			role: nodesOf(1, plan.Resources{GPUs: 1}),
+			want: "1 node of 1 GPU cannot be had in partition cpu | " +
+				"use --partition gpu, or ask for less; cpu has 100 x 48 CPUs, 187.5 GB",
+		},
+		"too many large nodes": {
+			role: nodesOf(3, plan.Resources{GPUs: 5, Partition: "gpu"}),
+			want: "3 nodes of 5 GPUs cannot be had in partition gpu | ask for less; gpu has " +
+				"2 x 16 CPUs, 125 GB, 2 a10 GPUs, 4 nvidia_a100-sxm4-80gb GPUs; 5 x 8 CPUs, 62.5 GB, 4 GPUs",
+		},
+		"the partition and the size": {
+			role: nodesOf(1, plan.Resources{CPUs: 64, Partition: "lng"}),
+			want: `the cluster has no partition "lng" | use --partition with one of cpu (up to 3d), gpu` + "\n" +
+				"1 node of 64 CPUs cannot be had in any partition | ask for less; cpu has 100 x 48 CPUs, 187.5 GB",
+		},
+		"nothing that can be seen": {
+			role: plan.Role{Nodes: 1},
+			want: "Slurm refuses the job: Not today | `sortie check` prints the batch script; " +
+				"the target's sbatch_options can add, replace or drop any option",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFakeSlurm(t)
+			f.on("sbatch", refusal("Not today"))
+			p := planOf(c.role)
+			p.Time = c.time
+			equal(t, "the errors", f.errorsOf(t, p), c.want)
+		})
+	}
+}
+
+func TestPrepareListsTheAccountsWhenOneIsRefused(t *testing.T) {
+	f := newFakeSlurm(t)
+	f.on("sbatch", refusal("Invalid account"))
+	const want = "Slurm refuses the account or QOS: Invalid account | name one with --account or --qos, or in the target"
+	equal(t, "without accounting", f.errorsOf(t, leastPlan()), want)
+
+	f.on("sacctmgr", reply{stdout: "lab|high,low\ncourse|\n"})
+	equal(t, "with it", f.errorsOf(t, leastPlan()), want+"; your accounts are lab (QOS high,low), course (QOS any)")
+}
+
+func TestPrepareFindsASiteThatForbidsHeterogeneousJobs(t *testing.T) {
+	f := newFakeSlurm(t)
+	f.onCall("sbatch", func(c call) reply {
+		if strings.Contains(c.stdin, "hetjob") {
+			return refusal("Not supported")
+		}
+		return reply{}
+	})
+	equal(t, "the errors", f.errorsOf(t, learnerAndActors()),
+		"Slurm takes each role's nodes, but not as one heterogeneous job: Not supported | if the site forbids "+
+			"such jobs, set `layout: packed` in the job or the target; otherwise ask for fewer nodes")
+}
+
+func TestPrepareRefusesWhatSlurmWouldTakeAndNeverStart(t *testing.T) {
+	p := planOf(
+		nodesOf(4, plan.Resources{CPUs: 1, Partition: "gpu"}),
+		nodesOf(4, plan.Resources{CPUs: 2, Partition: "gpu"}),
+	)
+	equal(t, "the errors", newFakeSlurm(t).errorsOf(t, p), "the job needs 8 nodes in partition gpu, which has 7 | "+
+		"ask for fewer, or let roles share nodes with `layout: packed`")
+}
+
+func TestPrepareRefusesASweepOfSeveralShapes(t *testing.T) {
+	p := learnerAndActors()
+	p.Sweep = &plan.Sweep{Trials: 2}
+	equal(t, "the errors", newFakeSlurm(t).errorsOf(t, p), "a sweep is a job array, which cannot have nodes of "+
+		"different shapes | set `layout: packed`, or give the roles the same resources")
+}
+
+func TestPrepareRefusesABackslashInTheRoot(t *testing.T) {
+	f := newFakeSlurm(t)
+	f.store = `/a\b`
+	equal(t, "the errors", f.errorsOf(t, leastPlan()),
+		`Slurm cannot write its log below /a\b, because of the backslash | give the target another root`)
+}
+
+func TestPrepareOnlyWarnsOfNodesThatAreDown(t *testing.T) {
+	f := newFakeSlurm(t)
+	f.on("sbatch", refusal("Required node not available (down, drained or reserved)"))
+	_, problems := f.prepare(t, planOf(nodesOf(1, plan.Resources{Memory: units.GB})))
+	equal(t, "the problems", spelledOut(problems), "warning nodes-unavailable: the nodes that this job needs are "+
+		"down, drained or reserved | it will wait for them; a shorter --time may fit before a maintenance window")
+}
+
+func TestPrepareGoesOnAtASiteThatHidesItsSettings(t *testing.T) {
+	f := newFakeSlurm(t)
+	f.on("scontrol", reply{stderr: "Access/permission denied", code: 1})
+	request, problems := f.prepare(t, leastPlan())
+	equal(t, "the problems", spelledOut(problems), "")
+	equal(t, "what sbatch judged", f.onlyCall(t, "sbatch").stdin, request.Text)
+}
