@@ -37,13 +37,12 @@ var SSH = backend.Kind{
 	Enter:    enter,
 }
 
-var _ backend.PlaceChecker = Backend{}
-
 var polling = backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
 
 func requireHost(c *backend.Config) error {
 	if c.Host == "" {
-		return problem.Errorf(problem.BadValue, "an ssh target needs a host").WithFix("set its host, as ssh knows it")
+		return problem.Errorf(problem.BadValue, "an ssh target needs a host").
+			WithFix("set its host, as ssh knows it")
 	}
 	return nil
 }
@@ -57,5 +56,6 @@ func draft(c backend.Config, p *plan.Plan) backend.Request {
 }
 
 func enter(context.Context, backend.Arrival) (backend.Seat, error) {
-	return backend.Seat{Allocation: backend.OneHost{Native: strconv.Itoa(os.Getpid())}, Env: shell.Current()}, nil
+	allocation := backend.OneHost{Native: strconv.Itoa(os.Getpid())}
+	return backend.Seat{Allocation: allocation, Env: shell.Current()}, nil
 }
