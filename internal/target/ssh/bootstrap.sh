@@ -1,13 +1,14 @@
 # shellcheck shell=sh disable=SC2154
-# The script that the remote sh reads from ssh. The client sets $runner, $root_bin,
-# $kind, $root and $cache before it, and wraps it all in braces: the shell must have read
-# all of it before the runner's bytes follow on the same stream.
+# The script that the remote sh reads from ssh. The client sets $runner, $root_bin, $kind,
+# $root, $cache and $sortie_debug before it, and wraps it all in braces: the shell must have
+# read all of it before the runner's bytes follow on the same stream.
 
 say() { printf '\n%s\n' "sortie-bootstrap $*"; }
 
 serve_from() {
 	if "$1/$runner" runner probe >/dev/null 2>&1 </dev/null; then
 		say ready
+		[ "$sortie_debug" = false ] || export SORTIE_DEBUG=1
 		exec "$1/$runner" runner serve --over-ssh --kind "$kind" --root "$root" --cache "$cache"
 	fi
 }

@@ -5,13 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"iter"
 	"net"
 	"net/http"
 	"sync"
 	"time"
 
 	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/trace"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
@@ -26,7 +26,7 @@ type Client struct {
 
 	mu   sync.Mutex
 	conn *http.ClientConn
-	// A failed dial answers for all the calls that waited on it: each try may cost a login.
+	// dialErr answers for all the calls that waited on the failed dial, since each try may cost a login.
 	dialErr  error
 	failedAt time.Time
 }
@@ -36,6 +36,10 @@ func NewClient(name string, dial func(context.Context) (net.Conn, error)) *Clien
 	return &Client{name: name, dial: dial}
 }
 
+// redialPause is shorter than any pause between a caller's own retries.
+const redialPause = 200 * time.Millisecond
+
+// connect returns the open connection, or makes one.
 func (c *Client) connect(ctx context.Context) (*http.ClientConn, error) {
 	asked := time.Now()
 	c.mu.Lock()
@@ -46,81 +50,114 @@ func (c *Client) connect(ctx context.Context) (*http.ClientConn, error) {
 	if asked.Before(c.failedAt.Add(redialPause)) {
 		return nil, c.dialErr
 	}
-	raw, err := c.dial(ctx)
-	if err == nil {
-		transport := &http.Transport{
-			Protocols: protocols(), HTTP2: tuning, DisableCompression: true,
-			DialContext: func(context.Context, string, string) (net.Conn, error) { return raw, nil },
+
+	conn, err := c.newConn(ctx)
+	if err != nil {
+		if ctx.Err() == nil { // One caller's end says nothing of the host.
+			c.dialErr = err
+			c.failedAt = time.Now()
 		}
-		c.conn, err = transport.NewClientConn(ctx, "http", "runner:80")
-		err = c.lost(ctx, err)
+		return nil, err
 	}
-	if err != nil && ctx.Err() == nil {
-		c.dialErr, c.failedAt = err, time.Now()
-	}
-	return c.conn, err
+	c.conn = conn
+	return conn, nil
 }
 
-// redialPause is shorter than any pause between a caller's own retries.
-const redialPause = 200 * time.Millisecond
+func (c *Client) newConn(ctx context.Context) (*http.ClientConn, error) {
+	raw, err := c.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	transport := &http.Transport{
+		Protocols:          protocols(),
+		HTTP2:              http2Config,
+		DisableCompression: true,
+		DialContext:        func(context.Context, string, string) (net.Conn, error) { return raw, nil },
+	}
+	conn, err := transport.NewClientConn(ctx, "http", runnerHost+":80")
+	if err != nil {
+		return nil, c.lost(ctx, err)
+	}
+	return conn, nil
+}
 
 // lost explains an error of the connection itself.
 func (c *Client) lost(ctx context.Context, err error) error {
-	if err == nil {
-		return nil
-	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return problem.Errorf(problem.ConnectionLost, "lost the connection to %s (%v)", c.name, err).WithFix("try again; runs that were submitted are not affected")
+	// The cause is not wrapped. It may be io.EOF, which a reader would take for the end of a whole answer.
+	return problem.Errorf(problem.ConnectionLost, "lost the connection to %s (%s)", c.name, err.Error()).
+		WithFix("try again; runs that were submitted are not affected")
 }
 
-// send makes a request and returns the body of a successful answer.
+// unknownSize is the size of a body that is streamed.
+const unknownSize = -1
+
+// send makes a call, and returns the body of a successful answer.
 func (c *Client) send(ctx context.Context, path string, body io.Reader, size int64) (io.ReadCloser, error) {
 	conn, err := c.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if size == 0 {
+	if size == 0 { // With a body, net/http would take 0 for an unknown size.
 		body = nil
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://runner"+path, body)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+runnerHost+path, body)
 	if err != nil {
 		return nil, err
 	}
 	request.ContentLength = size
-	response, err := conn.RoundTrip(request) //nolint:bodyclose // it is returned
+
+	call := trace.Begin(trace.SSH, request.URL.Path, "host", c.name)
+	response, err := conn.RoundTrip(request) //nolint:bodyclose // The answerBody closes it.
 	if err != nil {
-		return nil, c.lost(ctx, err)
+		err = c.lost(ctx, err)
+		endTrace(call, err)
+		return nil, err
 	}
-	answer := &watchedBody{response.Body, func(err error) error { return c.lost(ctx, err) }}
-	if response.StatusCode == http.StatusOK {
-		return answer, nil
+
+	answer := &answerBody{
+		body:    response.Body,
+		explain: func(err error) error { return c.lost(ctx, err) },
+		call:    call,
 	}
-	defer answer.Close()
-	return nil, readRefusal(answer)
+	if response.StatusCode != http.StatusOK {
+		defer answer.Close()
+		err := readWireError(answer)
+		answer.finish(err)
+		return nil, err
+	}
+	return answer, nil
 }
 
-func readRefusal(r io.Reader) error {
-	refusal := &wireError{}
-	if err := json.NewDecoder(r).Decode(refusal); err != nil {
-		return err
-	}
-	return refusal
-}
-
-// watchedBody explains a read that fails because the connection has.
-type watchedBody struct {
-	io.ReadCloser
+// An answerBody explains a read that fails because the connection has.
+// It also logs its call for --debug, whose time thus includes the transfer.
+type answerBody struct {
+	body    io.ReadCloser
 	explain func(error) error
+	call    trace.Call
+	logged  sync.Once
 }
 
-func (b *watchedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // io.Reader promises this very value
+func (b *answerBody) Read(p []byte) (int, error) {
+	n, err := b.body.Read(p)
+	if err != nil && err != io.EOF { //nolint:errorlint // io.Reader promises this very value.
 		err = b.explain(err)
+		b.finish(err)
 	}
 	return n, err
+}
+
+func (b *answerBody) Close() error {
+	b.finish(nil)
+	return b.body.Close()
+}
+
+// finish logs the call, unless that has been done.
+func (b *answerBody) finish(err error) {
+	b.logged.Do(func() { endTrace(b.call, err) })
 }
 
 func (c *Client) sendJSON(ctx context.Context, path string, in any) (io.ReadCloser, error) {
@@ -131,82 +168,64 @@ func (c *Client) sendJSON(ctx context.Context, path string, in any) (io.ReadClos
 	return c.send(ctx, path, bytes.NewReader(data), int64(len(data)))
 }
 
-func call[Out any](ctx context.Context, c *Client, path string, in any) (out Out, err error) {
-	body, err := c.sendJSON(ctx, path, in)
+// callJSON makes a call whose argument and result are JSON.
+func callJSON[Out any](ctx context.Context, c *Client, path string, in any) (Out, error) {
+	var out Out
+	answer, err := c.sendJSON(ctx, path, in)
 	if err != nil {
 		return out, err
 	}
-	defer body.Close()
-	err = json.NewDecoder(body).Decode(&out)
+	defer answer.Close()
+
+	err = json.NewDecoder(answer).Decode(&out)
 	return out, err
 }
 
 // Store implements target.Target.
-func (c *Client) Store() store.Store { return remoteStore{c, false} }
+func (c *Client) Store() store.Store { return remoteStore{client: c} }
 
 // Cache implements target.Target.
-func (c *Client) Cache() store.Store { return remoteStore{c, true} }
+func (c *Client) Cache() store.Store { return remoteStore{client: c, isCache: true} }
 
 // FindImage implements target.Target.
 func (c *Client) FindImage(ctx context.Context, q target.ImageQuery) (target.ImageAnswer, error) {
-	return call[target.ImageAnswer](ctx, c, "/image", q)
+	return callJSON[target.ImageAnswer](ctx, c, "/image", q)
 }
 
 // Survey implements target.Target.
 func (c *Client) Survey(ctx context.Context, t plan.Target) (target.Survey, error) {
-	return call[target.Survey](ctx, c, "/survey", t)
+	return callJSON[target.Survey](ctx, c, "/survey", t)
 }
 
 // Check implements target.Target.
 func (c *Client) Check(ctx context.Context, q target.CheckRequest) (target.Report, error) {
-	return call[target.Report](ctx, c, "/check", q)
+	return callJSON[target.Report](ctx, c, "/check", q)
 }
 
 // Submit implements target.Target.
 func (c *Client) Submit(ctx context.Context, s target.Submission) (run.Receipt, error) {
-	return call[run.Receipt](ctx, c, "/submit", s)
+	return callJSON[run.Receipt](ctx, c, "/submit", s)
 }
 
 // Cancel implements target.Target.
 func (c *Client) Cancel(ctx context.Context, id string) error {
-	_, err := call[any](ctx, c, "/cancel", id)
+	_, err := callJSON[any](ctx, c, "/cancel", id)
 	return err
 }
 
 // Files implements target.Target.
 func (c *Client) Files(ctx context.Context, id string) (target.Files, error) {
-	return call[target.Files](ctx, c, "/files", id)
+	return callJSON[target.Files](ctx, c, "/files", id)
 }
 
 // Examine implements target.Target.
 func (c *Client) Examine(ctx context.Context, e target.Examination) (target.Findings, error) {
-	return call[target.Findings](ctx, c, "/examine", e)
+	return callJSON[target.Findings](ctx, c, "/examine", e)
 }
 
 // GC implements target.Target.
 func (c *Client) GC(ctx context.Context, olderThan time.Duration) (target.Freed, error) {
-	return call[target.Freed](ctx, c, "/gc", olderThan)
-}
-
-// Watch implements target.Target.
-func (c *Client) Watch(ctx context.Context, q target.Query) iter.Seq2[target.Update, error] {
-	return func(yield func(target.Update, error) bool) {
-		body, err := c.sendJSON(ctx, "/watch", q)
-		if err == nil {
-			defer body.Close()
-		}
-		for frames := (&frameReader{r: body}); err == nil; {
-			var f frame
-			if f, err = frames.read(); f.Error != nil {
-				err = f.Error
-			} else if err == nil && !yield(f.Update, nil) {
-				return
-			}
-		}
-		if err != io.EOF { //nolint:errorlint // only a clean end between frames is this very value
-			yield(target.Update{}, err)
-		}
-	}
+	return callJSON[target.Freed](ctx, c, "/gc", olderThan)
 }
 
 // Close implements target.Target.

@@ -2,7 +2,6 @@ package ssh
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -17,34 +16,59 @@ import (
 	"github.com/sortie/sortie/internal/target"
 )
 
-// In the answer to a gather each value follows its length. A negative length is that of a wireError.
-
-// Gather implements store.Gatherer.
+// Gather implements store.Gatherer. In the answer each value follows its length.
+// A negative length is that of a wireError, which stands in for the value.
 func (s remoteStore) Gather(ctx context.Context, keys []string) iter.Seq2[io.Reader, error] {
 	return func(yield func(io.Reader, error) bool) {
-		body, broken := s.sendJSON(ctx, s.path("gather", ""), text.Convert[text.Raw](keys))
-		if broken == nil {
+		body, err := s.client.sendJSON(ctx, s.path("gather", ""), text.Convert[text.Raw](keys))
+		if err == nil {
 			defer body.Close()
 		}
-		answer, value := bufio.NewReaderSize(body, 64<<10), &io.LimitedReader{}
+
+		answer := &gatherReader{r: bufio.NewReaderSize(body, 64<<10), broken: err}
 		for range keys {
-			var size int64
-			if broken == nil {
-				_, broken = io.Copy(io.Discard, value) // what the caller left of the last one
-			}
-			if broken == nil {
-				broken = binary.Read(answer, binary.BigEndian, &size)
-			}
-			*value = io.LimitedReader{R: answer, N: max(size, -size)}
-			err := broken
-			if err == nil && size < 0 {
-				err = readRefusal(value)
-			}
-			if !yield(value, err) {
+			if !yield(&answer.value, answer.advance()) {
 				return
 			}
 		}
 	}
+}
+
+// A gatherReader steps through the answer to a gather.
+type gatherReader struct {
+	r     io.Reader
+	value io.LimitedReader
+	// broken is the error of the call itself. Every later key gets it too.
+	broken error
+}
+
+// advance moves on to the next value, and returns its error.
+func (g *gatherReader) advance() error {
+	var size int64
+	if g.broken == nil {
+		size, g.broken = g.readSize()
+	}
+	if g.broken != nil {
+		g.value = io.LimitedReader{}
+		return g.broken
+	}
+
+	if size < 0 {
+		g.value = io.LimitedReader{R: g.r, N: -size}
+		return readWireError(&g.value)
+	}
+	g.value = io.LimitedReader{R: g.r, N: size}
+	return nil
+}
+
+// readSize skips what the caller has left of the last value, and reads the length of the next.
+func (g *gatherReader) readSize() (int64, error) {
+	if _, err := io.Copy(io.Discard, &g.value); err != nil {
+		return 0, err
+	}
+	var size int64
+	err := binary.Read(g.r, binary.BigEndian, &size)
+	return size, err
 }
 
 func serveGather(site *target.Site, w http.ResponseWriter, r *http.Request) error {
@@ -52,37 +76,46 @@ func serveGather(site *target.Site, w http.ResponseWriter, r *http.Request) erro
 	if err := json.NewDecoder(r.Body).Decode(&keys); err != nil {
 		return err
 	}
+
+	// The struct hides any ReadFrom, through which values would pass the buffer by.
 	answer := bufio.NewWriterSize(struct{ io.Writer }{w}, 128<<10)
+	s := storeOf(site, r)
 	for _, key := range keys {
-		if writeValue(r.Context(), answer, storeOf(site, r), string(key)) != nil {
-			panic(http.ErrAbortHandler) // the way to tell the client that the body is not whole
+		if err := writeValue(r.Context(), answer, s, string(key)); err != nil {
+			abortAnswer()
 		}
 	}
 	return answer.Flush()
 }
 
-// writeValue fails only if the answer cannot go on.
+// writeValue writes a key's value, or why there is none. It fails only if the answer cannot go on.
 func writeValue(ctx context.Context, w io.Writer, s dir.Store, key string) error {
-	var info os.FileInfo
 	value, err := s.Get(ctx, key, 0)
-	if err == nil {
-		defer value.Close()
-		info, err = value.(*os.File).Stat()
-	}
-	if err == nil && info.IsDir() {
-		err = errors.New(key + " is a folder")
-	}
 	if err != nil {
-		refusal, _ := json.Marshal(toWire(err)) // it is plain data
-		return writeSized(w, -int64(len(refusal)), bytes.NewReader(refusal))
+		return writeValueError(w, err)
 	}
-	return writeSized(w, info.Size(), value)
+	defer value.Close()
+
+	info, err := value.(*os.File).Stat()
+	if err != nil {
+		return writeValueError(w, err)
+	}
+	if info.IsDir() {
+		return writeValueError(w, errors.New(key+" is a folder"))
+	}
+
+	if err := binary.Write(w, binary.BigEndian, info.Size()); err != nil {
+		return err
+	}
+	_, err = io.CopyN(w, value, info.Size())
+	return err
 }
 
-func writeSized(w io.Writer, size int64, content io.Reader) error {
-	err := binary.Write(w, binary.BigEndian, size)
-	if err == nil {
-		_, err = io.CopyN(w, content, max(size, -size))
+func writeValueError(w io.Writer, cause error) error {
+	encoded, _ := json.Marshal(toWire(cause)) // It is plain data.
+	if err := binary.Write(w, binary.BigEndian, -int64(len(encoded))); err != nil {
+		return err
 	}
+	_, err := w.Write(encoded)
 	return err
 }

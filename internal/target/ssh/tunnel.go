@@ -2,7 +2,6 @@ package ssh
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -13,12 +12,18 @@ import (
 
 // Dial implements target.Dialer. The request's body is one direction, and the answer's the other.
 func (c *Client) Dial(ctx context.Context, address string) (net.Conn, error) {
-	r, w := io.Pipe()
-	answer, err := c.send(ctx, "/dial?address="+url.QueryEscape(address), r, -1)
+	body, bodyWriter := io.Pipe()
+	answer, err := c.send(ctx, "/dial?address="+url.QueryEscape(address), body, unknownSize)
 	if err != nil {
-		return nil, errors.Join(err, w.Close())
+		_ = bodyWriter.Close()
+		return nil, err
 	}
-	return pipeConn{answer, w, func() { _, _ = w.Close(), answer.Close() }}, nil
+
+	closeBoth := func() {
+		_ = bodyWriter.Close()
+		_ = answer.Close()
+	}
+	return pipeConn{Reader: answer, Writer: bodyWriter, close: closeBoth}, nil
 }
 
 func serveDial(site *target.Site, w http.ResponseWriter, r *http.Request) error {
@@ -26,20 +31,25 @@ func serveDial(site *target.Site, w http.ResponseWriter, r *http.Request) error 
 	if err != nil {
 		return err
 	}
+
+	// However a copy ends, both sides see a closed connection.
 	go func() {
 		defer conn.Close()
 		_, _ = io.Copy(conn, r.Body)
 	}()
-	// However it ends, both sides see a closed connection.
-	out := flushingWriter{w}
-	_, _ = out.Write(nil)
-	_, _ = io.Copy(out, conn)
+	answer := flushingWriter{w}
+	_, _ = answer.Write(nil) // This sends the headers, which the client's Dial waits for.
+	_, _ = io.Copy(answer, conn)
 	return nil
 }
 
+// A flushingWriter sends each write at once.
 type flushingWriter struct{ http.ResponseWriter }
 
 func (w flushingWriter) Write(p []byte) (int, error) {
 	n, err := w.ResponseWriter.Write(p)
-	return n, errors.Join(err, http.NewResponseController(w.ResponseWriter).Flush())
+	if err != nil {
+		return n, err
+	}
+	return n, http.NewResponseController(w.ResponseWriter).Flush()
 }

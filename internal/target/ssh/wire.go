@@ -1,16 +1,11 @@
-// Package ssh carries a target over the system's ssh: HTTP/2 on the standard
-// input and output of a runner, which gives streams, cancellation and flow control.
-//
-// Both ends are always the same build, so the protocol has no versions.
 package ssh
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
+	"log"
 	"net"
 	"net/http"
 	"slices"
@@ -18,14 +13,18 @@ import (
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/problem"
-	"github.com/sortie/sortie/internal/target"
 )
 
-// The defaults would stall a far link long before the windows of four ssh channels do.
-// net/http documents a limit of 4 MiB and has none; with one it would only be slower.
-var tuning = &http.HTTP2Config{
-	MaxConcurrentStreams: 1000, MaxReadFrameSize: 256 << 10,
-	MaxReceiveBufferPerConnection: 24 << 20, MaxReceiveBufferPerStream: 10 << 20,
+// runnerHost is the host in every request's URL. It is never looked up.
+const runnerHost = "runner"
+
+// http2Config has large windows, since the defaults would stall a far link long before those of four ssh channels do.
+// net/http documents a limit of 4 MiB and has none. With one it would only be slower.
+var http2Config = &http.HTTP2Config{
+	MaxConcurrentStreams:          1000,
+	MaxReadFrameSize:              256 << 10,
+	MaxReceiveBufferPerConnection: 24 << 20,
+	MaxReceiveBufferPerStream:     10 << 20,
 }
 
 func protocols() *http.Protocols {
@@ -34,13 +33,31 @@ func protocols() *http.Protocols {
 	return &p
 }
 
+func silentLog() *log.Logger { return log.New(io.Discard, "", 0) }
+
+// newServer returns a server of the protocol that a Client speaks.
+func newServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler:           handler,
+		Protocols:         protocols(),
+		HTTP2:             http2Config,
+		ErrorLog:          silentLog(),
+		ReadHeaderTimeout: time.Hour,
+	}
+}
+
+// abortAnswer ends a handler such that the client sees a lost connection.
+// Once a body has begun, nothing else can tell the client that it is not whole.
+func abortAnswer() { panic(http.ErrAbortHandler) }
+
 // sentinels are the errors that callers test for, and that must survive the trip.
 var sentinels = []error{fs.ErrNotExist, fs.ErrExist, fs.ErrInvalid, backend.ErrUnknownOutcome}
 
 // A wireError is an error from the other end.
 type wireError struct {
-	Problems  problem.List `json:"problems"`
-	Sentinels []int        `json:"sentinels"`
+	Problems problem.List `json:"problems"`
+	// Sentinels has the indexes in sentinels of those that the error matched.
+	Sentinels []int `json:"sentinels"`
 }
 
 func toWire(err error) *wireError {
@@ -53,54 +70,20 @@ func toWire(err error) *wireError {
 	return e
 }
 
+// readWireError returns the error that r holds, or else the error of reading it.
+func readWireError(r io.Reader) error {
+	e := &wireError{}
+	if err := json.NewDecoder(r).Decode(e); err != nil {
+		return err
+	}
+	return e
+}
+
 func (e *wireError) Error() string { return e.Problems.Error() }
 func (e *wireError) Unwrap() error { return e.Problems }
 
 func (e *wireError) Is(other error) bool {
 	return slices.ContainsFunc(e.Sentinels, func(i int) bool { return errors.Is(sentinels[i], other) })
-}
-
-// A frame is one item of a watch. A chunk's data follows it as raw bytes.
-type frame struct {
-	Update target.Update `json:"update"`
-	Error  *wireError    `json:"error,omitempty"`
-}
-
-func writeFrame(w io.Writer, f frame) error {
-	head, err := json.Marshal(f)
-	if err != nil {
-		return err
-	}
-	var data []byte
-	if f.Update.Chunk != nil {
-		data = f.Update.Chunk.Data
-	}
-	sizes := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(len(head))), uint32(len(data)))
-	_, err = (&net.Buffers{sizes, head, data}).WriteTo(w)
-	return err
-}
-
-// A frameReader reuses its buffer, so a chunk's data lasts until the next read.
-type frameReader struct {
-	r    io.Reader
-	body []byte
-}
-
-func (r *frameReader) read() (f frame, err error) {
-	var sizes [8]byte
-	if _, err := io.ReadFull(r.r, sizes[:]); err != nil {
-		return f, err
-	}
-	headSize := int(binary.BigEndian.Uint32(sizes[:]))
-	size := headSize + int(binary.BigEndian.Uint32(sizes[4:]))
-	r.body = slices.Grow(r.body[:0], size)[:size]
-	if _, err := io.ReadFull(r.r, r.body); err != nil {
-		return f, fmt.Errorf("reading a frame: %w", err)
-	}
-	if err = json.Unmarshal(r.body[:headSize], &f); f.Update.Chunk != nil {
-		f.Update.Chunk.Data = r.body[headSize:]
-	}
-	return f, err
 }
 
 // A pipeConn is a pair of pipes that passes for a network connection.
@@ -110,7 +93,11 @@ type pipeConn struct {
 	close func()
 }
 
-func (c pipeConn) Close() error                   { c.close(); return nil }
+func (c pipeConn) Close() error {
+	c.close()
+	return nil
+}
+
 func (pipeConn) LocalAddr() net.Addr              { return &net.UnixAddr{Name: "ssh"} }
 func (pipeConn) RemoteAddr() net.Addr             { return &net.UnixAddr{Name: "ssh"} }
 func (pipeConn) SetDeadline(time.Time) error      { return nil }

@@ -1,0 +1,102 @@
+package ssh
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/trace"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/target"
+)
+
+//go:embed bootstrap.sh
+var bootstrap string
+
+// bootstrapMarker starts each line that the script says to the client.
+const bootstrapMarker = "sortie-bootstrap "
+
+var errNoFolder = errors.New("no folder takes the runner")
+
+// script returns bootstrap.sh with its variables.
+func (s SSH) script() string {
+	variables := []string{
+		"runner=" + text.Quote(target.RunnerPrefix+s.Runner.Hash()),
+		"root_bin=" + runnerFolder(s.Config.Root),
+		"kind=" + text.Quote(s.Config.Kind),
+		"root=" + text.Quote(s.Config.Root),
+		"cache=" + text.Quote(s.Config.Cache),
+		"sortie_debug=" + strconv.FormatBool(trace.IsEnabled()),
+	}
+	body := strings.ReplaceAll(bootstrap, "\r", "") // A Windows checkout may have added them.
+	return fmt.Sprintf("{\n%s\n%s}\n", strings.Join(variables, " "), body)
+}
+
+// runnerFolder returns the folder for runners below root, as a word of the remote shell.
+func runnerFolder(root string) string {
+	if strings.Contains(root, "$") { // Only the runner can expand the login's variables.
+		return "''"
+	}
+	if path.IsAbs(root) {
+		return text.Quote(path.Join(root, run.RunnerDir))
+	}
+	belowHome := strings.TrimPrefix(root+"/", "~/")
+	return `"$HOME"/` + text.Quote(path.Join(belowHome, run.RunnerDir))
+}
+
+// runBootstrap sends the script, and answers it until the runner is ready.
+// If the output ends first, it also returns the lines that had no marker, which are a login's noise.
+func (s SSH) runBootstrap(ctx context.Context, child *sshChild) (string, error) {
+	_, _ = io.WriteString(child.stdin, s.script()) // If ssh has failed, the read says so.
+
+	var noise tailBuffer
+	for {
+		line, err := child.stdout.ReadString('\n')
+		if err != nil {
+			return noise.String() + line, err
+		}
+		message, isMarked := strings.CutPrefix(strings.TrimSpace(line), bootstrapMarker)
+		if !isMarked {
+			_, _ = io.WriteString(&noise, line)
+			continue
+		}
+
+		verb, argument, _ := strings.Cut(message, " ")
+		switch verb {
+		case "ready":
+			return "", nil
+		case "send":
+			if err := s.sendRunner(ctx, child.stdin, argument); err != nil {
+				return "", err
+			}
+		case "unsupported":
+			const format = "%s is %s, and sortie's runner needs Linux on x86-64 or ARM64"
+			return "", problem.Errorf(problem.BadTarget, format, s.Config.Host, text.Printable(argument)).
+				WithFix("use another host")
+		default:
+			return "", errNoFolder
+		}
+	}
+}
+
+// sendRunner writes the runner's size on a line, and then its bytes.
+func (s SSH) sendRunner(ctx context.Context, w io.Writer, arch string) error {
+	binary, err := s.Runner.Binary(ctx, arch)
+	if err != nil {
+		return problem.First(err)
+	}
+
+	call := trace.Begin(trace.SSH, "send-runner", "host", s.Config.Host, "arch", arch, "bytes", len(binary))
+	message := net.Buffers{fmt.Appendf(nil, "%d\n", len(binary)), binary}
+	_, err = message.WriteTo(w)
+	call.End(err)
+	return nil // If ssh has failed, the next read says so, and what ssh printed says why.
+}
