@@ -15,98 +15,123 @@ import (
 	"github.com/sortie/sortie/internal/lib/backoff"
 )
 
-// A Room is what lies behind a door.
+// A Room is a node's attach server.
 type Room struct {
 	// Command returns what a session is to run, with its folder and variables.
 	Command func(Session) (*exec.Cmd, error)
-	// Entered is called as a session begins, and what it returns as the session ends.
-	Entered func(Session) (left func(code int))
+	// Entered is called as a session begins. The function that it returns is called as the session ends.
+	Entered func(Session) (ended func(code int))
 	// Hosts are the node's names for itself, on which a port is looked for.
 	Hosts []string
-	// Private is a folder that only the run's user can enter.
+	// Private is a folder that only the run's user can read.
 	Private string
-	// Patience is how long a visitor may be silent.
+	// Patience is how long a client may be silent.
 	Patience time.Duration
 }
 
-// Serve lets in those who hold the sign's key. When ctx ends it hangs up on them all.
+// Serve accepts the clients that hold the key. When ctx ends it hangs up on them all.
 func (r Room) Serve(ctx context.Context, listener net.Listener, sign Sign) {
-	visitor := sign.signer(visitorEnd).PublicKey().Marshal()
-	config := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-		if !bytes.Equal(key.Marshal(), visitor) {
-			return nil, errors.New("that is not this run's key")
-		}
-		return &ssh.Permissions{}, nil
-	}}
-	config.AddHostKey(sign.signer(nodeEnd))
+	config := serverConfig(sign)
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	for ctx.Err() == nil {
-		if raw, err := listener.Accept(); err == nil {
-			go r.admit(ctx, raw, config)
-		} else {
-			_ = backoff.Sleep(ctx, 100*time.Millisecond) // out of descriptors, or closed
+		raw, err := listener.Accept()
+		if err != nil { // The listener is closed, or the process is out of descriptors for now.
+			_ = backoff.Sleep(ctx, 100*time.Millisecond)
+			continue
 		}
+		go r.serveConn(ctx, raw, config)
 	}
 }
 
-func (r Room) admit(ctx context.Context, raw net.Conn, config *ssh.ServerConfig) {
+func serverConfig(sign Sign) *ssh.ServerConfig {
+	clientKey := sign.signer(clientEnd).PublicKey().Marshal()
+	config := &ssh.ServerConfig{
+		PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+			if !bytes.Equal(key.Marshal(), clientKey) {
+				return nil, errors.New("that is not this run's key")
+			}
+			return &ssh.Permissions{}, nil
+		},
+	}
+	config.AddHostKey(sign.signer(serverEnd))
+	return config
+}
+
+// serveConn serves one client until it leaves, or stays silent for too long.
+func (r Room) serveConn(ctx context.Context, raw net.Conn, config *ssh.ServerConfig) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	context.AfterFunc(ctx, func() { _ = raw.Close() })
 	silence := time.AfterFunc(r.Patience, hangUp)
 	defer silence.Stop()
+
 	conn, channels, requests, err := ssh.NewServerConn(raw, config)
 	if err != nil {
 		return
 	}
 	go ssh.DiscardRequests(requests)
-	go func() { // a laptop that vanishes must not hold an allocation
-		for err := error(nil); err == nil; _, _, err = conn.SendRequest("keepalive", true, nil) {
-			silence.Reset(r.Patience)
-			_ = backoff.Sleep(ctx, r.Patience/10)
-		}
-	}()
+	go r.keepAlive(ctx, conn, silence)
+
 	for offer := range channels {
-		var session Session
-		switch kind := offer.ChannelType(); {
-		case kind == portChannel:
-			go r.servePort(offer)
-		case kind == sessionChannel && json.Unmarshal(offer.ExtraData(), &session) == nil:
-			go r.serveSession(conn, offer, session)
-		default:
-			_ = offer.Reject(ssh.UnknownChannelType, "this run was started by an earlier sortie, which cannot do that")
+		go r.serveChannel(conn, offer)
+	}
+}
+
+// keepAlive puts off the silence timer each time that the client answers.
+// A laptop that vanishes must not hold an allocation.
+func (r Room) keepAlive(ctx context.Context, conn ssh.Conn, silence *time.Timer) {
+	for {
+		silence.Reset(r.Patience)
+		if err := backoff.Sleep(ctx, r.Patience/10); err != nil {
+			return
+		}
+		if _, _, err := conn.SendRequest(keepaliveRequest, wantReply, nil); err != nil {
+			return
 		}
 	}
 }
 
+func (r Room) serveChannel(conn ssh.Conn, offer ssh.NewChannel) {
+	switch offer.ChannelType() {
+	case portChannel:
+		r.servePort(offer)
+		return
+	case sessionChannel:
+		var session Session
+		if err := json.Unmarshal(offer.ExtraData(), &session); err == nil {
+			r.serveSession(conn, offer, session)
+			return
+		}
+	}
+	_ = offer.Reject(ssh.UnknownChannelType, "this run was started by an earlier sortie, which cannot do that")
+}
+
 func (r Room) servePort(offer ssh.NewChannel) {
-	port, _ := strconv.Atoi(string(offer.ExtraData()))
+	port, _ := strconv.Atoi(string(offer.ExtraData())) // Nothing listens on port 0.
 	conn, err := DialPort(r.Hosts, port)
 	if err != nil {
 		_ = offer.Reject(ssh.ConnectionFailed, "nothing listens on port "+strconv.Itoa(port))
 		return
 	}
 	defer conn.Close()
-	if channel, requests, err := offer.Accept(); err == nil {
-		joinChannel(channel, requests, conn)
+
+	channel, requests, err := offer.Accept()
+	if err != nil {
+		return
 	}
+	joinChannel(channel, requests, conn)
 }
 
 // DialPort connects to a port on the first of this machine's names that has it open.
-func DialPort(hosts []string, port int) (conn net.Conn, err error) {
+func DialPort(hosts []string, port int) (net.Conn, error) {
+	lastErr := errors.New("there is no host to dial")
 	for _, host := range hosts {
-		if conn, err = net.DialTimeout("tcp", net.JoinHostPort(host, strconv.Itoa(port)), 5*time.Second); err == nil {
-			break
+		address := net.JoinHostPort(host, strconv.Itoa(port))
+		conn, err := net.DialTimeout("tcp", address, 5*time.Second)
+		if err == nil {
+			return conn, nil
 		}
+		lastErr = err
 	}
-	return conn, err
-}
-
-// joinChannel is Join, and also lets go of a peer that stays silent once the channel is gone.
-func joinChannel(channel ssh.Channel, requests <-chan *ssh.Request, conn net.Conn) {
-	go func() {
-		ssh.DiscardRequests(requests)
-		_ = conn.SetReadDeadline(time.Now().Add(time.Minute)) // what was sent before is still delivered
-	}()
-	Join(channel, conn)
+	return nil, lastErr
 }

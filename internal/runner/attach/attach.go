@@ -6,15 +6,14 @@ package attach
 import (
 	"crypto/ed25519"
 	"crypto/sha256"
-	"io"
-	"sync"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/sortie/sortie/internal/plan"
 )
 
-// A Sign says where a door is, and holds its key. It is stored where only the run's user can read it.
+// A Sign holds the addresses and the key of a node's attach server.
+// It is stored where only the run's user can read it.
 type Sign struct {
 	Addresses []string `json:"addresses"`
 	Key       string   `json:"key"`
@@ -23,54 +22,47 @@ type Sign struct {
 // signer derives the key pair of one end. Each end thereby knows the other's.
 func (s Sign) signer(end string) ssh.Signer {
 	seed := sha256.Sum256([]byte(end + "\x00" + s.Key))
-	signer, _ := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(seed[:])) // the type is one that it knows
+	signer, _ := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(seed[:])) // It knows this type of key.
 	return signer
 }
 
-// The names on the wire. A later client meets the doors of earlier runs, so they stay.
+// These names are part of the protocol. A later client attaches to earlier runs, so they must not change.
 const (
-	nodeEnd, visitorEnd = "node", "visitor"
+	serverEnd = "node"
+	clientEnd = "visitor"
 
 	sessionChannel = "session@sortie"
 	portChannel    = "port@sortie"
 	windowChannel  = "x11@sortie"
 
-	resizeRequest = "resize"
-	exitRequest   = "exit"
+	resizeRequest    = "resize"
+	exitRequest      = "exit"
+	keepaliveRequest = "keepalive"
+)
+
+// These say whether an SSH request waits for an answer.
+const (
+	wantReply = true
+	noReply   = false
 )
 
 // A Session asks for a command to be run beside a process.
 type Session struct {
-	// Index is the process's, in its role.
+	// Index is the number of that process in its role.
 	Index int `json:"index"`
 	// Command is a shell if it is zero.
-	Command  plan.Command `json:"command,omitzero"`
-	Terminal *Terminal    `json:"terminal,omitempty"`
+	Command plan.Command `json:"command,omitzero"`
+	// Terminal, if set, asks for the command to run on one.
+	Terminal *Terminal `json:"terminal,omitempty"`
 	// Cookie, if set, asks for a DISPLAY whose clients present it.
 	Cookie string `json:"cookie,omitempty"`
 	// Holds marks the session whose end ends an interactive run.
 	Holds bool `json:"holds,omitempty"`
 }
 
-// A Terminal is the kind and the size of one.
+// A Terminal has the value for TERM, and a size.
 type Terminal struct {
 	Kind    string `json:"kind"`
 	Rows    uint16 `json:"rows"`
 	Columns uint16 `json:"columns"`
-}
-
-// Join copies between two connections until both directions have ended, and closes them.
-func Join(a, b io.ReadWriteCloser) {
-	defer a.Close()
-	defer b.Close()
-	carry := func(to, from io.ReadWriteCloser) {
-		_, err := io.Copy(to, from)
-		if half, ok := to.(interface{ CloseWrite() error }); err != nil || !ok || half.CloseWrite() != nil {
-			_, _ = to.Close(), from.Close() // which ends the other direction
-		}
-	}
-	var both sync.WaitGroup
-	both.Go(func() { carry(a, b) })
-	carry(b, a)
-	both.Wait()
 }
