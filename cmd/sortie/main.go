@@ -10,8 +10,9 @@ import (
 )
 
 func main() {
-	if args := os.Args[1:]; len(args) > 0 && args[0] == process.RunnerVerb {
+	args := os.Args[1:]
+	if len(args) > 0 && args[0] == process.RunnerVerb {
 		os.Exit(runner.Main(args[1:]))
 	}
-	os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(cli.Main(args, os.Stdin, os.Stdout, os.Stderr))
 }

@@ -1,24 +1,20 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"path/filepath"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/client/index"
-	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/run"
 )
 
-func (a *app) collectCommand() *cobra.Command {
-	var to, trials string
+func newCollectCommand(f *factory) *cobra.Command {
+	var wanted client.Wanted
 	cmd := &cobra.Command{
 		Use:   "collect [RUN]",
 		Short: "Bring a run's files home",
@@ -28,72 +24,74 @@ A failed run has them too, and one that is still going gives them as they are no
 you have edited is never replaced. A sweep's trial goes into trials/<n>/.
 
 ` + runHelp,
-		Example: "  sortie collect\n  sortie collect cartpole --to results/cartpole\n  sortie collect my-sweep --trials 3,7",
-		Args:    cobra.MaximumNArgs(1),
+		Example: `  sortie collect
+  sortie collect cartpole --to results/cartpole
+  sortie collect my-sweep --trials 3,7`,
+		Args: cobra.MaximumNArgs(1),
 	}
-	cmd.Flags().StringVar(&to, "to", "", "the `folder` to fill, instead of sortie-runs/<id>")
-	cmd.Flags().StringVar(&trials, "trials", "", "`which` of a sweep's trials: best (the default), all, or numbers such as 3,7")
+	cmd.Flags().StringVar(&wanted.Dir, "to", "", "the `folder` to fill, instead of sortie-runs/<id>")
+	cmd.Flags().StringVar(&wanted.Trials, "trials", "",
+		"`which` of a sweep's trials: best (the default), all, or numbers such as 3,7")
 	cobra.CheckErr(cmd.MarkFlagDirname("to"))
-	return a.withRuns(cmd, func(ctx context.Context, entries []index.Entry) error {
-		view, err := a.Status(ctx, entries[0])
-		if err != nil {
-			return err
-		}
-		if !view.State.Final() {
-			a.Say("run %s is still %s; these are its files so far", view.ID, view.State)
-		}
-		return a.collect(ctx, entries[0], view, client.Wanted{Dir: to, Trials: trials}, true)
+	return withRun(f, cmd, func(ctx context.Context, r *client.Run) error {
+		return runCollect(ctx, f.console, r, wanted)
 	})
 }
 
-// collect brings a run's files home. With asResult, the folder is also the command's result.
-func (a *app) collect(ctx context.Context, entry index.Entry, view run.View, wanted client.Wanted, asResult bool) error {
-	done, err := a.Collect(ctx, entry, view, wanted)
-	switch {
-	case err != nil:
+func runCollect(ctx context.Context, con *console, r *client.Run, wanted client.Wanted) error {
+	view, err := r.Status(ctx)
+	if err != nil {
 		return err
+	}
+	if !view.State.Final() {
+		con.Say("run %s is still %s; these are its files so far", view.ID, view.State)
+	}
+	done, err := r.Collect(ctx, view, wanted)
+	if err != nil {
+		return err
+	}
+	announceCollected(con, view, done)
+	return con.printResult(done.Dir, done)
+}
+
+// autoCollectLimit is the most that comes home without being asked for.
+const autoCollectLimit = units.GB
+
+// collectAtEnd brings home the files of a followed run that has ended, as far as they are not too large.
+func collectAtEnd(ctx context.Context, con *console, r *client.Run, view run.View) error {
+	if view.Started == nil {
+		return nil
+	}
+	done, err := r.Collect(ctx, view, client.Wanted{Limit: autoCollectLimit})
+	if err != nil {
+		return err
+	}
+	announceCollected(con, view, done)
+	return nil
+}
+
+func announceCollected(con *console, view run.View, done client.Collected) {
+	amount := text.Count(done.Files, "file") + ", " + units.Size(done.Bytes)
+	switch {
 	case done.Trials != nil:
 		into := filepath.Join(done.Dir, "trials")
 		if len(done.Trials) == 1 {
 			into = filepath.Join(into, strconv.Itoa(done.Trials[0]))
 		}
-		a.Say("collected %s, %s, of %s into %s", text.Count(done.Files, "file"), units.Size(done.Bytes), text.Count(len(done.Trials), "trial"), into)
+		con.Say("collected %s, of %s into %s", amount, text.Count(len(done.Trials), "trial"), into)
 	case done.Files == 0 && done.LeftFiles > 0:
-		a.Say("its log is in %s", done.Dir)
+		con.Say("its log is in %s", done.Dir)
 	case done.Files == 0:
-		a.Say("it wrote no files; its log is in %s", done.Dir)
+		con.Say("it wrote no files; its log is in %s", done.Dir)
 	default:
-		a.Say("collected %s, %s, into %s", text.Count(done.Files, "file"), units.Size(done.Bytes), done.Dir)
+		con.Say("collected %s, into %s", amount, done.Dir)
 	}
+
 	for _, folder := range done.Outside[:min(len(done.Outside), 3)] {
-		a.Say("what it wrote above its working folder, through .., is in %s", filepath.Join(done.Dir, folder))
+		con.Say("what it wrote above its working folder, through .., is in %s", filepath.Join(done.Dir, folder))
 	}
 	if done.LeftFiles > 0 {
-		a.Say("left %s, %s, on %s as too large; `sortie collect %s` brings the rest", text.Count(done.LeftFiles, "file"), units.Size(done.LeftBytes), view.Target, view.ID)
+		con.Say("left %s, %s, on %s as too large; `sortie collect %s` brings the rest",
+			text.Count(done.LeftFiles, "file"), units.Size(done.LeftBytes), view.Target, view.ID)
 	}
-	if asResult && a.json {
-		return a.printJSON(done)
-	}
-	if asResult {
-		_, err = fmt.Fprintln(a.stdout, done.Dir)
-	}
-	return err
-}
-
-// collectUnasked brings home the files of a followed run that has ended, if it is to, as far as they are not too large.
-func (a *app) collectUnasked(ctx context.Context, entry index.Entry, view run.View, wanted bool) error {
-	if !wanted || view.Started == nil {
-		return nil
-	}
-	return a.collect(ctx, entry, view, client.Wanted{Limit: autoCollectLimit}, false)
-}
-
-// exitAs ends a command with its run's code. A failure to collect is reported, and changes only a code of 0.
-func (a *app) exitAs(view run.View, collecting error) error {
-	if collecting == nil {
-		return exitCode(*view.ExitCode)
-	}
-	a.problems(problem.From(collecting))
-	a.Say("its files are safe on %s: `sortie collect %s` tries again", view.Target, view.ID)
-	return exitCode(cmp.Or(*view.ExitCode, run.ExitSortie))
 }

@@ -1,91 +1,120 @@
 package cli
 
 import (
-	"encoding/json"
+	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"os"
 	"runtime"
 	"strings"
 	"sync"
-	"text/tabwriter"
-	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 )
 
-// A console is the two output streams. It implements client.Reporter, and makes
+// A console is the three standard streams. It implements client.Reporter, and makes
 // all text printable, since much of it comes from jobs and remote hosts.
 type console struct {
-	stdout, stderr io.Writer
-	// fancy allows colour and progress bars on stderr.
-	fancy bool
+	stdin  *os.File
+	stdout io.Writer
+	stderr io.Writer
+	// wantsJSON is set by --json.
+	wantsJSON bool
+	// isFancy allows colour and progress bars on stderr.
+	isFancy bool
 
 	mu sync.Mutex
-	// midLine is set while a job's output has left the terminal's cursor inside a line.
-	midLine bool
+	// isMidLine is set while a job's output has left the terminal's cursor inside a line.
+	isMidLine bool
+	// isRaw is set while a shell has the terminal, which then does not return the cursor at the end of a line.
+	isRaw bool
 }
 
-func newConsole(stdout, stderr io.Writer) *console {
+func newConsole(stdin *os.File, stdout, stderr io.Writer) *console {
 	// The older Windows console would show the escape codes.
-	capable := os.Getenv("TERM") != "dumb" && (runtime.GOOS != "windows" || os.Getenv("WT_SESSION") != "")
-	return &console{stdout: stdout, stderr: stderr, fancy: isTerminal(stderr) && capable && os.Getenv("NO_COLOR") == ""}
+	isOldWindows := runtime.GOOS == "windows" && os.Getenv("WT_SESSION") == ""
+	knowsEscapes := os.Getenv("TERM") != "dumb" && !isOldWindows
+	return &console{
+		stdin:   stdin,
+		stdout:  stdout,
+		stderr:  stderr,
+		isFancy: isTerminal(stderr) && knowsEscapes && os.Getenv("NO_COLOR") == "",
+	}
 }
 
 func isTerminal(w io.Writer) bool {
-	f, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
+	file, isFile := w.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
 }
 
-// The SGR codes in use.
+// isAttended reports whether someone can see a question and answer it.
+func (c *console) isAttended() bool { return isTerminal(c.stdin) && isTerminal(c.stderr) }
+
+// isAtDesktop reports whether a person is there to see a browser open.
+func (c *console) isAtDesktop() bool {
+	hasDisplay := runtime.GOOS != "linux" || os.Getenv("DISPLAY") != "" || os.Getenv("WAYLAND_DISPLAY") != ""
+	return isTerminal(c.stdout) && os.Getenv("SSH_CONNECTION") == "" && hasDisplay
+}
+
+// A colour is an SGR code.
+type colour string
+
 const (
-	dim    = "2"
-	red    = "1;31"
-	yellow = "1;33"
-	cyan   = "36"
+	dim    colour = "2"
+	red    colour = "1;31"
+	yellow colour = "1;33"
+	cyan   colour = "36"
 )
 
-func (c *console) line(colour, label, message string) {
-	if c.fancy {
-		label = "\x1b[" + colour + "m" + label + "\x1b[0m"
+func (c colour) paint(s string) string { return "\x1b[" + string(c) + "m" + s + "\x1b[0m" }
+
+// lineBreak returns what has to come before a line of sortie's own, for that to start a line. c.mu must be held.
+func (c *console) lineBreak() string {
+	if !c.isMidLine {
+		return ""
 	}
-	if c.midLine {
-		label, c.midLine = "\n"+label, false
+	c.isMidLine = false
+	return "\n"
+}
+
+// printLine writes a labelled line to stderr. c.mu must be held.
+func (c *console) printLine(labelColour colour, label, message string) {
+	if c.isFancy {
+		label = labelColour.paint(label)
 	}
-	fmt.Fprintln(c.stderr, label, text.Printable(message))
+	fmt.Fprintln(c.stderr, c.lineBreak()+label, text.Printable(message))
 }
 
 // Say prints a line of progress.
 func (c *console) Say(format string, args ...any) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.line(dim, "sortie:", fmt.Sprintf(format, args...))
+	c.printLine(dim, "sortie:", fmt.Sprintf(format, args...))
 }
 
 // Warn prints a problem, whatever its severity.
 func (c *console) Warn(p problem.Problem) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	colour := red
+	labelColour := red
 	if p.Severity == problem.Warning {
-		colour = yellow
+		labelColour = yellow
 	}
-	c.line(colour, string(p.Severity)+":", p.Message)
+	c.printLine(labelColour, string(p.Severity)+":", p.Message)
 	if p.Fix != "" {
-		c.line(cyan, "  fix:", p.Fix)
+		c.printLine(cyan, "  fix:", p.Fix)
 	}
 }
 
 // Log returns where a tool's own progress goes.
 func (c *console) Log() io.Writer { return c.stderr }
 
-// problems prints warnings and then errors, so that what stopped a command is last on the screen.
-func (c *console) problems(all problem.List) {
+// printProblems prints warnings and then errors, so that what stopped a command is last on the screen.
+func (c *console) printProblems(all problem.List) {
 	for _, severity := range []problem.Severity{problem.Warning, problem.Error} {
 		for _, p := range all {
 			if p.Severity == severity {
@@ -103,8 +132,24 @@ func (c *console) jobOutput(w io.Writer) io.Writer {
 	return writerFunc(func(p []byte) (int, error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.midLine = isTerminal(c.stderr) && len(p) > 0 && p[len(p)-1] != '\n'
+		c.isMidLine = isTerminal(c.stderr) && len(p) > 0 && p[len(p)-1] != '\n'
 		return w.Write(p)
+	})
+}
+
+// debugWriter returns a writer to stderr for whole lines, which keeps them apart from all else that is shown.
+func (c *console) debugWriter() io.Writer {
+	return writerFunc(func(line []byte) (int, error) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		shown := c.lineBreak() + string(line)
+		if c.isRaw && isTerminal(c.stderr) {
+			shown = strings.ReplaceAll(shown, "\n", "\r\n")
+		}
+		if _, err := io.WriteString(c.stderr, shown); err != nil {
+			return 0, err
+		}
+		return len(line), nil
 	})
 }
 
@@ -112,55 +157,25 @@ type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
-func (c *console) printJSON(v any) error {
-	encoder := json.NewEncoder(c.stdout)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(v)
-}
-
-// printTable aligns rows on stdout.
-func (c *console) printTable(rows [][]string) error { return writeTable(c.stdout, rows) }
-
-func writeTable(to io.Writer, rows [][]string) error {
-	var aligned strings.Builder
-	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for i := range row {
-			row[i] = text.Printable(row[i])
+// confirm asks once. Enter means yes; the end of input and Ctrl-C mean no.
+func (c *console) confirm(ctx context.Context, question string) bool {
+	fmt.Fprintf(c.stderr, "%s [Y/n] ", question)
+	answers := make(chan string, 1)
+	go func() {
+		defer close(answers)
+		if line, err := bufio.NewReader(c.stdin).ReadString('\n'); err == nil {
+			answers <- line
 		}
-		fmt.Fprintln(w, strings.Join(row, "\t"))
-	}
-	err := w.Flush()
-	for line := range strings.Lines(aligned.String()) {
-		if err == nil {
-			_, err = fmt.Fprintln(to, strings.TrimRight(line, " \n"))
+	}()
+
+	select {
+	case line, isAnswered := <-answers:
+		if isAnswered {
+			answer := strings.ToLower(strings.TrimSpace(line))
+			return answer == "" || answer == "y" || answer == "yes"
 		}
+	case <-ctx.Done():
 	}
-	return err
-}
-
-// Progress shows a bar, on a terminal and for a transfer that is large enough to need one.
-func (c *console) Progress(label string, total int64) client.Progress {
-	return bar{progressbar.NewOptions64(max(total, 1),
-		progressbar.OptionSetVisibility(c.fancy && total > 1<<20),
-		progressbar.OptionSetWriter(c.stderr), progressbar.OptionSetDescription(label),
-		progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionUseIECUnits(true),
-		progressbar.OptionSetWidth(20), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(),
-	)}
-}
-
-// A bar ignores errors: a transfer may outgrow its total, and must not fail for its display.
-type bar struct{ bar *progressbar.ProgressBar }
-
-func (b bar) Add(bytes int64) { _ = b.bar.Add64(bytes) }
-
-func (b bar) Write(p []byte) (int, error) {
-	b.Add(int64(len(p)))
-	return len(p), nil
-}
-
-func (b bar) Close() error {
-	_ = b.bar.Finish()
-	return nil
+	fmt.Fprintln(c.stderr)
+	return false
 }

@@ -95,7 +95,7 @@ func acceptsLine(line string, isWhole bool) error {
 	if err != nil {
 		return err
 	}
-	cmd, rest, err := (&app{console: newConsole(io.Discard, io.Discard)}).rootCommand().Find(words[1:])
+	cmd, rest, err := newRootCommand(&factory{console: newConsole(nil, io.Discard, io.Discard)}).Find(words[1:])
 	if err == nil {
 		err = cmd.ParseFlags(rest)
 	}

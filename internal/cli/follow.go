@@ -4,115 +4,96 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"strings"
 
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/lib/problem"
-	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/target"
 )
 
-// autoCollectLimit is the most that comes home without being asked for.
-const autoCollectLimit = units.GB
+type followOptions struct {
+	plan *plan.Plan
+	// isInteractive makes the first Ctrl-C cancel the run. Any other Ctrl-C detaches from it.
+	isInteractive bool
+	noCollect     bool
+}
 
-// follow shows a run that was just submitted, to its end. If it is interactive,
-// the first Ctrl-C cancels it; any other detaches.
-func (a *app) follow(interrupted context.Context, entry index.Entry, p *plan.Plan, interactive, collect bool) error {
-	id := entry.Run.ID
+// follow shows a run that was just submitted, to its end, and exits with its code. A Ctrl-C ends interrupted.
+func follow(interrupted context.Context, con *console, r *client.Run, o followOptions) error {
 	ctx, detach := context.WithCancel(context.WithoutCancel(interrupted))
 	defer detach()
-	defer context.AfterFunc(interrupted, func() {
-		if interactive {
-			again, stop := interruptible(ctx)
-			defer stop()
-			a.Say("cancelling; Ctrl-C again stops waiting for it")
-			if err := a.RequestCancel(again, entry); err != nil {
-				a.problems(problem.From(err))
-			}
-			<-again.Done()
+	ignoreInterrupt := context.AfterFunc(interrupted, func() {
+		if o.isInteractive {
+			cancelUntilInterrupted(ctx, con, r)
 		}
 		detach()
-	})()
-
-	out := a.stdout
-	if a.json {
-		out = a.stderr
-	}
-	story, forward := &narrator{console: a.console, fromStart: true}, a.forwardServices(ctx, entry, p)
-	view, err := a.stream(ctx, entry, target.LogQuery{}, out, a.stderr, func(v run.View) {
-		story.tell(v)
-		forward(v)
 	})
+	defer ignoreInterrupt()
+
+	view, err := showUntilEnd(ctx, con, r, o.plan)
 	if errors.Is(err, context.Canceled) {
-		a.Say("detached from run %s: `sortie logs -f %[1]s` follows it, `sortie cancel %[1]s` stops it, `sortie collect %[1]s` brings its files", id)
+		con.Say("detached from run %s: `sortie logs -f %[1]s` follows it, `sortie cancel %[1]s` stops it, "+
+			"`sortie collect %[1]s` brings its files", r.ID())
 		return exitCode(run.ExitCancelled)
 	}
 	if err != nil {
-		a.Say("stopped following run %s, which goes on: see `sortie status %[1]s`", id)
+		con.Say("stopped following run %s, which goes on: see `sortie status %[1]s`", r.ID())
 		return err
 	}
 
-	a.announceEnd(view, len(view.Roles) != 1 || view.Roles[0].Processes > 1 || view.Started == nil && view.Cause == nil)
-	if collect && view.Started != nil {
-		err = a.collect(ctx, entry, view, client.Wanted{Limit: autoCollectLimit}, false)
+	announceEnd(con, view)
+	// With one process, the end of its log is on the screen already. A run that never began has shown nothing.
+	neverBegan := view.Started == nil && view.Cause == nil
+	if !isOneProcess(view) || neverBegan {
+		announceLastLines(con, view)
 	}
-	if a.explain(ctx, entry, view); a.json {
-		err = errors.Join(err, a.printJSON(view))
+
+	var collectErr error
+	if !o.noCollect {
+		collectErr = collectAtEnd(ctx, con, r, view)
 	}
-	if err != nil {
-		a.problems(problem.From(err))
-		a.Say("its files are safe on %s: `sortie collect %s` tries again", view.Target, id)
-		return exitCode(cmp.Or(*view.ExitCode, run.ExitSortie))
-	}
-	return exitCode(*view.ExitCode)
+	explainFailure(ctx, con, r, view)
+	// A script gets the run's view even if its files have not come home.
+	printErr := con.printIfJSON(view)
+	return exitWithRun(con, view, errors.Join(collectErr, printErr))
 }
 
-// stream copies a run's logs to out, and that of its builds to builds. Given a
-// function for the run's views, it follows the run.
-func (a *app) stream(ctx context.Context, entry index.Entry, q target.LogQuery, out, builds io.Writer, following func(run.View)) (run.View, error) {
-	printer := &logPrinter{out: a.jobOutput(out), builds: builds, onAttempt: func(n int) { a.Say("attempt %d", n) }}
-	views, err := a.Watch(ctx, []index.Entry{entry}, client.Watcher{Logs: &q, Follow: following != nil, Chunk: printer.print, View: following})
-	return views[entry.Run.ID], errors.Join(err, printer.flush())
+// cancelUntilInterrupted asks a run to stop, and returns at the next Ctrl-C or when ctx ends.
+func cancelUntilInterrupted(ctx context.Context, con *console, r *client.Run) {
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	con.Say("cancelling; Ctrl-C again stops waiting for it")
+	if err := r.RequestCancel(ctx); err != nil {
+		con.printProblems(problem.From(err))
+	}
+	<-ctx.Done()
 }
 
-// announceEnd says how a run ended; with lastLines, also how the log that explains it did.
-func (a *app) announceEnd(v run.View, lastLines bool) {
-	a.Say("run %s %s", v.ID, describeState(v.Summary))
-	if lastLines && len(v.LastLines) > 0 {
-		a.Say("%s:", lastLinesTitle(v))
-		for _, line := range v.LastLines {
-			a.Say("  %s", line)
-		}
+// showUntilEnd prints a new run's progress and its output, and forwards its services.
+func showUntilEnd(ctx context.Context, con *console, r *client.Run, p *plan.Plan) (run.View, error) {
+	out := con.stdout
+	if con.wantsJSON {
+		out = con.stderr
 	}
+	progress := &progressPrinter{console: con, isFromStart: true}
+	services := newServiceForwarder(con, r, p)
+	return streamLogs(ctx, r, newLogPrinter(con, out, con.stderr), client.Watcher{
+		Logs:   &target.LogQuery{},
+		Follow: true,
+		View: func(view run.View) {
+			progress.update(view)
+			services.update(ctx, view)
+		},
+	})
 }
 
-func lastLinesTitle(v run.View) string {
-	if v.Cause != nil && (len(v.Roles) != 1 || v.Roles[0].Processes > 1) {
-		return "last lines of " + v.Cause.String()
+// exitWithRun ends a command with its run's code. A failure to collect is reported, and changes only a code of 0.
+func exitWithRun(con *console, view run.View, collectErr error) error {
+	if collectErr == nil {
+		return exitCode(*view.ExitCode)
 	}
-	return "last lines of output"
-}
-
-// describeState gives, for example, "failed after 7m: exited with 1".
-func describeState(s run.Summary) string {
-	var b strings.Builder
-	b.WriteString(string(s.State))
-	if s.Started != nil && s.Ended != nil {
-		fmt.Fprintf(&b, " after %s", units.Duration(s.Ended.Sub(*s.Started)))
-	}
-	if s.Attempt > 1 {
-		fmt.Fprintf(&b, " (attempt %d)", s.Attempt)
-	}
-	if s.Reason == run.ReasonSetupFailed {
-		b.WriteString(" in setup")
-	}
-	if s.Message != "" && s.Message != string(s.State) {
-		b.WriteString(": " + s.Message)
-	}
-	return b.String()
+	con.printProblems(problem.From(collectErr))
+	con.Say("its files are safe on %s: `sortie collect %s` tries again", view.Target, view.ID)
+	return exitCode(cmp.Or(*view.ExitCode, run.ExitSortie))
 }

@@ -10,7 +10,13 @@ import (
 	"github.com/sortie/sortie/internal/project/importer"
 )
 
-func (a *app) importCommand() *cobra.Command {
+type importOptions struct {
+	path string
+	// command is what to run, for a file that does not say.
+	command []string
+}
+
+func newImportCommand(f *factory) *cobra.Command {
 	return &cobra.Command{
 		Use:   "import FILE [-- COMMAND...]",
 		Short: "Print a job file made from another launcher's file",
@@ -29,36 +35,42 @@ FILE may be - for stdin. COMMAND is what to run, for a file that does not say.`,
 			return cobra.ExactArgs(1)(cmd, args)
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
-			name, data, err := a.readImport(args[0])
-			if err != nil {
-				return err
-			}
-			result, err := importer.Import(name, data, args[1:])
-			if err != nil {
-				return err
-			}
-			if a.json {
-				err = a.printJSON(result)
-			} else {
-				_, err = io.WriteString(a.stdout, result.Job)
-			}
-			for _, lost := range result.NotCarried {
-				a.Warn(problem.Warnf(problem.NotCarried, "not carried over: %s", lost))
-			}
-			for _, note := range result.Notes {
-				a.Say("%s", note)
-			}
-			return err
+			return runImport(f.console, importOptions{path: args[0], command: args[1:]})
 		},
 	}
 }
 
+func runImport(con *console, o importOptions) error {
+	name, data, err := readImport(o.path, con.stdin)
+	if err != nil {
+		return err
+	}
+	result, err := importer.Import(name, data, o.command)
+	if err != nil {
+		return err
+	}
+
+	if con.wantsJSON {
+		err = con.printJSON(result)
+	} else {
+		_, err = io.WriteString(con.stdout, result.Job)
+	}
+	for _, lost := range result.NotCarried {
+		con.Warn(problem.Warnf(problem.NotCarried, "not carried over: %s", lost))
+	}
+	for _, note := range result.Notes {
+		con.Say("%s", note)
+	}
+	return err
+}
+
 // readImport reads no more than it takes to tell that a file is too large.
-func (a *app) readImport(path string) (name string, data []byte, err error) {
-	name, file, err := a.openArgument(path)
-	if errors.Is(err, errFolder) {
+func readImport(path string, stdin io.Reader) (name string, data []byte, err error) {
+	name, file, err := openArgument(path, stdin)
+	if errors.Is(err, errIsFolder) {
 		return "", nil, problem.Errorf(problem.FileNotFound, "%s is a folder", path).WithFix("name the file in it to import")
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", nil, err
 	}
 	defer file.Close()

@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
+	"github.com/sortie/sortie/internal/client/config"
 	"github.com/sortie/sortie/internal/project/jobfile"
 	"github.com/sortie/sortie/internal/project/scaffold"
 )
 
-func (a *app) initCommand() *cobra.Command {
+func newInitCommand(f *factory) *cobra.Command {
 	return &cobra.Command{
 		Use:   "init",
 		Short: "Write a job file for the project in this folder",
@@ -17,24 +20,26 @@ func (a *app) initCommand() *cobra.Command {
 		Example: "  sortie init\n  sortie init && sortie run",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			file, err := scaffold.Create(cmd.Context(), a.Home.Own())
-			if err != nil {
-				return err
-			}
-			for _, note := range file.Notes {
-				a.Say("%s", note)
-			}
-			a.problems(file.Warnings)
-			a.Say("wrote %s", jobfile.DefaultFile)
-			if file.Run == "" {
-				a.Say("next: put your command after `run:` in %s, then `sortie run`", jobfile.DefaultFile)
-			} else {
-				a.Say("next: `sortie run`, or `sortie run --on TARGET`")
-			}
-			if a.json {
-				return a.printJSON(file)
-			}
-			return nil
+			return runInit(cmd.Context(), f.console, f.client.Home)
 		},
 	}
+}
+
+func runInit(ctx context.Context, con *console, home config.Home) error {
+	file, err := scaffold.Create(ctx, home.Own())
+	if err != nil {
+		return err
+	}
+	for _, note := range file.Notes {
+		con.Say("%s", note)
+	}
+	con.printProblems(file.Warnings)
+
+	con.Say("wrote %s", jobfile.DefaultFile)
+	if file.Run == "" {
+		con.Say("next: put your command after `run:` in %s, then `sortie run`", jobfile.DefaultFile)
+	} else {
+		con.Say("next: `sortie run`, or `sortie run --on TARGET`")
+	}
+	return con.printIfJSON(file)
 }

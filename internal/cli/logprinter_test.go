@@ -10,7 +10,7 @@ import (
 
 func TestLinesOfSeveralProcessesStayWhole(t *testing.T) {
 	var out strings.Builder
-	p := &logPrinter{out: &out}
+	p := newLogPrinter(newConsole(nil, &out, &out), &out, &out)
 	for i, data := range []string{"one ", "\r1%\r2%", "line\r\nnext", "\rdone\n\n", "", "unended"} {
 		if err := p.print(target.Chunk{Attempt: 1, Process: plan.Process{Role: "a", Index: i % 2 * 10}, LabelWidth: 4, Data: []byte(data)}); err != nil {
 			t.Fatal(err)

@@ -32,7 +32,7 @@ func TestReferenceMatchesTheCommands(t *testing.T) {
 			describe(child)
 		}
 	}
-	describe((&app{console: newConsole(io.Discard, io.Discard)}).rootCommand())
+	describe(newRootCommand(&factory{console: newConsole(nil, io.Discard, io.Discard)}))
 	if *update {
 		testenv.Must(t, os.WriteFile(path, []byte(page.String()), 0o644))
 	}

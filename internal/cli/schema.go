@@ -6,7 +6,7 @@ import (
 	"github.com/sortie/sortie/internal/project/jobfile"
 )
 
-func (a *app) schemaCommand() *cobra.Command {
+func newSchemaCommand(f *factory) *cobra.Command {
 	return &cobra.Command{
 		Use:   "schema",
 		Short: "Print the job file's JSON Schema, for an editor",
@@ -15,6 +15,6 @@ func (a *app) schemaCommand() *cobra.Command {
 			"  # yaml-language-server: $schema=sortie.schema.json",
 		Example: "  sortie schema > sortie.schema.json",
 		Args:    cobra.NoArgs,
-		RunE:    func(*cobra.Command, []string) error { return a.printJSON(jobfile.JobSchema()) },
+		RunE:    func(*cobra.Command, []string) error { return f.console.printJSON(jobfile.JobSchema()) },
 	}
 }

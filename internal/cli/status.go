@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -9,14 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sortie/sortie/internal/client/index"
-	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/run"
 )
 
-func (a *app) statusCommand() *cobra.Command {
+func newStatusCommand(f *factory) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "status [RUN]",
 		Short:   "Show where a run stands, its timeline, and why it failed",
@@ -24,124 +22,155 @@ func (a *app) statusCommand() *cobra.Command {
 		Example: "  sortie status\n  sortie status cartpole --json",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	return a.withRuns(cmd, func(ctx context.Context, entries []index.Entry) error {
-		view, err := a.Status(ctx, entries[0])
-		if err == nil && view.State.Final() {
-			defer a.WarnOfStrays(ctx, entries, view.ID)
-		}
-		switch {
-		case err != nil:
-			a.Say("run %s was last seen %s", entries[0].Run.ID, describeState(entries[0].Run))
-			return err
-		case a.json:
-			return a.printJSON(view)
-		}
-		for i, table := range statusTables(view, time.Now()) {
-			if i > 0 {
-				fmt.Fprintln(a.stdout)
-			}
-			if err := a.printTable(table); err != nil {
-				return err
-			}
-		}
-		for _, warning := range view.Warnings {
-			a.Warn(problem.Warnf(problem.Run, "%s", warning))
-		}
-		return nil
-	})
+	return withRun(f, cmd, func(ctx context.Context, r *client.Run) error { return runStatus(ctx, f.console, r) })
 }
 
-func statusTables(v run.View, now time.Time) [][][]string {
-	head := [][]string{{"run", fmt.Sprintf("%s (%s)", v.ID, v.Name)}, {"state", describeState(v.Summary)}}
-	add := func(label, value string) {
-		if value != "" {
-			head = append(head, []string{label, value})
-		}
+func runStatus(ctx context.Context, con *console, r *client.Run) error {
+	view, err := r.Status(ctx)
+	if err != nil {
+		con.Say("run %s was last seen %s", r.ID(), describeState(r.Entry.Run))
+		return err
 	}
-	add("reason", string(v.Reason))
-	add("target", v.Target)
-	add("native id", v.NativeID)
-	add("console", v.Console)
-	add("hosts", text.Some(hostsOf(v), 8))
-	add("command", v.Command)
-	add("snapshot", v.Snapshot)
-	add("commit", v.GitCommit)
-	add("rerun of", v.RerunOf)
-	tables := [][][]string{head}
+	if view.State.Final() {
+		defer r.WarnOfStrays(ctx)
+	}
+	if con.wantsJSON {
+		return con.printJSON(view)
+	}
 
-	if len(v.Roles) > 1 || len(v.Roles) == 1 && (v.Roles[0].Processes > 1 || v.Roles[0].Restarts > 0) {
-		tables = append(tables, roleTable(v.Roles))
-	}
-	if usage := usageTable(v.Roles); len(usage) > 1 {
-		tables = append(tables, usage)
-	}
-	if len(v.Timeline) > 0 {
-		tables = append(tables, timelineTable(v, now))
-	}
-	if len(v.LastLines) > 0 {
-		lines := [][]string{{lastLinesTitle(v) + ":"}}
-		for _, line := range v.LastLines {
-			lines = append(lines, []string{"  " + line})
+	for i, rows := range statusTables(view, time.Now()) {
+		if i > 0 {
+			fmt.Fprintln(con.stdout)
 		}
-		tables = append(tables, lines)
+		if err := writeTable(con.stdout, rows); err != nil {
+			return err
+		}
+	}
+	warnOfRun(con, view.Warnings)
+	return nil
+}
+
+func statusTables(view run.View, now time.Time) []table {
+	tables := []table{summaryTable(view)}
+	roles := view.Roles
+	if len(roles) > 1 || len(roles) == 1 && (roles[0].Processes > 1 || roles[0].Restarts > 0) {
+		tables = append(tables, roleTable(roles))
+	}
+	if peaks := peakTable(roles); len(peaks) > 1 {
+		tables = append(tables, peaks)
+	}
+	if len(view.Timeline) > 0 {
+		tables = append(tables, timelineTable(view.Timeline, now))
+	}
+	if len(view.LastLines) > 0 {
+		tables = append(tables, lastLinesTable(view))
 	}
 	return tables
 }
 
-func roleTable(roles []run.RoleView) [][]string {
-	rows := [][]string{{"ROLE", "NODES", "PROCESSES", "RUNNING", "SUCCEEDED", "FAILED", "STOPPED", "RESTARTS", "HOSTS"}}
-	for _, r := range roles {
-		row := []string{r.Name}
-		if r.Primary {
-			row[0] += " (primary)"
-		}
-		for _, n := range []int{r.Nodes, r.Processes, r.Running, r.Succeeded, r.Failed, r.Stopped, r.Restarts} {
-			row = append(row, strconv.Itoa(n))
-		}
-		rows = append(rows, append(row, text.Some(r.Hosts, 3)))
+func summaryTable(view run.View) table {
+	rows := table{
+		{"run", fmt.Sprintf("%s (%s)", view.ID, view.Name)},
+		{"state", describeState(view.Summary)},
 	}
+	add := func(label, value string) {
+		if value != "" {
+			rows = append(rows, []string{label, value})
+		}
+	}
+	add("reason", string(view.Reason))
+	add("target", view.Target)
+	add("native id", view.NativeID)
+	add("console", view.Console)
+	add("hosts", text.Some(hostsOf(view), 8))
+	add("command", view.Command)
+	add("snapshot", view.Snapshot)
+	add("commit", view.GitCommit)
+	add("rerun of", view.RerunOf)
 	return rows
 }
 
-// usageTable sets the most that a node of each role has used against what it asked for.
-func usageTable(roles []run.RoleView) [][]string {
-	rows := [][]string{{"PEAK USE", "MEMORY", "CPUS"}}
+func roleTable(roles []run.RoleView) table {
+	rows := table{{"ROLE", "NODES", "PROCESSES", "RUNNING", "SUCCEEDED", "FAILED", "STOPPED", "RESTARTS", "HOSTS"}}
 	for _, r := range roles {
-		if r.Peak == nil {
-			continue
+		name := r.Name
+		if r.Primary {
+			name += " (primary)"
 		}
-		row := []string{r.Name, units.Size(r.Peak.Memory), fmt.Sprint(r.Peak.CPUs)}
-		if r.Asked.Memory > 0 {
-			row[1] += " of " + units.Size(r.Asked.Memory)
+		row := []string{name}
+		for _, count := range []int{r.Nodes, r.Processes, r.Running, r.Succeeded, r.Failed, r.Stopped, r.Restarts} {
+			row = append(row, strconv.Itoa(count))
 		}
-		if r.Asked.CPUs > 0 {
-			row[2] += fmt.Sprint(" of ", r.Asked.CPUs)
-		}
-		if r.Peak.GPUCapacity > 0 {
-			row = append(row, units.Size(r.Peak.GPUMemory)+" of "+units.Size(r.Peak.GPUCapacity), fmt.Sprintf("%d%% on average", r.Peak.GPUBusy))
-			rows[0] = append(rows[0][:3], "GPU MEMORY", "GPU BUSY")
-		}
+		row = append(row, text.Some(r.Hosts, 3))
 		rows = append(rows, row)
 	}
 	return rows
 }
 
-func timelineTable(v run.View, now time.Time) [][]string {
-	rows := [][]string{{"TIME", "TOOK", "STEP"}}
-	for _, step := range v.Timeline {
-		took, name := units.Duration(cmp.Or(step.Ended, &now).Sub(step.Started)), step.Name
-		if step.Name == run.StepSubmitted || step.Name == run.StepEnded {
-			took = ""
-		} else if step.Ended == nil {
-			took += " so far"
+// peakTable sets the most that a node of each role has used against what it asked for.
+func peakTable(roles []run.RoleView) table {
+	var rows table
+	hasGPUs := false
+	for _, role := range roles {
+		peak := role.Peak
+		if peak == nil {
+			continue
 		}
+		memory := units.Size(peak.Memory)
+		if role.Asked.Memory > 0 {
+			memory += " of " + units.Size(role.Asked.Memory)
+		}
+		cpus := fmt.Sprint(peak.CPUs)
+		if role.Asked.CPUs > 0 {
+			cpus += fmt.Sprint(" of ", role.Asked.CPUs)
+		}
+
+		row := []string{role.Name, memory, cpus}
+		if peak.GPUCapacity > 0 {
+			hasGPUs = true
+			gpuMemory := units.Size(peak.GPUMemory) + " of " + units.Size(peak.GPUCapacity)
+			row = append(row, gpuMemory, fmt.Sprintf("%d%% on average", peak.GPUBusy))
+		}
+		rows = append(rows, row)
+	}
+
+	header := []string{"PEAK USE", "MEMORY", "CPUS"}
+	if hasGPUs {
+		header = append(header, "GPU MEMORY", "GPU BUSY")
+	}
+	return append(table{header}, rows...)
+}
+
+func timelineTable(steps []run.Step, now time.Time) table {
+	hasSeveralAttempts := steps[len(steps)-1].Attempt > 1
+	rows := table{{"TIME", "TOOK", "STEP"}}
+	for _, step := range steps {
+		name := step.Name
 		if step.Detail != "" {
 			name += ": " + step.Detail
 		}
-		if v.Timeline[len(v.Timeline)-1].Attempt > 1 {
+		if hasSeveralAttempts {
 			name = fmt.Sprintf("[%d] %s", step.Attempt, name)
 		}
-		rows = append(rows, []string{step.Started.Local().Format("Jan 02 15:04:05"), took, name})
+		rows = append(rows, []string{step.Started.Local().Format("Jan 02 15:04:05"), describeTook(step, now), name})
+	}
+	return rows
+}
+
+func describeTook(step run.Step, now time.Time) string {
+	switch {
+	case step.Name == run.StepSubmitted || step.Name == run.StepEnded:
+		return "" // These are moments.
+	case step.Ended == nil:
+		return units.Duration(now.Sub(step.Started)) + " so far"
+	}
+	return units.Duration(step.Ended.Sub(step.Started))
+}
+
+func lastLinesTable(view run.View) table {
+	rows := table{{lastLinesTitle(view) + ":"}}
+	for _, line := range view.LastLines {
+		rows = append(rows, []string{"  " + line})
 	}
 	return rows
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -12,43 +13,60 @@ import (
 	"github.com/sortie/sortie/internal/target"
 )
 
-// surveyRows lays out what a host has, as a topic and a line about it.
-func surveyRows(config backend.Config, found target.Survey) (rows [][]string) {
-	add := func(topic, otherwise string, lines ...string) {
-		if len(lines) == 0 {
-			lines = []string{otherwise}
-		}
-		for _, line := range lines {
-			rows, topic = append(rows, []string{"  " + topic, line}), ""
-		}
-	}
-	add("system", found.System+", "+found.Arch)
-	switch cluster := found.Scheduler; {
-	case cluster == nil:
-		add("scheduler", "none found")
-	case cluster.Partitions == nil:
-		add("scheduler", "Slurm, which lists no partitions")
-	default:
-		add("scheduler", strings.TrimSpace("Slurm "+cluster.Version))
-		for _, p := range cluster.Partitions {
-			add("partition "+p.Name, "", append([]string{describeLimits(p)}, p.Nodes...)...)
-		}
-		add("accounts", cmp.Or(describeAccounts(cluster), "none listed"))
-	}
+// surveyTable lays out what a host has, as topics with a line or more about each.
+func surveyTable(settings backend.Config, found target.Survey) table {
+	rows := topicRows("system", found.System+", "+found.Arch)
+	rows = append(rows, schedulerRows(found.Scheduler)...)
+
 	noEngine := "none found; a job with an image needs Apptainer, Podman or Docker"
-	if config.Traits.HasLoginNode {
+	if settings.Traits.HasLoginNode {
+		// A login node's GPUs say nothing of the cluster's, so they are left out.
 		noEngine = "none found; if the site has a module for one, add it, as in --module apptainer"
 	} else {
-		add("GPUs", "none found", countAlike(found.GPUs)...)
+		rows = append(rows, topicRows("GPUs", linesOr(countAlike(found.GPUs), "none found")...)...)
 	}
-	add("containers", cmp.Or(strings.Join(found.Engines, ", "), noEngine))
-	add("root", describeSpace(found.Root))
+	rows = append(rows, topicRows("containers", cmp.Or(strings.Join(found.Engines, ", "), noEngine))...)
+	rows = append(rows, topicRows("root", describeSpace(found.Root))...)
+
 	var scratch []string
 	for _, space := range found.Scratch {
 		scratch = append(scratch, describeSpace(space))
 	}
-	add("scratch", "none found; --cache names a folder for large files", scratch...)
+	scratch = linesOr(scratch, "none found; --cache names a folder for large files")
+	return append(rows, topicRows("scratch", scratch...)...)
+}
+
+// topicRows returns a row for each line. Only the first names the topic.
+func topicRows(topic string, lines ...string) table {
+	var rows table
+	for _, line := range lines {
+		rows = append(rows, []string{"  " + topic, line})
+		topic = ""
+	}
 	return rows
+}
+
+func linesOr(lines []string, otherwise string) []string {
+	if len(lines) == 0 {
+		return []string{otherwise}
+	}
+	return lines
+}
+
+func schedulerRows(cluster *backend.Overview) table {
+	if cluster == nil {
+		return topicRows("scheduler", "none found")
+	}
+	if cluster.Partitions == nil {
+		return topicRows("scheduler", "Slurm, which lists no partitions")
+	}
+
+	rows := topicRows("scheduler", strings.TrimSpace("Slurm "+cluster.Version))
+	for _, partition := range cluster.Partitions {
+		lines := append([]string{describeLimits(partition)}, partition.Nodes...)
+		rows = append(rows, topicRows("partition "+partition.Name, lines...)...)
+	}
+	return append(rows, topicRows("accounts", cmp.Or(describeAccounts(cluster), "none listed"))...)
 }
 
 func describeLimits(p backend.Partition) string {
@@ -81,7 +99,7 @@ func describeSpace(s target.Space) string {
 	switch {
 	case !s.Writable:
 		return line + ", which you cannot write to"
-	case s.Free == math.MaxInt64: // its filesystem does not say
+	case s.Free == math.MaxInt64: // Its filesystem does not say.
 		return line
 	}
 	return line + ", with " + units.Size(s.Free) + " free"
@@ -93,7 +111,7 @@ func countAlike(names []string) (lines []string) {
 	for _, name := range names {
 		counts[name]++
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		lines = append(lines, fmt.Sprintf("%d x %s", counts[name], name))
 	}
 	return lines

@@ -3,20 +3,22 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/lib/problem"
-	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 )
 
-func (a *app) trialsCommand() *cobra.Command {
-	var asCSV bool
+type trialsOptions struct {
+	asCSV bool
+}
+
+func newTrialsCommand(f *factory) *cobra.Command {
+	var o trialsOptions
 	cmd := &cobra.Command{
 		Use:     "trials [RUN]",
 		Short:   "List a sweep's trials, best first",
@@ -24,61 +26,53 @@ func (a *app) trialsCommand() *cobra.Command {
 		Example: "  sortie trials\n  sortie trials tune --csv > trials.csv",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	a.csvFlag(cmd, &asCSV)
-	return a.withRuns(cmd, func(ctx context.Context, entries []index.Entry) error {
-		v, err := a.Status(ctx, entries[0])
-		switch {
-		case err != nil:
-			return err
-		case v.Sweep == nil:
-			return problem.Errorf(problem.BadValue, "run %s is not a sweep", v.ID).WithFix("add `sweep:` to the job file; `sortie metrics` shows one run's results")
-		case a.json:
-			return a.printJSON(append([]run.TrialView{}, v.Trials...))
-		}
-		for _, warning := range v.Warnings {
-			defer a.Warn(problem.Warnf(problem.Run, "%s", warning))
-		}
-		header := []string{"trial", "state", cmp.Or(v.Sweep.Metric, "value")}
-		for _, p := range v.Sweep.Params {
-			header = append(header, p.Name)
-		}
-		rows, digits := [][]string{append(header, "detail")}, 6
-		if asCSV {
-			digits = -1 // all of them
-		}
-		for _, t := range v.Trials {
-			row := []string{strconv.Itoa(t.Trial), string(t.State), ""}
-			if t.Value != nil {
-				row[2] = strconv.FormatFloat(*t.Value, 'g', digits, 64)
-			}
-			for _, p := range v.Sweep.Params {
-				row = append(row, string(t.Params[p.Name]))
-			}
-			rows = append(rows, append(row, t.Message))
-		}
-		if asCSV {
-			return a.printCSV(func(row func(...string)) {
-				for _, cells := range rows {
-					row(cells...)
-				}
-			})
-		}
-		defer a.Say("run %s %s", v.ID, describeState(v.Summary))
-		return a.printTable(rows)
-	})
+	addCSVFlag(f.console, cmd, &o.asCSV)
+	return withRun(f, cmd, func(ctx context.Context, r *client.Run) error { return runTrials(ctx, f.console, r, o) })
 }
 
-// describeTrial gives, for example, "trial 3 succeeded: loss 0.12 (lr=0.01)".
-func describeTrial(s *plan.Sweep, t run.TrialView) string {
-	var values, said []string
-	for _, p := range s.Params {
-		values = append(values, p.Name+"="+string(t.Params[p.Name]))
+func runTrials(ctx context.Context, con *console, r *client.Run, o trialsOptions) error {
+	view, err := r.Status(ctx)
+	if err != nil {
+		return err
 	}
-	if t.Value != nil {
-		said = append(said, s.Metric+" "+short(*t.Value))
+	if view.Sweep == nil {
+		return problem.Errorf(problem.BadValue, "run %s is not a sweep", view.ID).
+			WithFix("add `sweep:` to the job file; `sortie metrics` shows one run's results")
 	}
-	if t.Message != "" && t.Message != string(t.State) {
-		said = append(said, t.Message)
+	if con.wantsJSON {
+		return con.printJSON(append([]run.TrialView{}, view.Trials...))
 	}
-	return fmt.Sprintf("%s (%s)", strings.TrimSuffix(fmt.Sprintf("trial %d %s: %s", t.Trial, t.State, strings.Join(said, "; ")), ": "), strings.Join(values, " "))
+
+	if o.asCSV {
+		err = writeCSV(con.stdout, slices.Values(trialTable(view, exactNumber)))
+	} else {
+		sixDigits := func(value float64) string { return strconv.FormatFloat(value, 'g', 6, 64) }
+		err = writeTable(con.stdout, trialTable(view, sixDigits))
+		con.Say("run %s %s", view.ID, describeState(view.Summary))
+	}
+	for _, warning := range slices.Backward(view.Warnings) {
+		con.Warn(problem.Warnf(problem.Run, "%s", warning))
+	}
+	return err
+}
+
+func trialTable(view run.View, formatValue func(float64) string) table {
+	header := []string{"trial", "state", cmp.Or(view.Sweep.Metric, "value")}
+	for _, param := range view.Sweep.Params {
+		header = append(header, param.Name)
+	}
+	rows := table{append(header, "detail")}
+
+	for _, trial := range view.Trials {
+		value := ""
+		if trial.Value != nil {
+			value = formatValue(*trial.Value)
+		}
+		row := []string{strconv.Itoa(trial.Trial), string(trial.State), value}
+		for _, param := range view.Sweep.Params {
+			row = append(row, string(trial.Params[param.Name]))
+		}
+		rows = append(rows, append(row, trial.Message))
+	}
+	return rows
 }

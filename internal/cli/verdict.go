@@ -8,43 +8,66 @@ import (
 	"strings"
 
 	"github.com/sortie/sortie/internal/client"
+	"github.com/sortie/sortie/internal/diagnose"
 	"github.com/sortie/sortie/internal/lib/text"
 )
 
-func (c *console) printVerdict(w io.Writer, v client.Verdict) {
-	row := func(colour, label, format string, args ...any) {
-		if label = fmt.Sprintf("%-9s", label); c.fancy && isTerminal(w) {
-			label = "\x1b[" + colour + "m" + label + "\x1b[0m"
+// printVerdict writes a diagnosis to one of the console's streams.
+func printVerdict(con *console, w io.Writer, verdict client.Verdict) {
+	hasColour := con.isFancy && isTerminal(w)
+	// Only the first line of a section has its label.
+	section := func(labelColour colour, label string, lines ...string) {
+		for _, line := range lines {
+			padded := fmt.Sprintf("%-9s", label)
+			if hasColour {
+				padded = labelColour.paint(padded)
+			}
+			fmt.Fprintf(w, "%s %.600s\n", padded, text.Printable(line))
+			label = ""
 		}
-		fmt.Fprintf(w, "%s %.600s\n", label, text.Printable(fmt.Sprintf(format, args...)))
 	}
-	row(red, "cause:", "%s: %s", v.Cause, v.Summary)
-	label := "evidence:"
-	for _, e := range v.Evidence {
-		row(dim, label, "%s  %s", strings.TrimSuffix(fmt.Sprint(e.Source, ":", e.Line), ":0"), e.Text)
-		label = ""
+
+	section(red, "cause:", fmt.Sprintf("%s: %s", verdict.Cause, verdict.Summary))
+	section(dim, "evidence:", describeEvidence(verdict.Evidence)...)
+	if verdict.Fix != "" {
+		section(cyan, "fix:", verdict.Fix)
 	}
-	if v.Fix != "" {
-		row(cyan, "fix:", "%s", v.Fix)
+	if verdict.Changed != nil {
+		section(dim, "changed:", describeChanges(*verdict.Changed))
 	}
-	if ch := v.Changed; ch != nil {
-		changes := slices.Clone(ch.Settings[:min(len(ch.Settings), 3)])
-		if len(ch.Files) > 0 {
-			changes = slices.Insert(changes, 0, text.Some(ch.Files, 5))
-		}
-		if len(changes) == 0 {
-			changes = []string{"nothing in the files or the settings"}
-		}
-		row(dim, "changed:", "since run %s succeeded: %s", ch.Since, strings.Join(changes, "; "))
+
+	var harmless []string
+	for _, noise := range verdict.Harmless[:min(len(verdict.Harmless), 3)] {
+		harmless = append(harmless, fmt.Sprintf("%s (in %s)", noise.Summary, describeSources(noise.Sources)))
 	}
-	label = "harmless:"
-	for _, noise := range v.Harmless[:min(len(v.Harmless), 3)] {
-		row(dim, label, "%s (in %s)", noise.Summary, describeSources(noise.Sources))
-		label = ""
-	}
+	section(dim, "harmless:", harmless...)
 }
 
-// describeSources counts a role's processes, as in "640 of actor", and names anything else.
+func describeEvidence(evidence []diagnose.Evidence) []string {
+	var lines []string
+	for _, e := range evidence {
+		where := e.Source
+		if e.Line != 0 {
+			where += fmt.Sprint(":", e.Line)
+		}
+		lines = append(lines, where+"  "+e.Text)
+	}
+	return lines
+}
+
+func describeChanges(changes client.Changes) string {
+	var parts []string
+	if len(changes.Files) > 0 {
+		parts = append(parts, text.Some(changes.Files, 5))
+	}
+	parts = append(parts, changes.Settings[:min(len(changes.Settings), 3)]...)
+	if len(parts) == 0 {
+		parts = []string{"nothing in the files or the settings"}
+	}
+	return fmt.Sprintf("since run %s succeeded: %s", changes.Since, strings.Join(parts, "; "))
+}
+
+// describeSources names one or two logs, and counts more by their role, as in "640 logs of actor".
 func describeSources(sources []string) string {
 	if len(sources) <= 2 {
 		return strings.Join(sources, " and ")

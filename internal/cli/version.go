@@ -28,28 +28,38 @@ func (b buildInfo) String() string {
 	return fmt.Sprintf("sortie %s (%s, %s)", b.Version, b.Go, b.Platform)
 }
 
+// version describes this program. It leaves out the runner's hash, which takes a while to compute.
 func version() buildInfo {
-	b := buildInfo{Version: "devel", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Format: store.Version}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		b.Version = info.Main.Version
+	return buildInfo{
+		Version:  cmp.Or(release, moduleVersion(), "devel"),
+		Go:       runtime.Version(),
+		Platform: runtime.GOOS + "/" + runtime.GOARCH,
+		Format:   store.Version,
 	}
-	b.Version = cmp.Or(release, b.Version)
-	return b
 }
 
-func (a *app) versionCommand() *cobra.Command {
+// moduleVersion returns the version that the Go tool has recorded, if it has.
+func moduleVersion() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok || info.Main.Version == "(devel)" {
+		return ""
+	}
+	return info.Main.Version
+}
+
+func newVersionCommand(f *factory) *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
 		Short:   "Print sortie's version",
 		Example: "  sortie version --json",
 		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			b := version()
-			if b.Runner = (runnerbuild.Builder{}).Hash(); a.json {
-				return a.printJSON(b)
-			}
-			_, err := fmt.Fprintf(a.stdout, "%s, runner %s, format %d\n", b, b.Runner, b.Format)
-			return err
-		},
+		RunE:    func(*cobra.Command, []string) error { return runVersion(f.console) },
 	}
+}
+
+func runVersion(con *console) error {
+	build := version()
+	build.Runner = runnerbuild.Builder{}.Hash()
+	line := fmt.Sprintf("%s, runner %s, format %d", build, build.Runner, build.Format)
+	return con.printResult(line, build)
 }

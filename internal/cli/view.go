@@ -2,13 +2,10 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"runtime"
 	"syscall"
 
 	"github.com/cli/browser"
@@ -16,13 +13,17 @@ import (
 
 	"github.com/sortie/sortie/internal/cli/web"
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/client/report"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/safefile"
 )
 
-func (a *app) viewCommand() *cobra.Command {
-	var output string
+type viewOptions struct {
+	output string
+}
+
+func newViewCommand(f *factory) *cobra.Command {
+	var o viewOptions
 	cmd := &cobra.Command{
 		Use:   "view [RUN...]",
 		Short: "Write a report of a run, or a comparison of several, as one HTML file",
@@ -30,40 +31,70 @@ func (a *app) viewCommand() *cobra.Command {
 			"It holds the run's log and its variables, but no secrets. On a desktop, without -o, it is opened.\n\n" + runHelp,
 		Example: "  sortie view\n  sortie view baseline bigger-batch -o comparison.html",
 	}
-	cmd.Flags().StringVarP(&output, "output", "o", "", "the `file` to write, instead of sortie-runs/<id>.html; - is standard output")
-	return a.withRuns(cmd, func(ctx context.Context, entries []index.Entry) error {
-		var dossiers []*client.Dossier
-		for _, e := range entries {
-			dossiers = append(dossiers, a.Dossier(e))
-		}
-		reports, err := client.Reports(ctx, dossiers)
-		var page bytes.Buffer
-		if err := cmp.Or(err, web.WriteReport(&page, reports)); err != nil {
-			return err
-		}
-		path := output
-		switch old, err := startOf(output); {
-		case output == "-":
-			_, err := page.WriteTo(a.stdout)
-			return err
-		case output == "":
-			if path, err = client.ReportPath(entries); err != nil {
-				return err
-			}
-		case err == nil && len(old) > 0 && !web.IsReport(old), errors.Is(err, syscall.EISDIR):
-			return problem.Errorf(problem.FileExists, "%s exists, and is not a report", output).WithFix("name another file, or delete that one")
-		}
-		if err := safefile.Write(path, &page, 0o644); err != nil {
-			return err
-		}
-		if a.json {
-			return a.printJSON(map[string]string{"file": path})
-		}
-		if _, err = fmt.Fprintln(a.stdout, path); output == "" && a.isAtDesktop() {
-			_ = browser.OpenFile(path) // its name has been printed
-		}
-		return err
+	cmd.Flags().StringVarP(&o.output, "output", "o", "",
+		"the `file` to write, instead of sortie-runs/<id>.html; - is standard output")
+	return withRuns(f, cmd, client.Here, func(ctx context.Context, runs []*client.Run) error {
+		return runView(ctx, f.console, runs, o)
 	})
+}
+
+func runView(ctx context.Context, con *console, runs []*client.Run, o viewOptions) error {
+	page, err := buildPage(ctx, runs)
+	if err != nil {
+		return err
+	}
+	if o.output == "-" {
+		_, err := page.WriteTo(con.stdout)
+		return err
+	}
+
+	path := o.output
+	if path == "" {
+		path, err = report.DefaultPath(runs)
+	} else {
+		err = checkMayReplace(path)
+	}
+	if err != nil {
+		return err
+	}
+	if err := safefile.Write(path, page, 0o644); err != nil {
+		return err
+	}
+
+	if err := con.printResult(path, map[string]string{"file": path}); err != nil {
+		return err
+	}
+	if o.output == "" && !con.wantsJSON && con.isAtDesktop() {
+		openInBrowser(browser.OpenFile, path)
+	}
+	return nil
+}
+
+func buildPage(ctx context.Context, runs []*client.Run) (*bytes.Buffer, error) {
+	var builders []*report.Builder
+	for _, r := range runs {
+		builders = append(builders, report.NewBuilder(r))
+	}
+	reports, err := report.Build(ctx, builders)
+	if err != nil {
+		return nil, err
+	}
+	var page bytes.Buffer
+	if err := web.WriteReport(&page, reports); err != nil {
+		return nil, err
+	}
+	return &page, nil
+}
+
+// checkMayReplace refuses a path that holds anything but an earlier report.
+func checkMayReplace(path string) error {
+	start, err := startOf(path)
+	isOtherFile := err == nil && len(start) > 0 && !web.IsReport(start)
+	if isOtherFile || errors.Is(err, syscall.EISDIR) {
+		return problem.Errorf(problem.FileExists, "%s exists, and is not a report", path).
+			WithFix("name another file, or delete that one")
+	}
+	return nil
 }
 
 // startOf returns enough of a file to tell what it is.
@@ -76,8 +107,9 @@ func startOf(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, 1<<10))
 }
 
-// isAtDesktop reports whether a person is there to see a browser open.
-func (a *app) isAtDesktop() bool {
-	browser.Stdout, browser.Stderr = io.Discard, io.Discard
-	return isTerminal(a.stdout) && os.Getenv("SSH_CONNECTION") == "" && (runtime.GOOS != "linux" || os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") != "")
+// openInBrowser opens a file or a URL, silently. It may fail, since the user has been shown the address.
+func openInBrowser(open func(string) error, address string) {
+	browser.Stdout = io.Discard
+	browser.Stderr = io.Discard
+	_ = open(address)
 }

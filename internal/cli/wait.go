@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,14 +10,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/run"
 )
 
-func (a *app) waitCommand() *cobra.Command {
-	var timeout string
+type waitOptions struct {
+	timeout string
+}
+
+func newWaitCommand(f *factory) *cobra.Command {
+	var o waitOptions
 	cmd := &cobra.Command{
 		Use:   "wait [RUN...]",
 		Short: "Wait for runs to end, and exit with their code",
@@ -26,57 +28,58 @@ func (a *app) waitCommand() *cobra.Command {
 			"would have, or with 124 if --timeout comes first.\n\n" + runHelp,
 		Example: "  sortie wait && sortie collect\n  sortie wait seed1 seed2 --timeout 2h",
 	}
-	cmd.Flags().StringVar(&timeout, "timeout", "", "give up after this `time`, such as 90s or 2h; the runs go on")
-	return a.withRuns(cmd, func(ctx context.Context, entries []index.Entry) error {
-		if timeout != "" {
-			limit, err := units.ParseDuration(timeout)
-			if err != nil {
-				return usageError{fmt.Errorf("--timeout: %w", err)}
-			}
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, max(limit, time.Second))
-			defer cancel()
-		}
-		narrate := (&narrator{console: a.console}).tell
-		views, err := a.Watch(ctx, entries, client.Watcher{Follow: true, View: func(v run.View) {
-			if len(entries) == 1 {
-				narrate(v)
-			}
-			if v.State.Final() {
-				a.announceEnd(v, true)
-				a.explain(ctx, entries[slices.IndexFunc(entries, func(e index.Entry) bool { return e.Run.ID == v.ID })], v)
-			}
-		}})
-		code := 0
-		if errors.Is(err, context.DeadlineExceeded) {
-			a.Warn(problem.Errorf(problem.Timeout, "gave up waiting after %s", timeout).WithFix("the runs go on: wait again, or `sortie cancel` them"))
-			code, err = run.ExitTimeLimit, nil
-		}
-		if err == nil {
-			err = a.printViews(entries, views)
-		}
-		for _, e := range entries {
-			if own := views[e.Run.ID].ExitCode; own != nil {
-				code = cmp.Or(code, *own)
-			}
-		}
-		return cmp.Or(err, error(exitCode(code)))
+	cmd.Flags().StringVar(&o.timeout, "timeout", "", "give up after this `time`, such as 90s or 2h; the runs go on")
+	markAsPassingJobCode(cmd)
+	return withRuns(f, cmd, client.Here, func(ctx context.Context, runs []*client.Run) error {
+		return runWait(ctx, f.console, f.client, runs, o)
 	})
 }
 
-// printViews prints, for --json, the one run that was named or a list of several.
-func (a *app) printViews(entries []index.Entry, views map[string]run.View) error {
-	if !a.json {
-		return nil
+func runWait(ctx context.Context, con *console, c *client.Client, runs []*client.Run, o waitOptions) error {
+	if o.timeout != "" {
+		limit, err := units.ParseDuration(o.timeout)
+		if err != nil {
+			return usageError{fmt.Errorf("--timeout: %w", err)}
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, max(limit, time.Second))
+		defer cancel()
 	}
-	summaries := make([]run.Summary, len(entries))
-	for i, e := range entries {
-		if summaries[i] = e.Run; views[e.Run.ID].ID != "" {
-			summaries[i] = views[e.Run.ID].Summary
+
+	progress := &progressPrinter{console: con}
+	show := func(view run.View) {
+		if len(runs) == 1 {
+			progress.update(view)
+		}
+		if view.State.Final() {
+			announceEnd(con, view)
+			announceLastLines(con, view)
+			at := slices.IndexFunc(runs, func(r *client.Run) bool { return r.ID() == view.ID })
+			explainFailure(ctx, con, runs[at], view)
 		}
 	}
-	if len(summaries) == 1 {
-		return a.printJSON(summaries[0])
+	views, err := c.Watch(ctx, runs, client.Watcher{Follow: true, View: show})
+
+	code := firstFailingCode(runs, views)
+	if errors.Is(err, context.DeadlineExceeded) {
+		con.Warn(problem.Errorf(problem.Timeout, "gave up waiting after %s", o.timeout).
+			WithFix("the runs go on: wait again, or `sortie cancel` them"))
+		code = run.ExitTimeLimit
+	} else if err != nil {
+		return err
 	}
-	return a.printJSON(summaries)
+	if err := printSummaries(con, runs, views); err != nil {
+		return err
+	}
+	return exitCode(code)
+}
+
+// firstFailingCode returns the exit code of the first run that did not succeed, or else 0.
+func firstFailingCode(runs []*client.Run, views map[string]run.View) int {
+	for _, r := range runs {
+		if code := views[r.ID()].ExitCode; code != nil && *code != 0 {
+			return *code
+		}
+	}
+	return 0
 }

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/run"
@@ -20,6 +19,16 @@ import (
 	"github.com/sortie/sortie/internal/store/workspace"
 	"github.com/sortie/sortie/internal/target"
 )
+
+// Wanted says what to collect, and where to.
+type Wanted struct {
+	// Dir, if set, takes the place of sortie-runs/<id>.
+	Dir string
+	// Limit, unless it is 0, is the most to collect. If there is more, the logs and the smallest files come first.
+	Limit int64
+	// Trials picks from a sweep: best, all, or numbers with commas between them.
+	Trials string
+}
 
 // Collected is what a collect brought home. Its JSON is a public format.
 type Collected struct {
@@ -36,81 +45,138 @@ type Collected struct {
 	// LeftFiles and LeftBytes count what was over the limit.
 	LeftFiles int   `json:"-"`
 	LeftBytes int64 `json:"-"`
-	// complete is set if the run has ended, and nothing of it was left behind.
-	complete bool
+	// isComplete is set if the run has ended, and nothing of it was left behind.
+	isComplete bool
 }
 
 // logsFolder is where the logs come home to.
 const logsFolder = "logs"
 
-// collectRun is Collect for a plain run, or a trial.
-func (c *Client) collectRun(ctx context.Context, e index.Entry, view run.View, dir string, limit int64) (done Collected, err error) {
-	t, err := c.reach(c.whereIs(e))
-	if err != nil {
-		return done, err
+// Collect copies the files of the run, as view shows it, to this machine.
+// It skips what is already there, and keeps what the user has edited.
+func (r *Run) Collect(ctx context.Context, view run.View, wanted Wanted) (done Collected, err error) {
+	switch {
+	case view.Sweep != nil:
+		done, err = r.collectTrials(ctx, view, wanted)
+	case wanted.Trials != "":
+		err = problem.Errorf(problem.BadValue, "run %s is not a sweep", view.ID).WithFix("leave --trials out")
+	default:
+		done, err = r.collectFiles(ctx, view, wanted)
 	}
+	if err == nil && done.isComplete && done.Files > 0 {
+		r.markCollected(ctx)
+	}
+	return done, err
+}
+
+// collectFiles is Collect for a plain run, or a trial.
+func (r *Run) collectFiles(ctx context.Context, view run.View, wanted Wanted) (done Collected, err error) {
 	// A job that is running may replace a file between the listing and the copy.
 	for range 3 {
-		done, err = c.collectOnce(ctx, t, view, dir, limit)
-		if _, isPull := errors.AsType[*mirror.PullError](err); !isPull || !errors.Is(err, fs.ErrNotExist) {
+		done, err = r.collectOnce(ctx, view, wanted)
+		if !isFileGone(err) {
 			return done, err
 		}
 	}
 	if view.State.Final() {
 		return done, err
 	}
-	c.report.Warn(problem.Warnf(problem.Incomplete, "the job keeps replacing some files: %v", err).WithFix("`sortie collect %s` tries again", view.ID))
+	r.client.reporter.Warn(problem.Warnf(problem.Incomplete, "the job keeps replacing some files: %w", err).
+		WithFix("`sortie collect %s` tries again", view.ID))
 	return done, nil
 }
 
-func (c *Client) collectOnce(ctx context.Context, t target.Target, view run.View, dir string, limit int64) (Collected, error) {
-	done := Collected{ID: view.ID}
-	files, err := fetch(ctx, c, func() (target.Files, error) { return t.Files(ctx, view.ID) })
-	if err != nil {
-		return done, err
-	}
-	c.warnOfFiles(view.ID, files)
-	home, err := openCollectDir(dir, view)
-	if err != nil {
-		return done, err
-	}
-	defer home.Close()
+// isFileGone reports whether a pull has failed because a file that was listed is no longer there.
+func isFileGone(err error) bool {
+	_, isPull := errors.AsType[*mirror.PullError](err)
+	return isPull && errors.Is(err, fs.ErrNotExist)
+}
 
-	all := c.fit(mirror.Listing{Entries: slices.Concat(files.Entries, files.Logs.Entries)}, mirror.LimitsOf(home.Root))
-	wanted, left := withinLimit(all, limit)
-	if err := home.claim(view, wanted); err != nil {
+// listFiles lists what the run has produced.
+func (r *Run) listFiles(ctx context.Context) (target.Files, error) {
+	connection, err := r.connect()
+	if err != nil {
+		return target.Files{}, err
+	}
+	return retryFor(ctx, r.client.reporter, func() (target.Files, error) { return connection.Files(ctx, r.ID()) })
+}
+
+func (r *Run) collectOnce(ctx context.Context, view run.View, wanted Wanted) (Collected, error) {
+	reporter := r.client.reporter
+	done := Collected{ID: view.ID}
+	produced, err := r.listFiles(ctx)
+	if err != nil {
 		return done, err
 	}
-	for _, name := range []string{workspace.Outputs, workspace.Work, logsFolder} { // Scripts may rely on these.
-		if err := home.MkdirAll(name, 0o777); err != nil {
-			return done, err
-		}
+	warnOfFiles(reporter, view.ID, produced)
+
+	folder, err := openCollectDir(wanted.Dir, view)
+	if err != nil {
+		return done, err
+	}
+	defer folder.Close()
+
+	withLogs := mirror.Listing{Entries: slices.Concat(produced.Entries, produced.Logs.Entries)}
+	all := fitToDisk(reporter, withLogs, mirror.LimitsOf(folder.Root))
+	taken, left := splitAtLimit(all, wanted.Limit)
+	if err := folder.claim(view, taken); err != nil {
+		return done, err
+	}
+	if err := folder.makeStandardFolders(); err != nil {
+		return done, err
 	}
 	// If the listing may lack files, those here could be their only copies.
-	if files.Warnings == nil && !files.Unchecked {
-		home.dropAllBut(all)
+	if produced.Warnings == nil && !produced.Unchecked {
+		folder.dropAllBut(all)
 	}
 
-	needed, edited, isBarred := home.compare(wanted)
-	if edited != nil {
-		c.report.Warn(problem.Warnf(problem.Edited, "kept your own version of %s in %s", text.Some(edited, 5), home.Name()).
+	found := folder.compare(taken)
+	if found.edited != nil {
+		reporter.Warn(problem.Warnf(problem.Edited,
+			"kept your own version of %s in %s", text.Some(found.edited, 5), folder.Name()).
 			WithFix("to get the run's, rename or delete yours and collect again"))
 	}
-	_, bytes := needed.Totals()
-	progress := c.report.Progress("collecting", bytes)
-	err = c.persist(ctx, func() error {
-		err := pull(ctx, t.Store(), needed, home.Root, progress)
-		needed = home.note(needed, err)
+	// Even after an error the record is written, so that the next collect knows what has arrived.
+	pullErr := r.pullInto(ctx, folder, found.needed)
+	folder.dateFolders(taken)
+	recordErr := folder.writeRecord()
+	err = errors.Join(pullErr, recordErr)
+
+	done.Dir = folder.Name()
+	done.Outside = outsideFolders(taken)
+	done.Files, done.Bytes = taken.Where(isJobFile).Totals()
+	done.LeftFiles, done.LeftBytes = left.Totals()
+	isAllHere := err == nil && produced.Warnings == nil && done.LeftFiles == 0 && !found.keepsOutNewVersion
+	done.isComplete = view.State.Final() && isAllHere
+	return done, err
+}
+
+// pullInto copies entries into a folder. After a broken connection it goes on with those that are still missing.
+func (r *Run) pullInto(ctx context.Context, folder *collectDir, missing mirror.Listing) error {
+	connection, err := r.connect()
+	if err != nil {
+		return err
+	}
+	_, size := missing.Totals()
+	progress := r.client.reporter.Progress("collecting", size)
+	err = retry(ctx, r.client.reporter, func() error {
+		err := pull(ctx, connection.Store(), missing, folder.Root, progress)
+		missing = folder.recordPulled(missing, err)
 		return err
 	})
-	home.dateFolders(wanted)
-	err = errors.Join(err, progress.Close(), home.writeRecord())
+	closeErr := progress.Close()
+	return errors.Join(err, closeErr)
+}
 
-	done.Dir, done.Outside = home.Name(), outsideFolders(wanted)
-	done.Files, done.Bytes = wanted.Where(func(e mirror.Entry) bool { return !isLog(e) }).Totals()
-	done.LeftFiles, done.LeftBytes = left.Totals()
-	done.complete = view.State.Final() && err == nil && files.Warnings == nil && done.LeftFiles == 0 && !isBarred
-	return done, err
+// pull copies files and logs at once. It returns a PullError for all that failed.
+func pull(ctx context.Context, st store.Store, listing mirror.Listing, root *os.Root, progress io.Writer) error {
+	logs := mirror.From(ctx, st)
+	logs.Open = func(e mirror.Entry) (io.ReadCloser, error) { return journal.Open(ctx, st, string(e.Key), 0) }
+	logsErr := make(chan error, 1)
+	go func() { logsErr <- mirror.Pull(logs, listing.Where(isLog), root, progress) }()
+
+	filesErr := mirror.Pull(mirror.From(ctx, st), listing.Where(isJobFile), root, progress)
+	return mirror.JoinPullErrors(filesErr, <-logsErr)
 }
 
 func topFolder(e mirror.Entry) string {
@@ -120,27 +186,37 @@ func topFolder(e mirror.Entry) string {
 
 func isLog(e mirror.Entry) bool { return topFolder(e) == logsFolder }
 
-func outsideFolders(l mirror.Listing) (folders []string) {
-	for _, e := range l.Entries {
+func isJobFile(e mirror.Entry) bool { return !isLog(e) }
+
+// outsideFolders names the top folders that hold what the job wrote above its working folder.
+func outsideFolders(listing mirror.Listing) []string {
+	var folders []string
+	for _, e := range listing.Entries {
 		top := topFolder(e)
-		if kind, _, _ := strings.Cut(top, "."); !e.IsDir && (kind == workspace.Parent || kind == workspace.Grandparent) && !slices.Contains(folders, top) {
+		kind, _, _ := strings.Cut(top, ".")
+		isOutside := kind == workspace.Parent || kind == workspace.Grandparent
+		if isOutside && !e.IsDir && !slices.Contains(folders, top) {
 			folders = append(folders, top)
 		}
 	}
 	return folders
 }
 
-func (c *Client) warnOfFiles(id string, files target.Files) {
-	for _, warning := range files.Warnings {
-		c.report.Warn(problem.Warnf(problem.Incomplete, "%s", warning).WithFix("`sortie collect %s` tries again", id))
+func warnOfFiles(reporter Reporter, id string, produced target.Files) {
+	for _, warning := range produced.Warnings {
+		reporter.Warn(problem.Warnf(problem.Incomplete, "%s", warning).WithFix("`sortie collect %s` tries again", id))
 	}
-	if files.Versions != nil {
-		c.report.Warn(problem.Warnf(problem.NodesDiffer, "nodes wrote different files at one path, and the newest has it: %s", text.Some(files.Versions, 5)).
+	if produced.Versions != nil {
+		reporter.Warn(problem.Warnf(problem.NodesDiffer,
+			"nodes wrote different files at one path, and the newest has it: %s", text.Some(produced.Versions, 5)).
 			WithFix("have each node write under a name of its own, or set `workspace: per-node`"))
 	}
-	unfinished := files.Where(func(e mirror.Entry) bool { return topFolder(e) == workspace.Unfinished })
-	if count, _ := unfinished.Totals(); count > 0 {
-		c.report.Warn(problem.Warnf(problem.Unfinished, "the job was stopped half-way through a checkpoint, so %s/ has the %s that it had got to", workspace.Unfinished, text.Count(count, "file")).
+
+	unfinished, _ := produced.Where(func(e mirror.Entry) bool { return topFolder(e) == workspace.Unfinished }).Totals()
+	if unfinished > 0 {
+		reporter.Warn(problem.Warnf(problem.Unfinished,
+			"the job was stopped half-way through a checkpoint, so %s/ has the %s that it had got to",
+			workspace.Unfinished, text.Count(unfinished, "file")).
 			WithFix("nothing is lost; the last whole checkpoint is in its usual place"))
 	}
 }
@@ -148,37 +224,33 @@ func (c *Client) warnOfFiles(id string, files target.Files) {
 // largestSmall is the largest file that comes home when not all of them can.
 const largestSmall = 32 << 20
 
-// withinLimit returns all of a listing if that fits, and otherwise the logs and the smallest files. A limit of 0 is none.
-func withinLimit(all mirror.Listing, limit int64) (wanted, left mirror.Listing) {
-	if _, bytes := all.Totals(); limit == 0 || bytes <= limit {
-		return all, left
+// splitAtLimit takes all of a listing if that fits, and otherwise the logs and the smallest files. A limit of 0 is none.
+func splitAtLimit(all mirror.Listing, limit int64) (taken, left mirror.Listing) {
+	_, size := all.Totals()
+	if limit == 0 || size <= limit {
+		return all, mirror.Listing{}
 	}
-	rank := func(e mirror.Entry) int {
-		if isLog(e) {
-			return 0
-		}
-		return 1
-	}
-	inOrder := slices.SortedStableFunc(slices.Values(all.Entries), func(a, b mirror.Entry) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Size, b.Size)) })
+
+	room := limit
 	isLeft := map[text.Raw]bool{}
-	for _, e := range inOrder {
-		if e.Size > limit || e.Size > largestSmall && !isLog(e) {
+	for _, e := range slices.SortedStableFunc(slices.Values(all.Entries), logsThenSmallest) {
+		if e.Size > room || e.Size > largestSmall && !isLog(e) {
 			isLeft[e.Path] = true
 		} else {
-			limit -= e.Size
+			room -= e.Size
 		}
 	}
-	wanted = all.Where(func(e mirror.Entry) bool { return !isLeft[e.Path] })
+	taken = all.Where(func(e mirror.Entry) bool { return !isLeft[e.Path] })
 	left = all.Where(func(e mirror.Entry) bool { return isLeft[e.Path] })
-	return wanted, left
+	return taken, left
 }
 
-// pull copies files and logs at once. It returns a PullError for all that failed.
-func pull(ctx context.Context, s store.Store, l mirror.Listing, root *os.Root, progress io.Writer) error {
-	files, logs := mirror.From(ctx, s), mirror.From(ctx, s)
-	logs.Open = func(e mirror.Entry) (io.ReadCloser, error) { return journal.Open(ctx, s, string(e.Key), 0) }
-	logsErr := make(chan error, 1)
-	go func() { logsErr <- mirror.Pull(logs, l.Where(isLog), root, progress) }()
-	filesErr := mirror.Pull(files, l.Where(func(e mirror.Entry) bool { return !isLog(e) }), root, progress)
-	return mirror.JoinPullErrors(filesErr, <-logsErr)
+func logsThenSmallest(a, b mirror.Entry) int {
+	switch {
+	case isLog(a) == isLog(b):
+		return cmp.Compare(a.Size, b.Size)
+	case isLog(a):
+		return -1
+	}
+	return 1
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -15,6 +16,7 @@ import (
 	"github.com/sortie/sortie/internal/project/files"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/mirror"
+	"github.com/sortie/sortie/internal/store/workspace"
 )
 
 // A collectDir is the folder on this machine that one run is collected into.
@@ -29,10 +31,11 @@ type collectDir struct {
 // openCollectDir opens dir, or else the run's own folder in sortie-runs.
 func openCollectDir(dir string, view run.View) (*collectDir, error) {
 	if dir == "" {
-		dir = filepath.Join(files.CollectDir, strings.TrimPrefix(run.Folder(view.ID).Root(), run.Dir+"/"))
-		if err := makeCollectDir(); err != nil {
+		if err := MakeCollectDir(); err != nil {
 			return nil, err
 		}
+		own := strings.TrimPrefix(run.Folder(view.ID).Root(), run.Dir+"/")
+		dir = filepath.Join(files.CollectDir, own)
 	}
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
@@ -41,12 +44,14 @@ func openCollectDir(dir string, view run.View) (*collectDir, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	d := &collectDir{Root: root, isLive: !view.State.Final()}
 	d.readRecord()
 	return d, nil
 }
 
-func makeCollectDir() error {
+// MakeCollectDir makes sortie-runs in the current folder, and has git ignore it.
+func MakeCollectDir() error {
 	if err := os.MkdirAll(files.CollectDir, 0o777); err != nil {
 		return err
 	}
@@ -57,39 +62,65 @@ func makeCollectDir() error {
 	return os.WriteFile(ignoreFile, []byte("*\n"), 0o666)
 }
 
-// claim writes run.json, which marks the folder as this run's. It refuses one that is
-// another run's, and one in which files of the user's own would pass for the run's.
+// runFile holds the view of the run that a folder belongs to.
+const runFile = "run.json"
+
+// claim writes run.json, which marks the folder as this run's.
 func (d *collectDir) claim(view run.View, wanted mirror.Listing) error {
-	const name = "run.json"
-	const fix = "collect into another folder with --to"
-	var earlier run.Summary
-	data, err := d.ReadFile(name)
-	var clashes []string
-	if err == nil && (json.Unmarshal(data, &earlier) != nil || earlier.ID == "") {
-		clashes = append(clashes, name)
-	}
-	if earlier.ID != "" && earlier.ID != view.ID {
-		return problem.Errorf(problem.FolderInUse, "%s has the files of run %s, which would be mixed with those of run %s", d.Name(), earlier.ID, view.ID).
-			WithFix("%s, or delete that one first", fix)
-	}
-	if earlier.ID == "" && filepath.Base(d.Name()) != view.ID {
-		clear(d.fetched) // Without run.json, nothing says whose they are.
-		_, present, _ := d.compare(wanted)
-		clashes = append(clashes, present...)
-		if clashes != nil {
-			return problem.Errorf(problem.FolderInUse, "%s already has %s, which would be replaced", d.Name(), text.Some(clashes, 3)).WithFix(fix)
-		}
-	}
-	if data, err = json.MarshalIndent(view, "", "  "); err != nil {
+	if err := d.checkIsFree(view.ID, wanted); err != nil {
 		return err
 	}
-	// Half of it would pass for the user's own at the next try.
-	return safefile.Write(filepath.Join(d.Name(), name), bytes.NewReader(append(data, '\n')), 0o666)
+	data, err := json.MarshalIndent(view, "", "  ")
+	if err != nil {
+		return err
+	}
+	// It is written whole or not at all, since half of it would pass for the user's own at the next try.
+	return safefile.Write(filepath.Join(d.Name(), runFile), bytes.NewReader(append(data, '\n')), 0o666)
+}
+
+// checkIsFree refuses a folder that is another run's, and one in which files of the user's own would pass for the run's.
+func (d *collectDir) checkIsFree(id string, wanted mirror.Listing) error {
+	const fix = "collect into another folder with --to"
+	var owner run.Summary
+	data, err := d.ReadFile(runFile)
+	hasRunFile := err == nil
+	if hasRunFile {
+		_ = json.Unmarshal(data, &owner) // A run.json of the user's own names no run.
+	}
+	if owner.ID != "" && owner.ID != id {
+		return problem.Errorf(problem.FolderInUse,
+			"%s has the files of run %s, which would be mixed with those of run %s", d.Name(), owner.ID, id).
+			WithFix("%s, or delete that one first", fix)
+	}
+	if owner.ID == id || filepath.Base(d.Name()) == id {
+		return nil
+	}
+
+	clear(d.fetched) // Without run.json, nothing says whose they are.
+	clashes := d.compare(wanted).edited
+	if hasRunFile {
+		clashes = slices.Insert(clashes, 0, runFile)
+	}
+	if clashes != nil {
+		return problem.Errorf(problem.FolderInUse,
+			"%s already has %s, which would be replaced", d.Name(), text.Some(clashes, 3)).WithFix(fix)
+	}
+	return nil
+}
+
+// makeStandardFolders makes those that scripts may rely on, even for a run that has put nothing in them.
+func (d *collectDir) makeStandardFolders() error {
+	for _, name := range []string{workspace.Outputs, workspace.Work, logsFolder} {
+		if err := d.MkdirAll(name, 0o777); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // dateFolders gives folders the times that they had in the run, so that `ls -t` shows checkpoints in order.
-func (d *collectDir) dateFolders(l mirror.Listing) {
-	for _, e := range l.Entries {
+func (d *collectDir) dateFolders(listing mirror.Listing) {
+	for _, e := range listing.Entries {
 		if e.IsDir && !e.Modified.IsZero() {
 			_ = d.Chtimes(filepath.FromSlash(e.Name()), e.Modified, e.Modified) // Not every disk can.
 		}

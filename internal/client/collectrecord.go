@@ -15,7 +15,8 @@ import (
 	"github.com/sortie/sortie/internal/store/mirror"
 )
 
-// recordName is the file in which a collect notes what it has written. That tells its own files from those that the user has edited or added.
+// recordName is the file in which a collect notes what it has written.
+// That tells its own files from those that the user has edited or added.
 const recordName = ".sortie-collected"
 
 // fetched is a file that a collect has written.
@@ -46,7 +47,8 @@ func stampOf(e mirror.Entry) stamp {
 
 // isCopyOf reports whether a file here seems to be one that the target lists. Windows keeps times to 100 ns.
 func (s stamp) isCopyOf(there stamp) bool {
-	return s.Size == there.Size && s.Link == there.Link && s.IsDir == there.IsDir && time.Duration(s.Modified-there.Modified).Abs() < 100
+	hasSameTime := time.Duration(s.Modified-there.Modified).Abs() < 100*time.Nanosecond
+	return hasSameTime && s.Size == there.Size && s.Link == there.Link && s.IsDir == there.IsDir
 }
 
 type record struct {
@@ -56,14 +58,20 @@ type record struct {
 // FormatVersion implements store.Versioned.
 func (record) FormatVersion() int { return 2 }
 
-// readRecord takes a record that cannot be read for none, so that every file that differs from the run's counts as the user's.
+// readRecord reads what earlier collects have written. A record that cannot be read counts as none,
+// so that every file that differs from the run's counts as the user's.
 func (d *collectDir) readRecord() {
 	d.fetched = map[string]fetched{}
+	data, err := d.ReadFile(recordName)
+	if err != nil {
+		return
+	}
 	var r record
-	if data, err := d.ReadFile(recordName); err == nil && store.Decode(recordName, data, &r) == nil {
-		for _, f := range r.Files {
-			d.fetched[string(f.Name)] = f
-		}
+	if err := store.Decode(recordName, data, &r); err != nil {
+		return
+	}
+	for _, f := range r.Files {
+		d.fetched[string(f.Name)] = f
 	}
 }
 
@@ -97,45 +105,58 @@ func stampAt(at *safefile.Cursor, name string) (stamp, bool) {
 	return stampOf(e), true
 }
 
-// compare returns the entries that have to be fetched, and the names under which the user has something else.
-// isBarred is set if one of those keeps out a version that has never been here.
-func (d *collectDir) compare(wanted mirror.Listing) (needed mirror.Listing, edited []string, isBarred bool) {
+// A comparison is how the files in a folder stand to those that are wanted there.
+type comparison struct {
+	// needed has the entries that have to be fetched.
+	needed mirror.Listing
+	// edited has the names under which the user has something else.
+	edited []string
+	// keepsOutNewVersion is set if one of those is in the way of a version that has never been here.
+	keepsOutNewVersion bool
+}
+
+// compare finds what has to be fetched, and brings the record up to date for what has not.
+func (d *collectDir) compare(wanted mirror.Listing) comparison {
+	var found comparison
 	at := &safefile.Cursor{Root: d.Root}
 	defer at.Close()
 	for _, e := range wanted.Entries {
 		here, isHere := stampAt(at, e.Name())
 		was, isRecorded := d.fetched[e.Name()]
+		isUntouched := isRecorded && here == was.Here
 		switch {
-		case !isHere:
-			needed.Entries = append(needed.Entries, e)
-		case isRecorded && here == was.Here:
-			if d.isOutdated(e) {
-				needed.Entries = append(needed.Entries, e)
-				continue
-			}
+		case !isHere, isUntouched && d.isOutdated(e):
+			found.needed.Entries = append(found.needed.Entries, e)
+		case isUntouched:
 			was.Live = d.isLive
 			d.fetched[e.Name()] = was
 		case here.isCopyOf(stampOf(e)):
-			// A collect was cut off before it could write its record.
-			d.fetched[e.Name()] = fetched{text.Raw(e.Name()), stampOf(e), here, d.isLive}
+			d.markFetched(e, here) // A collect was cut off before it could write its record.
 		default:
-			edited = append(edited, e.Name())
-			isBarred = isBarred || d.isOutdated(e)
+			found.edited = append(found.edited, e.Name())
+			if d.isOutdated(e) {
+				found.keepsOutNewVersion = true
+			}
 		}
 	}
-	return needed, edited, isBarred
+	return found
+}
+
+func (d *collectDir) markFetched(e mirror.Entry, here stamp) {
+	d.fetched[e.Name()] = fetched{Name: text.Raw(e.Name()), There: stampOf(e), Here: here, Live: d.isLive}
 }
 
 // isOutdated reports whether the run's version of a file may differ from any that was fetched.
 func (d *collectDir) isOutdated(e mirror.Entry) bool {
 	was, isRecorded := d.fetched[e.Name()]
-	// A write through a memory map may change neither the size nor the time, so only a hash vouches for what was fetched while the job ran.
+	// A write through a memory map may change neither the size nor the time,
+	// so only a hash vouches for what was fetched while the job ran.
 	hasEndedSince := was.Live && !d.isLive
 	return !isRecorded || was.There != stampOf(e) || hasEndedSince && e.Hash == ""
 }
 
-// note records the entries that a pull has written, given its error, and returns the rest.
-func (d *collectDir) note(pulled mirror.Listing, pullErr error) (rest mirror.Listing) {
+// recordPulled records the entries that a pull has written, given its error, and returns the rest.
+func (d *collectDir) recordPulled(pulled mirror.Listing, pullErr error) (rest mirror.Listing) {
 	failed := map[string]bool{}
 	if e, ok := errors.AsType[*mirror.PullError](pullErr); ok {
 		for _, name := range e.Names {
@@ -148,7 +169,7 @@ func (d *collectDir) note(pulled mirror.Listing, pullErr error) (rest mirror.Lis
 		if failed[e.Name()] {
 			rest.Entries = append(rest.Entries, e)
 		} else if here, isHere := stampAt(at, e.Name()); isHere {
-			d.fetched[e.Name()] = fetched{text.Raw(e.Name()), stampOf(e), here, d.isLive}
+			d.markFetched(e, here)
 		}
 	}
 	return rest
@@ -164,14 +185,23 @@ func (d *collectDir) dropAllBut(listed mirror.Listing) {
 	// A folder comes after what is in it, and stays if anything does.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(d.fetched))) {
 		was := d.fetched[name]
-		if dir, isListed := isDir[name]; !was.Live || isListed && dir == was.Here.IsDir {
-			continue
-		}
-		at := &safefile.Cursor{Root: d.Root}
-		here, isHere := stampAt(at, name)
-		at.Close()
-		if !isHere || here != was.Here || d.Remove(filepath.FromSlash(name)) == nil {
-			delete(d.fetched, name)
+		isListedAsDir, isListed := isDir[name]
+		isStillThere := isListed && isListedAsDir == was.Here.IsDir
+		if was.Live && !isStillThere {
+			d.drop(name)
 		}
 	}
+}
+
+// drop removes a file that was fetched. If the user has edited or deleted it, only the record of it goes.
+func (d *collectDir) drop(name string) {
+	at := &safefile.Cursor{Root: d.Root}
+	here, isHere := stampAt(at, name)
+	at.Close()
+	if isHere && here == d.fetched[name].Here {
+		if err := d.Remove(filepath.FromSlash(name)); err != nil {
+			return
+		}
+	}
+	delete(d.fetched, name)
 }

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
@@ -17,127 +16,159 @@ import (
 
 // A Forwarder leads ports of this machine's loopback to those of a run's nodes, in whichever attempt is running.
 type Forwarder struct {
-	client *Client
-	run    Place
+	run  *Run
+	plan *plan.Plan
 
-	// knocking is held through a slow dial, which must not hold up the run's views.
-	knocking sync.Mutex
+	// dialing is held through a slow dial, which must not hold up the run's views.
+	dialing sync.Mutex
 
-	mu       sync.Mutex
-	view     run.View
-	visitors map[int]*attach.Visitor // by node
-	// complaint is the last one made, since a browser would repeat it for each picture.
-	complaint string
+	mu   sync.Mutex
+	view run.View
+	// connections holds one for each node that has been reached, by the node's number.
+	connections map[int]*attach.Visitor
+	// lastFailure is not reported again, since a browser would cause it for each picture.
+	lastFailure string
 }
 
-// NewForwarder returns a forwarder, which must be shown the run's views.
-func (c *Client) NewForwarder(entry index.Entry, p *plan.Plan) *Forwarder {
-	return &Forwarder{client: c, run: Place{Plan: p, entry: entry}, visitors: map[int]*attach.Visitor{}}
+// NewForwarder returns a forwarder for the run with this plan. It must be given the run's views through Update.
+func (r *Run) NewForwarder(p *plan.Plan) *Forwarder {
+	return &Forwarder{run: r, plan: p, connections: map[int]*attach.Visitor{}}
 }
 
-// OpenForwarder returns one that has entered a place, so that whatever is in the way is known at once.
-func (c *Client) OpenForwarder(ctx context.Context, place Place) (*Forwarder, error) {
-	visitor, view, err := c.enter(ctx, place)
+// OpenForwarder returns a forwarder that is connected to the location, so that whatever is in the way is known at once.
+func (l Location) OpenForwarder(ctx context.Context) (*Forwarder, error) {
+	connection, view, err := l.dialWhenReady(ctx)
 	if err != nil {
 		return nil, err
 	}
-	f := c.NewForwarder(place.entry, place.Plan)
-	f.view, f.visitors[place.node.Number] = view, visitor
+	f := l.run.NewForwarder(l.plan)
+	f.view = view
+	f.connections[l.node.Number] = connection
 	return f, nil
 }
 
-// See tells the forwarder where the run stands.
-func (f *Forwarder) See(v run.View) {
+// Update tells the forwarder where the run stands.
+func (f *Forwarder) Update(view run.View) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if v.Attempt != f.view.Attempt || v.State != run.Running { // a lost node never hangs up
-		for _, visitor := range f.visitors {
-			_ = visitor.Close()
+	if view.Attempt != f.view.Attempt || view.State != run.Running {
+		// A node that is lost never hangs up.
+		for _, connection := range f.connections {
+			_ = connection.Close()
 		}
-		clear(f.visitors)
+		clear(f.connections)
 	}
-	f.view = v
+	f.view = view
 }
 
 // A Forward is a port here, and the one there that it leads to.
 type Forward struct {
 	// Local is any free port if it is 0.
-	Local, Remote int
+	Local  int
+	Remote int
 	// To names the node. With no role, it is that of the service which has the port, or else the first.
 	To plan.Process
 }
 
 // Listen forwards a port until ctx ends, and returns its URL.
 func (f *Forwarder) Listen(ctx context.Context, forward Forward) (url string, err error) {
-	for _, role := range f.run.Plan.Roles {
-		if forward.To.Role == "" && slices.ContainsFunc(role.Services, func(s plan.Service) bool { return s.Port == forward.Remote }) {
-			forward.To.Role = role.Name
-		}
+	if forward.To.Role == "" {
+		forward.To.Role = roleServing(f.plan, forward.Remote)
 	}
-	place, err := f.run.Of(forward.To)
+	location, err := f.run.locateIn(f.plan, forward.To)
 	if err != nil {
 		return "", err
 	}
+
 	address := "127.0.0.1:" + strconv.Itoa(forward.Local)
-	if forward.Local == forward.Remote && f.isHere(ctx, place) { // a listener would take the job's own port, and forward to itself
-		return "http://" + address, nil
+	if forward.Local == forward.Remote && f.isHere(ctx, location) {
+		return "http://" + address, nil // A listener would take the job's own port, and forward to itself.
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return "", problem.Errorf(problem.PortInUse, "port %d of this machine is in use, or not yours to open: %v", forward.Local, errors.Unwrap(err)).
-			WithFix("pick another, as in `sortie forward %s 0:%d`, where 0 is any free one", f.run.Plan.ID, forward.Remote)
+		return "", problem.Errorf(problem.PortInUse,
+			"port %d of this machine is in use, or not yours to open: %w", forward.Local, errors.Unwrap(err)).
+			WithFix("pick another, as in `sortie forward %s 0:%d`, where 0 is any free one", f.plan.ID, forward.Remote)
 	}
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go f.carry(ctx, conn, place, forward.Remote)
-		}
-	}()
+	go f.serve(ctx, listener, location, forward.Remote)
 	return "http://" + listener.Addr().String(), nil
 }
 
-// isHere reports whether a place is on this machine, as one that is reached by ssh or through Slurm may be too.
-func (f *Forwarder) isHere(ctx context.Context, place Place) bool {
-	if f.run.Plan.Target.Traits.IsLocal {
+// roleServing names the first role that has a service on a port, if any has.
+func roleServing(p *plan.Plan, port int) string {
+	for _, role := range p.Roles {
+		if slices.ContainsFunc(role.Services, func(s plan.Service) bool { return s.Port == port }) {
+			return role.Name
+		}
+	}
+	return ""
+}
+
+// isHere reports whether a location is on this machine, as one that is reached by ssh or through Slurm may be too.
+func (f *Forwarder) isHere(ctx context.Context, location Location) bool {
+	if f.plan.Target.Traits.IsLocal {
 		return true
 	}
 	f.mu.Lock()
 	attempt := f.view.Attempt
 	f.mu.Unlock()
-	sign, err := f.client.readSign(ctx, place, attempt)
-	return err == nil && sign.IsHere()
+	server, err := location.findServer(ctx, attempt)
+	return err == nil && server.IsHere()
 }
 
-func (f *Forwarder) carry(ctx context.Context, conn net.Conn, place Place, port int) {
-	defer conn.Close()
-	visitor, err := f.visitor(ctx, place)
-	if err == nil {
-		err = visitor.Carry(conn, port)
+func (f *Forwarder) serve(ctx context.Context, listener net.Listener, location Location, port int) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go f.relay(ctx, conn, location, port)
 	}
+}
+
+// relay joins a connection here to a port of a node, until either side closes.
+func (f *Forwarder) relay(ctx context.Context, conn net.Conn, location Location, port int) {
+	defer conn.Close()
+	node, err := f.connectTo(ctx, location)
+	if err == nil {
+		err = node.Carry(conn, port)
+	}
+
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err == nil || ctx.Err() != nil {
-		f.complaint = ""
-	} else if message := problem.First(err).Message; message != f.complaint {
-		f.complaint = message
-		f.client.report.Say("cannot forward to %s for now: %s", place.Process, message)
+		f.lastFailure = ""
+		return
+	}
+	message := problem.First(err).Message
+	if message != f.lastFailure {
+		f.lastFailure = message
+		f.run.client.reporter.Say("cannot forward to %s for now: %s", location.Process, message)
 	}
 }
 
-func (f *Forwarder) visitor(ctx context.Context, place Place) (*attach.Visitor, error) {
-	f.knocking.Lock()
-	defer f.knocking.Unlock()
+// connectTo returns the connection to a location's node, and dials if there is none that works.
+func (f *Forwarder) connectTo(ctx context.Context, location Location) (*attach.Visitor, error) {
+	f.dialing.Lock()
+	defer f.dialing.Unlock()
+
 	f.mu.Lock()
-	visitor, view := f.visitors[place.node.Number], f.view
+	connection := f.connections[location.node.Number]
+	view := f.view
 	f.mu.Unlock()
-	if visitor != nil && !visitor.IsGone() {
-		return visitor, nil
+	if connection != nil && !connection.IsGone() {
+		return connection, nil
 	}
-	visitor, err := f.client.knock(ctx, place, view)
+
+	connection, err := location.dial(ctx, view)
+	if err != nil {
+		return nil, err
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err == nil && view.Attempt == f.view.Attempt {
-		f.visitors[place.node.Number] = visitor
+	if view.Attempt == f.view.Attempt {
+		f.connections[location.node.Number] = connection
 	}
-	return visitor, err
+	return connection, nil
 }

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,39 +11,60 @@ import (
 	"github.com/sortie/sortie/internal/store/snapshot"
 )
 
-var environmentFiles = [][2]string{
-	{"environment.yml", "conda"}, {"requirements.txt", "requirements"}, {"pyproject.toml", "pyproject"}, {"renv.lock", "r"}, {"DESCRIPTION", "r"},
+// environmentFiles lists the files that name a project's packages, each with its key under `environment`.
+var environmentFiles = []struct{ name, key string }{
+	{"environment.yml", "conda"},
+	{"requirements.txt", "requirements"},
+	{"pyproject.toml", "pyproject"},
+	{"renv.lock", "r"},
+	{"DESCRIPTION", "r"},
 }
 
-// hints points at what a project has and its job does not use.
-func (c *Client) hints(checked *Checked) (notes []string) {
-	if folders := checked.tree.IgnoredData(); folders != nil {
-		var items []string
-		for _, name := range folders {
-			items = append(items, fmt.Sprintf("%s: ./%[1]s", name))
-		}
-		notes = append(notes, fmt.Sprintf("%s is ignored, and is not sent; if the job reads it, add `inputs: {%s}` to the job file", strings.Join(folders, ", "), strings.Join(items, ", ")))
+// addHints points at what a project has and its job does not use.
+func (c *checker) addHints() {
+	c.hintAtIgnoredData()
+	c.hintAtEnvironmentFile()
+}
+
+func (c *checker) hintAtIgnoredData() {
+	folders := c.tree.IgnoredData()
+	if folders == nil {
+		return
 	}
-	_, err := os.Stat(c.hintMark(checked))
-	if err == nil || slices.ContainsFunc(checked.Plan.Roles, func(r plan.Role) bool { return r.Image != nil || r.Environment != plan.Environment{} }) {
-		return notes
+	var inputs []string
+	for _, name := range folders {
+		inputs = append(inputs, name+": ./"+name)
+	}
+	c.note("%s is ignored, and is not sent; if the job reads it, add `inputs: {%s}` to the job file",
+		strings.Join(folders, ", "), strings.Join(inputs, ", "))
+}
+
+func (c *checker) hintAtEnvironmentFile() {
+	if _, err := os.Stat(c.hintMark()); err == nil {
+		return
+	}
+	for _, role := range c.Plan.Roles {
+		if role.Image != nil || role.Environment != (plan.Environment{}) {
+			return
+		}
 	}
 	for _, file := range environmentFiles {
-		if slices.ContainsFunc(checked.tree.Files, func(f snapshot.File) bool { return f.Path == file[0] }) {
-			checked.hinted = true
-			return append(notes, fmt.Sprintf("%s is not installed for the job; `environment: {%s: %[1]s}` in the job file would do that, once", file[0], file[1]))
+		if slices.ContainsFunc(c.tree.Files, func(f snapshot.File) bool { return f.Path == file.name }) {
+			c.hasEnvironmentHint = true
+			c.note("%s is not installed for the job; `environment: {%s: %[1]s}` in the job file would do that, once",
+				file.name, file.key)
+			return
 		}
 	}
-	return notes
 }
 
-// hintMark exists once a submit has told of a project's environment file.
-func (c *Client) hintMark(checked *Checked) string {
-	return filepath.Join(c.Home.Cache, "hinted-"+snapshot.Hash([]byte(checked.tree.Dir))[:16])
+// hintMark is a file that exists once a submit has told of the project's environment file.
+func (c *Checked) hintMark() string {
+	return filepath.Join(c.client.Home.Cache, "hinted-"+snapshot.Hash([]byte(c.tree.Dir))[:16])
 }
 
-func (c *Client) markHinted(checked *Checked) {
-	if checked.hinted {
-		_ = safefile.Write(c.hintMark(checked), strings.NewReader(""), 0o600) // or it is said again
+func (c *Checked) markHintAsGiven() {
+	if c.hasEnvironmentHint {
+		_ = safefile.Write(c.hintMark(), strings.NewReader(""), 0o600) // If this fails, the hint is given again.
 	}
 }

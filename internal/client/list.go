@@ -2,13 +2,10 @@ package client
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"slices"
+	"time"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/client/index"
-	"github.com/sortie/sortie/internal/project/jobfile"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/target"
 )
@@ -24,112 +21,152 @@ type Filter struct {
 // A Listing is the runs that a Filter picked, newest first.
 type Listing struct {
 	Runs []run.Summary
-	// Older counts those that only Recent left out, and Known all on the target.
-	Older, Known int
+	// Older counts those that only Recent left out.
+	Older int
+	// Known counts all that are on the filter's target.
+	Known int
 }
 
 // List brings the unfinished runs up to date, and then picks. What cannot be reached is shown as it was last seen.
-func (c *Client) List(ctx context.Context, f Filter) (Listing, error) {
+func (c *Client) List(ctx context.Context, filter Filter) (Listing, error) {
 	rows, err := c.Index.Rows()
-	c.warnAll(err, "")
-	rows = slices.DeleteFunc(rows, func(r index.Row) bool { return f.Target != "" && r.Target != f.Target })
-	views, err := c.Watch(ctx, c.Pick(rows, func(r index.Row) bool { return !r.State.Final() }), Watcher{})
+	warnAll(c.reporter, err)
+	if filter.Target != "" {
+		rows = slices.DeleteFunc(rows, func(row index.Row) bool { return row.Target != filter.Target })
+	}
+
+	views, err := c.Watch(ctx, c.readRuns(unfinishedIDs(rows)), Watcher{})
 	if ctx.Err() != nil {
 		return Listing{}, ctx.Err()
 	}
-	c.warnAll(err, "; its runs are shown as they were last seen")
-	seen := map[string]bool{}
-	c.WarnOfStrays(ctx, c.Pick(rows, func(r index.Row) bool {
-		isNewest := !seen[r.Where]
-		seen[r.Where] = true
-		return isNewest
-	}), "")
+	warnAllWith(c.reporter, err, "; its runs are shown as they were last seen")
+	warnOfStrays(ctx, c.readRuns(newestOfEachTarget(rows)))
 
-	l, finished := Listing{Runs: []run.Summary{}, Known: len(rows)}, 0
-	picked := c.Pick(rows, func(r index.Row) bool {
-		if view, ok := views[r.ID]; ok {
-			r.State = view.State
+	for i, row := range rows {
+		if view, isSeen := views[row.ID]; isSeen {
+			rows[i].State = view.State
 		}
-		if f.States != nil && !slices.Contains(f.States, r.State) {
-			return false
-		}
-		if r.State.Final() {
-			finished++
-		}
-		return f.Recent == 0 || finished <= f.Recent || !r.State.Final()
-	})
-	for _, e := range picked {
-		if view, ok := views[e.Run.ID]; ok {
-			e.Run = view.Summary
-		}
-		l.Runs = append(l.Runs, e.Run)
 	}
-	if f.Recent > 0 {
-		l.Older = max(0, finished-f.Recent)
+	ids, older := filter.pick(rows)
+	listing := Listing{Runs: []run.Summary{}, Older: older, Known: len(rows)}
+	for _, r := range c.readRuns(ids) {
+		summary := r.Entry.Run
+		if view, isSeen := views[r.ID()]; isSeen {
+			summary = view.Summary
+		}
+		listing.Runs = append(listing.Runs, summary)
 	}
-	return l, nil
+	return listing, nil
 }
 
-// Pick reads the entries of some rows, and warns of those that it cannot.
-func (c *Client) Pick(rows []index.Row, wanted func(index.Row) bool) []index.Entry {
+// pick returns the ids of the rows that pass, and counts those that only Recent leaves out.
+func (f Filter) pick(rows []index.Row) (ids []string, older int) {
+	finished := 0
+	for _, row := range rows {
+		if f.States != nil && !slices.Contains(f.States, row.State) {
+			continue
+		}
+		if row.State.Final() {
+			finished++
+			if f.Recent > 0 && finished > f.Recent {
+				older++
+				continue
+			}
+		}
+		ids = append(ids, row.ID)
+	}
+	return ids, older
+}
+
+func unfinishedIDs(rows []index.Row) []string {
 	var ids []string
-	for _, r := range rows {
-		if wanted(r) {
-			ids = append(ids, r.ID)
+	for _, row := range rows {
+		if !row.State.Final() {
+			ids = append(ids, row.ID)
 		}
 	}
+	return ids
+}
+
+// newestOfEachTarget returns the id of the newest run for each way in which runs are reached.
+func newestOfEachTarget(rows []index.Row) []string {
+	var ids []string
+	seen := map[string]bool{}
+	for _, row := range rows {
+		if !seen[row.Where] {
+			seen[row.Where] = true
+			ids = append(ids, row.ID)
+		}
+	}
+	return ids
+}
+
+// readRuns reads runs from the index, and warns of those that it cannot.
+func (c *Client) readRuns(ids []string) []*Run {
 	entries, err := c.Index.Read(ids)
-	c.warnAll(err, "")
-	return entries
+	warnAll(c.reporter, err)
+	runs := make([]*Run, len(entries))
+	for i, entry := range entries {
+		runs[i] = c.Run(entry)
+	}
+	return runs
+}
+
+// strayWindow is how long after its last run a target is still asked for machines that have outlived theirs.
+// By then every machine has met its lifetime, unless `gc` has long been needed.
+const strayWindow = 150 * 24 * time.Hour
+
+// warnOfStrays reports all machines that have outlived their runs, on the targets of these runs.
+func warnOfStrays(ctx context.Context, runs []*Run) {
+	asked := map[string]bool{}
+	for _, r := range runs {
+		t := r.target()
+		if !asked[t.placeKey()] && time.Since(r.Entry.Run.Created) < strayWindow {
+			asked[t.placeKey()] = true
+			t.warnOfStrays(ctx, allRuns)
+		}
+	}
 }
 
 // Refresh rebuilds the index from the runs that the targets hold.
-func (c *Client) Refresh(ctx context.Context, configs []backend.Config) {
-	c.warnAll(c.Index.DropDigest(), "")
-	for _, config := range configs {
-		c.warnAll(c.persist(ctx, func() error { return c.refresh(ctx, config, configs) }), "; its runs are not refreshed")
+func (c *Client) Refresh(ctx context.Context, targets []Target) {
+	warnAll(c.reporter, c.Index.DropDigest())
+	for _, t := range targets {
+		err := retry(ctx, c.reporter, func() error { return t.refresh(ctx, targets) })
+		warnAllWith(c.reporter, err, "; its runs are not refreshed")
 	}
 }
 
-func (c *Client) refresh(ctx context.Context, config backend.Config, all []backend.Config) error {
-	t, err := c.reach(config)
+// refresh puts the runs that the target holds into the index. all is the targets that they may belong to.
+func (t Target) refresh(ctx context.Context, all []Target) error {
+	connection, err := t.connect()
 	if err != nil {
 		return err
 	}
-	for update, err := range t.Watch(ctx, target.Query{All: true}) {
-		switch {
-		case err != nil:
+	for update, err := range connection.Watch(ctx, target.Query{All: true}) {
+		if err != nil {
 			return err
-		case update.View == nil:
-			c.warnAll(*update.Problem, "")
-		default:
-			// Several targets may share a root; a run belongs to the one that it names.
-			entry := index.Entry{Run: update.View.Summary, Where: config}
-			if i := slices.IndexFunc(all, func(o backend.Config) bool { return o.Name == entry.Run.Target && place(o) == place(config) }); i >= 0 {
-				entry.Where = all[i]
-			}
-			known, _ := c.Index.Get(entry.Run.ID) // it may be new here
-			entry.Run.Target, entry.Workdir, entry.From = entry.Where.Name, known.Workdir, known.From
-			c.remember(entry)
 		}
+		if update.View == nil {
+			warnAll(t.client.reporter, *update.Problem)
+			continue
+		}
+
+		summary := update.View.Summary
+		owner := t.ownerOf(summary, all)
+		summary.Target = owner.Config.Name
+		known, _ := t.client.Index.Get(summary.ID) // The run may be new here.
+		t.client.remember(index.Entry{Run: summary, Where: owner.Config, Workdir: known.Workdir, From: known.From})
 	}
 	return nil
 }
 
-// Here returns the scope of the folder that the user is in.
-func Here() index.Scope {
-	dir, _ := os.Getwd() // A folder that has been deleted is in no project.
-	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
-		dir = resolved
+// ownerOf returns the target that a run in t's root belongs to. Several may share a root, and the run names its own.
+func (t Target) ownerOf(summary run.Summary, all []Target) Target {
+	for _, other := range all {
+		if other.Config.Name == summary.Target && other.placeKey() == t.placeKey() {
+			return other
+		}
 	}
-	top := dir
-	for !isProjectTop(top) && filepath.Dir(top) != top {
-		top = filepath.Dir(top)
-	}
-	return index.Scope{Dir: dir, Top: top, IsProject: jobfile.FindDefault() != ""}
-}
-
-func isProjectTop(dir string) bool {
-	_, err := os.Lstat(filepath.Join(dir, ".git"))
-	return err == nil || jobfile.FindIn(dir) != ""
+	return t
 }

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -21,67 +20,100 @@ import (
 )
 
 // publisher returns the target's backend if its platform pulls images itself, or else nil.
-func (checked *Checked) publisher() backend.Publisher {
-	if site, ok := checked.target.(*target.Site); ok {
+func (c *Checked) publisher() backend.Publisher {
+	if site, isSite := c.connection.(*target.Site); isSite {
 		return site.Publisher()
 	}
 	return nil
 }
 
-func (checked *Checked) registries() backend.RegistryAccess {
-	return kinds.Registries(checked.config.Options, shell.Current())
+func (c *Checked) registries() backend.RegistryAccess {
+	return kinds.Registries(c.target.Config.Options, shell.Current())
 }
 
-// publish puts an image where the platform can pull it, unless it is there.
-func (c *Client) publish(ctx context.Context, checked *Checked, img plan.Image, source *image.Source) (_ plan.Image, err error) {
-	publisher := checked.publisher()
-	registry, builder := publisher.Services()
-	scratch := filepath.Join(c.Home.Cache, "image-"+checked.Plan.ID)
+// publishImage puts an image where the platform can pull it, unless it is there. code is the context of a build.
+func (s *stager) publishImage(
+	ctx context.Context, img plan.Image, source *image.Source, code plan.Snapshot,
+) (plan.Image, error) {
+	scratch, err := s.makeImageScratch()
+	if err != nil {
+		return plan.Image{}, err
+	}
 	defer os.RemoveAll(scratch)
-	switch err = os.MkdirAll(scratch, 0o700); {
-	case err != nil:
+
+	publisher := s.checked.publisher()
+	registry, builder := publisher.Services()
+	switch {
 	case publisher.CanPull(source.Registry, source.Public):
 		img.Ref = source.Ref
 	case source.Unbuilt:
-		c.report.Say("building %s with %s, since this machine has no Podman or Docker", img.Given, builder)
-		img.Ref, err = buildInCloud(ctx, checked, string(img.Data.Here), scratch)
-		if problem.Has(err, problem.MachineLeft) { // after a Ctrl-C, errors are not shown
-			c.warnAll(err, "")
-		}
+		s.reporter.Say("building %s with %s, since this machine has no Podman or Docker", img.Given, builder)
+		img.Ref, err = s.buildOnPlatform(ctx, string(img.Data.Here), code, scratch)
 	default:
-		c.report.Say("pushing the image %s to %s", img.Given, registry)
-		to := image.Destination{Tag: checked.Plan.ID, Clouds: checked.registries()}
-		if to.Repository, err = publisher.Repository(ctx); err == nil {
-			img.Ref, err = source.Push(ctx, to, scratch)
-		}
+		s.reporter.Say("pushing the image %s to %s", img.Given, registry)
+		img.Ref, err = s.pushImage(ctx, source, scratch)
 	}
+	if err != nil {
+		return plan.Image{}, err
+	}
+
 	_, img.Digest, _ = strings.Cut(img.Ref, "@")
-	img.Format, img.Data = plan.Registry, plan.Data{}
-	return img, err
+	img.Format = plan.Registry
+	img.Data = plan.Data{}
+	return img, nil
 }
 
-// buildInCloud builds a Dockerfile with the run's snapshot as its context.
-func buildInCloud(ctx context.Context, checked *Checked, dockerfile, scratch string) (string, error) {
-	s, p := checked.target.Store(), checked.Plan
-	const name = ".sortie.Dockerfile" // it need not be in the snapshot
+func (s *stager) pushImage(ctx context.Context, source *image.Source, scratch string) (ref string, err error) {
+	repository, err := s.checked.publisher().Repository(ctx)
+	if err != nil {
+		return "", err
+	}
+	to := image.Destination{Repository: repository, Tag: s.checked.Plan.ID, Clouds: s.checked.registries()}
+	return source.Push(ctx, to, scratch)
+}
+
+// contextDockerfile is the name that a Dockerfile gets in a build's context, since it need not be in the snapshot.
+const contextDockerfile = ".sortie.Dockerfile"
+
+// buildOnPlatform builds a Dockerfile with the run's code as its context, and returns the image's reference.
+func (s *stager) buildOnPlatform(ctx context.Context, dockerfile string, code plan.Snapshot, scratch string) (string, error) {
 	recipe, err := os.ReadFile(dockerfile)
 	if err != nil {
 		return "", err
 	}
-	entries, err := snapshot.Manifest(ctx, s, p.Snapshot)
-	if err != nil {
+	st := s.connection.Store()
+	if err := writeBuildContext(ctx, st, code, recipe, scratch); err != nil {
 		return "", err
 	}
-	root, err := os.OpenRoot(scratch)
-	if err != nil {
+
+	tag := s.checked.Plan.ID + "-" + snapshot.Hash(recipe)[:8]
+	key := store.PartDir + "/" + snapshot.Hash([]byte(tag)) + "/context.tar.gz"
+	defer func() { _ = st.Delete(context.WithoutCancel(ctx), key) }() // If this fails, gc deletes it.
+	if err := archive.Put(ctx, st, key, scratch, filepath.Dir(scratch)); err != nil {
 		return "", err
+	}
+
+	ref, err := s.checked.publisher().Build(ctx, key, contextDockerfile, tag)
+	if problem.Has(err, problem.MachineLeft) {
+		warnAll(s.reporter, err) // After a Ctrl-C, errors are not shown.
+	}
+	return ref, err
+}
+
+// writeBuildContext fills a folder with a snapshot and a Dockerfile.
+func writeBuildContext(ctx context.Context, st store.Store, code plan.Snapshot, recipe []byte, folder string) error {
+	entries, err := snapshot.Manifest(ctx, st, code)
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return err
 	}
 	defer root.Close()
-	tag := p.ID + "-" + snapshot.Hash(recipe)[:8]
-	key := store.PartDir + "/" + snapshot.Hash([]byte(tag)) + "/context.tar.gz"
-	defer func() { _ = s.Delete(context.WithoutCancel(ctx), key) }() // or gc does
-	if err := cmp.Or(snapshot.Unpack(ctx, s, entries, root, time.Now()), root.WriteFile(name, recipe, 0o600), archive.Put(ctx, s, key, scratch, filepath.Dir(scratch))); err != nil {
-		return "", err
+
+	if err := snapshot.Unpack(ctx, st, entries, root, time.Now()); err != nil {
+		return err
 	}
-	return checked.publisher().Build(ctx, key, name, tag)
+	return root.WriteFile(contextDockerfile, recipe, 0o600)
 }

@@ -12,72 +12,114 @@ import (
 	"github.com/sortie/sortie/internal/target/ssh"
 )
 
-// A Proposal is a setting that a target lacks, and would be better for.
-type Proposal struct {
-	// Key is that of the targets file, which is also the flag's name.
-	Key, Value, Why string
-}
-
-// Survey asks a target what it has. Unless attended, a login that needs an answer fails.
-func (c *Client) Survey(ctx context.Context, config backend.Config, attended bool) (target.Survey, error) {
-	t, err := c.reach(config)
+// Survey asks the target what it has. Its login may ask the user for a password or a second factor.
+func (t Target) Survey(ctx context.Context) (target.Survey, error) {
+	connection, err := t.connect()
 	if err != nil {
 		return target.Survey{}, err
 	}
-	if config.Host != "" && !attended {
-		login := c.ssh(config)
-		login.Unattended = true
-		t = ssh.NewClient(config.Host, login.Dial)
-		defer t.Close()
+	return t.surveyOver(ctx, connection)
+}
+
+// SurveyUnattended is Survey with nobody there to answer, so a login that needs an answer fails.
+func (t Target) SurveyUnattended(ctx context.Context) (target.Survey, error) {
+	if t.Config.Host == "" {
+		return t.Survey(ctx)
 	}
-	return fetch(ctx, c, func() (target.Survey, error) { return t.Survey(ctx, config.Target) })
+	login := t.login()
+	login.Unattended = true
+	connection := ssh.NewClient(t.Config.Host, login.Dial)
+	defer connection.Close()
+	return t.surveyOver(ctx, connection)
+}
+
+func (t Target) surveyOver(ctx context.Context, connection target.Target) (target.Survey, error) {
+	return retryFor(ctx, t.client.reporter, func() (target.Survey, error) {
+		return connection.Survey(ctx, t.Config.Target)
+	})
+}
+
+// A Proposal is a setting that a target lacks, and would be better for.
+type Proposal struct {
+	// Key is that of the targets file, which is also the flag's name.
+	Key   string
+	Value string
+	Why   string
+}
+
+// Advice is what follows from comparing a target's settings with what it has.
+type Advice struct {
+	Proposals []Proposal
+	Warnings  problem.List
+}
+
+func (a *Advice) propose(key, value, why string) {
+	a.Proposals = append(a.Proposals, Proposal{Key: key, Value: value, Why: why})
 }
 
 // Advise compares a target's settings with what it has.
-func Advise(config backend.Config, found target.Survey) (proposals []Proposal, warnings problem.List) {
+func Advise(settings backend.Config, found target.Survey) Advice {
+	var a Advice
 	if cluster := found.Scheduler; cluster != nil && cluster.Partitions != nil {
-		proposals, warnings = adviseOnSlurm(config, cluster)
+		a.adviseOnKind(settings, cluster)
+		a.adviseOnPartition(settings, cluster)
+		a.adviseOnAccount(settings, cluster)
 	}
-	if i := slices.IndexFunc(found.Scratch, func(s target.Space) bool { return s.Writable }); i >= 0 && config.Cache == "" && found.CacheInHome {
-		proposals = append(proposals, Proposal{"cache", found.Scratch[i].Name + "/sortie-cache", "images, environments and inputs would fill your home folder"})
+
+	scratch := slices.IndexFunc(found.Scratch, func(space target.Space) bool { return space.Writable })
+	if scratch >= 0 && settings.Cache == "" && found.CacheInHome {
+		a.propose("cache", found.Scratch[scratch].Name+"/sortie-cache",
+			"images, environments and inputs would fill your home folder")
 	}
-	if config.Engine != "" && !config.Traits.MachinePerNode && !slices.Contains(found.Engines, config.Engine) {
-		warnings.Add(problem.Warnf(problem.NoContainerEngine, "%s has no %s", config.Name, config.Engine).WithFix("install it, add its module with --module, or leave --engine out"))
+	if settings.Engine != "" && !settings.Traits.MachinePerNode && !slices.Contains(found.Engines, settings.Engine) {
+		a.Warnings.Add(problem.Warnf(problem.NoContainerEngine, "%s has no %s", settings.Name, settings.Engine).
+			WithFix("install it, add its module with --module, or leave --engine out"))
 	}
-	return proposals, warnings
+	return a
 }
 
-func adviseOnSlurm(config backend.Config, cluster *backend.Overview) (proposals []Proposal, warnings problem.List) {
-	if !config.Traits.MayEvict && !config.Traits.IsLocal {
-		warnings.Add(problem.Warnf(problem.LoginNode, "%s has Slurm, and a target of kind ssh would run jobs on what may be its login node", config.Host).
-			WithFix("use --kind slurm, unless this machine is yours to run on"))
-		proposals = append(proposals, Proposal{"kind", cluster.Kind, "jobs would wait their turn, and run on compute nodes"})
+func (a *Advice) adviseOnKind(settings backend.Config, cluster *backend.Overview) {
+	if settings.Traits.MayEvict || settings.Traits.IsLocal {
+		return
 	}
-	var partitions []string
-	for _, p := range cluster.Partitions {
-		partitions = append(partitions, p.Name)
-	}
+	a.Warnings.Add(problem.Warnf(problem.LoginNode,
+		"%s has Slurm, and a target of kind ssh would run jobs on what may be its login node", settings.Host).
+		WithFix("use --kind slurm, unless this machine is yours to run on"))
+	a.propose("kind", cluster.Kind, "jobs would wait their turn, and run on compute nodes")
+}
+
+func (a *Advice) adviseOnPartition(settings backend.Config, cluster *backend.Overview) {
 	if cluster.NeededPartition != "" {
-		proposals = append(proposals, Proposal{"partition", cluster.NeededPartition, "the cluster has no default, and this one has the most nodes"})
-	}
-	for name := range strings.SplitSeq(config.Options.Text("partition"), ",") {
-		if name != "" && !slices.Contains(partitions, name) {
-			warnings.Add(problem.Warnf(problem.SlurmRequestInvalid, "the cluster lists no partition %q", name).WithFix("use --partition with one of %s", text.Some(partitions, 20)))
-		}
+		a.propose("partition", cluster.NeededPartition, "the cluster has no default, and this one has the most nodes")
 	}
 
-	account := config.Options.Text("account")
-	choose := "use --account with one of " + text.Some(cluster.Accounts, 20)
+	var offered []string
+	for _, partition := range cluster.Partitions {
+		offered = append(offered, partition.Name)
+	}
+	for name := range strings.SplitSeq(settings.Options.Text("partition"), ",") {
+		if name != "" && !slices.Contains(offered, name) {
+			a.Warnings.Add(problem.Warnf(problem.SlurmRequestInvalid, "the cluster lists no partition %q", name).
+				WithFix("use --partition with one of %s", text.Some(offered, 20)))
+		}
+	}
+}
+
+func (a *Advice) adviseOnAccount(settings backend.Config, cluster *backend.Overview) {
+	account := settings.Options.Text("account")
+	fix := "use --account with one of " + text.Some(cluster.Accounts, 20)
+	if cluster.Accounts == nil {
+		fix = "Slurm lists none of yours; ask the site which to give with --account"
+	}
+
 	switch {
 	case cluster.NeedsAccount && len(cluster.Accounts) == 1:
-		proposals = append(proposals, Proposal{"account", cluster.Accounts[0], "jobs must name an account, and this is your only one"})
+		a.propose("account", cluster.Accounts[0], "jobs must name an account, and this is your only one")
 	case cluster.NeedsAccount:
-		if cluster.Accounts == nil {
-			choose = "Slurm lists none of yours; ask the site which to give with --account"
-		}
-		warnings.Add(problem.Warnf(problem.SlurmRequestInvalid, "Slurm refuses a job that names no account").WithFix("%s", choose))
+		a.Warnings.Add(problem.Warnf(problem.SlurmRequestInvalid, "Slurm refuses a job that names no account").
+			WithFix("%s", fix))
 	case account != "" && cluster.Accounts != nil && !slices.Contains(cluster.Accounts, strings.ToLower(account)):
-		warnings.Add(problem.Warnf(problem.SlurmRequestInvalid, "Slurm lists no account %q of yours", account).WithFix("%s", choose))
+		a.Warnings.Add(problem.Warnf(problem.SlurmRequestInvalid, "Slurm lists no account %q of yours", account).
+			WithFix("%s", fix))
 	}
-	return proposals, warnings
 }

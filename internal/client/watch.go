@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/run"
@@ -28,79 +27,110 @@ type Watcher struct {
 
 // Watch reports on runs, with one query to each of their targets, and keeps the
 // index up to date. It returns the last view of each run that it could reach.
-func (c *Client) Watch(ctx context.Context, entries []index.Entry, w Watcher) (map[string]run.View, error) {
-	groups := map[string]*watchGroup{}
-	shared := &watchResults{views: map[string]run.View{}}
-	for _, e := range entries {
-		config := c.whereIs(e)
-		if groups[place(config)] == nil {
-			groups[place(config)] = &watchGroup{Client: c, Watcher: w, watchResults: shared, config: config, pending: map[string]index.Entry{}}
+func (c *Client) Watch(ctx context.Context, runs []*Run, watcher Watcher) (map[string]run.View, error) {
+	results := &watchResults{views: map[string]run.View{}, onView: watcher.View}
+	watches := map[string]*targetWatch{}
+	for _, r := range runs {
+		t := r.target()
+		key := t.placeKey()
+		if watches[key] == nil {
+			watches[key] = newTargetWatch(t, watcher, results)
 		}
-		groups[place(config)].pending[e.Run.ID] = e
+		watches[key].pending[r.ID()] = r.Entry
 	}
+
 	var all sync.WaitGroup
-	for _, g := range groups {
-		all.Go(func() { shared.fail(g.run(ctx)) })
+	for _, w := range watches {
+		all.Go(func() {
+			if err := w.run(ctx); err != nil {
+				results.addError(err)
+			}
+		})
 	}
 	all.Wait()
-	if ctx.Err() != nil && shared.errs != nil {
-		return shared.views, ctx.Err()
+
+	if ctx.Err() != nil && results.errs != nil {
+		return results.views, ctx.Err()
 	}
-	return shared.views, errors.Join(shared.errs...)
+	return results.views, errors.Join(results.errs...)
 }
 
-// Status returns where one run stands.
-func (c *Client) Status(ctx context.Context, e index.Entry) (run.View, error) {
-	views, err := c.Watch(ctx, []index.Entry{e}, Watcher{})
-	return views[e.Run.ID], err
-}
-
+// watchResults gathers what the watches of several targets find.
 type watchResults struct {
-	lock  sync.Mutex
-	views map[string]run.View
-	errs  []error
+	mu     sync.Mutex
+	onView func(run.View)
+	views  map[string]run.View
+	errs   []error
 }
 
-func (r *watchResults) fail(err error) {
-	r.lock.Lock()
-	defer r.lock.Unlock()
-	if err != nil {
-		r.errs = append(r.errs, err)
+func (r *watchResults) addError(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.errs = append(r.errs, err)
+}
+
+func (r *watchResults) addView(view run.View) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.views[view.ID] = view
+	if r.onView != nil {
+		r.onView(view)
 	}
 }
 
-// A watchGroup is the watched runs of one target.
-type watchGroup struct {
-	*Client
-	Watcher
-	*watchResults
-	config  backend.Config
+// A targetWatch watches the runs of one target.
+type targetWatch struct {
+	target   Target
+	reporter Reporter
+	watcher  Watcher
+	results  *watchResults
+
+	// pending holds the runs that have not been seen to end.
 	pending map[string]index.Entry
-	// cursor is how far each log has been read, for the next connection to go on from.
-	cursor    map[string]int64
-	connected bool
-	broken    bool
+	// cursors say how far each log has been read, for the next connection to go on from.
+	cursors map[string]int64
+	// hasConnected is set once the target has sent news, and isBroken while the connection is lost.
+	hasConnected bool
+	isBroken     bool
 }
 
-func (g *watchGroup) run(ctx context.Context) error {
-	t, err := g.reach(g.config)
+func newTargetWatch(t Target, watcher Watcher, results *watchResults) *targetWatch {
+	return &targetWatch{
+		target:   t,
+		reporter: t.client.reporter,
+		watcher:  watcher,
+		results:  results,
+		pending:  map[string]index.Entry{},
+		cursors:  map[string]int64{},
+	}
+}
+
+func (w *targetWatch) run(ctx context.Context) error {
+	connection, err := w.target.connect()
 	if err != nil {
 		return err
 	}
-	g.cursor = map[string]int64{}
-	if !g.Follow {
-		return g.persist(ctx, func() error { return g.read(ctx, t) })
+	if w.watcher.Follow {
+		return w.follow(ctx, connection)
 	}
-	for pause := reconnecting(); ; {
-		switch err := g.read(ctx, t); {
-		case len(g.pending) == 0 && err == nil:
+	return retry(ctx, w.reporter, func() error { return w.read(ctx, connection) })
+}
+
+// follow reads until every run has ended.
+func (w *targetWatch) follow(ctx context.Context, connection target.Target) error {
+	pause := reconnectPauses()
+	for {
+		err := w.read(ctx, connection)
+		switch {
+		case err == nil && len(w.pending) == 0:
 			return nil
-		case err == nil: // a submit is still on its way
-		case !isTransient(err) || !g.connected:
+		case err == nil:
+			// A submit is still on its way to the target.
+		case !isTransient(err) || !w.hasConnected:
 			return err
-		case !g.broken:
-			g.broken = true
-			g.report.Say("lost the connection to %s; the run goes on, and sortie will reconnect", g.config.Name)
+		case !w.isBroken:
+			w.isBroken = true
+			w.reporter.Say("lost the connection to %s; the run goes on, and sortie will reconnect", w.target.Config.Name)
 			pause.Reset()
 		}
 		if err := pause.Wait(ctx); err != nil {
@@ -109,97 +139,122 @@ func (g *watchGroup) run(ctx context.Context) error {
 	}
 }
 
-func (g *watchGroup) read(ctx context.Context, t target.Target) error {
-	query := target.Query{Runs: slices.Sorted(maps.Keys(g.pending)), Follow: g.Follow}
-	if g.Logs != nil {
-		query.Logs = new(*g.Logs)
-		if query.Logs.Cursor = maps.Clone(g.cursor); g.connected {
-			query.Logs.Tail = nil
+// read puts one query to the target, and takes in all of its answer.
+func (w *targetWatch) read(ctx context.Context, connection target.Target) error {
+	query := target.Query{Runs: slices.Sorted(maps.Keys(w.pending)), Follow: w.watcher.Follow}
+	if w.watcher.Logs != nil {
+		logs := *w.watcher.Logs
+		logs.Cursor = maps.Clone(w.cursors)
+		if w.hasConnected {
+			logs.Tail = nil // The cursors say where to go on.
 		}
+		query.Logs = &logs
 	}
-	for update, err := range t.Watch(ctx, query) {
-		if err == nil {
-			err = g.take(update)
-		}
+
+	for update, err := range connection.Watch(ctx, query) {
 		if err != nil {
+			return err
+		}
+		if err := w.take(update); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (g *watchGroup) take(u target.Update) error {
-	if g.broken {
-		g.broken = false
-		g.report.Say("reconnected")
+func (w *targetWatch) take(update target.Update) error {
+	if w.isBroken {
+		w.isBroken = false
+		w.reporter.Say("reconnected")
 	}
-	// Empty chunks come first, and only set the cursors for a tail.
-	g.connected = g.connected || u.Chunk == nil || len(u.Chunk.Data) > 0
+	if update.Chunk != nil {
+		return w.takeChunk(*update.Chunk)
+	}
+
+	w.hasConnected = true
 	switch {
-	case u.Chunk != nil:
-		g.cursor[u.Chunk.Source()] = u.Chunk.End
-		if len(u.Chunk.Data) > 0 {
-			return g.Chunk(*u.Chunk)
-		}
-	case u.View != nil:
-		g.see(*u.View)
-	case u.Unreadable == "":
-		g.report.Warn(*u.Problem)
-	case u.Problem.ID == problem.RunNotFound && run.Folder(u.Unreadable).Top() != run.Folder(u.Unreadable):
-		delete(g.pending, u.Unreadable)
-		g.fail(problem.Errorf(problem.UnknownRun, "there is no trial %s", u.Unreadable).WithFix("`sortie trials %s` lists those that have started", run.Folder(u.Unreadable).Top()))
-	case u.Problem.ID != problem.RunNotFound || g.Logs != nil && g.pending[u.Unreadable].Run.State.Final():
-		delete(g.pending, u.Unreadable)
-		g.fail(*u.Problem)
+	case update.View != nil:
+		w.record(*update.View)
+	case update.Unreadable != "":
+		w.takeUnreadable(update.Unreadable, *update.Problem)
 	default:
-		g.miss(g.pending[u.Unreadable], *u.Problem)
+		w.reporter.Warn(*update.Problem)
 	}
 	return nil
 }
 
-func (g *watchGroup) see(view run.View) {
-	entry := g.pending[view.ID]
-	view.Target = entry.Where.Name // this machine's name for it
-	if !reflect.DeepEqual(entry.Run, view.Summary) {
-		entry.Run = view.Summary
-		g.pending[view.ID] = entry
-		g.remember(entry)
+func (w *targetWatch) takeChunk(chunk target.Chunk) error {
+	w.cursors[chunk.Source()] = chunk.End
+	if len(chunk.Data) == 0 {
+		return nil // Empty chunks come first, and only set the cursors for a tail.
 	}
-	g.show(view)
+	w.hasConnected = true
+	if w.watcher.Chunk == nil {
+		return nil
+	}
+	return w.watcher.Chunk(chunk)
 }
 
 // lateSubmit is how long a submit that seems lost is still looked for. It may
 // be copying a large run's files, or this machine's clock may have jumped.
 const lateSubmit = 24 * time.Hour
 
-// miss reports a run whose folder is not on its target.
-func (g *watchGroup) miss(e index.Entry, notFound problem.Problem) {
-	if view := vanished(e, notFound); e.Run.State == run.Preparing && time.Since(e.Run.Created) < lateSubmit {
-		g.show(view)
-	} else {
-		g.see(view)
+// takeUnreadable deals with a run that the target could not read.
+func (w *targetWatch) takeUnreadable(id string, cause problem.Problem) {
+	entry := w.pending[id]
+	isMissing := cause.ID == problem.RunNotFound
+	top := run.Folder(id).Top()
+	isTrial := top != run.Folder(id)
+
+	switch {
+	case isMissing && isTrial:
+		w.giveUp(id, problem.Errorf(problem.UnknownRun, "there is no trial %s", id).
+			WithFix("`sortie trials %s` lists those that have started", top))
+	case !isMissing:
+		w.giveUp(id, cause)
+	case w.watcher.Logs != nil && entry.Run.State.Final():
+		w.giveUp(id, cause) // The index knows how it ended, but its logs are gone.
+	case entry.Run.State == run.Preparing && time.Since(entry.Run.Created) < lateSubmit:
+		w.show(viewOfMissing(entry, cause)) // The index must not say that it has ended, or nobody would look again.
+	default:
+		w.record(viewOfMissing(entry, cause))
 	}
 }
 
-func (g *watchGroup) show(view run.View) {
+func (w *targetWatch) giveUp(id string, cause problem.Problem) {
+	delete(w.pending, id)
+	w.results.addError(cause)
+}
+
+// record puts a view into the index, and shows it.
+func (w *targetWatch) record(view run.View) {
+	entry := w.pending[view.ID]
+	view.Target = entry.Where.Name // Another machine may have another name for the target.
+	if !reflect.DeepEqual(entry.Run, view.Summary) {
+		entry.Run = view.Summary
+		w.pending[view.ID] = entry
+		w.target.client.remember(entry)
+	}
+	w.show(view)
+}
+
+func (w *targetWatch) show(view run.View) {
 	if view.State.Final() {
-		delete(g.pending, view.ID)
+		delete(w.pending, view.ID)
 	}
-	g.lock.Lock()
-	defer g.lock.Unlock()
-	if g.views[view.ID] = view; g.View != nil {
-		g.View(view)
-	}
+	w.results.addView(view)
 }
 
-// vanished is the view of a run whose folder is not on its target.
-func vanished(e index.Entry, notFound problem.Problem) run.View {
-	view := run.View{Summary: e.Run, Timeline: []run.Step{}, Roles: []run.RoleView{}}
-	switch state := e.Run.State; {
-	case state == run.Preparing && time.Since(e.Run.Created) < run.SubmitPatience:
+// viewOfMissing returns the view of a run whose folder is not on its target.
+func viewOfMissing(entry index.Entry, notFound problem.Problem) run.View {
+	view := run.View{Summary: entry.Run, Timeline: []run.Step{}, Roles: []run.RoleView{}}
+	state := entry.Run.State
+	switch {
+	case state == run.Preparing && time.Since(entry.Run.Created) < run.SubmitPatience:
 		view.Message = "its submit has not reached the target"
 	case state == run.Preparing:
-		view.Conclude(run.Result{Outcome: run.Imposed("", "the submit was interrupted, and the job was never queued"), Time: time.Now()})
+		outcome := run.Imposed("", "the submit was interrupted, and the job was never queued")
+		view.Conclude(run.Result{Outcome: outcome, Time: time.Now()})
 	case !state.Final():
 		view.Conclude(run.Result{Outcome: run.Imposed("", "%s", notFound.Message), Time: time.Now()})
 	default:

@@ -2,14 +2,11 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 
-	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/client/why"
 	"github.com/sortie/sortie/internal/diagnose"
 	"github.com/sortie/sortie/internal/lib/text"
@@ -18,32 +15,6 @@ import (
 	"github.com/sortie/sortie/internal/store/secret"
 	"github.com/sortie/sortie/internal/target"
 )
-
-// Rules returns the user's own rules, from the config folder.
-func (c *Client) Rules() (rules []diagnose.Rule, err error) {
-	files, _ := os.ReadDir(c.Home.RulesDir()) // most users have none
-	for _, file := range files {
-		if name := filepath.Join(c.Home.RulesDir(), file.Name()); file.Name()[0] != '.' && slices.Contains([]string{".yaml", ".yml"}, filepath.Ext(name)) {
-			own, readErr := readRules(name)
-			if err = errors.Join(err, readErr); readErr == nil {
-				rules = append(rules, own...)
-			}
-		}
-	}
-	return rules, err
-}
-
-func readRules(name string) ([]diagnose.Rule, error) {
-	data, err := text.ReadFile(name, 1<<20)
-	if err != nil {
-		return nil, err
-	}
-	content, err := text.DecodeStrictly(name, data)
-	if err != nil {
-		return nil, err
-	}
-	return diagnose.ParseRules(name, []byte(content))
-}
 
 // A Verdict is the diagnosis of a run. Its JSON is a public format.
 type Verdict struct {
@@ -58,119 +29,149 @@ type Changes struct {
 	Settings []string `json:"settings"`
 }
 
-// Why diagnoses a run. Its logs are read where they are.
-func (c *Client) Why(ctx context.Context, e index.Entry, view run.View) (Verdict, error) {
-	if failed := failedTrials(view); len(failed) > 0 && !lacksMetric(view) {
-		return c.whyTrial(ctx, e.Trial(slices.Min(failed)), len(failed))
+// Why diagnoses the run, as view shows it. Its logs are read where they are.
+func (r *Run) Why(ctx context.Context, view run.View) (Verdict, error) {
+	failed := failedTrials(view)
+	if len(failed) > 0 && !lacksMetric(view) {
+		return r.whyTrialsFailed(ctx, failed)
 	}
 	if view.Trials != nil && view.State == run.Failed {
 		return whyNoValue(view), nil
 	}
-	rules, err := c.Rules()
-	c.warnAll(err, "")
-	f, err := c.thaw(ctx, e)
+
+	rules, err := LoadRules(r.client.Home)
+	warnAll(r.client.reporter, err)
+	stored, err := r.Load(ctx)
 	if err != nil {
 		return Verdict{}, err
 	}
-	found, err := fetch(ctx, c, func() (target.Findings, error) {
-		return f.target.Examine(ctx, target.Examination{View: view, Rules: rules})
+	found, err := retryFor(ctx, r.client.reporter, func() (target.Findings, error) {
+		return stored.Target.Examine(ctx, target.Examination{View: view, Rules: rules})
 	})
 	if err != nil {
 		return Verdict{}, err
 	}
+
 	found.Diagnosis.Grounds = found.Grounds
-	v := Verdict{Diagnosis: why.Case{
-		View: view, Plan: f.plan,
-		Project: sync.OnceValue(func() *files.Tree {
-			if _, err := os.Stat(string(e.Workdir)); err != nil {
-				return nil
-			}
-			return files.Scan(ctx, files.Options{Dir: string(e.Workdir), Exclude: c.Home.Own(), MaxBytes: 1 << 50, MaxFiles: 200_000})
-		}),
-		Sent: func(name string) (string, bool) {
-			e, content, _ := f.file(ctx, name)
-			return string(content), e != nil
-		},
-	}.Explain(found.Diagnosis)}
-	grounds := v.Grounds
-	if v.Diagnosis, err = secret.Redact(secret.NewRedactor(f.plan), v.Diagnosis); err != nil {
+	explained := r.caseOf(ctx, view, stored).Explain(found.Diagnosis)
+	redacted, err := secret.Redact(secret.NewRedactor(stored.Plan), explained)
+	if err != nil {
 		return Verdict{}, err
 	}
-	v.Grounds = grounds
-	if v.Cause != diagnose.None && !f.plan.IsTrial() {
-		v.Changed = c.changesSinceSuccess(ctx, e, f)
+	redacted.Grounds = explained.Grounds // Redacting keeps only what is in the JSON.
+
+	verdict := Verdict{Diagnosis: redacted}
+	if verdict.Cause != diagnose.None && !stored.Plan.IsTrial() {
+		verdict.Changed = r.changesSinceSuccess(ctx, stored)
 	}
-	return v, nil
+	return verdict, nil
 }
 
-func failedTrials(v run.View) (numbers []int) {
-	for _, t := range v.Trials {
-		if t.State == run.Failed || t.State == run.Lost {
-			numbers = append(numbers, t.Trial)
+// caseOf gathers what this machine knows of a run beyond its logs: the project, and the code that was sent.
+func (r *Run) caseOf(ctx context.Context, view run.View, stored *Stored) why.Case {
+	project := string(r.Entry.Workdir)
+	scanNow := func() *files.Tree {
+		if _, err := os.Stat(project); err != nil {
+			return nil
+		}
+		options := files.Options{Dir: project, Exclude: r.client.Home.Own(), MaxBytes: 1 << 50, MaxFiles: 200_000}
+		return files.Scan(ctx, options)
+	}
+	readSent := func(name string) (string, bool) {
+		file, wasSent := stored.CodeFile(ctx, name)
+		return string(file.Content), wasSent
+	}
+	return why.Case{View: view, Plan: stored.Plan, Project: sync.OnceValue(scanNow), Sent: readSent}
+}
+
+func failedTrials(sweep run.View) []int {
+	var numbers []int
+	for _, trial := range sweep.Trials {
+		if trial.State == run.Failed || trial.State == run.Lost {
+			numbers = append(numbers, trial.Trial)
 		}
 	}
 	return numbers
 }
 
-// whyTrial diagnoses a sweep by the first of its failed trials.
-func (c *Client) whyTrial(ctx context.Context, trial index.Entry, failed int) (Verdict, error) {
-	view, err := c.Status(ctx, trial)
+// whyTrialsFailed diagnoses a sweep by the first of its failed trials.
+func (r *Run) whyTrialsFailed(ctx context.Context, failed []int) (Verdict, error) {
+	first := r.Trial(slices.Min(failed))
+	view, err := first.Status(ctx)
 	if err != nil {
 		return Verdict{}, err
 	}
-	v, err := c.Why(ctx, trial, view)
-	v.Summary += fmt.Sprintf(" (in %s, the first of %s)", trial.Run.ID, text.Count(failed, "failed trial"))
-	return v, err
+	verdict, err := first.Why(ctx, view)
+	if err != nil {
+		return Verdict{}, err
+	}
+	verdict.Summary += fmt.Sprintf(" (in %s, the first of %s)", first.ID(), text.Count(len(failed), "failed trial"))
+	return verdict, nil
 }
 
 func whyNoValue(sweep run.View) Verdict {
-	d := diagnose.Diagnosis{
-		Cause: diagnose.Unknown, Summary: "no trial gave a value of " + sweep.Sweep.Metric, Fix: "`sortie metrics " + sweep.ID + ".1` shows what a trial logs",
+	diagnosis := diagnose.Diagnosis{
+		Cause:    diagnose.Unknown,
+		Summary:  "no trial gave a value of " + sweep.Sweep.Metric,
+		Fix:      "`sortie metrics " + sweep.ID + ".1` shows what a trial logs",
 		Evidence: []diagnose.Evidence{{Source: target.SourceResult, Text: sweep.Message}},
 	}
-	if first := sweep.Trials[0]; first.State == run.Succeeded && first.Value == nil && first.Message != "" {
-		d.Evidence = append(d.Evidence, diagnose.Evidence{Source: first.ID, Text: first.Message})
+	first := sweep.Trials[0]
+	if first.State == run.Succeeded && first.Value == nil && first.Message != "" {
+		diagnosis.Evidence = append(diagnosis.Evidence, diagnose.Evidence{Source: first.ID, Text: first.Message})
 	}
-	return Verdict{Diagnosis: d}
+	return Verdict{Diagnosis: diagnosis}
 }
 
 // lacksMetric reports whether a sweep has failed because its trials that succeeded gave no value.
-func lacksMetric(v run.View) bool {
-	succeeded := slices.ContainsFunc(v.Trials, func(t run.TrialView) bool { return t.State == run.Succeeded })
-	return v.State == run.Failed && v.Reason == run.ReasonExited && succeeded && v.Sweep.Metric != "" && v.Best() == 0
+func lacksMetric(sweep run.View) bool {
+	if sweep.State != run.Failed || sweep.Reason != run.ReasonExited {
+		return false
+	}
+	hasSuccess := slices.ContainsFunc(sweep.Trials, func(t run.TrialView) bool { return t.State == run.Succeeded })
+	return hasSuccess && sweep.Sweep.Metric != "" && sweep.Best() == 0
 }
 
-// lastSuccess finds the job's latest run before e that succeeded, and that can be read without another login.
-func (c *Client) lastSuccess(e index.Entry) (index.Entry, bool) {
-	rows, _ := c.Index.Rows()
-	for _, r := range rows {
-		if r.ID >= e.Run.ID || r.State != run.Succeeded || r.Name != e.Run.Name {
+// lastSuccess returns the job's latest earlier run that succeeded and can be read without another login, or nil.
+func (r *Run) lastSuccess() *Run {
+	rows, _ := r.client.Index.Rows() // A damaged entry is no run to compare with.
+	for _, row := range rows {
+		if row.ID >= r.ID() || row.State != run.Succeeded || row.Name != r.Entry.Run.Name {
 			continue
 		}
-		if o, err := c.Index.Get(r.ID); err == nil && o.Workdir == e.Workdir && (o.Where.Host == "" || place(c.whereIs(o)) == place(c.whereIs(e))) {
-			return o, true
+		entry, err := r.client.Index.Get(row.ID)
+		if err != nil || entry.Workdir != r.Entry.Workdir {
+			continue
+		}
+		earlier := r.client.Run(entry)
+		if entry.Where.Host == "" || earlier.target().placeKey() == r.target().placeKey() {
+			return earlier
 		}
 	}
-	return index.Entry{}, false
+	return nil
 }
 
-func (c *Client) changesSinceSuccess(ctx context.Context, e index.Entry, now frozen) *Changes {
-	earlier, found := c.lastSuccess(e)
-	if !found {
+// changesSinceSuccess returns nil if there is no run to compare with, or if that cannot be read.
+func (r *Run) changesSinceSuccess(ctx context.Context, now *Stored) *Changes {
+	success := r.lastSuccess()
+	if success == nil {
 		return nil
 	}
-	then, err := c.thaw(ctx, earlier)
+	then, err := success.Load(ctx)
 	if err != nil {
 		return nil
 	}
-	changes := &Changes{Since: then.plan.ID, Settings: []string{}}
-	if changes.Files, err = now.filesChangedFrom(then); err != nil {
+	changedFiles, err := now.FilesChangedFrom(then)
+	if err != nil {
 		return nil
 	}
-	redactor := secret.NewRedactor(then.plan, now.plan)
-	was, is := why.Settings(then.plan), why.Settings(now.plan)
-	for _, key := range why.Differing(was, is) {
-		change := fmt.Sprintf("%s was %.60q and is %.60q", key, redactor.Text(was[key]), redactor.Text(is[key]))
+
+	changes := &Changes{Since: then.Plan.ID, Files: changedFiles, Settings: []string{}}
+	redactor := secret.NewRedactor(then.Plan, now.Plan)
+	before := why.Settings(then.Plan)
+	after := why.Settings(now.Plan)
+	for _, key := range why.Differing(before, after) {
+		change := fmt.Sprintf("%s was %.60q and is %.60q", key, redactor.Text(before[key]), redactor.Text(after[key]))
 		changes.Settings = append(changes.Settings, change)
 	}
 	return changes

@@ -8,12 +8,12 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/sortie/sortie/internal/client"
+	"github.com/sortie/sortie/internal/client/report"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/run"
 )
@@ -23,43 +23,56 @@ type Dashboard struct {
 	client *client.Client
 	token  string
 
-	mu       sync.Mutex
-	dossiers map[string]*client.Dossier
-	listed   []run.Summary
-	listedAt time.Time
+	mu sync.Mutex
+	// builders holds those of the runs that have been looked at, by the runs' ids.
+	builders map[string]*report.Builder
+	// listed is the last list of runs, which is served again until listedUntil.
+	listed      []run.Summary
+	listedUntil time.Time
 }
 
-// NewDashboard returns one with a new token.
+// NewDashboard returns a dashboard with a new token.
 func NewDashboard(c *client.Client) *Dashboard {
-	return &Dashboard{client: c, token: rand.Text(), dossiers: map[string]*client.Dossier{}}
+	return &Dashboard{client: c, token: rand.Text(), builders: map[string]*report.Builder{}}
 }
 
 // Address is what a browser must open.
-func (d *Dashboard) Address(l net.Listener) string {
-	return "http://" + l.Addr().String() + "/?token=" + d.token
+func (d *Dashboard) Address(listener net.Listener) string {
+	return "http://" + listener.Addr().String() + "/?token=" + d.token
 }
 
 // Serve answers until ctx ends.
-func (d *Dashboard) Serve(ctx context.Context, l net.Listener) error {
+func (d *Dashboard) Serve(ctx context.Context, listener net.Listener) error {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { _ = writePage(w, nil, "'self'") }) // the browser may have gone
-	mux.Handle("GET /runs", answer(d.list))
-	mux.Handle("GET /reports", answer(d.reports))
-	mux.Handle("POST /cancel", answer(d.cancel))
-	server := &http.Server{Handler: d.guard(mux), ReadHeaderTimeout: time.Minute, BaseContext: func(net.Listener) context.Context { return ctx }}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })() // nothing is written
-	if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
+		_ = writeDashboard(w) // The browser may have gone.
+	})
+	mux.Handle("GET /runs", jsonHandler(d.listRuns))
+	mux.Handle("GET /reports", jsonHandler(d.buildReports))
+	mux.Handle("POST /cancel", jsonHandler(d.cancelRun))
+	server := &http.Server{
+		Handler:           d.requireToken(mux),
+		ReadHeaderTimeout: time.Minute,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+	}
+
+	// The server stores nothing, so it need not finish its requests.
+	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
+	defer stop()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
 }
 
-// guard keeps out other users of this machine, and sites whose names lead to it. There is no
+// requireToken keeps out other users of this machine, and sites whose names lead to it. There is no
 // cookie, since a browser would send that to every other port too.
-func (d *Dashboard) guard(next http.Handler) http.Handler {
+func (d *Dashboard) requireToken(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		host, _, _ := net.SplitHostPort(r.Host)
-		if !slices.Contains([]string{"127.0.0.1", "localhost"}, host) || subtle.ConstantTimeCompare([]byte(r.URL.Query().Get("token")), []byte(d.token)) == 0 {
+		isLoopback := host == "127.0.0.1" || host == "localhost"
+		hasToken := subtle.ConstantTimeCompare([]byte(r.URL.Query().Get("token")), []byte(d.token)) == 1
+		if !isLoopback || !hasToken {
 			http.Error(w, "open the address that `sortie ui` has printed", http.StatusForbidden)
 			return
 		}
@@ -69,57 +82,73 @@ func (d *Dashboard) guard(next http.Handler) http.Handler {
 	})
 }
 
-// answer serves a result or a problem, both as a success, since the page shows either.
-func answer(handle func(*http.Request) (any, error)) http.Handler {
+// jsonHandler serves a result or a problem, both as a success, since the page shows either.
+func jsonHandler(handle func(*http.Request) (any, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		result, err := handle(r)
+		answer := map[string]any{"result": result, "problems": problem.From(err)}
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(map[string]any{"result": result, "problems": problem.From(err)}) // the browser may have gone
+		_ = json.NewEncoder(w).Encode(answer) // The browser may have gone.
 	})
 }
 
-// list spares the schedulers: the longer they take, and however many tabs are open, the less often they are asked.
-func (d *Dashboard) list(r *http.Request) (_ any, err error) {
+// listRuns spares the schedulers: the longer they take, the less often they are asked, however many tabs are open.
+func (d *Dashboard) listRuns(r *http.Request) (any, error) {
 	d.mu.Lock()
-	listed, isFresh := d.listed, time.Now().Before(d.listedAt)
+	listed := d.listed
+	isFresh := time.Now().Before(d.listedUntil)
 	d.mu.Unlock()
-	if began := time.Now(); !isFresh {
-		var all client.Listing
-		all, err = d.client.List(r.Context(), client.Filter{})
-		listed = all.Runs
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.listed, d.listedAt = listed, time.Now().Add(min(50*time.Since(began), 30*time.Second))
+	if isFresh {
+		return listed, nil
 	}
-	return listed, err
-}
 
-const keptDossiers = 32
-
-func (d *Dashboard) reports(r *http.Request) (any, error) {
-	var dossiers []*client.Dossier
-	for ref := range strings.SplitSeq(r.URL.Query().Get("runs"), ",") {
-		e, err := d.client.Index.Find(ref, client.Here())
-		if err != nil {
-			return nil, err
-		}
-		d.mu.Lock()
-		if d.dossiers[e.Run.ID] == nil {
-			if len(d.dossiers) == keptDossiers {
-				clear(d.dossiers)
-			}
-			d.dossiers[e.Run.ID] = d.client.Dossier(e)
-		}
-		dossiers = append(dossiers, d.dossiers[e.Run.ID])
-		d.mu.Unlock()
-	}
-	return client.Reports(r.Context(), dossiers)
-}
-
-func (d *Dashboard) cancel(r *http.Request) (any, error) {
-	e, err := d.client.Index.Find(r.URL.Query().Get("run"), client.Here())
+	began := time.Now()
+	listing, err := d.client.List(r.Context(), client.Filter{})
 	if err != nil {
 		return nil, err
 	}
-	return true, d.client.RequestCancel(r.Context(), e)
+	lifetime := min(50*time.Since(began), 30*time.Second)
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.listed = listing.Runs
+	d.listedUntil = time.Now().Add(lifetime)
+	return listing.Runs, nil
+}
+
+func (d *Dashboard) buildReports(r *http.Request) (any, error) {
+	var builders []*report.Builder
+	for ref := range strings.SplitSeq(r.URL.Query().Get("runs"), ",") {
+		found, err := d.client.FindRun(ref, client.Here())
+		if err != nil {
+			return nil, err
+		}
+		builders = append(builders, d.builderFor(found))
+	}
+	return report.Build(r.Context(), builders)
+}
+
+// keptBuilders bounds the memory that a dashboard takes.
+const keptBuilders = 32
+
+func (d *Dashboard) builderFor(r *client.Run) *report.Builder {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if builder := d.builders[r.ID()]; builder != nil {
+		return builder
+	}
+	if len(d.builders) == keptBuilders {
+		clear(d.builders)
+	}
+	builder := report.NewBuilder(r)
+	d.builders[r.ID()] = builder
+	return builder
+}
+
+func (d *Dashboard) cancelRun(r *http.Request) (any, error) {
+	found, err := d.client.FindRun(r.URL.Query().Get("run"), client.Here())
+	if err != nil {
+		return nil, err
+	}
+	return true, found.RequestCancel(r.Context())
 }

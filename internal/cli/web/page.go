@@ -13,40 +13,30 @@ import (
 	"io"
 	"strings"
 
-	"github.com/sortie/sortie/internal/client"
+	"github.com/sortie/sortie/internal/client/report"
 )
 
 //go:embed assets
 var assets embed.FS
 
-func joined(names ...string) string {
+// joinAssets returns assets as one text, with the same line ends whatever system the source was checked out on.
+func joinAssets(names ...string) string {
 	var all strings.Builder
 	for _, name := range names {
-		data, _ := assets.ReadFile("assets/" + name) // a test draws every page
-		all.Write(append(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), '\n'))
+		data, _ := assets.ReadFile("assets/" + name) // They are embedded, and a test draws every page.
+		all.WriteString(strings.ReplaceAll(string(data), "\r\n", "\n"))
+		all.WriteString("\n")
 	}
 	return all.String()
 }
 
-const start = "<!doctype html>\n<!-- made by sortie -->\n"
+// pageStart is how every page begins.
+const pageStart = "<!doctype html>\n<!-- made by sortie -->\n"
 
-// IsReport reports whether a file is one that WriteReport wrote.
-func IsReport(content []byte) bool { return bytes.HasPrefix(content, []byte(start)) }
-
-// WriteReport writes a page that holds all that it needs.
-func WriteReport(w io.Writer, reports []client.Report) error { return writePage(w, reports, "'none'") }
-
-// writePage writes the dashboard if there are no reports. connect is where the page may send requests.
-func writePage(w io.Writer, reports []client.Report, connect string) error {
-	data, err := json.Marshal(reports) // which escapes < and &
-	if err != nil {
-		return err
-	}
-	script := "/* uPlot\n" + joined("uplot/LICENSE") + "*/\n" + joined("uplot/uPlot.iife.min.js", "dom.js", "plots.js", "report.js", "dashboard.js")
-	hash := sha256.Sum256([]byte(script))
-	_, err = fmt.Fprintf(w, start+`<html lang="en">
+// pageFormat takes the content security policy, the style, the data and the script.
+const pageFormat = pageStart + `<html lang="en">
 <meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-%s'; connect-src %s">
+<meta http-equiv="Content-Security-Policy" content="%s">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="referrer" content="no-referrer">
 <title>sortie</title>
@@ -55,6 +45,31 @@ func writePage(w io.Writer, reports []client.Report, connect string) error {
 <body>
 <script type="application/json" id="data">%s</script>
 <script>%s</script>
-`, base64.StdEncoding.EncodeToString(hash[:]), connect, joined("uplot/uPlot.min.css", "style.css"), data, script)
+`
+
+// IsReport reports whether a file is one that WriteReport wrote.
+func IsReport(content []byte) bool { return bytes.HasPrefix(content, []byte(pageStart)) }
+
+// WriteReport writes a page that holds all that it needs, and may send no requests.
+func WriteReport(w io.Writer, reports []report.Report) error { return writePage(w, reports, "'none'") }
+
+// writeDashboard writes a page without reports, which asks its own server for them.
+func writeDashboard(w io.Writer) error { return writePage(w, nil, "'self'") }
+
+// writePage writes a page. connectSource is where it may send requests.
+func writePage(w io.Writer, reports []report.Report, connectSource string) error {
+	data, err := json.Marshal(reports) // It escapes < and &, so the data cannot end its element.
+	if err != nil {
+		return err
+	}
+	style := joinAssets("uplot/uPlot.min.css", "style.css")
+	licence := "/* uPlot\n" + joinAssets("uplot/LICENSE") + "*/\n"
+	script := licence + joinAssets("uplot/uPlot.iife.min.js", "dom.js", "plots.js", "report.js", "dashboard.js")
+
+	hash := sha256.Sum256([]byte(script))
+	policy := fmt.Sprintf(
+		"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-%s'; connect-src %s",
+		base64.StdEncoding.EncodeToString(hash[:]), connectSource)
+	_, err = fmt.Fprintf(w, pageFormat, policy, style, data, script)
 	return err
 }

@@ -15,7 +15,7 @@ func TestWhatPrecedesTheFirstViewIsNewsOnlyToWhoeverSubmitted(t *testing.T) {
 	} {
 		for _, fromStart := range []bool{true, false} {
 			var said strings.Builder
-			(&narrator{console: newConsole(&said, &said), fromStart: fromStart}).tell(view)
+			(&progressPrinter{console: newConsole(nil, &said, &said), isFromStart: fromStart}).update(view)
 			if strings.Contains(said.String(), want) != fromStart {
 				t.Errorf("with fromStart %v it said %q", fromStart, said.String())
 			}
