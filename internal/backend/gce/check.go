@@ -3,12 +3,8 @@ package gce
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strings"
-
-	compute "google.golang.org/api/compute/v1"
-	tpu "google.golang.org/api/tpu/v2"
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/cloud/google"
@@ -20,34 +16,42 @@ import (
 	"github.com/sortie/sortie/internal/store/gcs"
 )
 
-// These quotas are the project's, and the others a region's.
-const (
-	allGPUs = "GPUS_ALL_REGIONS"
-	allCPUs = "CPUS_ALL_REGIONS"
-)
-
 // permissions returns what it takes to end a run's machines, and to make them.
 func permissions(p *plan.Plan) (toEnd, toMake []string) {
 	toEnd = []string{"compute.instances.list"}
 	if p.WantsTPUs() {
-		toEnd, toMake = append(toEnd, "tpu.nodes.delete", "tpu.nodes.get", "tpu.nodes.list"), []string{"tpu.nodes.create", "tpu.operations.get"}
+		toEnd = append(toEnd, "tpu.nodes.delete", "tpu.nodes.get", "tpu.nodes.list")
+		toMake = append(toMake, "tpu.nodes.create", "tpu.operations.get")
 	}
-	if hasKeeper(p) || slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return r.Resources.TPU == "" }) {
+	isOnVMs := func(r plan.Role) bool { return r.Resources.TPU == "" }
+	if hasKeeper(p) || slices.ContainsFunc(p.Roles, isOnVMs) {
 		toEnd = append(toEnd, "compute.instances.delete", "compute.instances.get")
-		toMake = append(toMake, "compute.instances.create", "compute.instances.setLabels", "compute.instances.setMetadata",
-			"compute.instances.setServiceAccount", "compute.disks.create", "compute.disks.setLabels", "compute.zoneOperations.get")
-		g := google.SettingsOf(p.Target.Options)
-		if g.Tags != nil {
-			toMake = append(toMake, "compute.instances.setTags")
-		}
-		if ownerOf(cmp.Or(g.Subnet, g.Network), g) == g.Project { // a shared network's are in another project
-			toMake = append(toMake, "compute.subnetworks.use")
-			if !g.InternalOnly {
-				toMake = append(toMake, "compute.subnetworks.useExternalIp")
-			}
-		}
+		toMake = append(toMake, permissionsToMakeVMs(settingsOf(p))...)
 	}
 	return toEnd, toMake
+}
+
+func permissionsToMakeVMs(g google.Settings) []string {
+	wanted := []string{
+		"compute.instances.create",
+		"compute.instances.setLabels",
+		"compute.instances.setMetadata",
+		"compute.instances.setServiceAccount",
+		"compute.disks.create",
+		"compute.disks.setLabels",
+		"compute.zoneOperations.get",
+	}
+	if g.Tags != nil {
+		wanted = append(wanted, "compute.instances.setTags")
+	}
+	if ownerOf(cmp.Or(g.Subnet, g.Network), g) != g.Project { // Those for a shared network are in another project.
+		return wanted
+	}
+	wanted = append(wanted, "compute.subnetworks.use")
+	if !g.InternalOnly {
+		wanted = append(wanted, "compute.subnetworks.useExternalIp")
+	}
+	return wanted
 }
 
 // accountPermissions returns what the machines' own account needs.
@@ -62,7 +66,7 @@ func accountPermissions(p *plan.Plan) []string {
 
 // account returns the address of the machines' account.
 func (b *Backend) account(ctx context.Context, p *plan.Plan) (string, error) {
-	if own := google.SettingsOf(p.Target.Options).ServiceAccount; own != "" {
+	if own := settingsOf(p).ServiceAccount; own != "" {
 		return own, nil
 	}
 	return b.Project.DefaultAccount(ctx)
@@ -70,9 +74,10 @@ func (b *Backend) account(ctx context.Context, p *plan.Plan) (string, error) {
 
 // Prepare implements backend.Backend. It completes the plan's target with what it learns.
 func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k run.Key) (backend.Request, problem.List) {
-	secrets := b.PrepareSecrets(ctx, p)
+	ofSecrets := b.PrepareSecrets(ctx, p)
+
 	// These come first, since any doubt that they leave gives the run a keeper.
-	g := google.SettingsOf(p.Target.Options)
+	g := settingsOf(p)
 	account, accountErr := b.account(ctx, p)
 	doubts := google.Together(
 		func() problem.List { return b.checkNetwork(ctx, &g) },
@@ -80,22 +85,19 @@ func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k run.Key) (backend
 			if accountErr != nil {
 				return google.Unchecked(accountErr, b.Project.ID, "the machines' service account")
 			}
-			a := google.Account{Email: account, Who: "the job's account", Inherits: google.SettingsOf(p.Target.Options).InheritedRoles, BucketRoles: b.Store.RolesOf}
-			return b.Project.CheckAccount(ctx, a, accountPermissions(p)...)
+			return b.CheckJobAccount(ctx, p, account, accountPermissions(p))
 		},
 	)
 	g.Unverified = len(doubts) > 0 && doubts.Err() == nil
 	p.Target.Options = g.Into(p.Target.Options)
 
-	request, problems := b.Draft(p, k)
+	request, ofRequest := b.Draft(p, k)
 	toEnd, toMake := permissions(p)
 	checks := []func() problem.List{
-		func() problem.List {
-			_, err := b.compute().Instances.List(b.Project.ID, b.Zone).MaxResults(1).Context(ctx).Do()
-			return google.Required(err, b.Project.ID, "Compute Engine in "+b.Zone)
-		},
+		func() problem.List { return b.checkAPI(ctx) },
 		func() problem.List { return b.Project.CheckCaller(ctx, slices.Concat(toEnd, toMake)...) },
-		func() problem.List { return b.checkVMs(ctx, p) },
+		func() problem.List { return b.checkVMTypes(ctx, p) },
+		func() problem.List { return b.checkQuotas(ctx, p) },
 	}
 	if accountErr == nil {
 		checks = append(checks, func() problem.List { return b.Project.CheckActAs(ctx, account) })
@@ -106,130 +108,90 @@ func (b *Backend) Prepare(ctx context.Context, p *plan.Plan, k run.Key) (backend
 	for _, image := range bootImages(request) {
 		checks = append(checks, func() problem.List { return b.checkImage(ctx, image) })
 	}
-	return request, slices.Concat(secrets, problems, doubts, google.Together(checks...))
+	return request, slices.Concat(ofSecrets, ofRequest, doubts, google.Together(checks...))
 }
 
-// bootImages lists those that a request names.
-func bootImages(r backend.Request) (images []string) {
-	orders, _ := ordersOf(r) // Draft has just written them
-	for _, o := range orders {
-		if o.vm != nil {
-			images = append(images, o.vm.Disks[0].InitializeParams.SourceImage)
-		}
-	}
-	slices.Sort(images)
-	return slices.Compact(images)
+func (b *Backend) checkAPI(ctx context.Context) problem.List {
+	err := b.Project.API.ProbeInstances(ctx, b.Project.ID, b.Zone)
+	return google.Required(err, b.Project.ID, "Compute Engine in "+b.Zone)
 }
 
-// checkVMs checks that the zone has each machine type and GPU, and the region the quota for them.
-func (b *Backend) checkVMs(ctx context.Context, p *plan.Plan) (problems problem.List) {
-	offered := func(what string, err error) {
-		if google.IsMissing(err) {
-			problems.Add(problem.Errorf(problem.CloudRequestInvalid, "the zone %s has no %s", b.Zone, what).
-				WithFix("ask for other resources, or give the target another zone; `gcloud compute accelerator-types list` and `machine-types list` show what each has"))
-		}
-	}
-	needed, spotNeeded := map[string]int{}, map[string]int{}
-	if !google.SettingsOf(p.Target.Options).InternalOnly {
-		needed["IN_USE_ADDRESSES"] = len(p.Machines())
-		if hasKeeper(p) {
-			needed["IN_USE_ADDRESSES"]++
-		}
-	}
+// vmTypeOf returns the type of a role's VMs, unless it is on TPUs or no type fits it.
+func vmTypeOf(role plan.Role) (machine.Type, bool) {
+	t, err := machine.Fit(role.Resources, machine.Compute)
+	return t, err == nil && role.Resources.TPU == ""
+}
+
+// checkVMTypes checks that the zone has each machine type and GPU.
+func (b *Backend) checkVMTypes(ctx context.Context, p *plan.Plan) problem.List {
+	const fix = "ask for other resources, or give the target another zone; " +
+		"`gcloud compute accelerator-types list` and `machine-types list` show what each has"
+	var problems problem.List
 	for _, role := range p.Roles {
-		t, err := machine.Fit(role.Resources, machine.Compute)
-		if err != nil || role.Resources.TPU != "" {
+		t, ok := vmTypeOf(role)
+		if !ok {
 			continue
 		}
-		_, err = b.compute().MachineTypes.Get(b.Project.ID, b.Zone, t.Name).Context(ctx).Do()
-		if offered(t.Name, err); t.GPU.Attached {
-			_, err = b.compute().AcceleratorTypes.Get(b.Project.ID, b.Zone, t.GPU.Compute).Context(ctx).Do()
-			offered(t.GPU.Name, err)
+		if google.IsMissing(b.Project.API.ProbeMachineType(ctx, b.Project.ID, b.Zone, t.Name)) {
+			problems.Add(b.notOffered(t.Name).WithFix(fix))
 		}
-		role.Nodes *= p.Workers()
-		into := needed
-		if role.Resources.Spot {
-			into = spotNeeded
-		}
-		if t.GPUs > 0 {
-			into["NVIDIA_"+strings.ToUpper(t.GPU.Quota)+"_GPUS"] += role.Nodes * t.GPUs
-			needed[allGPUs] += role.Nodes * t.GPUs
-		}
-		if slowByDefault().MatchString(t.Name) { // a balanced disk counts as an SSD
-			needed["SSD_TOTAL_GB"] += role.Nodes * int(machine.Disk(role.Resources))
-		}
-		if !role.Resources.Spot && (!t.HasGPUs() || t.GPU.Attached) { // the others may have a quota of their own in its place
-			needed[allCPUs] += role.Nodes * t.CPUs
-		}
-		if series, _, _ := strings.Cut(t.Name, "-"); series == "n1" || series == "e2" {
-			into["CPUS"] += role.Nodes * t.CPUs
-		} else if !t.HasGPUs() {
-			into[strings.ToUpper(series)+"_CPUS"] += role.Nodes * t.CPUs
-		}
-	}
-	if len(needed)+len(spotNeeded) == 0 {
-		return problems
-	}
-	region, err := b.compute().Regions.Get(b.Project.ID, google.SettingsOf(p.Target.Options).Region).Context(ctx).Do()
-	if err != nil {
-		return append(problems, google.Unchecked(err, b.Project.ID, "the quota")...)
-	}
-	if needed[allGPUs]+needed[allCPUs] > 0 { // a new project has no GPUs, and few CPUs
-		project, err := b.compute().Projects.Get(b.Project.ID).Context(ctx).Do()
-		if problems.Add(google.Unchecked(err, b.Project.ID, "the project's own quotas")...); err == nil {
-			region.Quotas = append(region.Quotas, slices.DeleteFunc(project.Quotas, func(q *compute.Quota) bool { return q.Metric != allGPUs && q.Metric != allCPUs })...)
-		}
-	}
-	limits, free := map[string]float64{}, map[string]float64{}
-	for _, quota := range region.Quotas {
-		limits[quota.Metric], free[quota.Metric] = quota.Limit, quota.Limit-quota.Usage
-	}
-	for metric, count := range spotNeeded { // with no quota of their own, Spot VMs use the ordinary one
-		if own := "PREEMPTIBLE_" + metric; limits[own] > 0 {
-			metric = own
-		}
-		needed[metric] += count
-	}
-	for _, metric := range slices.Sorted(maps.Keys(needed)) {
-		if left, known := free[metric]; known && left < float64(needed[metric]) {
-			problems.Add(problem.Errorf(problem.CloudQuota, "the job needs %d of the quota %s in %s, and %g of %g are free", needed[metric], metric, region.Name, left, limits[metric]).
-				WithFix("%s", google.RaiseQuota(b.Project.ID)))
+		if t.GPU.Attached && google.IsMissing(b.Project.API.ProbeGPUType(ctx, b.Project.ID, b.Zone, t.GPU.Compute)) {
+			problems.Add(b.notOffered(t.GPU.Name).WithFix(fix))
 		}
 	}
 	return problems
 }
 
-func (b *Backend) checkTPUs(ctx context.Context, p *plan.Plan) (problems problem.List) {
-	var types, versions []string
-	err := b.tpus().AcceleratorTypes.List(b.parent()).Pages(ctx, func(page *tpu.ListAcceleratorTypesResponse) error {
-		for _, t := range page.AcceleratorTypes {
-			types = append(types, "tpu-"+t.Type)
-		}
-		return nil
-	})
+func (b *Backend) notOffered(what string) problem.Problem {
+	return problem.Errorf(problem.CloudRequestInvalid, "the zone %s has no %s", b.Zone, what)
+}
+
+// checkTPUs checks that the zone has each type of slice and each runtime version.
+func (b *Backend) checkTPUs(ctx context.Context, p *plan.Plan) problem.List {
+	types, err := b.tpuTypes(ctx)
 	if err != nil {
 		return google.Required(err, b.Project.ID, "the TPU API in "+b.Zone)
 	}
-	err = b.tpus().RuntimeVersions.List(b.parent()).Pages(ctx, func(page *tpu.ListRuntimeVersionsResponse) error {
-		for _, v := range page.RuntimeVersions {
-			versions = append(versions, v.Version)
-		}
-		return nil
-	})
-	// By length first, so that the small slices of every generation are among those shown.
-	slices.SortFunc(types, func(a, b string) int {
-		return cmp.Or(cmp.Compare(len(a)-strings.LastIndex(a, "-"), len(b)-strings.LastIndex(b, "-")), cmp.Compare(a, b))
-	})
+	offered, versionsErr := b.Project.API.ListTPURuntimes(ctx, b.parent())
+	var versions []string
+	for _, runtime := range offered {
+		versions = append(versions, runtime.Version)
+	}
+
+	var problems problem.List
 	for _, role := range p.Roles {
-		switch r := role.Resources; {
-		case r.TPU == "":
-		case !slices.Contains(types, "tpu-"+r.TPU):
-			problems.Add(problem.Errorf(problem.CloudRequestInvalid, "the zone %s has no tpu-%s", b.Zone, r.TPU).
-				WithFix("it offers %s; or give the target another zone", cmp.Or(text.Some(types, 20), "no TPUs")))
-		case err == nil && !slices.Contains(versions, runtimeOf(p, r)):
-			problems.Add(problem.Errorf(problem.CloudRequestInvalid, "the zone %s has no TPU runtime version %s", b.Zone, runtimeOf(p, r)).
-				WithFix("set runtime_version to one of %s", text.Some(versions, 20)))
+		if role.Resources.TPU == "" {
+			continue
+		}
+		name := "tpu-" + role.Resources.TPU
+		version := runtimeOf(p, role.Resources)
+		switch {
+		case !slices.Contains(types, name):
+			others := cmp.Or(text.Some(types, 20), "no TPUs")
+			problems.Add(b.notOffered(name).WithFix("it offers %s; or give the target another zone", others))
+		case versionsErr == nil && !slices.Contains(versions, version):
+			missing := b.notOffered("TPU runtime version " + version)
+			problems.Add(missing.WithFix("set runtime_version to one of %s", text.Some(versions, 20)))
 		}
 	}
-	return append(problems, google.Unchecked(err, b.Project.ID, "the TPU's runtime version")...)
+	return append(problems, google.Unchecked(versionsErr, b.Project.ID, "the TPU's runtime version")...)
+}
+
+// tpuTypes lists those of the zone, as a job file names them.
+func (b *Backend) tpuTypes(ctx context.Context) ([]string, error) {
+	offered, err := b.Project.API.ListTPUTypes(ctx, b.parent())
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, t := range offered {
+		names = append(names, "tpu-"+t.Type)
+	}
+
+	// Only the first are shown, and the small slices of every generation should be among them.
+	digits := func(name string) int { return len(name) - strings.LastIndex(name, "-") }
+	slices.SortFunc(names, func(a, b string) int {
+		return cmp.Or(cmp.Compare(digits(a), digits(b)), cmp.Compare(a, b))
+	})
+	return names, nil
 }

@@ -2,18 +2,13 @@ package gce
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/googlecloud"
 	"github.com/sortie/sortie/internal/cloud/google"
-	"github.com/sortie/sortie/internal/cloud/google/machine"
-	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/yamlfile"
@@ -76,46 +71,62 @@ var keys = []backend.Key{
 	{
 		Name:  "keeper",
 		Usage: "`none`, for no small VM that watches over TPUs and Spot machines",
-		Read:  googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) { s.NoKeeper = n.OneOf("vm", "none") == "none" }),
+		Read: googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) {
+			s.NoKeeper = n.OneOf("vm", "none") == "none"
+		}),
 	},
 	{
 		Name:  "network",
 		Usage: "the `network` of a gce target's machines",
-		Read:  googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) { s.Network = yamlfile.As(n, yamlfile.ParseWord) }),
+		Read: googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) {
+			s.Network = yamlfile.As(n, yamlfile.ParseWord)
+		}),
 	},
 	{
 		Name:  "subnet",
 		Usage: "their `subnet`",
-		Read:  googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) { s.Subnet = yamlfile.As(n, yamlfile.ParseWord) }),
+		Read: googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) {
+			s.Subnet = yamlfile.As(n, yamlfile.ParseWord)
+		}),
 	},
 	{
 		Name:  "internal_ips",
 		Usage: "give them no external address",
 		Form:  backend.Switch,
-		Read:  googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) { s.InternalOnly = n.Bool() }),
+		Read: googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) {
+			s.InternalOnly = n.Bool()
+		}),
 	},
 	{
 		Name:  "network_tags",
 		Usage: "a network `tag` for them, which firewall rules go by",
 		Flag:  "network-tag",
 		Form:  backend.List,
-		Read:  googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) { s.Tags = readTags(n) }),
+		Read: googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) {
+			s.Tags = readTags(n)
+		}),
 	},
 	{
 		Name:  "shielded_vm",
 		Usage: "turn Secure Boot on for them",
 		Form:  backend.Switch,
-		Read:  googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) { s.Shielded = n.Bool() }),
+		Read: googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) {
+			s.Shielded = n.Bool()
+		}),
 	},
 	{
 		Name:  "boot_image",
 		Usage: "the `image` that VMs boot from",
-		Read:  googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) { s.BootImage = yamlfile.As(n, yamlfile.ParseWord) }),
+		Read: googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) {
+			s.BootImage = yamlfile.As(n, yamlfile.ParseWord)
+		}),
 	},
 	{
 		Name:  "runtime_version",
 		Usage: "the runtime `version` of TPUs",
-		Read:  googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) { s.Runtime = yamlfile.As(n, yamlfile.ParseWord) }),
+		Read: googlecloud.Setting(func(n yamlfile.Node, s *google.Settings) {
+			s.Runtime = yamlfile.As(n, yamlfile.ParseWord)
+		}),
 	},
 }
 
@@ -123,7 +134,8 @@ func readTags(n yamlfile.Node) []string {
 	tags := n.Texts()
 	for _, tag := range tags {
 		if !tagForm().MatchString(tag) {
-			n.Report(problem.Errorf(problem.BadValue, "%q is not a network tag", tag).WithFix("write a list of names in lower-case letters, digits and hyphens"))
+			n.Report(problem.Errorf(problem.BadValue, "%q is not a network tag", tag).
+				WithFix("write a list of names in lower-case letters, digits and hyphens"))
 		}
 	}
 	return tags
@@ -145,7 +157,8 @@ func complete(c *backend.Config) error {
 
 // runs reads the runs in the bucket. Only this kind's are asked about.
 func (b *Backend) runs() run.Reader {
-	return run.Reader{Store: b.Store, TraitsOf: func(t plan.Target) plan.Traits { return cmp.Or(t.Traits, kindTraits) }}
+	traitsOf := func(t plan.Target) plan.Traits { return cmp.Or(t.Traits, kindTraits) }
+	return run.Reader{Store: b.Store, TraitsOf: traitsOf}
 }
 
 func wayIn(p *plan.Plan, node plan.Node, _ string) problem.Problem {
@@ -156,28 +169,15 @@ func wayIn(p *plan.Plan, node plan.Node, _ string) problem.Problem {
 	return refusal.WithFix("run `%s`; for a port, add `-- -L 8081:localhost:8081`", sshCommand(p, node))
 }
 
-// longStopGrace is how long the job has after TERM on a Spot VM, which gets 150 s of notice.
-const longStopGrace = 40 * time.Second
-
-// enter takes the placement for the number, in Plan.Machines, of this VM or of this slice's first host.
-func enter(ctx context.Context, a backend.Arrival) (backend.Seat, error) {
-	seat := backend.Seat{Env: shell.Current(), StopGrace: googlecloud.StopGrace}
-	if hasLongNotice(a.Plan) {
-		seat.StopGrace = longStopGrace
+// sshCommand returns the gcloud command that logs in to a node's machine.
+func sshCommand(p *plan.Plan, node plan.Node) string {
+	words := []string{"gcloud", "compute", "ssh", nameOf(p.ID, node.Number)}
+	if node.Role.Resources.TPU != "" {
+		_, hosts, _ := node.Role.Resources.TPUShape()
+		host := node.Rank % hosts
+		slice := nameOf(p.ID, node.Number-host)
+		words = []string{"gcloud", "compute", "tpus", "tpu-vm", "ssh", slice, "--worker", strconv.Itoa(host)}
 	}
-	first, err := strconv.Atoi(a.Placement)
-	if err != nil {
-		return seat, fmt.Errorf("reading the machine's number: %w", err)
-	}
-	allocation, number, err := findHost(ctx, a.Plan, first)
-	nodes := len(a.Plan.Nodes())
-	seat.Allocation = allocation
-	seat.Worker = number / nodes
-	seat.Node = number % nodes
-	return seat, err
-}
-
-func checkMachine(ctx context.Context, node plan.Node) error {
-	found, _ := machine.Fit(node.Role.Resources, machine.Compute) // The submit has checked it.
-	return googlecloud.CheckGPUs(ctx, node, found, "the boot_image must have an NVIDIA driver for that model")
+	g := settingsOf(p)
+	return text.Quote(append(words, "--project", g.Project, "--zone", g.Zone)...)
 }

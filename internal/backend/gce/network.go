@@ -3,13 +3,13 @@ package gce
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
 
-	compute "google.golang.org/api/compute/v1"
-
 	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/cloud/google/api"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 )
@@ -19,7 +19,9 @@ func networkOf(g google.Settings) (network, subnet string) {
 	if g.Subnet == "" {
 		g.Network = cmp.Or(g.Network, "default")
 	}
-	return resource(g.Network, "projects/"+g.Project+"/global/networks"), resource(g.Subnet, "projects/"+g.Project+"/regions/"+g.Region+"/subnetworks")
+	network = qualify(g.Network, "projects/"+g.Project+"/global/networks")
+	subnet = qualify(g.Subnet, "projects/"+g.Project+"/regions/"+g.Region+"/subnetworks")
+	return network, subnet
 }
 
 var ownerInPath = text.Pattern(`(?:^|/)projects/([^/]+)/`)
@@ -45,12 +47,14 @@ func (b *Backend) checkNetwork(ctx context.Context, g *google.Settings) problem.
 	if err != nil {
 		return google.Unchecked(err, b.Project.ID, "the network")
 	}
-	g.Network, g.Subnet = pathOf(subnet.Network), pathOf(subnet.SelfLink)
-	if !g.InternalOnly || subnet.PrivateIpGoogleAccess {
+	g.Network = pathOf(subnet.Network)
+	g.Subnet = pathOf(subnet.SelfLink)
+	if !g.InternalOnly || subnet.PrivateIPGoogleAccess {
 		return nil
 	}
-	noRoute := problem.Errorf(problem.CloudRequestInvalid, "with internal_ips, machines cannot reach Google from the subnet %s, which has no Private Google Access", subnet.Name).
-		WithFix("%s", openRoute(*g))
+
+	const message = "with internal_ips, machines cannot reach Google from the subnet %s, which has no Private Google Access"
+	noRoute := problem.Errorf(problem.CloudRequestInvalid, message, subnet.Name).WithFix("%s", openRoute(*g))
 	if b.mayHaveNAT(ctx, *g) {
 		noRoute.Severity = problem.Warning
 		noRoute.Message += ", unless Cloud NAT serves it"
@@ -61,48 +65,65 @@ func (b *Backend) checkNetwork(ctx context.Context, g *google.Settings) problem.
 // openRoute returns the command that lets machines with no external address reach Google.
 func openRoute(g google.Settings) string {
 	name := path.Base(cmp.Or(g.Subnet, "default"))
-	return "gcloud compute networks subnets update " + name + " --project " + ownerOf(g.Subnet, g) + " --region " + g.Region + " --enable-private-ip-google-access"
+	return fmt.Sprintf("gcloud compute networks subnets update %s --project %s --region %s --enable-private-ip-google-access",
+		name, ownerOf(g.Subnet, g), g.Region)
 }
 
+const pickSubnet = "set the target's subnet to one of those that `gcloud compute networks subnets list-usable` shows"
+
 // findSubnet returns the subnet that the target names, or else its network's one in the region.
-func (b *Backend) findSubnet(ctx context.Context, g google.Settings) (*compute.Subnetwork, error) {
-	const fix = "set the target's subnet to one of those that `gcloud compute networks subnets list-usable` shows"
+func (b *Backend) findSubnet(ctx context.Context, g google.Settings) (*api.Subnetwork, error) {
 	network, subnet := networkOf(g)
 	if subnet == "" {
-		found, err := b.compute().Networks.Get(ownerOf(network, g), path.Base(network)).Context(ctx).Do()
-		if google.IsMissing(err) {
-			return nil, problem.Errorf(problem.CloudRequestInvalid, "there is no network %s", network).WithFix(fix)
-		}
+		var err error
+		subnet, err = b.onlySubnet(ctx, network, g)
 		if err != nil {
 			return nil, err
 		}
-		inRegion := slices.DeleteFunc(found.Subnetworks, func(address string) bool { return !strings.Contains(address, "/regions/"+g.Region+"/") })
-		if len(inRegion) > 1 && found.AutoCreateSubnetworks { // Google's own subnet has the network's name
-			inRegion = slices.DeleteFunc(inRegion, func(address string) bool { return path.Base(address) != found.Name })
-		}
-		if len(inRegion) != 1 {
-			return nil, problem.Errorf(problem.CloudRequestInvalid, "the network %s has %s in %s", found.Name, text.Count(len(inRegion), "subnet"), g.Region).WithFix(fix)
-		}
-		subnet = inRegion[0]
 	}
-	found, err := b.compute().Subnetworks.Get(ownerOf(subnet, g), g.Region, path.Base(subnet)).Context(ctx).Do()
+
+	name := path.Base(subnet)
+	found, err := b.Project.API.GetSubnetwork(ctx, ownerOf(subnet, g), g.Region, name)
 	switch {
 	case google.IsMissing(err):
-		return nil, problem.Errorf(problem.CloudRequestInvalid, "there is no subnet %s in %s", path.Base(subnet), g.Region).WithFix(fix)
-	case err == nil && g.Network != "" && path.Base(found.Network) != path.Base(network):
-		return nil, problem.Errorf(problem.CloudRequestInvalid, "the subnet %s is not in the network %s", found.Name, path.Base(network)).WithFix("leave the target's network out")
+		return nil, problem.Errorf(problem.CloudRequestInvalid, "there is no subnet %s in %s", name, g.Region).
+			WithFix(pickSubnet)
+	case err != nil:
+		return nil, err
+	case g.Network != "" && path.Base(found.Network) != path.Base(network):
+		const message = "the subnet %s is not in the network %s"
+		return nil, problem.Errorf(problem.CloudRequestInvalid, message, found.Name, path.Base(network)).
+			WithFix("leave the target's network out")
 	}
-	return found, err
+	return found, nil
+}
+
+// onlySubnet returns the address of a network's subnet in the region, and fails if there is a choice.
+func (b *Backend) onlySubnet(ctx context.Context, network string, g google.Settings) (string, error) {
+	found, err := b.Project.API.GetNetwork(ctx, ownerOf(network, g), path.Base(network))
+	if google.IsMissing(err) {
+		return "", problem.Errorf(problem.CloudRequestInvalid, "there is no network %s", network).WithFix(pickSubnet)
+	}
+	if err != nil {
+		return "", err
+	}
+
+	isElsewhere := func(address string) bool { return !strings.Contains(address, "/regions/"+g.Region+"/") }
+	subnets := slices.DeleteFunc(found.Subnetworks, isElsewhere)
+	if len(subnets) > 1 && found.AutoCreateSubnetworks { // Google's own subnet has the network's name.
+		subnets = slices.DeleteFunc(subnets, func(address string) bool { return path.Base(address) != found.Name })
+	}
+	if len(subnets) != 1 {
+		count := text.Count(len(subnets), "subnet")
+		return "", problem.Errorf(problem.CloudRequestInvalid, "the network %s has %s in %s", found.Name, count, g.Region).
+			WithFix(pickSubnet)
+	}
+	return subnets[0], nil
 }
 
 // mayHaveNAT is false if the network is known to have no Cloud NAT in the region.
 func (b *Backend) mayHaveNAT(ctx context.Context, g google.Settings) bool {
-	hasNAT := false
-	err := b.compute().Routers.List(ownerOf(g.Network, g), g.Region).Pages(ctx, func(page *compute.RouterList) error {
-		for _, router := range page.Items {
-			hasNAT = hasNAT || pathOf(router.Network) == g.Network && len(router.Nats) > 0
-		}
-		return nil
-	})
-	return hasNAT || err != nil
+	routers, err := b.Project.API.ListRouters(ctx, ownerOf(g.Network, g), g.Region)
+	hasNAT := func(router api.Router) bool { return pathOf(router.Network) == g.Network && len(router.NATs) > 0 }
+	return err != nil || slices.ContainsFunc(routers, hasNAT)
 }

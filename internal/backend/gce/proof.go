@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -36,49 +34,76 @@ const bootPatience = 14 * time.Minute
 // Prove is the keeper's first step. It stores what its account lacks, and reports whether that is nothing.
 func (b *Backend) Prove(ctx context.Context, p *plan.Plan, k run.Key) (bool, error) {
 	var found proof
-	if err := store.GetJSON(ctx, b.Store, proofKey(k), &found); !errors.Is(err, fs.ErrNotExist) {
-		return err == nil && found.Lacks == nil, err
+	err := store.GetJSON(ctx, b.Store, proofKey(k), &found)
+	if err == nil {
+		return found.Lacks == nil, nil
 	}
-	trials := b.trials(ctx, p, k)
-	for _, permission := range slices.Sorted(maps.Keys(trials)) {
-		err := b.Project.Explain(trials[permission](), "try "+permission)
-		if problem.Has(err, problem.CloudPermissionDenied) || problem.Has(err, problem.BucketAccessDenied) {
-			found.Lacks = append(found.Lacks, permission)
-		} else if err != nil && !google.IsMissing(err) {
+	if !errors.Is(err, fs.ErrNotExist) {
+		return false, err
+	}
+
+	for _, probe := range b.probes(ctx, p, k) {
+		err := b.Project.Explain(probe.call(), "try "+probe.permission)
+		switch {
+		case problem.Has(err, problem.CloudPermissionDenied), problem.Has(err, problem.BucketAccessDenied):
+			found.Lacks = append(found.Lacks, probe.permission)
+		case err != nil && !google.IsMissing(err):
 			return false, err
 		}
 	}
 	return found.Lacks == nil, store.PutJSON(ctx, b.Store, proofKey(k), found)
 }
 
-// trials returns a harmless call for each permission that it takes to end a run. Google checks the permission first, so
+// A probe is a harmless call that takes a permission.
+type probe struct {
+	permission string
+	call       func() error
+}
+
+// probes returns one for each permission that it takes to end a run. Google checks the permission first, so
 // "not found" means that it is held. Asking Resource Manager instead would need its API, and would not try the route.
-func (b *Backend) trials(ctx context.Context, p *plan.Plan, k run.Key) map[string]func() error {
-	refusal := func(_ any, err error) error { return err }
-	nobody, vms := Native(k.Run)+"-none", b.compute().Instances
-	trials := map[string]func() error{
-		"compute.instances.list":   func() error { return refusal(vms.List(b.Project.ID, b.Zone).MaxResults(1).Context(ctx).Do()) },
-		"compute.instances.get":    func() error { return refusal(vms.Get(b.Project.ID, b.Zone, nobody).Context(ctx).Do()) },
-		"compute.instances.delete": func() error { return refusal(vms.Delete(b.Project.ID, b.Zone, nobody).Context(ctx).Do()) },
-		"storage.objects.list":     func() error { return refusal(store.Entries(ctx, b.Store, run.Folder(k.Run).Root())) },
-		"storage.objects.delete": func() error {
+func (b *Backend) probes(ctx context.Context, p *plan.Plan, k run.Key) []probe {
+	nobody := nativeID(k.Run) + "-none"
+	probes := []probe{
+		{"compute.instances.delete", func() error {
+			return b.Project.API.DeleteInstance(ctx, b.Project.ID, b.Zone, nobody)
+		}},
+		{"compute.instances.get", func() error {
+			_, err := b.Project.API.GetInstance(ctx, b.Project.ID, b.Zone, nobody)
+			return err
+		}},
+		{"compute.instances.list", func() error {
+			return b.Project.API.ProbeInstances(ctx, b.Project.ID, b.Zone)
+		}},
+		{"storage.objects.delete", func() error {
 			scrap := proofKey(k) + "-scrap"
 			if err := b.Store.Put(ctx, scrap, store.Bytes(nil)); err != nil {
 				return err
 			}
 			return b.Store.Delete(ctx, scrap)
-		},
+		}},
+		{"storage.objects.list", func() error {
+			_, err := store.Entries(ctx, b.Store, run.Folder(k.Run).Root())
+			return err
+		}},
 	}
-	if p.WantsTPUs() {
-		queue := b.tpus().QueuedResources
-		trials["tpu.nodes.get"] = func() error { return refusal(queue.Get(b.sliceName(nobody)).Context(ctx).Do()) }
-		trials["tpu.nodes.delete"] = func() error { return refusal(queue.Delete(b.sliceName(nobody)).Context(ctx).Do()) }
+	if !p.WantsTPUs() {
+		return probes
 	}
-	return trials
+
+	return append(probes,
+		probe{"tpu.nodes.delete", func() error {
+			return b.Project.API.DeleteQueuedResource(ctx, b.sliceName(nobody))
+		}},
+		probe{"tpu.nodes.get", func() error {
+			_, err := b.Project.API.GetQueuedResource(ctx, b.sliceName(nobody))
+			return err
+		}},
+	)
 }
 
 // awaitProof waits until the keeper has shown that the run's machines can be made safely.
-func (b *Backend) awaitProof(ctx context.Context, k run.Key, keeper Machine) error {
+func (b *Backend) awaitProof(ctx context.Context, k run.Key, keeper instance) error {
 	p, err := b.runs().Plan(ctx, k.Run)
 	if err != nil {
 		return err
@@ -91,13 +116,12 @@ func (b *Backend) awaitProof(ctx context.Context, k run.Key, keeper Machine) err
 		if err != nil {
 			return err
 		}
+
 		var found proof
 		err = store.GetJSON(ctx, b.Store, proofKey(k), &found)
 		switch {
 		case err == nil && found.Lacks != nil:
-			account := b.accountOf(ctx, p)
-			return problem.Errorf(problem.CloudPermissionDenied, "only the keeper was started: the job's account, %s, lacks %s", account, text.Printable(strings.Join(found.Lacks, ", "))).
-				WithFix("%s%s", google.Grants(b.Project.ID, account, found.Lacks), grantsAreSlow)
+			return b.accountLacks(ctx, p, found.Lacks)
 		case !errors.Is(err, fs.ErrNotExist):
 			return err
 		case keeper.state == missing || keeper.state == dead || time.Now().After(deadline):
@@ -109,13 +133,24 @@ func (b *Backend) awaitProof(ctx context.Context, k run.Key, keeper Machine) err
 	}
 }
 
-func (b *Backend) whyNoProof(ctx context.Context, p *plan.Plan, k run.Key, keeper Machine) error {
-	if cancelled, _ := run.IsCancelled(ctx, b.Store, run.Folder(k.Run)); cancelled {
-		return problem.Errorf(problem.SubmitInterrupted, "run %s was cancelled before it had its machines", k.Run).WithFix("submit it again if you still want it")
+func (b *Backend) accountLacks(ctx context.Context, p *plan.Plan, permissions []string) error {
+	const message = "only the keeper was started: the job's account, %s, lacks %s"
+	account := b.accountName(ctx, p)
+	return problem.Errorf(problem.CloudPermissionDenied, message, account, text.Printable(strings.Join(permissions, ", "))).
+		WithFix("%s%s", google.Grants(b.Project.ID, account, permissions), grantsAreSlow)
+}
+
+func (b *Backend) whyNoProof(ctx context.Context, p *plan.Plan, k run.Key, keeper instance) error {
+	isCancelled, _ := run.IsCancelled(ctx, b.Store, run.Folder(k.Run))
+	if isCancelled {
+		return problem.Errorf(problem.SubmitInterrupted, "run %s was cancelled before it had its machines", k.Run).
+			WithFix("submit it again if you still want it")
 	}
+
 	// A keeper that could store its log has reached the bucket, and has failed for another reason.
-	if log, err := store.Read(ctx, b.Store, bootLog(k, keeper.Name)); err == nil {
-		return problem.Errorf(problem.CloudRequestInvalid, "the runner never started on %s: %s", keeper, text.Printable(strings.Join(text.LastLines(string(log), 3), "; "))).
+	if log, err := store.Read(ctx, b.Store, bootLog(k, keeper.name)); err == nil {
+		tail := text.Printable(strings.Join(text.LastLines(string(log), 3), "; "))
+		return problem.Errorf(problem.CloudRequestInvalid, "the runner never started on %s: %s", keeper, tail).
 			WithFix("try again; a boot_image must be based on Ubuntu")
 	}
 	return b.cutOff(ctx, p, keeper)
@@ -124,18 +159,22 @@ func (b *Backend) whyNoProof(ctx context.Context, p *plan.Plan, k run.Key, keepe
 const grantsAreSlow = "; a new grant can take 7 minutes to arrive"
 
 // cutOff explains a machine that has left no trace in the bucket. It could not say why, so both causes are named.
-func (b *Backend) cutOff(ctx context.Context, p *plan.Plan, m Machine) problem.Problem {
-	account, g := b.accountOf(ctx, p), google.SettingsOf(p.Target.Options)
+func (b *Backend) cutOff(ctx context.Context, p *plan.Plan, m instance) problem.Problem {
+	g := settingsOf(p)
 	route := "let the network's firewall and routes pass HTTPS to googleapis.com"
 	if g.InternalOnly {
 		route = "run " + openRoute(g) + ", and " + route
 	}
-	return problem.Errorf(problem.CloudPermissionDenied, "%s never reached %s: its account, %s, lacks the roles, or its network has no route to Google", m, b.Store.Address(), account).
-		WithFix("for the roles, run %s%s. For the route, %s", google.Grants(b.Project.ID, account, accountPermissions(p)), grantsAreSlow, route)
+	account := b.accountName(ctx, p)
+	grants := google.Grants(b.Project.ID, account, accountPermissions(p))
+
+	const message = "%s never reached %s: its account, %s, lacks the roles, or its network has no route to Google"
+	return problem.Errorf(problem.CloudPermissionDenied, message, m, b.Store.Address(), account).
+		WithFix("for the roles, run %s%s. For the route, %s", grants, grantsAreSlow, route)
 }
 
-// accountOf names the machines' account for a message.
-func (b *Backend) accountOf(ctx context.Context, p *plan.Plan) string {
+// accountName names the machines' account for a message.
+func (b *Backend) accountName(ctx context.Context, p *plan.Plan) string {
 	account, err := b.account(ctx, p)
 	if err != nil {
 		return "PROJECT_NUMBER-compute@developer.gserviceaccount.com"
@@ -149,20 +188,21 @@ type sighting struct {
 }
 
 // isOverdue reports whether a machine has been up for longer than its runner can take to start, by Google's clock.
-func (b *Backend) isOverdue(ctx context.Context, k run.Key, m Machine) (bool, error) {
-	since := m.started
-	if since.IsZero() { // a queued resource does not say when its TPU came up, so the first to see that notes it
-		key := fmt.Sprintf("%s/up/%d", run.Folder(k.Run).Launch(), m.created.Unix())
-		first := sighting{m.seen}
-		err := store.GetJSON(ctx, b.Store, key, &first)
-		if errors.Is(err, fs.ErrNotExist) {
-			_ = store.CreateJSON(ctx, b.Store, key, first) // or the next look does
-			return false, nil
-		}
-		if err != nil {
-			return false, err
-		}
-		since = first.Time
+func (b *Backend) isOverdue(ctx context.Context, k run.Key, m instance) (bool, error) {
+	if !m.started.IsZero() {
+		return m.seen.Sub(m.started) > bootPatience, nil
 	}
-	return m.seen.Sub(since) > bootPatience, nil
+
+	// A queued resource does not say when its TPU came up, so the first to see that notes it.
+	key := fmt.Sprintf("%s/up/%d", run.Folder(k.Run).Launch(), m.created.Unix())
+	first := sighting{Time: m.seen}
+	err := store.GetJSON(ctx, b.Store, key, &first)
+	if errors.Is(err, fs.ErrNotExist) {
+		_ = store.CreateJSON(ctx, b.Store, key, first) // If this fails, the next look notes it.
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return m.seen.Sub(first.Time) > bootPatience, nil
 }

@@ -51,10 +51,10 @@ func TestShortageThatAnotherWatcherHasEndedIsForgotten(t *testing.T) {
 	if keeper.Mend(ctx, []run.Key{k}) == nil {
 		t.Fatal("it was replaced with no quota")
 	}
-	value, _ := keeper.shortSince.Load(name)
+	value, _ := keeper.shortages.Load(name)
 	old := value.(shortage)
 	old.since = old.since.Add(-2 * p.QueueLimit())
-	keeper.shortSince.Store(name, old)
+	keeper.shortages.Store(name, old)
 	if phase() != run.PhaseEnded {
 		t.Fatal("a shortage that lasts must end the run")
 	}

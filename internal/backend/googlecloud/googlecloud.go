@@ -62,13 +62,23 @@ func (b Base) Survey(ctx context.Context) problem.List {
 
 // CheckStore implements backend.Service.
 func (b Base) CheckStore(ctx context.Context) problem.List {
-	_, problems := b.Store.Check(ctx, b.Settings.Region, b.Settings.OwnBucket)
-	return problems
+	return b.Store.Check(ctx, b.Settings.Region, b.Settings.OwnBucket)
 }
 
 // EnsureStore implements backend.Service.
 func (b Base) EnsureStore(ctx context.Context) error {
 	return b.Store.Ensure(ctx, b.Settings.Region, b.Settings.OwnBucket)
+}
+
+// CheckJobAccount finds which of some permissions the account that a plan runs as lacks.
+func (b Base) CheckJobAccount(ctx context.Context, p *plan.Plan, email string, wanted []string) problem.List {
+	account := google.Account{
+		Email:       email,
+		Who:         "the job's account",
+		Inherits:    google.SettingsOf(p.Target.Options).InheritedRoles,
+		BucketRoles: b.Store.RolesOf,
+	}
+	return b.Project.CheckAccount(ctx, account, wanted...)
 }
 
 // PrepareSecrets checks that a plan's secrets can be kept, and names the account that will read them in its options.
@@ -101,7 +111,8 @@ func (Base) CheckSecrets(size int) problem.List {
 	if size <= gcs.MaxSecretSize {
 		return nil
 	}
-	tooLarge := problem.Errorf(problem.BadValue, "the secrets come to %s, and Secret Manager holds %s", units.Size(int64(size)), units.Size(gcs.MaxSecretSize))
+	tooLarge := problem.Errorf(problem.BadValue, "the secrets come to %s, and Secret Manager holds %s",
+		units.Size(int64(size)), units.Size(gcs.MaxSecretSize))
 	return problem.List{tooLarge.WithFix("give the job fewer")}
 }
 
@@ -110,11 +121,15 @@ const longestQueue = 7 * 24 * time.Hour
 
 // KeepSecrets implements backend.Vault.
 func (b Base) KeepSecrets(ctx context.Context, p *plan.Plan, data []byte) error {
-	account := google.SettingsOf(p.Target.Options).ServiceAccount
-	return b.vault.Lend(ctx, run.Folder(p.ID).Secrets(), data, account, b.Settings.Region, Lifetime(p)+longestQueue)
+	return b.vault.Lend(ctx, run.Folder(p.ID).Secrets(), data, gcs.Loan{
+		Account: google.SettingsOf(p.Target.Options).ServiceAccount,
+		Region:  b.Settings.Region,
+		Life:    Lifetime(p) + longestQueue,
+	})
 }
 
-// CheckGPUs fails if a machine of type t does not show the GPUs that it is billed for. Most jobs would quietly train on the CPU.
+// CheckGPUs fails if a machine of type t does not show the GPUs that it is billed for.
+// Most jobs would quietly train on the CPU.
 func CheckGPUs(ctx context.Context, node plan.Node, t machine.Type, fix string) error {
 	if !t.HasGPUs() {
 		return nil
@@ -124,7 +139,8 @@ func CheckGPUs(ctx context.Context, node plan.Node, t machine.Type, fix string) 
 	if found >= wanted {
 		return nil
 	}
-	return fmt.Errorf("%s should have %s, and nvidia-smi shows %d, so the job was not started; %s", node, text.Count(wanted, "GPU"), found, fix)
+	return fmt.Errorf("%s should have %s, and nvidia-smi shows %d, so the job was not started; %s",
+		node, text.Count(wanted, "GPU"), found, fix)
 }
 
 // NoWayIn is the start of what `shell` and `forward` say of a run here.
@@ -138,5 +154,6 @@ const longestLife = 120 * 24 * time.Hour
 // Lifetime is the longest that any of a run's machines exists.
 func Lifetime(p *plan.Plan) time.Duration {
 	attempts := time.Duration(p.MostAttempts() * p.Rounds())
-	return min(attempts*min(p.TimeLimit()+p.ArrivalLimit(), longestLife/attempts)+p.SupplyLimit()+plan.SaveTime, longestLife)
+	each := min(p.TimeLimit()+p.ArrivalLimit(), longestLife/attempts) // This keeps the product from overflowing.
+	return min(attempts*each+p.SupplyLimit()+plan.SaveTime, longestLife)
 }

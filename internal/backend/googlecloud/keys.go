@@ -46,7 +46,8 @@ var Keys = []backend.Key{
 		Name:  "project",
 		Usage: "the Google Cloud project's `id`",
 		Read: Setting(func(n yamlfile.Node, s *google.Settings) {
-			s.Project = ReadFormed(n, projectForm(), "a project's id", "give its id, such as my-project, and not its name or number")
+			const fix = "give its id, such as my-project, and not its name or number"
+			s.Project = ReadFormed(n, projectForm(), "a project's id", fix)
 		}),
 	},
 	{
@@ -92,7 +93,8 @@ func RequireProject(c *backend.Config) error {
 	if google.SettingsOf(c.Options).Project != "" {
 		return nil
 	}
-	return problem.Errorf(problem.BadValue, "a %s target needs a project", c.Kind).WithFix("set its project; `gcloud projects list` shows their ids")
+	return problem.Errorf(problem.BadValue, "a %s target needs a project", c.Kind).
+		WithFix("set its project; `gcloud projects list` shows their ids")
 }
 
 // CompleteRoot gives a target its bucket and its folder there, and stores its settings.

@@ -10,19 +10,18 @@ import (
 	"strings"
 	"time"
 
-	cloudbuild "google.golang.org/api/cloudbuild/v1"
-
 	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/cloud/google/api"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 )
 
 // buildPermissions are what a build's account needs, to read the context, push the image and keep a log.
-var buildPermissions = []string{"storage.objects.get", "artifactregistry.repositories.uploadArtifacts", "logging.logEntries.create"}
-
-func (b *Backend) cloudBuild() *cloudbuild.ProjectsLocationsService {
-	return google.Open(b.Project.Client, cloudbuild.NewService).Projects.Locations
+var buildPermissions = []string{
+	"storage.objects.get",
+	"artifactregistry.repositories.uploadArtifacts",
+	"logging.logEntries.create",
 }
 
 // A builder is the account that a build runs as.
@@ -35,36 +34,44 @@ type builder struct {
 // chooseBuilder returns Cloud Build's default account, or the target's if the default is known to lack
 // what it needs, as it does in a new organisation. It also returns what the chosen one lacks.
 func (b *Backend) chooseBuilder(ctx context.Context) (builder, problem.List) {
-	check := func(email string) problem.List {
-		account := google.Account{Email: email, Who: "Cloud Build's account", Inherits: b.Settings.InheritedRoles, BucketRoles: b.Store.RolesOf}
-		return b.Project.CheckAccount(ctx, account, buildPermissions...)
-	}
-	usual, err := b.cloudBuild().GetDefaultServiceAccount(b.location(b.Region) + "/defaultServiceAccount").Context(ctx).Do()
+	usual, err := b.Project.API.GetBuildAccount(ctx, b.parent())
 	if err != nil {
 		return builder{}, google.Unchecked(err, b.Project.ID, "Cloud Build's account")
 	}
+
 	var chosen builder
 	var problems problem.List
 	if usual.ServiceAccountEmail == "" {
-		problems.Add(problem.Errorf(problem.CloudPermissionDenied, "Cloud Build has no default account in the project %s", b.Project.ID).
-			WithFix("give the target a service_account, or install Podman or Docker here"))
+		none := problem.Errorf(problem.CloudPermissionDenied, "Cloud Build has no default account in the project %s", b.Project.ID)
+		problems.Add(none.WithFix("give the target a service_account, or install Podman or Docker here"))
 	} else {
 		chosen.email = path.Base(usual.ServiceAccountEmail)
-		problems = check(chosen.email)
+		problems = b.checkBuilder(ctx, chosen.email)
 	}
+
 	if own := b.Settings.ServiceAccount; own != "" && problems.Err() != nil {
-		return builder{email: own, isNamed: true}, check(own)
+		return builder{email: own, isNamed: true}, b.checkBuilder(ctx, own)
 	}
 	return chosen, problems
 }
 
-func (b *Backend) checkBuild(ctx context.Context) problem.List {
-	_, err := b.cloudBuild().Builds.List(b.location(b.Region)).PageSize(1).Context(ctx).Do()
-	if problems := google.Required(err, b.Project.ID, "Cloud Build"); problems != nil {
-		return problems
+func (b *Backend) checkBuilder(ctx context.Context, email string) problem.List {
+	account := google.Account{
+		Email:       email,
+		Who:         "Cloud Build's account",
+		Inherits:    b.Settings.InheritedRoles,
+		BucketRoles: b.Store.RolesOf,
 	}
-	_, problems := b.chooseBuilder(ctx)
-	return problems
+	return b.Project.CheckAccount(ctx, account, buildPermissions...)
+}
+
+// CheckBuild implements backend.Publisher.
+func (b *Backend) CheckBuild(ctx context.Context) problem.List {
+	problems := google.Required(b.Project.API.ProbeBuilds(ctx, b.parent()), b.Project.ID, "Cloud Build")
+	if problems == nil {
+		_, problems = b.chooseBuilder(ctx)
+	}
+	return append(problems, b.Project.CheckCaller(ctx, "cloudbuild.builds.create", "cloudbuild.builds.get")...)
 }
 
 // Build implements backend.Publisher.
@@ -72,106 +79,131 @@ func (b *Backend) Build(ctx context.Context, key, dockerfile, tag string) (strin
 	if err := b.ensureRepository(ctx); err != nil {
 		return "", err
 	}
-	account, _ := b.chooseBuilder(ctx) // the check has reported what it lacks
-	named := b.ImageName() + ":" + tag
-	request := &cloudbuild.Build{
-		Source: &cloudbuild.Source{StorageSource: &cloudbuild.StorageSource{Bucket: b.Store.Name, Object: b.Store.Object(key)}},
-		Steps: []*cloudbuild.BuildStep{{
-			Name: "gcr.io/cloud-builders/docker",
-			Env:  []string{"DOCKER_BUILDKIT=1"}, // which `RUN --mount` needs
-			Args: []string{"build", "--tag", named, "--file", strings.ReplaceAll(dockerfile, "$", "$$"), "."},
-		}},
-		Images: []string{named}, Tags: []string{tag}, Timeout: "7200s",
-	}
-	if account.isNamed {
-		request.ServiceAccount = "projects/" + b.Project.ID + "/serviceAccounts/" + account.email
-		request.Options = &cloudbuild.BuildOptions{Logging: "CLOUD_LOGGING_ONLY"} // a named account has no default bucket for logs
-	}
+	account, _ := b.chooseBuilder(ctx) // The check has reported what it lacks.
+	request := b.buildRequest(key, dockerfile, tag, account)
+
 	location, err := b.startBuild(ctx, request)
-	var build *cloudbuild.Build
+	var build api.Build
 	if err == nil {
 		build, err = b.awaitBuild(ctx, location, tag)
 	}
+
 	switch {
 	case ctx.Err() != nil:
-		if err := b.cancelBuilds(context.WithoutCancel(ctx), location, tag); err != nil {
-			return "", problem.Errorf(problem.MachineLeft, "the build may go on, and be billed: %v", err).
-				WithFix("find it with `gcloud builds list --ongoing --project %s --region %s`, and cancel it", b.Project.ID, path.Base(location))
-		}
-		return "", ctx.Err()
+		return "", b.abandonBuild(ctx, location, tag)
 	case err != nil:
 		return "", b.Project.Explain(err, "build the image with Cloud Build")
 	case build.Status != "SUCCESS":
 		return "", b.explainFailure(build, dockerfile, account)
-	case build.Results != nil && len(build.Results.Images) > 0:
-		return b.ImageName() + "@" + build.Results.Images[0].Digest, nil
+	case len(build.Results.Images) > 0:
+		return b.imageName() + "@" + build.Results.Images[0].Digest, nil
 	}
-	return named, nil
+	return request.Images[0], nil
 }
 
-// startBuild returns where it has asked for the build. Some projects may build only in a few regions, and all may in "global".
-func (b *Backend) startBuild(ctx context.Context, request *cloudbuild.Build) (location string, err error) {
+// longestBuild is the time after which Google stops a build.
+const longestBuild = 2 * time.Hour
+
+func (b *Backend) buildRequest(key, dockerfile, tag string, account builder) *api.Build {
+	image := b.imageName() + ":" + tag
+	request := &api.Build{
+		Source: api.BuildSource{StorageSource: api.StorageSource{Bucket: b.Store.Name, Object: b.Store.Object(key)}},
+		Steps: []api.BuildStep{{
+			Name: "gcr.io/cloud-builders/docker",
+			Env:  []string{"DOCKER_BUILDKIT=1"}, // `RUN --mount` needs it.
+			Args: []string{"build", "--tag", image, "--file", strings.ReplaceAll(dockerfile, "$", "$$"), "."},
+		}},
+		Images:  []string{image},
+		Tags:    []string{tag},
+		Timeout: api.Seconds(longestBuild),
+	}
+	if account.isNamed {
+		request.ServiceAccount = "projects/" + b.Project.ID + "/serviceAccounts/" + account.email
+		request.Options.Logging = "CLOUD_LOGGING_ONLY" // A named account has no default bucket for logs.
+	}
+	return request
+}
+
+// startBuild returns where it has asked for the build, even with an error.
+func (b *Backend) startBuild(ctx context.Context, request *api.Build) (location string, err error) {
 	ctx, stop := google.Lingering(ctx)
 	defer stop()
-	for _, region := range []string{b.Region, "global"} {
-		location = b.location(region)
-		_, err = b.cloudBuild().Builds.Create(location, request).Context(ctx).Do()
-		if err == nil || !strings.Contains(err.Error(), "quota restrictions") {
-			break
-		}
+	err = b.Project.API.CreateBuild(ctx, b.parent(), request)
+	if err == nil || !strings.Contains(err.Error(), "quota restrictions") {
+		return b.parent(), err
 	}
-	return location, err
+
+	// Some projects may build only in a few regions, and all may in "global".
+	global := b.Project.Location("global")
+	return global, b.Project.API.CreateBuild(ctx, global, request)
 }
 
 // findBuilds goes by the tag, which also finds a build whose answer was lost.
-func (b *Backend) findBuilds(ctx context.Context, location, tag string) ([]*cloudbuild.Build, error) {
-	found, err := b.cloudBuild().Builds.List(location).Filter(fmt.Sprintf("tags=%q", tag)).Context(ctx).Do()
+func (b *Backend) findBuilds(ctx context.Context, location, tag string) ([]api.Build, error) {
+	page, err := b.Project.API.ListNewestBuilds(ctx, location, fmt.Sprintf("tags=%q", tag))
 	if err != nil {
 		return nil, err
 	}
-	return found.Builds, nil
+	return page.Builds, nil
 }
 
-func hasEnded(build *cloudbuild.Build) bool {
+func hasEnded(build api.Build) bool {
 	return !slices.Contains([]string{"PENDING", "QUEUED", "WORKING"}, build.Status)
 }
 
-func (b *Backend) awaitBuild(ctx context.Context, location, tag string) (*cloudbuild.Build, error) {
+func (b *Backend) awaitBuild(ctx context.Context, location, tag string) (api.Build, error) {
 	pause := backoff.Backoff{Min: time.Second, Max: 10 * time.Second}
 	for {
 		builds, err := b.findBuilds(ctx, location, tag)
 		if err != nil {
-			return nil, err
+			return api.Build{}, err
 		}
 		if at := slices.IndexFunc(builds, hasEnded); at >= 0 {
 			return builds[at], nil
 		}
 		if err := pause.Wait(ctx); err != nil {
-			return nil, err
+			return api.Build{}, err
 		}
 	}
 }
 
-// cancelBuilds stops a build that nobody waits for, which would be billed for up to two hours.
-func (b *Backend) cancelBuilds(ctx context.Context, location, tag string) error {
-	ctx, stop := context.WithTimeout(ctx, 20*time.Second)
+// abandonBuild stops a build that nobody waits for, since ctx has ended. It returns the error to report.
+func (b *Backend) abandonBuild(ctx context.Context, location, tag string) error {
+	cancelling, stop := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
 	defer stop()
-	builds, err := b.findBuilds(ctx, location, tag)
-	for _, build := range slices.DeleteFunc(builds, hasEnded) {
-		_, refusal := b.cloudBuild().Builds.Cancel(location+"/builds/"+build.Id, &cloudbuild.CancelBuildRequest{}).Context(ctx).Do()
-		err = errors.Join(err, refusal)
+	if err := b.cancelBuilds(cancelling, location, tag); err != nil {
+		const fix = "find it with `gcloud builds list --ongoing --project %s --region %s`, and cancel it"
+		err = b.Project.Explain(err, "cancel the build")
+		return problem.Errorf(problem.MachineLeft, "the build may go on, and be billed: %w", err).
+			WithFix(fix, b.Project.ID, path.Base(location))
 	}
-	return b.Project.Explain(err, "cancel the build")
+	return ctx.Err()
 }
 
-func (b *Backend) explainFailure(build *cloudbuild.Build, dockerfile string, account builder) error {
-	said, fix := build.Status, "correct the Dockerfile"
+func (b *Backend) cancelBuilds(ctx context.Context, location, tag string) error {
+	builds, err := b.findBuilds(ctx, location, tag)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, build := range slices.DeleteFunc(builds, hasEnded) {
+		errs = append(errs, b.Project.API.CancelBuild(ctx, location+"/builds/"+build.ID))
+	}
+	return errors.Join(errs...)
+}
+
+// accessFailures are the ways in which a build fails for want of one of buildPermissions.
+var accessFailures = []string{"FETCH_SOURCE_FAILED", "PUSH_NOT_AUTHORIZED", "LOGGING_FAILURE"}
+
+func (b *Backend) explainFailure(build api.Build, dockerfile string, account builder) error {
+	said := build.Status
+	fix := "correct the Dockerfile"
 	if failure := build.FailureInfo; failure != nil {
 		said += ": " + failure.Detail
-		if slices.Contains([]string{"FETCH_SOURCE_FAILED", "PUSH_NOT_AUTHORIZED", "LOGGING_FAILURE"}, failure.Type) {
+		if slices.Contains(accessFailures, failure.Type) {
 			fix = google.Grants(b.Project.ID, cmp.Or(account.email, "ACCOUNT"), buildPermissions)
 		}
 	}
 	return problem.Errorf(problem.PackageBuildFailed, "Cloud Build could not build %s (%s)", dockerfile, text.Printable(said)).
-		WithFix("%s; the log is at %s", fix, build.LogUrl)
+		WithFix("%s; the log is at %s", fix, build.LogURL)
 }

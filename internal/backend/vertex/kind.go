@@ -1,14 +1,11 @@
 package vertex
 
 import (
-	"context"
 	"slices"
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/googlecloud"
 	"github.com/sortie/sortie/internal/cloud/google"
-	"github.com/sortie/sortie/internal/cloud/google/machine"
-	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/yamlfile"
@@ -77,7 +74,8 @@ func complete(c *backend.Config) error {
 	}
 	settings := google.SettingsOf(c.Options)
 	if settings.Region == "" {
-		return problem.Errorf(problem.BadValue, "a vertex target needs a region").WithFix("set its region, such as us-central1")
+		return problem.Errorf(problem.BadValue, "a vertex target needs a region").
+			WithFix("set its region, such as us-central1")
 	}
 	googlecloud.CompleteRoot(c, settings)
 	return nil
@@ -88,23 +86,6 @@ func wayIn(p *plan.Plan, _ plan.Node, console string) problem.Problem {
 	if google.SettingsOf(p.Target.Options).WebAccess {
 		return refusal.WithFix("open %s and choose \"Launch web terminal\"; Vertex AI forwards no ports", console)
 	}
-	return refusal.WithFix("set `web_access: true` on the target and submit again; the job's page in the console then has a terminal. Vertex AI forwards no ports")
-}
-
-func enter(_ context.Context, a backend.Arrival) (backend.Seat, error) {
-	env := shell.Current()
-	allocation, machine, err := findReplica(a.Store, a.Plan, env)
-	nodes := len(a.Plan.Nodes())
-	return backend.Seat{
-		Allocation: allocation,
-		Env:        jobVariables(env),
-		Worker:     machine / nodes,
-		Node:       machine % nodes,
-		StopGrace:  googlecloud.StopGrace,
-	}, err
-}
-
-func checkMachine(ctx context.Context, node plan.Node) error {
-	found, _ := machine.Fit(node.Role.Resources, machine.Vertex) // The submit has checked it.
-	return googlecloud.CheckGPUs(ctx, node, found, "the image must be able to run /usr/local/nvidia/bin/nvidia-smi, which needs glibc")
+	return refusal.WithFix("set `web_access: true` on the target and submit again; " +
+		"the job's page in the console then has a terminal. Vertex AI forwards no ports")
 }

@@ -27,35 +27,52 @@ type shape struct {
 }
 
 // layOut is pure, so that a replica can tell from the plan which node it is.
-func layOut(p *plan.Plan) (pools []pool, problems problem.List) {
+func layOut(p *plan.Plan) ([]pool, problem.List) {
+	var pools []pool
+	var problems problem.List
 	for number, node := range p.Machines() {
-		r := node.Role.Resources
-		found, err := machine.Fit(r, machine.Vertex)
-		for _, fault := range problem.From(err) {
-			if len(p.Roles) > 1 {
-				fault.Message = "the role " + node.Role.Name + ": " + fault.Message
-			}
-			problems.Add(fault)
-		}
-		s := shape{found, machine.Disk(r), Image(node.Role)}
+		s, faults := shapeOf(p, node.Role)
+		problems.Add(faults...)
+
 		at := slices.IndexFunc(pools, func(other pool) bool { return other.shape == s && other.machines[0] > 0 })
 		if at < 0 {
-			at, pools = len(pools), append(pools, pool{shape: s})
+			at = len(pools)
+			pools = append(pools, pool{shape: s})
 		}
-		if pools[at].machines = append(pools[at].machines, number); !slices.Contains(pools[at].roles, node.Role.Name) {
-			pools[at].roles = append(pools[at].roles, node.Role.Name)
-		}
+		pools[at].add(number, node.Role.Name)
 	}
+
 	if len(pools) > maxPools {
-		problems.Add(problem.Errorf(problem.CloudRequestInvalid, "the job needs %d worker pools, and Vertex AI allows %d: one for the first node, and one for each other machine type, disk and image", len(pools), maxPools).
+		const message = "the job needs %d worker pools, and Vertex AI allows %d: " +
+			"one for the first node, and one for each other machine type, disk and image"
+		problems.Add(problem.Errorf(problem.CloudRequestInvalid, message, len(pools), maxPools).
 			WithFix("give some roles the same resources and image, so that they share a pool"))
 	}
 	return pools, problems
 }
 
-// Image returns the image that a role runs in: its own, or a default that suits its environment.
-func Image(role *plan.Role) string {
-	switch needs := role.Environment; {
+func (p *pool) add(number int, role string) {
+	p.machines = append(p.machines, number)
+	if !slices.Contains(p.roles, role) {
+		p.roles = append(p.roles, role)
+	}
+}
+
+func shapeOf(p *plan.Plan, role *plan.Role) (shape, problem.List) {
+	found, err := machine.Fit(role.Resources, machine.Vertex)
+	problems := problem.From(err)
+	if len(p.Roles) > 1 {
+		for i := range problems {
+			problems[i].Message = "the role " + role.Name + ": " + problems[i].Message
+		}
+	}
+	return shape{machine: found, disk: machine.Disk(role.Resources), image: imageOf(role)}, problems
+}
+
+// imageOf returns the image that a role runs in: its own, or a default that suits its environment.
+func imageOf(role *plan.Role) string {
+	needs := role.Environment
+	switch {
 	case role.Image != nil:
 		return cmp.Or(role.Image.Ref, strings.TrimPrefix(role.Image.Given, "docker://"))
 	case needs.Conda != "":

@@ -2,22 +2,33 @@ package vertex
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
-	artifactregistry "google.golang.org/api/artifactregistry/v1"
-
 	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/cloud/google/api"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
 )
 
-func (b *Backend) findRepository(ctx context.Context) error {
-	_, err := b.Repositories().Get(b.repositoryName()).Context(ctx).Do()
-	return err
+// repositoryID names sortie's repository in Artifact Registry.
+const repositoryID = "sortie"
+
+// repositoryName returns that repository's name in Google's API.
+func (b *Backend) repositoryName() string { return b.parent() + "/repositories/" + repositoryID }
+
+// imagePackage is this root's own in the repository, so that its gc cannot touch a colleague's images.
+func (b *Backend) imagePackage() string { return "image-" + google.RootID(b.Store.Address()) }
+
+// imageName returns the name, with no tag, of the images that are pushed for this root.
+func (b *Backend) imageName() string {
+	project := strings.ReplaceAll(b.Project.ID, ":", "/") // The id of an old project can start with a domain.
+	return fmt.Sprintf("%s-docker.pkg.dev/%s/%s/%s", b.Region, project, repositoryID, b.imagePackage())
 }
 
-func (b *Backend) location(region string) string {
-	return "projects/" + b.Project.ID + "/locations/" + region
+func (b *Backend) findRepository(ctx context.Context) error {
+	return b.Project.API.ProbeRepository(ctx, b.repositoryName())
 }
 
 // Services implements backend.Publisher.
@@ -32,7 +43,8 @@ func (*Backend) CanPull(registry string, isPublic bool) bool {
 const dockerHub = "index.docker.io"
 
 // CheckPush implements backend.Publisher.
-func (b *Backend) CheckPush(ctx context.Context) (problems problem.List) {
+func (b *Backend) CheckPush(ctx context.Context) problem.List {
+	var problems problem.List
 	wanted := []string{"artifactregistry.repositories.uploadArtifacts"}
 	if err := b.findRepository(ctx); google.IsMissing(err) {
 		wanted = append(wanted, "artifactregistry.repositories.create")
@@ -42,23 +54,28 @@ func (b *Backend) CheckPush(ctx context.Context) (problems problem.List) {
 	return append(problems, b.Project.CheckCaller(ctx, wanted...)...)
 }
 
-// CheckBuild implements backend.Publisher.
-func (b *Backend) CheckBuild(ctx context.Context) problem.List {
-	return append(b.checkBuild(ctx), b.Project.CheckCaller(ctx, "cloudbuild.builds.create", "cloudbuild.builds.get")...)
+// Repository implements backend.Publisher.
+func (b *Backend) Repository(ctx context.Context) (string, error) {
+	return b.imageName(), b.ensureRepository(ctx)
 }
 
 func (b *Backend) ensureRepository(ctx context.Context) error {
 	err := b.findRepository(ctx)
 	if google.IsMissing(err) {
-		_, err = b.Repositories().Create(b.location(b.Region), &artifactregistry.Repository{Format: "DOCKER"}).RepositoryId(RepositoryID).Context(ctx).Do()
-		if err == nil || google.IsTaken(err) {
-			backoff.Until(ctx, 2*time.Minute, func() bool { err = b.findRepository(ctx); return !google.IsMissing(err) })
-		}
+		err = b.createRepository(ctx)
 	}
-	return b.Project.Explain(err, "make the repository "+RepositoryID+" in Artifact Registry")
+	return b.Project.Explain(err, "make the repository "+repositoryID+" in Artifact Registry")
 }
 
-// Repository implements backend.Publisher.
-func (b *Backend) Repository(ctx context.Context) (string, error) {
-	return b.ImageName(), b.ensureRepository(ctx)
+// createRepository returns once the repository can be found, whoever has made it.
+func (b *Backend) createRepository(ctx context.Context) error {
+	err := b.Project.API.CreateRepository(ctx, b.parent(), repositoryID, &api.Repository{Format: "DOCKER"})
+	if err != nil && !google.IsTaken(err) {
+		return err
+	}
+	backoff.Until(ctx, 2*time.Minute, func() bool {
+		err = b.findRepository(ctx)
+		return !google.IsMissing(err)
+	})
+	return err
 }

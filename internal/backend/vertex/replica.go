@@ -10,51 +10,90 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/backend/googlecloud"
+	"github.com/sortie/sortie/internal/cloud/google/machine"
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 )
 
-// Allocation implements backend.Allocation inside a replica.
-type Allocation struct {
-	backend.OneHost
-	store   store.Store
-	owner   string
-	timeout time.Duration
+// This file is what a runner does inside a replica.
+
+// A clusterSpec is what Vertex tells a replica of its job, in CLUSTER_SPEC.
+type clusterSpec struct {
+	// Cluster lists the addresses of each pool's replicas.
+	Cluster map[string][]string
+	Task    struct {
+		Type  string
+		Index int
+	}
 }
 
-// findReplica tells, from a replica's variables, which job it is, and its place in Plan.Machines.
-func findReplica(s store.Store, p *plan.Plan, env shell.Environ) (a Allocation, node int, err error) {
-	var spec struct {
-		Cluster map[string][]string
-		Task    struct {
-			Type  string
-			Index int
-		}
+func enter(_ context.Context, a backend.Arrival) (backend.Seat, error) {
+	env := shell.Current()
+	seat := backend.Seat{Allocation: allocation{}, Env: jobVariables(env), StopGrace: googlecloud.StopGrace}
+	native, number, err := findReplica(a.Plan, env)
+	if err != nil {
+		return seat, err // A seat with an allocation lets the runner end the run with the error.
 	}
-	pools, _ := layOut(p)
+
+	seat.Allocation = allocation{
+		OneHost:  backend.OneHost{Native: native},
+		store:    a.Store,
+		ownerKey: run.Folder(a.Plan.ID).Owner(),
+		timeout:  timeoutOf(a.Plan),
+	}
+	nodes := len(a.Plan.Nodes())
+	seat.Worker = number / nodes
+	seat.Node = number % nodes
+	return seat, nil
+}
+
+// findReplica tells, from a replica's variables, which job it is in, and its place in Plan.Machines.
+func findReplica(p *plan.Plan, env shell.Environ) (native string, number int, err error) {
+	pools, _ := layOut(p) // The submit has checked it.
+	var spec clusterSpec
 	if err := json.Unmarshal([]byte(env["CLUSTER_SPEC"]), &spec); err != nil && len(pools) > 1 {
-		return a, 0, fmt.Errorf("reading CLUSTER_SPEC: %w", err)
+		return "", 0, fmt.Errorf("reading CLUSTER_SPEC: %w", err)
 	}
-	pool, _ := strconv.Atoi(strings.TrimPrefix(spec.Task.Type, "workerpool")) // a lone replica may be "chief"
-	if pool < 0 || pool >= len(pools) || spec.Task.Index < 0 || spec.Task.Index >= len(pools[pool].machines) {
-		return a, 0, fmt.Errorf("the plan has no replica %d of %s", spec.Task.Index, spec.Task.Type)
+
+	pool, _ := strconv.Atoi(strings.TrimPrefix(spec.Task.Type, "workerpool")) // A lone replica may be "chief".
+	index := spec.Task.Index
+	if pool < 0 || pool >= len(pools) || index < 0 || index >= len(pools[pool].machines) {
+		return "", 0, fmt.Errorf("the plan has no replica %d of %s", index, spec.Task.Type)
 	}
+
 	// The first replica's name also tells two jobs apart, and outlasts a restart.
-	native := cmp.Or(env["CLOUD_ML_JOB_ID"], strings.Join(spec.Cluster["workerpool0"], ""), strings.Join(spec.Cluster["chief"], ""))
-	a = Allocation{OneHost: backend.OneHost{Native: native}, store: s, owner: run.Folder(p.ID).Owner(), timeout: Timeout(p)}
-	return a, pools[pool].machines[spec.Task.Index], nil
+	first := cmp.Or(strings.Join(spec.Cluster["workerpool0"], ""), strings.Join(spec.Cluster["chief"], ""))
+	return cmp.Or(env["CLOUD_ML_JOB_ID"], first), pools[pool].machines[index], nil
+}
+
+// allocation implements backend.Allocation.
+type allocation struct {
+	backend.OneHost
+	store    store.Store
+	ownerKey string
+	timeout  time.Duration
 }
 
 // End implements backend.Allocation.
-func (a Allocation) End(ctx context.Context) (time.Time, error) {
+func (a allocation) End(ctx context.Context) (time.Time, error) {
 	var owner run.Owner
-	err := store.GetJSON(ctx, a.store, a.owner, &owner)
-	if end := owner.Time.Add(a.timeout); time.Now().Before(end) {
-		return end, err
+	if err := store.GetJSON(ctx, a.store, a.ownerKey, &owner); err != nil {
+		return time.Time{}, err
 	}
-	return time.Time{}, err // the job is still here, so Vertex has not counted some of that time
+	end := owner.Time.Add(a.timeout)
+	if !time.Now().Before(end) { // The job is still here, so Vertex has not counted some of that time.
+		return time.Time{}, nil
+	}
+	return end, nil
+}
+
+func checkMachine(ctx context.Context, node plan.Node) error {
+	const fix = "the image must be able to run /usr/local/nvidia/bin/nvidia-smi, which needs glibc"
+	found, _ := machine.Fit(node.Role.Resources, machine.Vertex) // The submit has checked it.
+	return googlecloud.CheckGPUs(ctx, node, found, fix)
 }
 
 // jobVariables returns what a replica's own variables lack for a job: the GPU's driver, which Vertex only mounts.

@@ -6,10 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/api/cloudresourcemanager/v3"
-	compute "google.golang.org/api/compute/v1"
-	"google.golang.org/api/iam/v1"
-
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 )
@@ -32,7 +28,7 @@ func (p *Project) DefaultAccount(ctx context.Context) (string, error) {
 		return fmt.Sprintf("%d-compute@developer.gserviceaccount.com", number), nil
 	}
 	// Resource Manager's API is often off.
-	found, computeErr := Open(p.Client, compute.NewService).Projects.Get(p.ID).Context(ctx).Do()
+	found, computeErr := p.API.GetComputeProject(ctx, p.ID)
 	if computeErr != nil || found.DefaultServiceAccount == "" {
 		return "", err
 	}
@@ -41,19 +37,23 @@ func (p *Project) DefaultAccount(ctx context.Context) (string, error) {
 
 // CheckActAs checks that the user may start machines as a service account.
 func (p *Project) CheckActAs(ctx context.Context, email string) problem.List {
-	answer, err := Open(p.Client, iam.NewService).Projects.ServiceAccounts.
-		TestIamPermissions(accountName(email), &iam.TestIamPermissionsRequest{Permissions: []string{ActAs}}).Context(ctx).Do()
-	switch {
-	case IsMissing(err):
+	wanted := []string{ActAs}
+	held, err := p.API.TestAccountPermissions(ctx, accountName(email), wanted)
+	if IsMissing(err) {
 		name, _, _ := strings.Cut(email, "@")
-		return problem.List{problem.Errorf(problem.CloudPermissionDenied, "there is no service account %s", email).
-			WithFix("correct the target's service_account, or run `gcloud iam service-accounts create %s --project %s`", name, p.ID)}
-	case err != nil:
+		missing := problem.Errorf(problem.CloudPermissionDenied, "there is no service account %s", email).
+			WithFix("correct the target's service_account, or run `gcloud iam service-accounts create %s --project %s`", name, p.ID)
+		return problem.List{missing}
+	}
+	if err != nil {
 		return Unchecked(err, p.ID, "whether you may act as "+email)
 	}
-	return Lacking(problem.CloudPermissionDenied, "on "+email+" you lack", []string{ActAs}, answer.Permissions, func(role string) string {
-		return fmt.Sprintf("gcloud iam service-accounts add-iam-policy-binding %s --project %s --member %s --role %s", email, p.ID, Caller, role)
-	})
+
+	grant := func(role string) string {
+		return fmt.Sprintf("gcloud iam service-accounts add-iam-policy-binding %s --project %s --member %s --role %s",
+			email, p.ID, Caller, role)
+	}
+	return Lacking(problem.CloudPermissionDenied, "on "+email+" you lack", wanted, held.Permissions, grant)
 }
 
 // An Account is a service account whose permissions are to be checked.
@@ -81,13 +81,15 @@ func (p *Project) CheckAccount(ctx context.Context, a Account, wanted ...string)
 	if err != nil {
 		return Unchecked(err, p.ID, what)
 	}
-	isOfStorage := func(permission string) bool { return strings.HasPrefix(permission, "storage.") }
+
 	// A basic role reaches a project's buckets by their own default policies, and does not list that.
 	if slices.Contains(roles, "roles/editor") || slices.Contains(roles, "roles/owner") {
 		wanted = slices.DeleteFunc(slices.Clone(wanted), isOfStorage)
 	}
 	who := fmt.Sprintf("%s, %s, lacks", a.Who, a.Email)
-	problems := Lacking(problem.CloudPermissionDenied, who, wanted, held, func(role string) string { return Grant(p.ID, Member(a.Email), role) })
+	grant := func(role string) string { return Grant(p.ID, Member(a.Email), role) }
+	problems := Lacking(problem.CloudPermissionDenied, who, wanted, held, grant)
+
 	for i := range problems {
 		lack := &problems[i]
 		switch {
@@ -98,43 +100,32 @@ func (p *Project) CheckAccount(ctx context.Context, a Account, wanted ...string)
 			lack.Severity = problem.Warning
 			lack.Message += ", unless it has that on the bucket, whose policy you cannot read"
 		default:
-			lack.Message += " (if it has that through a group, a folder or the organisation, give the target `inherited_roles: true`)"
+			lack.Message += " (if it has that through a group, a folder or the organisation, " +
+				"give the target `inherited_roles: true`)"
 		}
 	}
 	return problems
 }
 
 // rolesOf returns the roles that an account has on the project and on itself.
-func (p *Project) rolesOf(ctx context.Context, email string) (roles []string, err error) {
-	policy, err := p.manager().GetIamPolicy("projects/"+p.ID, &cloudresourcemanager.GetIamPolicyRequest{}).Context(ctx).Do()
+func (p *Project) rolesOf(ctx context.Context, email string) ([]string, error) {
+	ofProject, err := p.API.GetProjectPolicy(ctx, p.ID)
 	if err != nil {
 		return nil, err
 	}
-	for _, binding := range policy.Bindings {
-		if slices.Contains(binding.Members, Member(email)) {
-			roles = append(roles, binding.Role)
-		}
-	}
-	if own, err := Open(p.Client, iam.NewService).Projects.ServiceAccounts.GetIamPolicy(accountName(email)).Context(ctx).Do(); err == nil {
-		for _, binding := range own.Bindings {
-			if slices.Contains(binding.Members, Member(email)) {
-				roles = append(roles, binding.Role)
-			}
-		}
+	roles := ofProject.RolesOf(Member(email))
+
+	// Few accounts have a policy of their own, and few users may read it.
+	if own, err := p.API.GetAccountPolicy(ctx, accountName(email)); err == nil {
+		roles = append(roles, own.RolesOf(Member(email))...)
 	}
 	return roles, nil
 }
 
-func (p *Project) permissionsOf(ctx context.Context, roles []string) (permissions []string, err error) {
-	service := Open(p.Client, iam.NewService)
+func (p *Project) permissionsOf(ctx context.Context, roles []string) ([]string, error) {
+	var permissions []string
 	for _, name := range roles {
-		get := service.Roles.Get(name).Context(ctx).Do
-		if strings.HasPrefix(name, "projects/") {
-			get = service.Projects.Roles.Get(name).Context(ctx).Do
-		} else if strings.HasPrefix(name, "organizations/") {
-			get = service.Organizations.Roles.Get(name).Context(ctx).Do
-		}
-		role, err := get()
+		role, err := p.API.GetRole(ctx, name)
 		if err != nil {
 			return nil, err
 		}

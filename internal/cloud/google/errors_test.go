@@ -3,8 +3,7 @@ package google
 import (
 	"testing"
 
-	"google.golang.org/api/googleapi"
-
+	"github.com/sortie/sortie/internal/cloud/google/api"
 	"github.com/sortie/sortie/internal/lib/problem"
 )
 
@@ -13,7 +12,7 @@ func TestQuotaOfMachinesIsNoRateLimit(t *testing.T) {
 		"The following quota metrics exceed quota limits: custom_model_training_cpus": problem.CloudQuota,
 		"Quota exceeded for quota metric 'Queries' and limit 'Queries per minute'":    problem.CloudUnavailable,
 	} {
-		err := Explain(&googleapi.Error{Code: 429, Message: said, Body: `{"errors": [{"reason": "rateLimitExceeded"}]}`}, "lab", "create the job")
+		err := Explain(&api.Error{Code: 429, Message: said, Body: `{"errors": [{"reason": "rateLimitExceeded"}]}`}, "lab", "create the job")
 		if !problem.Has(err, want) {
 			t.Errorf("%q gives %+v, want %s", said, problem.From(err), want)
 		}

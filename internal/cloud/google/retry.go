@@ -6,11 +6,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -47,67 +45,104 @@ func Lingering(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // retrying repeats the calls that fail for a passing reason.
 type retrying struct {
-	next http.RoundTripper
-	// reached is set once Google has answered, after which a network that fails is likely to come back.
+	next    http.RoundTripper
 	reached *atomic.Bool
 }
 
 func (t retrying) RoundTrip(request *http.Request) (*http.Response, error) {
-	ctx, pause := request.Context(), backoff.Backoff{Min: 200 * time.Millisecond, Max: 20 * time.Second}
-	replayable := request.Body == nil || request.Body == http.NoBody || request.GetBody != nil
+	ctx := request.Context()
+	pause := backoff.Backoff{Min: 200 * time.Millisecond, Max: 20 * time.Second}
+	body := request.Body
+
 	for try := 1; ; try++ {
-		response, err := t.next.RoundTrip(request)
+		attempt := request.Clone(withAttempt(ctx, try))
+		attempt.Body = body
+		response, err := t.next.RoundTrip(attempt)
 		if err == nil {
 			t.reached.Store(true)
 		}
-		if !replayable || ctx.Err() != nil || !worthRepeating(ctx, try, response, err) || try >= maxTriesUnreached && !t.reached.Load() {
+		if !t.mayRepeat(request, try) || !isPassing(ctx, response, err) {
 			return response, err
 		}
+
 		wait := pause.Next()
-		wait = wait/2 + rand.N(wait/2)
 		if err == nil {
-			seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-			wait = max(wait, min(time.Duration(seconds)*time.Second, time.Minute))
-			_ = response.Body.Close() // its status has said all
+			wait = max(wait, retryAfter(response))
+			_ = response.Body.Close() // Its status has said all.
 		}
 		if err := backoff.Sleep(ctx, wait); err != nil {
 			return nil, err
 		}
-		if request = request.Clone(ctx); request.GetBody != nil {
-			if request.Body, err = request.GetBody(); err != nil {
+
+		if request.GetBody != nil {
+			body, err = request.GetBody()
+			if err != nil {
 				return nil, err
 			}
 		}
 	}
 }
 
-func worthRepeating(ctx context.Context, try int, response *http.Response, err error) bool {
-	repeatable := ctx.Value(unrepeatable{}) == nil
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+// mayRepeat reports whether a request can be sent again after this many tries.
+func (t retrying) mayRepeat(request *http.Request, tries int) bool {
+	hasBody := request.Body != nil && request.Body != http.NoBody
+	if hasBody && request.GetBody == nil || request.Context().Err() != nil {
+		return false
+	}
+	if t.reached.Load() {
+		return tries < maxTries
+	}
+	return tries < maxTriesUnreached
+}
+
+// retryAfter returns the pause that an answer asks for, up to a minute.
+func retryAfter(response *http.Response) time.Duration {
+	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")) // Most answers ask for none.
+	return min(time.Duration(seconds)*time.Second, time.Minute)
+}
+
+// isPassing reports whether a call has failed in a way that makes a repeat both safe and worth while.
+func isPassing(ctx context.Context, response *http.Response, err error) bool {
+	isRepeatable := ctx.Value(unrepeatable{}) == nil
+	_, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
-	case try == maxTries || untrusted || problem.Has(err, problem.NoCredentials):
+	case isUntrusted || problem.Has(err, problem.NoCredentials):
 		return false
 	case neverSent(err):
 		return true
 	case err != nil:
-		return repeatable
-	case response.StatusCode == http.StatusTooManyRequests:
-		return !isOverQuota(peek(response))
-	case response.StatusCode == http.StatusForbidden:
-		return strings.Contains(peek(response), "ateLimitExceeded")
+		return isRepeatable
 	}
-	return repeatable && (response.StatusCode == http.StatusRequestTimeout || response.StatusCode >= 500 && response.StatusCode != http.StatusNotImplemented)
+
+	switch response.StatusCode {
+	case http.StatusTooManyRequests:
+		return !isOverQuota(string(peek(response)))
+	case http.StatusForbidden:
+		return isRateLimit(string(peek(response)))
+	case http.StatusNotImplemented:
+		return false
+	}
+	return isRepeatable && isServersFault(response.StatusCode)
 }
 
+// isServersFault reports whether a status leaves it open whether the work was done.
+func isServersFault(code int) bool {
+	return code == http.StatusRequestTimeout || code >= http.StatusInternalServerError
+}
+
+// neverSent reports whether a call failed for want of a connection or of a token.
 func neverSent(err error) bool {
-	failed, ok := errors.AsType[*net.OpError](err)
-	return ok && failed.Op == "dial" || errors.Is(err, syscall.ECONNREFUSED) || problem.Has(err, problem.CloudUnavailable) // for want of a token
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+		return true
+	}
+	hasNoToken := problem.Has(err, problem.CloudUnavailable)
+	return hasNoToken || errors.Is(err, syscall.ECONNREFUSED)
 }
 
-// peek returns an error's body, and leaves it to be read again.
-func peek(response *http.Response) string {
+// peek returns the start of a refusal's body, and leaves that to be read again.
+func peek(response *http.Response) []byte {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	_ = response.Body.Close() // what matters of it has been read
+	_ = response.Body.Close() // What matters of it has been read.
 	response.Body = io.NopCloser(bytes.NewReader(body))
-	return string(body)
+	return body
 }

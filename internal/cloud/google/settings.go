@@ -13,7 +13,7 @@ type Settings struct {
 	Endpoint       string `json:"endpoint,omitempty"`
 	// InheritedRoles says that service accounts have roles that the project's policy does not show.
 	InheritedRoles bool `json:"inherited_roles,omitempty"`
-	// Unverified is set by a check that could not tell whether the machines will be able to reach Google and delete themselves.
+	// Unverified is set by a check that could not tell whether the machines can reach Google and delete themselves.
 	Unverified bool `json:"unverified,omitempty"`
 
 	NoKeeper     bool   `json:"no_keeper,omitempty"`
@@ -43,12 +43,3 @@ func SettingsOf(all plan.Options) Settings {
 
 // Into returns a target's options with these settings in them.
 func (s Settings) Into(all plan.Options) plan.Options { return all.With(options{Google: s}) }
-
-// Login returns the client's own account for one of Google's image registries. It has none for any other.
-func (c *Client) Login(registry string) (user, password string, ok bool) {
-	if !IsOwnHost(registry) {
-		return "", "", false
-	}
-	token, err := c.Token()
-	return "oauth2accesstoken", token, err == nil
-}

@@ -8,13 +8,15 @@ import (
 )
 
 // Together runs checks at once, and returns all that they find, in their order.
-func Together(checks ...func() problem.List) (problems problem.List) {
+func Together(checks ...func() problem.List) problem.List {
 	found := make([]problem.List, len(checks))
 	var running sync.WaitGroup
 	for i, check := range checks {
 		running.Go(func() { found[i] = check() })
 	}
 	running.Wait()
+
+	var problems problem.List
 	problems.Add(slices.Concat(found...)...)
 	return problems
 }

@@ -27,8 +27,7 @@ func Open(address string, access Access) store.Store {
 	if !IsBucket(address) {
 		return dir.Store(address)
 	}
-	settings := google.SettingsOf(access.Options)
-	project := &google.Project{Client: google.Connect(settings.Endpoint, access.Env), ID: settings.Project}
+	project := &google.Project{Client: connect(access), ID: google.SettingsOf(access.Options).Project}
 	return gcs.Vault{Store: gcs.Open(project, address), IsSecret: access.IsSecret}
 }
 
@@ -47,8 +46,7 @@ type Input struct {
 
 // ListInput lists what is at a URL.
 func ListInput(ctx context.Context, url string, access Access) (Input, error) {
-	const noLimit = 0
-	found, err := gcs.ListFolder(ctx, connect(access), url, noLimit)
+	found, err := gcs.ListFolder(ctx, connect(access), url)
 	if err != nil {
 		return Input{}, err
 	}
@@ -57,9 +55,7 @@ func ListInput(ctx context.Context, url string, access Access) (Input, error) {
 
 // CheckInput fails if there is nothing at a URL, or if it cannot be listed.
 func CheckInput(ctx context.Context, url string, access Access) error {
-	const oneFile = 1
-	_, err := gcs.ListFolder(ctx, connect(access), url, oneFile)
-	return err
+	return gcs.CheckFolder(ctx, connect(access), url)
 }
 
 func connect(access Access) *google.Client {

@@ -3,7 +3,6 @@ package gcs
 import (
 	"context"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"io"
 	"io/fs"
@@ -14,26 +13,18 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/cloud/google/api"
 	"github.com/sortie/sortie/internal/lib/problem"
 )
 
 // readingAhead lets one large download at a time fetch several chunks at once. Others stream, which takes no memory.
 var readingAhead = semaphore.NewWeighted(1)
 
-// Get implements store.Store.
-func (s *Store) Get(ctx context.Context, key string, off int64) (io.ReadCloser, error) {
-	name, err := s.locate(key)
-	if err != nil {
-		return nil, err
-	}
-	return s.Read(ctx, name, off)
-}
-
-// Read reads an object from an offset. It goes on after a broken connection,
+// read reads an object from an offset. It goes on after a broken connection,
 // and fails at its end if it was read whole and its checksum is wrong.
-func (b Bucket) Read(ctx context.Context, name string, off int64) (io.ReadCloser, error) {
-	first := &span{Bucket: b, ctx: ctx, name: name, off: off}
-	response, err := first.open()
+func (b Bucket) read(ctx context.Context, name string, off int64) (io.ReadCloser, error) {
+	span := api.Span{Start: off}
+	response, err := b.project.API.Download(ctx, b.Name, name, span)
 	switch {
 	case google.IsMissing(err):
 		return nil, &fs.PathError{Op: "read", Path: b.address(name), Err: fs.ErrNotExist}
@@ -41,118 +32,159 @@ func (b Bucket) Read(ctx context.Context, name string, off int64) (io.ReadCloser
 		return http.NoBody, nil
 	case err != nil:
 		return nil, b.explain(err, "read", name)
-	case response.Header.Get("X-Goog-Stored-Content-Encoding") == "gzip": // it is unpacked on its way, so offsets and sums do not apply
+	case response.Header.Get("X-Goog-Stored-Content-Encoding") == "gzip":
+		// It is unpacked on its way, so offsets and sums do not apply.
 		return response.Body, nil
 	}
-	first.generation, _ = strconv.ParseInt(response.Header.Get("X-Goog-Generation"), 10, 64)
-	var body io.ReadCloser = first
+
+	span.Generation, _ = strconv.ParseInt(response.Header.Get("X-Goog-Generation"), 10, 64)
+	var body io.ReadCloser
 	if response.ContentLength > 2*minPartSize && readingAhead.TryAcquire(1) {
-		_ = first.Close() // only its headers were wanted
-		body = readAhead(*first, off+response.ContentLength)
+		_ = response.Body.Close() // Only its headers were wanted.
+		span.End = off + response.ContentLength
+		body = b.readAhead(ctx, name, span)
+	} else {
+		body = &spanReader{ctx: ctx, bucket: b, name: name, left: span, body: response.Body}
 	}
-	_, sum, _ := strings.Cut(strings.Join(response.Header.Values("X-Goog-Hash"), ","), "crc32c=")
-	if sum, _, _ = strings.Cut(sum, ","); off == 0 && sum != "" {
+
+	if sum := sumIn(response.Header); off == 0 && sum != "" {
 		body = &verified{ReadCloser: body, address: b.address(name), want: sum}
 	}
 	return body, nil
 }
 
-// A span reads one generation of an object, from off up to end, or to the object's own if that is 0.
-type span struct {
-	Bucket
-	ctx                  context.Context
-	name                 string
-	generation, off, end int64
-	body                 io.ReadCloser
+// sumIn returns the CRC32C among an object's hashes, or "".
+func sumIn(header http.Header) string {
+	hashes := strings.Join(header.Values("X-Goog-Hash"), ",")
+	_, rest, _ := strings.Cut(hashes, "crc32c=")
+	sum, _, _ := strings.Cut(rest, ",")
+	return sum
 }
 
-func (s *span) open() (*http.Response, error) {
-	call := s.objects.Get(s.Name, s.name).Context(s.ctx)
-	if s.generation != 0 {
-		call.Generation(s.generation)
-	}
-	if s.end > 0 {
-		call.Header().Set("Range", fmt.Sprintf("bytes=%d-%d", s.off, s.end-1))
-	} else if s.off > 0 {
-		call.Header().Set("Range", fmt.Sprintf("bytes=%d-", s.off))
-	}
-	response, err := call.Download()
-	if err == nil {
-		s.body = response.Body
-	}
-	return response, err
+// A spanReader reads part of one generation of an object, over as many connections as that takes.
+type spanReader struct {
+	ctx    context.Context
+	bucket Bucket
+	name   string
+	// left is what it has yet to read.
+	left api.Span
+	// body is nil between connections.
+	body io.ReadCloser
 }
 
-func (s *span) Read(p []byte) (n int, err error) {
-	for range 5 { // each call that makes progress starts afresh
-		if s.body == nil {
-			if _, err := s.open(); google.IsMissing(err) { //nolint:bodyclose // Close does
-				return 0, problem.Errorf(problem.FileChanging, "%s was replaced while it was read", s.address(s.name)).WithFix("try again")
-			} else if err != nil {
-				return 0, s.explain(err, "read", s.name)
-			}
+// readTries is how many connections in a row may break before they have given anything.
+const readTries = 5
+
+func (r *spanReader) Read(p []byte) (int, error) {
+	for try := 1; ; try++ {
+		if err := r.connect(); err != nil {
+			return 0, err
 		}
-		n, err = s.body.Read(p)
-		if s.off += int64(n); err == nil || errors.Is(err, io.EOF) || s.ctx.Err() != nil {
-			break
+		n, err := r.body.Read(p)
+		r.left.Start += int64(n)
+		if err == nil || errors.Is(err, io.EOF) || r.ctx.Err() != nil {
+			return n, err
 		}
-		if _ = s.Close(); n > 0 {
+
+		_ = r.Close() // It is broken already.
+		if n > 0 {
 			return n, nil
 		}
+		if try == readTries {
+			return 0, err
+		}
 	}
-	return n, err
 }
 
-func (s *span) Close() (err error) {
-	if s.body != nil {
-		err, s.body = s.body.Close(), nil
+// connect asks for what is left, unless that is on its way.
+func (r *spanReader) connect() error {
+	if r.body != nil {
+		return nil
 	}
+	response, err := r.bucket.project.API.Download(r.ctx, r.bucket.Name, r.name, r.left) //nolint:bodyclose // Close does.
+	if google.IsMissing(err) {
+		return problem.Errorf(problem.FileChanging, "%s was replaced while it was read", r.bucket.address(r.name)).
+			WithFix("try again")
+	}
+	if err != nil {
+		return r.bucket.explain(err, "read", r.name)
+	}
+	r.body = response.Body
+	return nil
+}
+
+func (r *spanReader) Close() error {
+	if r.body == nil {
+		return nil
+	}
+	err := r.body.Close()
+	r.body = nil
 	return err
 }
 
-// readAhead fetches the chunks of from, up to end, several at once, and gives them in order.
-func readAhead(from span, end int64) io.ReadCloser {
-	type chunk struct {
-		data []byte
-		done chan error
-	}
-	ctx, cancel := context.WithCancel(from.ctx)
+// readAhead fetches the chunks of a span, several at once, and gives them in order.
+// The caller has acquired readingAhead, which is released when the reading ends.
+func (b Bucket) readAhead(ctx context.Context, name string, span api.Span) io.ReadCloser {
 	r, w := io.Pipe()
 	go func() {
 		defer readingAhead.Release(1)
-		defer cancel()
-		var queue []chunk
-		fetch := func(buffer []byte) {
-			s := from
-			s.ctx, s.end = ctx, min(from.off+chunkSize, end)
-			c := chunk{buffer[:s.end-s.off], make(chan error, 1)}
-			from.off, queue = s.end, append(queue, c)
-			go func() {
-				defer s.Close()
-				_, err := io.ReadFull(&s, c.data)
-				if errors.Is(err, io.EOF) { // it would pass for the object's end
-					err = io.ErrUnexpectedEOF
-				}
-				c.done <- err
-			}()
-		}
-		for range parallelParts {
-			fetch(make([]byte, chunkSize))
-		}
-		var err error
-		for ; len(queue) > 0 && err == nil; queue = queue[1:] {
-			if err = <-queue[0].done; err == nil {
-				_, err = w.Write(queue[0].data)
-			}
-			if err == nil && from.off < end {
-				fetch(queue[0].data)
-			}
-		}
-		w.CloseWithError(err)
+		w.CloseWithError(b.copyChunks(ctx, w, name, span))
 	}()
 	return r
 }
 
+// A chunk is part of an object that is being fetched.
+type chunk struct {
+	data []byte
+	done chan error
+}
+
+func (b Bucket) copyChunks(ctx context.Context, w io.Writer, name string, left api.Span) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	var queue []chunk
+	fetchNext := func(buffer []byte) {
+		if left.Start == left.End {
+			return
+		}
+		next := left
+		next.End = min(left.Start+api.ChunkSize, left.End)
+		left.Start = next.End
+		c := chunk{data: buffer[:next.End-next.Start], done: make(chan error, 1)}
+		queue = append(queue, c)
+		go func() { c.done <- b.readFull(ctx, name, next, c.data) }()
+	}
+	for range parallelParts {
+		fetchNext(make([]byte, api.ChunkSize))
+	}
+
+	for len(queue) > 0 {
+		first := queue[0]
+		queue = queue[1:]
+		if err := <-first.done; err != nil {
+			return err
+		}
+		if _, err := w.Write(first.data); err != nil {
+			return err
+		}
+		fetchNext(first.data)
+	}
+	return nil
+}
+
+// readFull fills a buffer with a span of its size.
+func (b Bucket) readFull(ctx context.Context, name string, span api.Span, buffer []byte) error {
+	r := &spanReader{ctx: ctx, bucket: b, name: name, left: span}
+	defer r.Close()
+	_, err := io.ReadFull(r, buffer)
+	if errors.Is(err, io.EOF) { // It would pass for the object's end.
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+// verified fails at the end of a body whose checksum is wrong.
 type verified struct {
 	io.ReadCloser
 	address, want string
@@ -161,8 +193,9 @@ type verified struct {
 
 func (v *verified) Read(p []byte) (int, error) {
 	n, err := v.ReadCloser.Read(p)
-	if v.sum = crc32.Update(v.sum, castagnoli, p[:n]); errors.Is(err, io.EOF) && encodeSum(v.sum) != v.want {
-		err = problem.Errorf(problem.DamagedFile, "%s was damaged on its way here", v.address).WithFix("try again")
+	v.sum = crc32.Update(v.sum, castagnoli, p[:n])
+	if errors.Is(err, io.EOF) && encodeSum(v.sum) != v.want {
+		return n, problem.Errorf(problem.DamagedFile, "%s was damaged on its way here", v.address).WithFix("try again")
 	}
 	return n, err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path"
 	"strings"
@@ -12,46 +13,79 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/cloud/google/api"
 	"github.com/sortie/sortie/internal/lib/problem"
 )
 
 // A Folder is the objects below a gs:// address, or the one object that it names.
 type Folder struct {
-	bucket Bucket
-	// Files maps each one's path from the folder to its name, and Stamp changes whenever any of them does.
-	files map[string]string
+	// Stamp changes whenever any of the objects does.
 	Stamp []string
 	// File is its name, if the address is that of a single object.
 	File string
+
+	bucket Bucket
+	// files maps each object's path from the folder to its name.
+	files map[string]string
 }
 
-// ListFolder lists what is at an address. With a limit above 0 it stops at that many objects.
-func ListFolder(ctx context.Context, client *google.Client, address string, limit int) (*Folder, error) {
+// ListFolder lists what is at an address.
+func ListFolder(ctx context.Context, client *google.Client, address string) (*Folder, error) {
+	return listFolder(ctx, client, address, math.MaxInt)
+}
+
+// CheckFolder fails where ListFolder would, and reads only the start of the listing.
+func CheckFolder(ctx context.Context, client *google.Client, address string) error {
+	_, err := listFolder(ctx, client, address, 1)
+	return err
+}
+
+func listFolder(ctx context.Context, client *google.Client, address string, limit int) (*Folder, error) {
 	name, top := Split(address)
-	f := &Folder{bucket: OpenBucket(&google.Project{Client: client}, name), files: map[string]string{}}
-	prefix := strings.TrimPrefix(top+"/", "/")
-	var err error
-	for object, listErr := range f.bucket.Objects(ctx, prefix, "") {
-		if err = listErr; err != nil || limit > 0 && len(f.files) == limit {
+	f := &Folder{bucket: Bucket{Name: name, project: &google.Project{Client: client}}, files: map[string]string{}}
+	err := f.addBelow(ctx, asPrefix(top), limit)
+
+	if len(f.files) == 0 && top != "" {
+		// It may be a single object, which takes no right to list.
+		if object, err := client.API.GetObject(ctx, name, top); err == nil {
+			f.File = path.Base(top)
+			f.add(f.File, *object)
+			return f, nil
+		}
+	}
+
+	switch {
+	case google.IsMissing(err), err == nil && len(f.files) == 0:
+		return nil, problem.Errorf(problem.FileNotFound, "there is nothing at %s", address).
+			WithFix("correct the address; `gcloud storage ls %s` shows what is there", f.bucket.url())
+	case problem.Has(err, problem.BucketAccessDenied), problem.Has(err, problem.CloudPermissionDenied):
+		return nil, problem.Errorf(problem.BucketAccessDenied, "%w", err).
+			WithFix("%s", f.bucket.grant("roles/storage.objectViewer"))
+	case err != nil:
+		return nil, err
+	}
+	return f, nil
+}
+
+// addBelow adds the objects whose names have a prefix, up to a limit.
+func (f *Folder) addBelow(ctx context.Context, prefix string, limit int) error {
+	for object, err := range f.bucket.objects(ctx, prefix, "") {
+		if err != nil {
+			return err
+		}
+		if !strings.HasSuffix(object.Name, "/") { // That is how the console marks a folder.
+			f.add(object.Name[len(prefix):], object)
+		}
+		if len(f.files) == limit {
 			break
 		}
-		if !strings.HasSuffix(object.Name, "/") { // the console's mark of a folder
-			f.files[object.Name[len(prefix):]], f.Stamp = object.Name, append(f.Stamp, fmt.Sprint(object.Name, "#", object.Generation))
-		}
 	}
-	if len(f.files) == 0 && top != "" { // which takes no right to list
-		if object, getErr := f.bucket.objects.Get(name, top).Context(ctx).Do(); getErr == nil {
-			f.File, err = path.Base(top), nil
-			f.files[f.File], f.Stamp = top, []string{fmt.Sprint(top, "#", object.Generation)}
-		}
-	}
-	switch {
-	case google.IsMissing(err) || err == nil && len(f.files) == 0:
-		return nil, problem.Errorf(problem.FileNotFound, "there is nothing at %s", address).WithFix("correct the address; `gcloud storage ls %s%s` shows what is there", Scheme, name)
-	case problem.Has(err, problem.BucketAccessDenied) || problem.Has(err, problem.CloudPermissionDenied):
-		return nil, problem.Errorf(problem.BucketAccessDenied, "%v", err).WithFix("%s", f.bucket.grant("roles/storage.objectViewer"))
-	}
-	return f, err
+	return nil
+}
+
+func (f *Folder) add(file string, object api.Object) {
+	f.files[file] = object.Name
+	f.Stamp = append(f.Stamp, fmt.Sprintf("%s#%d", object.Name, object.Generation))
 }
 
 // Download writes the files, read-only, into an empty folder, and nowhere else whatever their names.
@@ -61,25 +95,29 @@ func (f *Folder) Download(ctx context.Context, into string) error {
 		return err
 	}
 	defer root.Close()
+
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(32)
-	for file, name := range f.files {
-		group.Go(func() error {
-			r, err := f.bucket.Read(ctx, name, 0)
-			if err != nil {
-				return err
-			}
-			defer r.Close()
-			if err := root.MkdirAll(path.Dir(file), 0o755); err != nil {
-				return err
-			}
-			w, err := root.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
-			if err != nil {
-				return err
-			}
-			_, err = io.Copy(w, r)
-			return errors.Join(err, w.Close())
-		})
+	group.SetLimit(parallelObjects)
+	for file := range f.files {
+		group.Go(func() error { return f.downloadFile(ctx, root, file) })
 	}
 	return group.Wait()
+}
+
+func (f *Folder) downloadFile(ctx context.Context, root *os.Root, file string) error {
+	r, err := f.bucket.read(ctx, f.files[file], 0)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+
+	if err := root.MkdirAll(path.Dir(file), 0o755); err != nil {
+		return err
+	}
+	w, err := root.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(w, r)
+	return errors.Join(err, w.Close()) // It is closed after an error too.
 }

@@ -2,11 +2,11 @@
 package gcs
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
+	"errors"
+	"io"
 	"io/fs"
 	"iter"
 	"net/http"
@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/api/googleapi"
-	"google.golang.org/api/storage/v1"
 
 	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/cloud/google/api"
+	"github.com/sortie/sortie/internal/lib/trace"
 	"github.com/sortie/sortie/internal/store"
 )
 
@@ -40,57 +40,91 @@ type Store struct {
 // Open returns the store at an address such as gs://bucket/folder.
 func Open(project *google.Project, address string) *Store {
 	name, path := Split(address)
-	return &Store{OpenBucket(project, name), strings.TrimPrefix(path+"/", "/")}
+	return &Store{Bucket: Bucket{Name: name, project: project}, prefix: asPrefix(path)}
 }
+
+// asPrefix returns what the names in a folder start with.
+func asPrefix(folder string) string {
+	if folder == "" {
+		return ""
+	}
+	return folder + "/"
+}
+
+// Address returns the store's gs:// address.
+func (s *Store) Address() string { return s.address(strings.TrimSuffix(s.prefix, "/")) }
 
 // Object returns the name of the object behind a key.
 func (s *Store) Object(key string) string { return s.prefix + escape(key) }
 
-func (s *Store) locate(key string) (string, error) { return s.Object(key), store.CheckKey(key) }
+// traced checks a key, and makes a call with the name of its object. --debug logs the call.
+func (s *Store) traced(operation, key string, act func(name string) error) error {
+	if err := store.CheckKey(key); err != nil {
+		return err
+	}
+	call := trace.Begin(trace.Store, operation, "root", s.Address(), "key", key)
+	err := act(s.Object(key))
+	call.End(err)
+	return err
+}
+
+// Get implements store.Store.
+func (s *Store) Get(ctx context.Context, key string, off int64) (io.ReadCloser, error) {
+	var body io.ReadCloser
+	err := s.traced("get", key, func(name string) (err error) {
+		body, err = s.read(ctx, name, off)
+		return err
+	})
+	return body, err
+}
+
+// Put implements store.Store.
+func (s *Store) Put(ctx context.Context, key string, body *io.SectionReader) error {
+	return s.traced("put", key, func(name string) error {
+		return s.explain(s.put(ctx, name, body), "write", name)
+	})
+}
+
+// Create implements store.Store.
+func (s *Store) Create(ctx context.Context, key string, data []byte) error {
+	return s.traced("create", key, func(name string) error { return s.create(ctx, name, data) })
+}
 
 // creator is the metadata by which a claim's maker knows it, should the answer have been lost.
 const creator = "sortie-creator"
 
-// Create implements store.Store.
-func (s *Store) Create(ctx context.Context, key string, data []byte) error {
-	name, err := s.locate(key)
-	if err != nil {
-		return err
-	}
+func (s *Store) create(ctx context.Context, name string, data []byte) error {
 	self := rand.Text()
-	_, err = s.objects.Insert(s.Name, &storage.Object{Name: name, Crc32c: encodeSum(checksum(data)), Metadata: map[string]string{creator: self}}).
-		IfGenerationMatch(0).Media(bytes.NewReader(data), mediaOptions(int64(len(data)))...).Context(ctx).Do()
-	if google.Code(err) == http.StatusPreconditionFailed {
-		var found *storage.Object
-		if found, err = s.objects.Get(s.Name, name).Context(ctx).Do(); google.IsMissing(err) || err == nil && found.Metadata[creator] != self {
-			return &fs.PathError{Op: "create", Path: s.address(name), Err: fs.ErrExist}
-		}
+	claim := &api.Object{Name: name, CRC32C: encodeSum(checksum(data)), Metadata: map[string]string{creator: self}}
+	err := s.project.API.CreateObject(ctx, s.Name, claim, store.Bytes(data))
+	if google.Code(err) != http.StatusPreconditionFailed {
+		return s.explain(err, "write", name)
 	}
-	return s.explain(err, "write", name)
+
+	found, err := s.project.API.GetObject(ctx, s.Name, name)
+	if err != nil && !google.IsMissing(err) {
+		return s.explain(err, "write", name)
+	}
+	if err == nil && found.Metadata[creator] == self {
+		return nil
+	}
+	return &fs.PathError{Op: "create", Path: s.address(name), Err: fs.ErrExist}
 }
 
 // List implements store.Store.
 func (s *Store) List(ctx context.Context, dir string) iter.Seq2[store.Entry, error] {
 	return func(yield func(store.Entry, error) bool) {
-		folder, err := s.locate(dir)
 		var entries []store.Entry
-		if err == nil {
-			err = s.list(folder+"/").Delimiter("/").Pages(ctx, func(page *storage.Objects) error {
-				for _, below := range page.Prefixes {
-					entries = append(entries, store.Entry{Name: unescape(strings.Trim(below[len(folder):], "/")), IsDir: true})
-				}
-				for _, object := range page.Items {
-					entries = append(entries, entryOf(object, folder))
-				}
-				return nil
-			})
-		}
-		if err != nil && !google.IsMissing(err) { // a bucket that is yet to be made is empty
-			yield(store.Entry{}, s.explain(err, "list", folder))
+		err := s.traced("list", dir, func(folder string) (err error) {
+			entries, err = s.entriesIn(ctx, folder)
+			return err
+		})
+		if err != nil {
+			yield(store.Entry{}, err)
 			return
 		}
-		slices.SortFunc(entries, func(a, b store.Entry) int { return cmp.Compare(a.Name, b.Name) })
-		for _, entry := range slices.Compact(entries) {
+
+		for _, entry := range entries {
 			if entry.Name != "" && !yield(entry, nil) {
 				return
 			}
@@ -98,107 +132,106 @@ func (s *Store) List(ctx context.Context, dir string) iter.Seq2[store.Entry, err
 	}
 }
 
-func entryOf(object *storage.Object, folder string) store.Entry {
+// entriesIn returns what lies directly in a folder, in order.
+func (s *Store) entriesIn(ctx context.Context, folder string) ([]store.Entry, error) {
+	var entries []store.Entry
+	for page, err := range s.pages(ctx, api.ObjectQuery{Prefix: folder + "/", Delimiter: "/"}) {
+		if google.IsMissing(err) { // A bucket that is yet to be made is empty.
+			break
+		}
+		if err != nil {
+			return nil, s.explain(err, "list", folder)
+		}
+		for _, below := range page.Prefixes {
+			name := strings.Trim(below[len(folder):], "/")
+			entries = append(entries, store.Entry{Name: unescape(name), IsDir: true})
+		}
+		for _, object := range page.Items {
+			entries = append(entries, entryOf(object, folder))
+		}
+	}
+
+	slices.SortFunc(entries, func(a, b store.Entry) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.Compact(entries), nil
+}
+
+func entryOf(object api.Object, folder string) store.Entry {
 	modified, _ := time.Parse(time.RFC3339, object.Updated)
-	return store.Entry{Name: unescape(object.Name[len(folder)+1:]), Size: int64(object.Size), Modified: modified}
+	return store.Entry{Name: unescape(object.Name[len(folder)+1:]), Size: object.Size, Modified: modified}
 }
 
 // Walk implements store.Bucket.
 func (s *Store) Walk(ctx context.Context, dir, from string) iter.Seq2[store.Entry, error] {
 	return func(yield func(store.Entry, error) bool) {
-		folder, err := s.locate(dir)
-		if err != nil {
+		err := s.traced("walk", dir, func(folder string) error {
+			for object, err := range s.objects(ctx, folder+"/", escape(from)) {
+				if err != nil {
+					return err
+				}
+				if !yield(entryOf(object, folder), nil) {
+					break
+				}
+			}
+			return nil
+		})
+		if err != nil && !google.IsMissing(err) {
 			yield(store.Entry{}, err)
-			return
-		}
-		for object, err := range s.Objects(ctx, folder+"/", escape(from)) {
-			var entry store.Entry
-			if err == nil {
-				entry = entryOf(object, folder)
-			} else if google.IsMissing(err) {
-				return
-			}
-			if !yield(entry, err) {
-				return
-			}
 		}
 	}
 }
 
 // Delete implements store.Store.
 func (s *Store) Delete(ctx context.Context, key string) error {
-	name, err := s.locate(key)
-	if err != nil {
+	return s.traced("delete", key, func(name string) error { return s.removeTree(ctx, name) })
+}
+
+// parallelObjects is how many objects of a folder are deleted, or downloaded, at once.
+const parallelObjects = 32
+
+// removeTree deletes an object, and all whose names continue it as a folder's.
+func (s *Store) removeTree(ctx context.Context, name string) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelObjects)
+	group.Go(func() error { return s.remove(ctx, name) })
+
+	var listErr error
+	for object, err := range s.objects(ctx, name+"/", "") {
+		if err != nil {
+			listErr = err
+			break
+		}
+		group.Go(func() error { return s.remove(ctx, object.Name) })
+	}
+
+	// A deletion that fails cuts the listing off, so its error comes first.
+	if err := group.Wait(); err != nil {
 		return err
 	}
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(32)
-	group.Go(func() error { return s.remove(groupCtx, name) })
-	for object, listErr := range s.Objects(groupCtx, name+"/", "") {
-		if listErr == nil {
-			group.Go(func() error { return s.remove(groupCtx, object.Name) })
-		} else if !google.IsMissing(listErr) {
-			err = listErr
-		}
+	if google.IsMissing(listErr) {
+		return nil
 	}
-	return cmp.Or(group.Wait(), err)
+	return listErr
 }
 
-// A Bucket reads and writes objects by their own names.
-type Bucket struct {
-	Name    string
-	project *google.Project
-	service *storage.Service
-	objects *storage.ObjectsService
-}
+// CopyFrom implements store.Copier.
+func (s *Store) CopyFrom(ctx context.Context, key string, src store.Store, srcKey string) error {
+	from, ok := src.(Vault)
+	if !ok || from.project != s.project {
+		return errors.ErrUnsupported
+	}
+	if err := store.CheckKey(srcKey); err != nil {
+		return err
+	}
 
-// OpenBucket returns a bucket, which need not exist.
-func OpenBucket(project *google.Project, name string) Bucket {
-	service := google.Open(project.Client, storage.NewService)
-	return Bucket{name, project, service, service.Objects}
-}
-
-// Project returns the project that the bucket is called through.
-func (b Bucket) Project() *google.Project { return b.project }
-
-func (b Bucket) address(name string) string { return Scheme + b.Name + "/" + name }
-
-func (b Bucket) explain(err error, verb, name string) error {
-	return b.project.Explain(err, fmt.Sprintf("%s %s", verb, b.address(name)))
-}
-
-func (b Bucket) list(prefix string) *storage.ObjectsListCall {
-	return b.objects.List(b.Name).Prefix(prefix).Fields(googleapi.Field("nextPageToken,prefixes,items(name,size,updated,generation)"))
-}
-
-// Objects yields, in order, the objects whose names start with prefix and are not before prefix+from.
-func (b Bucket) Objects(ctx context.Context, prefix, from string) iter.Seq2[*storage.Object, error] {
-	return func(yield func(*storage.Object, error) bool) {
-		call := b.list(prefix).Context(ctx)
-		if from != "" {
-			call.StartOffset(prefix + from)
-		}
+	source := from.Object(srcKey)
+	return s.traced("copy", key, func(name string) error {
+		token := ""
 		for {
-			page, err := call.Do()
-			if err != nil {
-				yield(nil, b.explain(err, "list", prefix))
-				return
+			progress, err := s.project.API.RewriteObject(ctx, from.Name, source, s.Name, name, token)
+			if err != nil || progress.Done {
+				return s.explain(err, "copy", source)
 			}
-			for _, object := range page.Items {
-				if !yield(object, nil) {
-					return
-				}
-			}
-			if call.PageToken(page.NextPageToken); page.NextPageToken == "" {
-				return
-			}
+			token = progress.RewriteToken
 		}
-	}
-}
-
-func (b Bucket) remove(ctx context.Context, name string) error {
-	if err := b.objects.Delete(b.Name, name).Context(ctx).Do(); !google.IsMissing(err) {
-		return b.explain(err, "delete", name)
-	}
-	return nil
+	})
 }

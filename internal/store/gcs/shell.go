@@ -6,6 +6,7 @@ import (
 	"net/url"
 
 	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/cloud/google/api"
 	"github.com/sortie/sortie/internal/lib/text"
 )
 
@@ -15,24 +16,17 @@ var fetchScript string
 // Shell returns shell functions by which a bare machine calls Google as its own account; fetch.sh describes them.
 func Shell() string { return fetchScript }
 
-// Address returns the store's gs:// address.
-func (s *Store) Address() string { return Scheme + s.Name + "/" + s.prefix[:max(0, len(s.prefix)-1)] }
-
 // URL returns an address of Google's as a word for the shell, with the endpoint applied.
 func (s *Store) URL(address string) string {
 	parsed, _ := url.Parse(address) // sortie has written it
 	return text.Quote(s.project.URL(parsed).String())
 }
 
-// DownloadURL is URL for reading a key.
-func (s *Store) DownloadURL(key string) string {
-	return s.URL("https://storage.googleapis.com/storage/v1/b/" + s.Name + "/o/" + url.PathEscape(s.Object(key)) + "?alt=media")
-}
+// DownloadURL returns the address that reads a key, as a word for the shell.
+func (s *Store) DownloadURL(key string) string { return s.URL(api.DownloadURL(s.Name, s.Object(key))) }
 
-// UploadURL is URL for writing a key.
-func (s *Store) UploadURL(key string) string {
-	return s.URL("https://storage.googleapis.com/upload/storage/v1/b/" + s.Name + "/o?uploadType=media&name=" + url.QueryEscape(s.Object(key)))
-}
+// UploadURL returns the address that writes a key, as a word for the shell.
+func (s *Store) UploadURL(key string) string { return s.URL(api.UploadURL(s.Name, s.Object(key))) }
 
 // Flags returns the runner's flags that lead it to this store.
 func (s *Store) Flags() []string {

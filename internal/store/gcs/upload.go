@@ -1,7 +1,6 @@
 package gcs
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
@@ -14,24 +13,25 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
-	"google.golang.org/api/googleapi"
-	"google.golang.org/api/storage/v1"
 
 	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/cloud/google/api"
 	"github.com/sortie/sortie/internal/store"
 )
 
 const (
-	// chunkSize is what one request carries, and so the most that a broken one repeats.
-	chunkSize = 8 << 20
-	// A larger value goes up in parts at once, which the bucket then joins.
-	minPartSize   = 32 << 20
+	// A value larger than minPartSize goes up in parts at once, which the bucket then joins.
+	minPartSize   = 4 * api.ChunkSize
 	maxParts      = 32
 	parallelParts = 4
+	// leastBuffer is what even the smallest upload counts for, which bounds how many run at once.
+	leastBuffer = 256 << 10
+	// uploadTries is how often an upload is begun.
+	uploadTries = 3
 )
 
 // buffers bounds the memory of all of this process's uploads together.
-var buffers = semaphore.NewWeighted(parallelParts * chunkSize)
+var buffers = semaphore.NewWeighted(parallelParts * api.ChunkSize)
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -41,98 +41,83 @@ func encodeSum(sum uint32) string {
 	return base64.StdEncoding.EncodeToString(binary.BigEndian.AppendUint32(nil, sum))
 }
 
-func bufferSize(size int64) int64 { return min(size+1, chunkSize) }
-
-func mediaOptions(size int64) []googleapi.MediaOption {
-	return []googleapi.MediaOption{googleapi.ContentType("application/octet-stream"), googleapi.ChunkSize(int(bufferSize(size)))}
-}
-
+// A part is a run of a value's bytes, with its checksum.
 type part struct {
 	body *io.SectionReader
 	sum  uint32
 }
 
-// Put implements store.Store.
-func (s *Store) Put(ctx context.Context, key string, body *io.SectionReader) error {
-	name, err := s.locate(key)
-	// An upload that has expired, or that arrived damaged, can only start again.
-	for try := 0; err == nil; try++ {
-		var parts []part
-		var sum uint32
-		if parts, sum, err = divide(body); err != nil {
-			break
+// put writes an object. An upload that has expired, or that arrived damaged, can only start again.
+func (s *Store) put(ctx context.Context, name string, body *io.SectionReader) error {
+	for try := 1; ; try++ {
+		err := s.putOnce(ctx, name, body)
+		code := google.Code(err)
+		isSpoiled := code == http.StatusBadRequest || code == http.StatusNotFound || code == http.StatusGone
+		if !isSpoiled || try == uploadTries {
+			return err
 		}
-		if len(parts) == 1 {
-			err = s.upload(ctx, name, parts[0])
-		} else {
-			err = s.uploadParts(ctx, name, parts, sum)
-		}
-		if code := google.Code(err); try == 2 || code != http.StatusBadRequest && code != http.StatusNotFound && code != http.StatusGone {
-			break
-		}
-		err = nil
 	}
-	return s.explain(err, "write", name)
 }
 
-// divide reads a body through for its checksums. The bucket refuses what does not
-// match them, so a file that changes afterwards is never stored torn.
-func divide(body *io.SectionReader) (parts []part, sum uint32, err error) {
-	size, whole := body.Size(), crc32.New(castagnoli)
-	partSize := max(minPartSize, (size+maxParts-1)/maxParts)
-	for off := int64(0); err == nil && (off == 0 || off < size); off += partSize {
-		length, own := min(partSize, size-off), crc32.New(castagnoli)
-		if _, err = io.CopyN(io.MultiWriter(whole, own), io.NewSectionReader(body, off, length), length); err == io.EOF { //nolint:errorlint // CopyN gives this very value
-			err = io.ErrUnexpectedEOF
-		}
-		parts = append(parts, part{io.NewSectionReader(body, off, length), own.Sum32()})
+func (s *Store) putOnce(ctx context.Context, name string, body *io.SectionReader) error {
+	parts, sum, err := divide(body)
+	if err != nil {
+		return err
 	}
-	return parts, whole.Sum32(), err
+	if len(parts) == 1 {
+		return s.upload(ctx, name, parts[0])
+	}
+	return s.uploadParts(ctx, name, parts, sum)
+}
+
+// divide reads a body through, for the checksums of its parts and of the whole. The bucket refuses
+// what does not match them, so a file that changes afterwards is never stored torn.
+func divide(body *io.SectionReader) ([]part, uint32, error) {
+	size := body.Size()
+	partSize := max(minPartSize, (size+maxParts-1)/maxParts)
+	whole := crc32.New(castagnoli)
+
+	var parts []part
+	for off := int64(0); off == 0 || off < size; off += partSize { // An empty body is one part.
+		length := min(partSize, size-off)
+		own := crc32.New(castagnoli)
+		_, err := io.CopyN(io.MultiWriter(whole, own), io.NewSectionReader(body, off, length), length)
+		if errors.Is(err, io.EOF) {
+			return nil, 0, io.ErrUnexpectedEOF
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+		parts = append(parts, part{body: io.NewSectionReader(body, off, length), sum: own.Sum32()})
+	}
+	return parts, whole.Sum32(), nil
 }
 
 func (s *Store) upload(ctx context.Context, name string, p part) error {
-	held := max(bufferSize(p.body.Size()), googleapi.MinUploadChunkSize)
+	held := min(max(p.body.Size(), leastBuffer), api.ChunkSize)
 	if err := buffers.Acquire(ctx, held); err != nil {
 		return err
 	}
 	defer buffers.Release(held)
-	_, err := s.objects.Insert(s.Name, &storage.Object{Name: name, Crc32c: encodeSum(p.sum)}).
-		Media(p.body, mediaOptions(p.body.Size())...).Fields("name").Context(ctx).Do()
-	return err
+	return s.project.API.PutObject(ctx, s.Name, &api.Object{Name: name, CRC32C: encodeSum(p.sum)}, p.body)
 }
 
 func (s *Store) uploadParts(ctx context.Context, name string, parts []part, sum uint32) error {
 	folder := store.PartDir + "/" + rand.Text()
-	defer func() { _ = s.Delete(context.WithoutCancel(ctx), folder) }() // or gc does
-	join := &storage.ComposeRequest{Destination: &storage.Object{ContentType: "application/octet-stream", Crc32c: encodeSum(sum)}}
+	defer func() {
+		_ = s.Delete(context.WithoutCancel(ctx), folder) // If this fails, gc frees them.
+	}()
+
+	whole := &api.Composition{Destination: api.Object{ContentType: api.ContentType, CRC32C: encodeSum(sum)}}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelParts)
 	for i, p := range parts {
 		partName := s.Object(fmt.Sprintf("%s/%d", folder, i))
-		join.SourceObjects = append(join.SourceObjects, &storage.ComposeRequestSourceObjects{Name: partName})
+		whole.SourceObjects = append(whole.SourceObjects, api.CompositionPart{Name: partName})
 		group.Go(func() error { return s.upload(groupCtx, partName, p) })
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	_, err := s.objects.Compose(s.Name, name, join).Context(ctx).Do()
-	return err
-}
-
-// CopyFrom implements store.Copier.
-func (s *Store) CopyFrom(ctx context.Context, key string, src store.Store, srcKey string) error {
-	from, ok := src.(Vault)
-	if !ok || from.project != s.project {
-		return errors.ErrUnsupported
-	}
-	if err := cmp.Or(store.CheckKey(key), store.CheckKey(srcKey)); err != nil {
-		return err
-	}
-	for call := s.objects.Rewrite(from.Name, from.Object(srcKey), s.Name, s.Object(key), &storage.Object{}).Context(ctx); ; {
-		answer, err := call.Do()
-		if err != nil || answer.Done {
-			return s.explain(err, "copy", from.Object(srcKey))
-		}
-		call.RewriteToken(answer.RewriteToken)
-	}
+	return s.project.API.ComposeObject(ctx, s.Name, name, whole)
 }

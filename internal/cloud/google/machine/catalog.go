@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/sortie/sortie/internal/lib/units"
@@ -21,72 +20,121 @@ type GPU struct {
 
 // gpus lists the models, cheapest first.
 var gpus = []GPU{
-	{"T4", "NVIDIA_TESLA_T4", "nvidia-tesla-t4", "t4", true},
-	{"L4", "NVIDIA_L4", "nvidia-l4", "l4", false},
-	{"V100", "NVIDIA_TESLA_V100", "nvidia-tesla-v100", "v100", true},
-	{"A100", "NVIDIA_TESLA_A100", "nvidia-tesla-a100", "a100", false},
-	{"A100-80GB", "NVIDIA_A100_80GB", "nvidia-a100-80gb", "a100_80gb", false},
-	{"H100", "NVIDIA_H100_80GB", "nvidia-h100-80gb", "h100", false},
-	{"H100-MEGA", "NVIDIA_H100_MEGA_80GB", "nvidia-h100-mega-80gb", "h100_mega", false},
-	{"H200", "NVIDIA_H200_141GB", "nvidia-h200-141gb", "h200", false},
-	{"B200", "NVIDIA_B200", "nvidia-b200", "b200", false},
+	{Name: "T4", Vertex: "NVIDIA_TESLA_T4", Compute: "nvidia-tesla-t4", Quota: "t4", Attached: true},
+	{Name: "L4", Vertex: "NVIDIA_L4", Compute: "nvidia-l4", Quota: "l4"},
+	{Name: "V100", Vertex: "NVIDIA_TESLA_V100", Compute: "nvidia-tesla-v100", Quota: "v100", Attached: true},
+	{Name: "A100", Vertex: "NVIDIA_TESLA_A100", Compute: "nvidia-tesla-a100", Quota: "a100"},
+	{Name: "A100-80GB", Vertex: "NVIDIA_A100_80GB", Compute: "nvidia-a100-80gb", Quota: "a100_80gb"},
+	{Name: "H100", Vertex: "NVIDIA_H100_80GB", Compute: "nvidia-h100-80gb", Quota: "h100"},
+	{Name: "H100-MEGA", Vertex: "NVIDIA_H100_MEGA_80GB", Compute: "nvidia-h100-mega-80gb", Quota: "h100_mega"},
+	{Name: "H200", Vertex: "NVIDIA_H200_141GB", Compute: "nvidia-h200-141gb", Quota: "h200"},
+	{Name: "B200", Vertex: "NVIDIA_B200", Compute: "nvidia-b200", Quota: "b200"},
 }
 
-// catalog lists the types, smallest first. A CPU costs about as much as 7.5 GB.
-var catalog = sync.OnceValue(func() (all []Type) {
-	add := func(name string, cpus int, memory float64, model string, count int) {
-		t := Type{Name: name, CPUs: cpus, Memory: int64(memory * float64(units.GB)), GPUs: count}
-		if count > 0 {
-			t.GPU = gpus[slices.IndexFunc(gpus, func(g GPU) bool { return g.Name == model })]
-		}
-		all = append(all, t)
-	}
-	series := func(name string, memoryEach float64, sizes ...int) {
-		for _, cpus := range sizes {
-			add(fmt.Sprint(name, "-", cpus), cpus, memoryEach*float64(cpus), "", 0)
-		}
-	}
-	series("e2-standard", 4, 2, 4, 8, 16, 32)
-	series("e2-highmem", 8, 2, 4, 8, 16)
-	series("e2-highcpu", 1, 16, 32)
-	series("n2-standard", 4, 4, 8, 16, 32, 48, 64, 80)
-	series("n2-highmem", 8, 2, 4, 8, 16, 32, 48, 64, 80)
-	series("n1-standard", 3.75, 4, 8, 16, 32, 64, 96)
-	series("n1-highmem", 6.5, 2, 4, 8, 16, 32, 64, 96)
-	series("m1-ultramem", 24, 40, 80, 160)
-	for _, host := range slices.Clone(all) {
-		for _, limit := range []struct {
-			model       string
-			count, cpus int
-		}{{"T4", 1, 16}, {"T4", 2, 32}, {"T4", 4, 96}, {"V100", 1, 8}, {"V100", 2, 16}, {"V100", 4, 32}, {"V100", 8, 96}} {
-			if strings.HasPrefix(host.Name, "n1-") && host.CPUs <= limit.cpus {
-				add(host.Name, host.CPUs, float64(host.Memory)/float64(units.GB), limit.model, limit.count)
-			}
-		}
-	}
-	for _, size := range [][2]int{{4, 1}, {8, 1}, {12, 1}, {16, 1}, {32, 1}, {24, 2}, {48, 4}, {96, 8}} {
-		add(fmt.Sprint("g2-standard-", size[0]), size[0], 4*float64(size[0]), "L4", size[1])
-	}
-	for _, n := range []int{1, 2, 4, 8} {
-		add(fmt.Sprintf("a2-highgpu-%dg", n), 12*n, 85*float64(n), "A100", n)
-		add(fmt.Sprintf("a2-ultragpu-%dg", n), 12*n, 170*float64(n), "A100-80GB", n)
-		add(fmt.Sprintf("a3-highgpu-%dg", n), 26*n, 234*float64(n), "H100", n)
-	}
-	add("a2-megagpu-16g", 96, 1360, "A100", 16)
-	add("a3-megagpu-8g", 208, 1872, "H100-MEGA", 8)
-	add("a3-ultragpu-8g", 224, 2952, "H200", 8)
-	add("a4-highgpu-8g", 224, 3968, "B200", 8)
-
-	// N1 is the dearest for what it gives, so it is picked last, for its GPUs or its size.
-	weight := func(t Type) int64 {
-		weight := int64(t.CPUs)*15*units.GB/2 + t.Memory
-		if strings.HasPrefix(t.Name, "n1-") {
-			weight = weight * 3 / 2
-		}
-		return weight
-	}
-	slices.SortStableFunc(all, func(a, b Type) int { return cmp.Or(cmp.Compare(a.GPUs, b.GPUs), cmp.Compare(weight(a), weight(b))) })
+// catalog lists the types: first by their number of GPUs, and then cheapest first.
+var catalog = sync.OnceValue(func() []Type {
+	plain := typesWithNoGPU()
+	all := slices.Concat(plain, typesWithAttachedGPUs(plain), typesWithOwnGPUs())
+	slices.SortStableFunc(all, func(a, b Type) int {
+		return cmp.Or(cmp.Compare(a.GPUs, b.GPUs), cmp.Compare(a.cost(), b.cost()))
+	})
 	return all
 })
 
-func onVertex(t Type) bool { return t.Name != "e2-standard-2" }
+// offeredBy returns the part of the catalog that a service sells.
+func offeredBy(service Service) []Type {
+	return slices.DeleteFunc(slices.Clone(catalog()), func(t Type) bool {
+		return service == Vertex && t.Name == "e2-standard-2"
+	})
+}
+
+// cost ranks types by their rough price. A CPU costs about as much as 7.5 GB.
+func (t Type) cost() int64 {
+	cost := int64(t.CPUs)*15*units.GB/2 + t.Memory
+	if t.Series() == "n1" { // It is the dearest for what it gives, so it is picked last, for its GPUs or its size.
+		return cost * 3 / 2
+	}
+	return cost
+}
+
+func newType(name string, cpus int, gigabytes float64) Type {
+	return Type{Name: name, CPUs: cpus, Memory: int64(gigabytes * float64(units.GB))}
+}
+
+func (t Type) withGPUs(count int, model string) Type {
+	t.GPUs = count
+	t.GPU = gpus[slices.IndexFunc(gpus, func(g GPU) bool { return g.Name == model })]
+	return t
+}
+
+func typesWithNoGPU() []Type {
+	families := []struct {
+		name            string
+		gigabytesPerCPU float64
+		sizes           []int
+	}{
+		{"e2-standard", 4, []int{2, 4, 8, 16, 32}},
+		{"e2-highmem", 8, []int{2, 4, 8, 16}},
+		{"e2-highcpu", 1, []int{16, 32}},
+		{"n2-standard", 4, []int{4, 8, 16, 32, 48, 64, 80}},
+		{"n2-highmem", 8, []int{2, 4, 8, 16, 32, 48, 64, 80}},
+		{"n1-standard", 3.75, []int{4, 8, 16, 32, 64, 96}},
+		{"n1-highmem", 6.5, []int{2, 4, 8, 16, 32, 64, 96}},
+		{"m1-ultramem", 24, []int{40, 80, 160}},
+	}
+	var types []Type
+	for _, family := range families {
+		for _, cpus := range family.sizes {
+			name := fmt.Sprintf("%s-%d", family.name, cpus)
+			types = append(types, newType(name, cpus, family.gigabytesPerCPU*float64(cpus)))
+		}
+	}
+	return types
+}
+
+// typesWithAttachedGPUs returns each N1 type with the GPUs that can be added to it.
+func typesWithAttachedGPUs(plain []Type) []Type {
+	choices := []struct {
+		model           string
+		count, mostCPUs int
+	}{
+		{"T4", 1, 16},
+		{"T4", 2, 32},
+		{"T4", 4, 96},
+		{"V100", 1, 8},
+		{"V100", 2, 16},
+		{"V100", 4, 32},
+		{"V100", 8, 96},
+	}
+	var types []Type
+	for _, host := range plain {
+		for _, choice := range choices {
+			if host.Series() == "n1" && host.CPUs <= choice.mostCPUs {
+				types = append(types, host.withGPUs(choice.count, choice.model))
+			}
+		}
+	}
+	return types
+}
+
+func typesWithOwnGPUs() []Type {
+	var types []Type
+	g2 := []struct{ cpus, gpus int }{{4, 1}, {8, 1}, {12, 1}, {16, 1}, {32, 1}, {24, 2}, {48, 4}, {96, 8}}
+	for _, size := range g2 {
+		name := fmt.Sprintf("g2-standard-%d", size.cpus)
+		types = append(types, newType(name, size.cpus, 4*float64(size.cpus)).withGPUs(size.gpus, "L4"))
+	}
+	for _, n := range []int{1, 2, 4, 8} {
+		types = append(types,
+			newType(fmt.Sprintf("a2-highgpu-%dg", n), 12*n, 85*float64(n)).withGPUs(n, "A100"),
+			newType(fmt.Sprintf("a2-ultragpu-%dg", n), 12*n, 170*float64(n)).withGPUs(n, "A100-80GB"),
+			newType(fmt.Sprintf("a3-highgpu-%dg", n), 26*n, 234*float64(n)).withGPUs(n, "H100"),
+		)
+	}
+	return append(types,
+		newType("a2-megagpu-16g", 96, 1360).withGPUs(16, "A100"),
+		newType("a3-megagpu-8g", 208, 1872).withGPUs(8, "H100-MEGA"),
+		newType("a3-ultragpu-8g", 224, 2952).withGPUs(8, "H200"),
+		newType("a4-highgpu-8g", 224, 3968).withGPUs(8, "B200"),
+	)
+}
