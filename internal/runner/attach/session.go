@@ -19,8 +19,8 @@ import (
 // A sessionProcess is a session's running command.
 type sessionProcess struct {
 	child *process.Child
-	// terminal is the controlling side of its terminal, if it has one.
-	terminal *os.File
+	// terminal is set if it has one.
+	terminal *ptyMaster
 	// display, if set, takes the connections of its windows.
 	display net.Listener
 	// awaitOutput waits until its output has been sent.
@@ -91,7 +91,7 @@ func (p *sessionProcess) handleRequests(requests <-chan *ssh.Request) {
 		}
 		var size Terminal
 		if err := json.Unmarshal(request.Payload, &size); err == nil {
-			_ = setSize(p.terminal, size) // It may just have closed.
+			_ = p.terminal.setSize(size) // It may just have closed.
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"sync"
 	"time"
 
 	"github.com/creack/pty"
@@ -17,22 +18,43 @@ import (
 // outputPause is how long a terminal may be quiet after its command's end before its output counts as whole.
 const outputPause = time.Second
 
-func setSize(terminal *os.File, size Terminal) error {
-	return pty.Setsize(terminal, &pty.Winsize{Rows: size.Rows, Cols: size.Columns})
+// A ptyMaster is the controlling side of a terminal.
+type ptyMaster struct {
+	*os.File
+	// mu keeps a resize apart from Close. A resize uses the bare descriptor, which another file may get after a close.
+	mu       sync.Mutex
+	isClosed bool
+}
+
+func (m *ptyMaster) setSize(size Terminal) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.isClosed {
+		return os.ErrClosed
+	}
+	return pty.Setsize(m.File, &pty.Winsize{Rows: size.Rows, Cols: size.Columns})
+}
+
+func (m *ptyMaster) Close() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.isClosed = true
+	return m.File.Close()
 }
 
 func (p *sessionProcess) startOnTerminal(cmd *exec.Cmd, channel ssh.Channel, t Terminal) error {
-	outer, inner, err := pty.Open()
+	master, inner, err := pty.Open()
 	if err != nil {
 		return fmt.Errorf("cannot open a terminal: %w", err)
 	}
 	defer inner.Close()
+	outer := &ptyMaster{File: master}
 
 	cmd.Stdin = inner
 	cmd.Stdout = inner
 	cmd.Stderr = inner
 	cmd.Env = append(cmd.Env, "TERM="+t.Kind)
-	err = setSize(outer, t)
+	err = outer.setSize(t)
 	if err == nil {
 		p.child, err = process.StartOnTerminal(cmd)
 	}
