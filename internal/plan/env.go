@@ -10,7 +10,7 @@ var reference = text.Pattern(`\$\$|\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
 
 // Literal makes a variable whose value does not expand.
 func Literal(name, value string) Env {
-	return Env{name, text.Raw(strings.ReplaceAll(value, "$", "$$"))}
+	return Env{Name: name, Value: text.Raw(strings.ReplaceAll(value, "$", "$$"))}
 }
 
 // LiteralValue returns the value, and whether it refers to no other variable.
@@ -27,7 +27,8 @@ func (e Env) LiteralValue() (value string, isLiteral bool) {
 // the name in each ${NAME} through variable.
 func (e Env) Expand(literal, variable func(string) string) string {
 	var b strings.Builder
-	value, done := string(e.Value), 0
+	value := string(e.Value)
+	done := 0
 	for _, at := range reference().FindAllStringIndex(value, -1) {
 		b.WriteString(literal(value[done:at[0]]))
 		if match := value[at[0]:at[1]]; match == "$$" {

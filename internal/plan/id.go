@@ -16,10 +16,15 @@ var epoch = time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // NewID makes a run id. Ids sort by the millisecond in which they were made.
 func NewID(now time.Time) string {
-	n := uint64(max(0, now.Sub(epoch).Milliseconds()))<<(5*randomDigits) | rand.Uint64N(1<<(5*randomDigits))
+	const bitsPerDigit = 5
+	const randomBits = bitsPerDigit * randomDigits
+	milliseconds := uint64(max(0, now.Sub(epoch).Milliseconds()))
+	n := milliseconds<<randomBits | rand.Uint64N(1<<randomBits)
+
 	id := make([]byte, timeDigits+randomDigits)
-	for i := len(id) - 1; i >= 0; i, n = i-1, n>>5 {
-		id[i] = alphabet[n&31]
+	for i := len(id) - 1; i >= 0; i-- {
+		id[i] = alphabet[n%uint64(len(alphabet))]
+		n >>= bitsPerDigit
 	}
 	return string(id)
 }

@@ -28,7 +28,7 @@ func (p *Plan) ArrivalLimit() time.Duration {
 	return p.Limits.Arrival
 }
 
-// SupplyLimit is how much longer it waits for nodes that are getting their own supplies.
+// SupplyLimit is how much longer the leader waits for nodes that get their own images, environments and inputs.
 func (p *Plan) SupplyLimit() time.Duration {
 	if p.Target.Traits.MachinePerNode && p.NeedsSupplies() {
 		return 2 * time.Hour
@@ -44,7 +44,7 @@ func (p *Plan) MostAttempts() int {
 	return 1 + p.Retries
 }
 
-// WantsTPUs reports whether any role asks for one.
+// WantsTPUs reports whether any role asks for a TPU.
 func (p *Plan) WantsTPUs() bool {
 	return slices.ContainsFunc(p.Roles, func(r Role) bool { return r.Resources.TPU != "" })
 }
@@ -54,7 +54,13 @@ var callsR = text.Pattern(`(?m)^\s*(Rscript|R) `)
 // NeedsR reports whether a role needs a machine that has R.
 func (r *Role) NeedsR() bool {
 	needs := r.Environment
-	return needs.Conda == "" && (needs.R != "" || !needs.HasPython() && callsR().MatchString(r.Command.String()))
+	switch {
+	case needs.Conda != "": // A conda environment brings its own.
+		return false
+	case needs.R != "":
+		return true
+	}
+	return !needs.HasPython() && callsR().MatchString(r.Command.String())
 }
 
 var tpuType = text.Pattern(`^(v\w+)-(\d+)$`)
@@ -62,20 +68,28 @@ var tpuType = text.Pattern(`^(v\w+)-(\d+)$`)
 // TPUShape returns the generation of the role's TPU slice, its hosts, and the chips on each.
 // A role with no TPU has one host.
 func (r Resources) TPUShape() (generation string, hosts, chips int) {
-	m := tpuType().FindStringSubmatch(r.TPU)
-	if m == nil {
+	match := tpuType().FindStringSubmatch(r.TPU)
+	if match == nil {
 		return "", 1, 0
 	}
-	chips, _ = strconv.Atoi(m[2])
-	countsChips := m[1] == "v5litepod" || m[1] == "v6e"
-	if !countsChips { // but cores, two to a chip
-		chips /= 2
+	generation = match[1]
+
+	// The number in a type counts chips in these generations. In the others it counts cores, two to a chip.
+	countsChips := generation == "v5litepod" || generation == "v6e"
+	allChips, _ := strconv.Atoi(match[2])
+	if !countsChips {
+		allChips /= 2
 	}
-	if hosts = max(1, chips/4); countsChips && chips <= 8 {
+
+	switch {
+	case r.TPUHosts != 0:
+		hosts = r.TPUHosts
+	case countsChips && allChips <= 8:
 		hosts = 1
+	default:
+		hosts = max(1, allChips/4)
 	}
-	hosts = cmp.Or(r.TPUHosts, hosts)
-	return m[1], hosts, max(1, chips/hosts)
+	return generation, hosts, max(1, allChips/hosts)
 }
 
 // Hosts is the number of the role's nodes. `num_nodes` counts TPU slices, which may have several.

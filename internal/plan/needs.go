@@ -37,7 +37,8 @@ type Environment struct {
 
 // Files lists the files that the environment is made from.
 func (e Environment) Files() []string {
-	return slices.DeleteFunc([]string{e.Conda, e.Requirements, e.Pyproject, e.R}, func(name string) bool { return name == "" })
+	files := []string{e.Conda, e.Requirements, e.Pyproject, e.R}
+	return slices.DeleteFunc(files, func(name string) bool { return name == "" })
 }
 
 // HasPython reports whether the environment brings a Python of its own.
@@ -92,9 +93,11 @@ type Mount struct {
 	ReadOnly bool   `json:"read_only,omitempty"`
 }
 
-// NeedsSupplies reports whether anything must be built or put in place before the run.
+// NeedsSupplies reports whether an image, an environment or an input must be got ready before the run.
 func (p *Plan) NeedsSupplies() bool {
-	return slices.ContainsFunc(p.Roles, func(r Role) bool { return p.Engages(&r) || r.Environment != Environment{} || len(r.Inputs) > 0 })
+	return slices.ContainsFunc(p.Roles, func(r Role) bool {
+		return p.Engages(&r) || r.Environment != Environment{} || len(r.Inputs) > 0
+	})
 }
 
 // Engages reports whether sortie must start a container engine for a role.
@@ -110,7 +113,7 @@ func (m Mount) IsInProject() bool {
 	return !strings.HasPrefix(m.Host, "/") && !strings.HasPrefix(m.Host+"/", "~/")
 }
 
-// HasSecrets reports whether any role has one.
+// HasSecrets reports whether any role has a secret.
 func (p *Plan) HasSecrets() bool {
 	return slices.ContainsFunc(p.Roles, func(r Role) bool { return len(r.Secrets) > 0 })
 }

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/sortie/sortie/internal/lib/text"
 )
 
 // A Node is one node of one role.
@@ -33,22 +31,31 @@ func (p *Plan) Nodes() []Node {
 
 // RepeatsSetup reports whether an earlier node runs the same setup steps as this one, in the same folder.
 func (p *Plan) RepeatsSetup(n Node) bool {
-	steps := n.Role.Setup.Steps
-	return p.SharesFolder() && len(steps) > 0 &&
-		slices.ContainsFunc(p.Nodes()[:n.Number], func(earlier Node) bool {
-			return slices.ContainsFunc(earlier.Role.Setup.Steps, func(step text.Raw) bool { return slices.Contains(steps, step) })
-		})
+	if !p.SharesFolder() || len(n.Role.Setup.Steps) == 0 {
+		return false
+	}
+	for _, earlier := range p.Nodes()[:n.Number] {
+		for _, step := range earlier.Role.Setup.Steps {
+			if slices.Contains(n.Role.Setup.Steps, step) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Procs is the number of processes on the node.
-func (n Node) Procs() int { return min(n.Role.ProcsPerNode, max(0, n.Role.Count()-n.FirstIndex())) }
+func (n Node) Procs() int {
+	remaining := max(0, n.Role.Count()-n.FirstIndex())
+	return min(n.Role.ProcsPerNode, remaining)
+}
 
 // Count is the number of processes in the role.
 func (r *Role) Count() int {
 	switch {
 	case r.Command.IsZero():
 		return 0
-	case r.Framework == Ray && r.Primary: // the driver runs on the head; the other nodes only join
+	case r.Framework == Ray && r.Primary: // The driver runs on the head, and the other nodes only join.
 		return r.ProcsPerNode
 	}
 	return r.Hosts() * r.ProcsPerNode

@@ -40,7 +40,8 @@ type Plan struct {
 	// Packed asks for a plain Slurm job even if the roles' shapes differ.
 	Packed bool   `json:"packed,omitempty"`
 	Limits Limits `json:"limits"`
-	// SecretFiles are the env files, and SecretJobFile the job file, in which a rerun finds the secrets again. They are on the submitting machine.
+	// SecretFiles are the env files, and SecretJobFile the job file, in which a rerun finds the secrets again.
+	// They are on the submitting machine.
 	SecretFiles   []text.Raw `json:"secret_files,omitempty"`
 	SecretJobFile text.Raw   `json:"secret_job_file,omitempty"`
 	// RerunOf is the run that the code came from; with Inherits, so did the files.
@@ -48,7 +49,8 @@ type Plan struct {
 	Inherits bool   `json:"inherits,omitempty"`
 }
 
-// FormatVersion implements store.Versioned. It keeps a sortie that knows only format 1 from looking for the run's files in the wrong place.
+// FormatVersion implements store.Versioned.
+// It keeps a sortie that knows only format 1 from looking for the run's files in the wrong place.
 func (Plan) FormatVersion() int { return 2 }
 
 // The kinds of workspace.
@@ -60,7 +62,9 @@ const (
 )
 
 // SharesFolder reports whether nodes see each other's files as they are written.
-func (p *Plan) SharesFolder() bool { return p.Workspace != PerNode && !p.Target.Traits.DiskDiesWithRun }
+func (p *Plan) SharesFolder() bool {
+	return p.Workspace != PerNode && !p.Target.Traits.DiskDiesWithRun
+}
 
 // Folders is how many working folders the run has.
 func (p *Plan) Folders() int {
@@ -206,7 +210,7 @@ type Blob struct {
 // MayRepeat reports whether the run can have a second attempt.
 func (p *Plan) MayRepeat() bool { return p.Resume != nil || p.Retries > 0 }
 
-// WantsGPUs reports whether any role asks for one.
+// WantsGPUs reports whether any role asks for a GPU.
 func (p *Plan) WantsGPUs() bool {
 	return slices.ContainsFunc(p.Roles, func(r Role) bool { return r.Resources.GPUs > 0 })
 }

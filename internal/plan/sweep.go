@@ -51,13 +51,15 @@ const mostUnpacked = 200_000 - 1
 // Workers is how many trials may run at once; 1 for a plain run. Unless the sweep says, only a
 // scheduler's own limits and mostUnpacked hold back trials that need not learn from each other.
 func (p *Plan) Workers() int {
-	switch s := p.Sweep; {
+	s := p.Sweep
+	switch {
 	case s == nil:
 		return 1
 	case s.Parallel > 0:
 		return min(s.Parallel, s.Trials)
 	case p.Target.Traits.QueuesTrials && s.Method != Bayes && !s.EarlyStop:
-		return min(s.Trials, max(1, mostUnpacked/max(1, p.Snapshot.Files*p.Folders())))
+		filesPerTrial := max(1, p.Snapshot.Files*p.Folders())
+		return min(s.Trials, max(1, mostUnpacked/filesPerTrial))
 	}
 	return 1
 }
@@ -77,48 +79,67 @@ func (p *Plan) Machines() []Node { return slices.Repeat(p.Nodes(), p.Workers()) 
 // TrialID returns the id by which a trial is a run of its own.
 func TrialID(sweep string, n int) string { return sweep + "." + strconv.Itoa(n) }
 
-// SplitID takes a TrialID apart. For any other, the trial is 0.
+// SplitID takes a TrialID apart. For any other id, the trial is 0.
 func SplitID(id string) (run string, trial int) {
-	at := strings.LastIndexByte(id, '.')
-	if trial, _ = strconv.Atoi(id[at+1:]); at < 0 || trial < 1 {
+	dot := strings.LastIndexByte(id, '.')
+	if dot < 0 {
 		return id, 0
 	}
-	return id[:at], trial
+	trial, _ = strconv.Atoi(id[dot+1:])
+	if trial < 1 {
+		return id, 0
+	}
+	return id[:dot], trial
 }
 
 // IsTrial reports whether the plan is of one trial of a sweep.
-func (p *Plan) IsTrial() bool { _, trial := SplitID(p.ID); return trial > 0 }
+func (p *Plan) IsTrial() bool {
+	_, trial := SplitID(p.ID)
+	return trial > 0
+}
 
 var takesOwnValues = text.Pattern(`\$\{?([@*1]|SORTIE_PARAM_)`)
 
 // TakesOwnValues reports whether a script says itself where a trial's values go.
 func (c Command) TakesOwnValues() bool { return takesOwnValues().MatchString(string(c.Script)) }
 
-// IsOneLine reports whether a script is, once its continued lines are joined.
+// IsOneLine reports whether a script has one line, once its continued lines are joined.
 func (c Command) IsOneLine() bool {
-	return !strings.Contains(strings.ReplaceAll(strings.TrimSpace(string(c.Script)), "\\\n", ""), "\n")
+	joined := strings.ReplaceAll(strings.TrimSpace(string(c.Script)), "\\\n", "")
+	return !strings.Contains(joined, "\n")
 }
 
 // Trial returns the plan of a sweep's trial, which has these values for its parameters.
 func (p *Plan) Trial(n int, values []string) *Plan {
-	trial := *p
-	trial.ID, trial.Sweep, trial.Roles = TrialID(p.ID, n), nil, slices.Clone(p.Roles)
 	var args []text.Raw
 	var envs []Env
 	for i, param := range p.Sweep.Params {
-		args, envs = append(args, text.Raw("--"+param.Name+"="+values[i])), append(envs, Literal(param.Variable(), values[i]))
+		args = append(args, text.Raw("--"+param.Name+"="+values[i]))
+		envs = append(envs, Literal(param.Variable(), values[i]))
 	}
+
+	trial := *p
+	trial.ID = TrialID(p.ID, n)
+	trial.Sweep = nil
+	trial.Roles = slices.Clone(p.Roles)
 	for i := range trial.Roles {
 		role := &trial.Roles[i]
 		role.Setup.Envs = slices.Concat(envs, role.Setup.Envs)
-		switch c, line := &role.Command, strings.TrimSpace(string(role.Command.Script)); {
-		case c.Words != nil:
-			c.Words = slices.Concat(c.Words, args)
-		case !c.IsOneLine() || c.TakesOwnValues():
-			c.Args = args
-		case line != "":
-			c.Script = text.Raw(line + " " + text.Quote(text.Convert[string](args)...))
-		}
+		role.Command = role.Command.withArgs(args)
 	}
 	return &trial
+}
+
+// withArgs appends args to a list of words or to a script of one line. Any other script gets them as "$@".
+func (c Command) withArgs(args []text.Raw) Command {
+	line := strings.TrimSpace(string(c.Script))
+	switch {
+	case c.Words != nil:
+		c.Words = slices.Concat(c.Words, args)
+	case !c.IsOneLine() || c.TakesOwnValues():
+		c.Args = args
+	case line != "":
+		c.Script = text.Raw(line + " " + text.Quote(text.Convert[string](args)...))
+	}
+	return c
 }
