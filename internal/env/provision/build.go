@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/store/cache"
@@ -36,7 +37,7 @@ const (
 
 // An environmentBuild makes an environment in a copy of the project, and watches what its tools read there.
 type environmentBuild struct {
-	*workshop
+	*roleBuilder
 	name    string
 	entries []snapshot.Entry
 	vars    shell.Environ
@@ -44,6 +45,7 @@ type environmentBuild struct {
 	project string
 }
 
+// build makes the environment in dir, and records there what it was made from.
 func (b *environmentBuild) build(ctx context.Context, dir string) error {
 	ownLines, err := b.copyProject(ctx)
 	if err != nil {
@@ -51,10 +53,18 @@ func (b *environmentBuild) build(ctx context.Context, dir string) error {
 	}
 	watch := startWatch(b.project)
 	defer watch.close()
+
 	if err := b.runStage(ctx, dir, "lists", nil); err != nil {
 		return err
 	}
-	// Only the lists that the installer has read can require the project.
+	if err := b.runStage(ctx, dir, "project", b.ownRequirements(ownLines, watch)); err != nil {
+		return err
+	}
+	return b.writeSources(dir, watch)
+}
+
+// ownRequirements returns how the project is required. Only the lists that the installer has read count.
+func (b *environmentBuild) ownRequirements(ownLines map[string][]string, watch watch) []string {
 	opened, complete := watch.opened()
 	var own []string
 	for _, list := range slices.Sorted(maps.Keys(ownLines)) {
@@ -62,11 +72,12 @@ func (b *environmentBuild) build(ctx context.Context, dir string) error {
 			own = append(own, ownLines[list]...)
 		}
 	}
-	if err := b.runStage(ctx, dir, "project", own); err != nil {
-		return err
-	}
+	return own
+}
 
-	opened, complete = watch.opened()
+// writeSources records what the build has read.
+func (b *environmentBuild) writeSources(dir string, watch watch) error {
+	opened, complete := watch.opened()
 	copied, err := b.copiedFolders(opened)
 	if err != nil {
 		return err
@@ -79,6 +90,7 @@ func (b *environmentBuild) build(ctx context.Context, dir string) error {
 			opened[string(e.Path)] = true
 		}
 	}
+
 	made := sourcesOf(b.project, b.entries, opened, copied, b.vars)
 	made.Digest = made.digest(b.entries, b.vars)
 	data, err := json.Marshal(made)
@@ -91,15 +103,17 @@ func (b *environmentBuild) build(ctx context.Context, dir string) error {
 // copyProject unpacks the project for the build, and returns what takeOwnLines does.
 func (b *environmentBuild) copyProject(ctx context.Context) (map[string][]string, error) {
 	var err error
-	if b.project, err = os.MkdirTemp(b.scratch, "project-"); err != nil {
+	b.project, err = os.MkdirTemp(b.scratch, "project-")
+	if err != nil {
 		return nil, err
 	}
-	root, err := os.OpenRoot(b.project) // a link must not lead a write to the user's own file
+	root, err := os.OpenRoot(b.project) // A link must not lead a write to the user's own file.
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
-	// Far enough back that the files which the build makes stand out, even by a file server's clock.
+
+	// This is far enough back that the files which the build makes stand out, even by a file server's clock.
 	unpacked := time.Now().Add(-24 * time.Hour)
 	if err := snapshot.Unpack(ctx, b.store, b.entries, root, unpacked); err != nil {
 		return nil, err
@@ -123,15 +137,22 @@ func (b *environmentBuild) runStage(ctx context.Context, dir, stage string, own 
 	}
 	spec := b.role.Environment
 	vars := shell.Environ{
-		"sortie_requirements": spec.Requirements, "sortie_pyproject": spec.Pyproject, "sortie_conda": spec.Conda, "sortie_r": spec.R,
-		"sortie_python": spec.Python, "sortie_image": b.imageKey, "sortie_stage": stage, "sortie_own": joinExtras(own),
+		"sortie_requirements": spec.Requirements,
+		"sortie_pyproject":    spec.Pyproject,
+		"sortie_conda":        spec.Conda,
+		"sortie_r":            spec.R,
+		"sortie_python":       spec.Python,
+		"sortie_image":        b.imageKey,
+		"sortie_stage":        stage,
+		"sortie_own":          joinExtras(own),
 	}
 	err := b.run(ctx, buildScript, vars, map[string]plan.Mount{
 		"sortie_env":       {Inside: environmentInside, Host: dir},
 		"sortie_project":   {Inside: "/.sortie/project", Host: b.project},
 		"sortie_downloads": {Inside: "/.sortie/downloads", Host: downloads},
 	})
-	return toolFailure(err, "package-build-failed", "building "+b.name, "correct the file and submit again; `sortie logs "+b.plan.ID+"` has the whole build")
+	fix := "correct the file and submit again; `sortie logs " + b.plan.ID + "` has the whole build"
+	return toolFailure(err, problem.PackageBuildFailed, "building "+b.name, fix)
 }
 
 // joinExtras makes one requirement of several, such as ".[a,b]" of ".", ".[a]" and ".[b]".

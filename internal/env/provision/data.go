@@ -21,22 +21,32 @@ func (b *builder) locate(ctx context.Context, name string, data plan.Data) (stri
 		_, err := os.Stat(path)
 		return path, err
 	}
-	folder, err := b.get(ctx, cache.Recipe{Kind: cache.Inputs, Key: data.Tree, Name: name, Usable: func(dir string) bool {
-		return input.IsIntact(ctx, b.cache.Store, data.Tree, dir)
-	}, Build: func(dir string) error {
-		var err error
-		if b.plan.Target.Traits.DiskDiesWithRun {
-			err = input.Copy(ctx, b.cache.Store, b.store, data.Tree)
-		}
-		if err == nil {
-			err = input.Assemble(ctx, b.cache.Store, data.Tree, dir)
-		}
-		if errors.Is(err, os.ErrNotExist) {
-			return problem.Errorf(problem.FileNotFound, "%s is no longer whole in the cache: %v", name, err).WithFix("submit the job again with `sortie run`, which sends what is missing")
-		}
-		return err
-	}})
+
+	folder, err := b.get(ctx, cache.Recipe{
+		Kind:   cache.Inputs,
+		Key:    data.Tree,
+		Name:   name,
+		Usable: func(dir string) bool { return input.IsIntact(ctx, b.cache.Store, data.Tree, dir) },
+		Build: func(dir string) error {
+			err := b.assemble(ctx, data.Tree, dir)
+			if errors.Is(err, os.ErrNotExist) {
+				return problem.Errorf(problem.FileNotFound, "%s is no longer whole in the cache: %w", name, err).
+					WithFix("submit the job again with `sortie run`, which sends what is missing")
+			}
+			return err
+		},
+	})
 	return filepath.Join(folder, string(data.File)), err
+}
+
+// assemble lays out a tree that was sent. A machine that lasts for one run first gets it from the bucket.
+func (b *builder) assemble(ctx context.Context, tree, dir string) error {
+	if b.plan.Target.Traits.DiskDiesWithRun {
+		if err := input.Copy(ctx, b.cache.Store, b.store, tree); err != nil {
+			return err
+		}
+	}
+	return input.Assemble(ctx, b.cache.Store, tree, dir)
 }
 
 // download returns the path of a copy of what is at a gs:// address now. It uses the target's own credentials.
@@ -49,12 +59,20 @@ func (b *builder) download(ctx context.Context, name string, data plan.Data) (st
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, problem.First(err))
 	}
-	folder, err := b.get(ctx, cache.Recipe{Kind: cache.Inputs, Key: cache.Key(data.URL, found.Stamp), Name: name, Quiet: true, Usable: cache.IsUnwritten, Build: func(dir string) error {
-		b.say("downloading %s from %s", name, data.URL)
-		if err := found.Download(ctx, dir); err != nil {
-			return err
-		}
-		return input.MarkChecked(dir)
-	}})
+
+	folder, err := b.get(ctx, cache.Recipe{
+		Kind:   cache.Inputs,
+		Key:    cache.Key(data.URL, found.Stamp),
+		Name:   name,
+		Quiet:  true,
+		Usable: cache.IsUnwritten,
+		Build: func(dir string) error {
+			b.say("downloading %s from %s", name, data.URL)
+			if err := found.Download(ctx, dir); err != nil {
+				return err
+			}
+			return input.MarkChecked(dir)
+		},
+	})
 	return filepath.Join(folder, found.File), err
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/sortie/sortie/internal/store/secret"
 )
 
+// A builder gets the supplies of one run ready.
 type builder struct {
 	store store.Store
 	plan  *plan.Plan
@@ -46,22 +47,24 @@ func EnsureOn(ctx context.Context, s store.Store, base shell.Environ, p *plan.Pl
 }
 
 func (b *builder) ensure(ctx context.Context, attempt int, roles []plan.Role) error {
-	s, folder := b.store, run.Folder(b.plan.ID)
-	b.all.Roles = map[string]Supplies{}
+	folder := run.Folder(b.plan.ID)
 	var err error
-	if b.secrets, err = secret.Read(ctx, s, folder.Secrets()); err != nil {
+	b.secrets, err = secret.Read(ctx, b.store, folder.Secrets())
+	if err != nil {
 		return err
 	}
+
 	if err := os.MkdirAll(b.cache.Path(cache.Scratch), 0o700); err != nil {
 		return err
 	}
-	if b.scratch, err = os.MkdirTemp(b.cache.Path(cache.Scratch), string(folder.Top())+"-"); err != nil {
+	b.scratch, err = os.MkdirTemp(b.cache.Path(cache.Scratch), string(folder.Top())+"-")
+	if err != nil {
 		return err
 	}
-	defer func() { _ = dir.RemoveAll(b.scratch) }() // or gc does
+	defer func() { _ = dir.RemoveAll(b.scratch) }() // If this fails, gc removes it.
 
 	logKey := folder.Log(attempt, plan.Process{Role: plan.Builder.Role, Index: b.node.Number})
-	writer, err := journal.NewWriter(s, logKey, b.scratch)
+	writer, err := journal.NewWriter(b.store, logKey, b.scratch)
 	if err != nil {
 		return err
 	}
@@ -70,17 +73,31 @@ func (b *builder) ensure(ctx context.Context, attempt int, roles []plan.Role) er
 		return err
 	}
 	b.log = pipe.File
-	for i := 0; err == nil && i < len(roles); i++ {
-		b.all.Roles[roles[i].Name], err = b.supply(ctx, &roles[i])
+
+	err = b.supplyRoles(ctx, roles)
+	closeErr := pipe.Close() // The log must be whole before a failure quotes it.
+	if err != nil {
+		return explain(err, journal.Tail(context.WithoutCancel(ctx), b.store, logKey, 16<<10))
 	}
-	if closeErr := pipe.Close(); err != nil {
-		return explain(err, journal.Tail(context.WithoutCancel(ctx), s, logKey, 16<<10))
-	} else if closeErr != nil {
+	if closeErr != nil {
 		return closeErr
 	}
-	return store.PutJSON(ctx, s, folder.Supplies(b.node.Number), b.all)
+	return store.PutJSON(ctx, b.store, folder.Supplies(b.node.Number), b.all)
 }
 
+func (b *builder) supplyRoles(ctx context.Context, roles []plan.Role) error {
+	b.all.Roles = map[string]Supplies{}
+	for i := range roles {
+		supplies, err := b.supply(ctx, &roles[i])
+		if err != nil {
+			return err
+		}
+		b.all.Roles[roles[i].Name] = supplies
+	}
+	return nil
+}
+
+// get returns the cache's folder for a recipe, and notes that the run uses it.
 func (b *builder) get(ctx context.Context, r cache.Recipe) (string, error) {
 	if r.Kind == cache.Environments && b.plan.Target.Traits.DiskDiesWithRun {
 		r = b.viaBucket(ctx, r)
@@ -94,20 +111,25 @@ func (b *builder) say(format string, args ...any) {
 	fmt.Fprintf(b.log, "sortie: "+format+"\n", args...)
 }
 
-func (b *builder) supply(ctx context.Context, role *plan.Role) (s Supplies, err error) {
-	s.Inputs = map[string]text.Raw{}
+// supply gets one role's inputs, image and environment ready.
+func (b *builder) supply(ctx context.Context, role *plan.Role) (Supplies, error) {
+	s := Supplies{Inputs: map[string]text.Raw{}}
 	for _, in := range role.Inputs {
 		locate := b.locate
 		if in.URL != "" {
 			locate = b.download
 		}
 		path, err := locate(ctx, "the input "+in.Name, in.Data)
-		if s.Inputs[in.Name] = text.Raw(path); err != nil {
+		if err != nil {
 			return s, err
 		}
+		s.Inputs[in.Name] = text.Raw(path)
 	}
+
 	if !b.plan.Engages(role) && role.Environment == (plan.Environment{}) {
 		return s, nil
 	}
-	return (&workshop{builder: b, role: role}).equip(ctx, s)
+	forRole := &roleBuilder{builder: b, role: role}
+	err := forRole.addImageAndEnvironment(ctx, &s)
+	return s, err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/cache"
 	"github.com/sortie/sortie/internal/store/snapshot"
@@ -41,44 +42,48 @@ func Activation(dir string) shell.Step {
 // Only a build shows what its sources are. So the first key covers just what is known beforehand. If the
 // environment under that key was made from other sources, this run's version of those gives the next key.
 // Runs that agree on all that a build reads thus follow the same keys to the same environment.
-func (w *workshop) buildEnvironment(ctx context.Context) (string, error) {
-	entries, err := snapshot.Manifest(ctx, w.store, w.plan.Snapshot)
+func (b *roleBuilder) buildEnvironment(ctx context.Context) (string, error) {
+	entries, err := snapshot.Manifest(ctx, b.store, b.plan.Snapshot)
 	if err != nil {
 		return "", err
 	}
-	spec := w.role.Environment
-	b := &environmentBuild{
-		workshop: w, entries: entries, vars: w.buildVariables(),
-		name: "the environment of " + cmp.Or(strings.Join(spec.Files(), " and "), "Python "+spec.Python),
+	spec := b.role.Environment
+	vars := b.buildVariables()
+	build := &environmentBuild{
+		roleBuilder: b,
+		name:        "the environment of " + cmp.Or(strings.Join(spec.Files(), " and "), "Python "+spec.Python),
+		entries:     entries,
+		vars:        vars,
 	}
-	var known sources
-	for _, name := range spec.Files() {
-		known.Files = append(known.Files, text.Raw(name))
-	}
-	if spec.Pyproject != "" {
-		known.Files = append(known.Files, text.Raw(path.Join(path.Dir(spec.Pyproject), "uv.lock")))
-	}
-	key := cache.Key(buildScript, projectScript, spec, w.platform(), known.digest(entries, b.vars))
+
+	key := cache.Key(buildScript, projectScript, spec, b.platform(), knownSources(spec).digest(entries, vars))
 	for {
 		if noted, ok := b.notedSources(ctx, key); ok {
-			if digest := noted.digest(entries, b.vars); digest != noted.Digest {
+			if digest := noted.digest(entries, vars); digest != noted.Digest {
 				key = cache.Key(key, digest)
 				continue
 			}
 		}
+
 		builtNow := false
-		folder, err := w.get(ctx, cache.Recipe{Kind: cache.Environments, Key: key, Name: b.name, Build: func(dir string) error {
-			builtNow = true
-			return b.build(ctx, dir)
-		}})
+		folder, err := b.get(ctx, cache.Recipe{
+			Kind: cache.Environments,
+			Key:  key,
+			Name: build.name,
+			Build: func(dir string) error {
+				builtNow = true
+				return build.build(ctx, dir)
+			},
+		})
 		if err != nil || builtNow {
 			return folder, err
 		}
+
 		made, err := readSources(folder)
 		if err != nil {
 			return "", err
 		}
-		digest := made.digest(entries, b.vars)
+		digest := made.digest(entries, vars)
 		if digest == made.Digest {
 			return folder, nil
 		}
@@ -87,10 +92,22 @@ func (w *workshop) buildEnvironment(ctx context.Context) (string, error) {
 	}
 }
 
+// knownSources returns the files that every build of an environment reads.
+func knownSources(spec plan.Environment) sources {
+	var known sources
+	for _, name := range spec.Files() {
+		known.Files = append(known.Files, text.Raw(name))
+	}
+	if spec.Pyproject != "" {
+		known.Files = append(known.Files, text.Raw(path.Join(path.Dir(spec.Pyproject), "uv.lock")))
+	}
+	return known
+}
+
 // noteSources spares later cloud machines the download of an environment that they would only pass over.
 func (b *builder) noteSources(ctx context.Context, key string, made sources) {
 	if b.plan.Target.Traits.DiskDiesWithRun {
-		_ = store.PutJSON(ctx, b.store, path.Join(cache.Environments, key, sourcesFile), made) // it only saves work
+		_ = store.PutJSON(ctx, b.store, path.Join(cache.Environments, key, sourcesFile), made) // It only saves work.
 	}
 }
 
@@ -115,14 +132,14 @@ func readSources(environment string) (sources, error) {
 
 // buildVariables returns the variables that a build sees, but for those of the host that
 // differ from one login or job to the next, and do not change what is installed.
-func (w *workshop) buildVariables() shell.Environ {
-	vars := w.host.Without("PWD", "OLDPWD", "TMPDIR", "SLURM_*", "SSH_*", "SORTIE_*", "CONDA_*", "MAMBA_*",
+func (b *roleBuilder) buildVariables() shell.Environ {
+	vars := b.host.Without("PWD", "OLDPWD", "TMPDIR", "SLURM_*", "SSH_*", "SORTIE_*", "CONDA_*", "MAMBA_*",
 		"PIP_CACHE_DIR", "PIP_LOG", "UV_CACHE_DIR", "UV_RUN_RECURSION_DEPTH")
-	if w.image != "" {
+	if b.image != "" {
 		vars = vars.Only("PIP_*", "UV_*")
 	}
-	vars = vars.With(w.secrets.Of(w.role))
-	for _, env := range slices.Concat(w.plan.Target.Setup.Envs, w.role.Setup.Envs) {
+	vars = vars.With(b.secrets.Of(b.role))
+	for _, env := range slices.Concat(b.plan.Target.Setup.Envs, b.role.Setup.Envs) {
 		vars[env.Name] = env.Expand(
 			func(literal string) string { return literal },
 			func(name string) string { return vars[name] })
@@ -131,22 +148,35 @@ func (w *workshop) buildVariables() shell.Environ {
 }
 
 // platform is all that an environment depends on besides its sources.
-func (w *workshop) platform() []any {
-	parts := []any{runtime.GOOS, runtime.GOARCH, w.imageKey}
-	if w.image != "" {
+func (b *roleBuilder) platform() []any {
+	parts := []any{runtime.GOOS, runtime.GOARCH, b.imageKey}
+	if b.image != "" {
 		return parts
 	}
 	release, _ := os.ReadFile("/etc/os-release")
-	parts = append(parts, release, w.plan.Target.Setup.Modules, w.role.Setup.Modules)
-	if w.plan.Target.Traits.MachinePerNode { // a default image's tag moves on to newer versions
-		parts = append(parts, w.host.Only("R_VERSION", "PYTHON_VERSION"))
+	parts = append(parts, release, b.plan.Target.Setup.Modules, b.role.Setup.Modules)
+	if b.plan.Target.Traits.MachinePerNode { // A default image's tag moves on to newer versions.
+		parts = append(parts, b.host.Only("R_VERSION", "PYTHON_VERSION"))
 	}
-	// The environment links to these, and breaks when they move.
-	spec, tools := w.role.Environment, map[string]string{}
-	for tool, used := range map[string]bool{"python3": spec.HasPython(), "Rscript": spec.R != ""} {
-		if found, _ := process.LookPath(tool, w.host["PATH"], ""); used && spec.Conda == "" {
-			tools[tool], _ = filepath.EvalSymlinks(found)
-		}
+	return append(parts, b.interpreters())
+}
+
+// interpreters returns the host's programs that the environment links to, since it breaks when they move.
+func (b *roleBuilder) interpreters() map[string]string {
+	spec := b.role.Environment
+	tools := map[string]string{}
+	if spec.Conda != "" {
+		return tools
 	}
-	return append(parts, tools)
+	add := func(name string) {
+		found, _ := process.LookPath(name, b.host["PATH"], "")
+		tools[name], _ = filepath.EvalSymlinks(found)
+	}
+	if spec.HasPython() {
+		add("python3")
+	}
+	if spec.R != "" {
+		add("Rscript")
+	}
+	return tools
 }

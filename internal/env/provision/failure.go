@@ -15,11 +15,12 @@ import (
 // A toolError is a tool's failure, whose own words are in the log.
 type toolError struct{ problem.Problem }
 
+// toolFailure makes a toolError of err, unless that is nil.
 func toolFailure(err error, id, doing, fix string) error {
 	if err == nil {
 		return nil
 	}
-	return toolError{problem.Errorf(id, "%s failed (%v)", doing, err).WithFix("%s", fix)}
+	return toolError{problem.Errorf(id, "%s failed (%w)", doing, err).WithFix("%s", fix)}
 }
 
 var errorLine = text.Pattern(`(?i)\b(error|fatal|critical)\b|no solution found|not available|could not|cannot|not found`)
@@ -30,7 +31,8 @@ func explain(err error, log string) error {
 	if !ok {
 		return err
 	}
-	// Only the last build's lines, and from its first complaint: what follows is usually consequence.
+
+	// Only the last build's lines count, and its first complaint most, since what follows is usually a consequence.
 	lines := text.LastLines(log[strings.LastIndex(log, "sortie: ")+1:], 40)
 	at := slices.IndexFunc(lines, errorLine().MatchString)
 	if at < 0 {

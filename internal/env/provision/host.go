@@ -13,7 +13,8 @@ import (
 // HostEnviron returns the variables with which a role's engine and tools are
 // found: those of a login, the target's setup and the role's modules.
 func HostEnviron(ctx context.Context, base shell.Environ, p *plan.Plan, role *plan.Role, dir string) (shell.Environ, error) {
-	steps := append(shell.Steps("target setup", p.Target.Setup), shell.Steps("setup", plan.Setup{Modules: role.Setup.Modules})...)
+	steps := shell.Steps("target setup", p.Target.Setup)
+	steps = append(steps, shell.Steps("setup", plan.Setup{Modules: role.Setup.Modules})...)
 	return shell.Session{Login: p.Target.Traits.LoginShell, Env: base, Dir: dir, Steps: steps}.Run(ctx)
 }
 

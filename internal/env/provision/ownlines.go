@@ -27,20 +27,23 @@ func takeOwnLines(root *os.Root, spec plan.Environment, entries []snapshot.Entry
 	for _, e := range entries {
 		name := string(e.Path)
 		isGiven := name == spec.Requirements || name == spec.Conda
-		if !isGiven && (!isList(name) || e.Kind != snapshot.Regular || e.Size() > longestList) {
+		mayBeList := isList(name) && e.Kind == snapshot.Regular && e.Size() <= longestList
+		if !isGiven && !mayBeList {
 			continue
 		}
 		data, err := root.ReadFile(name)
 		if err != nil {
-			return nil, problem.Errorf(problem.FileNotFound, "%s cannot be read in the project's copy: %v", name, err).
+			return nil, problem.Errorf(problem.FileNotFound, "%s cannot be read in the project's copy: %w", name, err).
 				WithFix("replace the link with the file itself")
 		}
+
 		rest := ownLine().ReplaceAllStringFunc(text.Decode(data), func(line string) string {
 			match := ownLine().FindStringSubmatch(line)
-			if match[1] == "" && !isGiven { // a lone dot may be a word of a vocabulary
+			editable, extras := match[1], match[2]
+			if editable == "" && !isGiven { // A lone dot may be a word of a vocabulary.
 				return line
 			}
-			required[name] = append(required[name], "."+match[2])
+			required[name] = append(required[name], "."+extras)
 			return ""
 		})
 		if required[name] == nil {

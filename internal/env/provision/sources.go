@@ -2,7 +2,6 @@ package provision
 
 import (
 	"io"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -95,7 +94,8 @@ func (s *sources) addMentions(file string, vars shell.Environ) {
 		return
 	}
 	for _, word := range identifier().FindAllString(content, -1) {
-		if _, isSet := vars[word]; isSet || word == strings.ToUpper(word) || path.Ext(file) == ".py" {
+		_, isSet := vars[word]
+		if isSet || word == strings.ToUpper(word) || path.Ext(file) == ".py" {
 			s.Variables = append(s.Variables, word)
 		}
 	}
@@ -114,53 +114,81 @@ func isWithin(name, folder string) bool {
 
 // digest identifies what the same build would be given by a run with these files and variables.
 func (s sources) digest(entries []snapshot.Entry, vars shell.Environ) string {
-	wasRead := map[string]bool{}
-	// kindsRead has, for each folder in which the build read, the extensions of what it read there.
-	kindsRead := map[string][]string{".": nil}
-	ranCode := false
-	for _, file := range s.Files {
-		name := string(file)
-		wasRead[name] = true
-		kindsRead[path.Dir(name)] = append(kindsRead[path.Dir(name)], path.Ext(name))
-		ranCode = ranCode || path.Ext(name) == ".py"
-	}
+	asked := vars.Only(slices.Concat(s.Variables, installerSettings)...)
+	return cache.Key(s.projectFiles(entries), asked, s.outsideFiles(asked))
+}
 
+// projectFiles identifies the files that matter to the build: by content those that it read,
+// and by name those that it may have noticed.
+func (s sources) projectFiles(entries []snapshot.Entry) []string {
+	read := readsOf(s.Files)
 	var files []string
 	for _, e := range entries {
 		name := string(e.Path)
-		base, kind := path.Base(name), path.Ext(name)
-		kinds, isBesideRead := kindsRead[path.Dir(name)]
 		switch {
-		case wasRead[name], s.isCopied(name):
+		case read.files[name], s.isCopied(name):
 			files = append(files, e.ContentID())
-		case packageFile().MatchString(base), isBesideRead && soughtFile().MatchString(base):
-			files = append(files, name)
-		case ranCode && kind != ".py" && slices.Contains(kinds, kind) && !prose().MatchString(base):
-			// A setup.py may read all the lists that it finds in a folder.
-			files = append(files, name)
-		case base == "__init__.py" && path.Dir(path.Dir(name)) != "." && kindsRead[path.Dir(path.Dir(name))] != nil:
-			// An editable install may list the packages at its top. Those at the project's own top are found in any case.
+		case read.mayNotice(name):
 			files = append(files, name)
 		}
 	}
 	slices.Sort(files)
+	return files
+}
 
-	asked := vars.Only(slices.Concat(s.Variables, installerSettings)...)
+// outsideFiles returns the content of the files beyond the project that the sources or the variables name.
+func (s sources) outsideFiles(vars shell.Environ) map[string][]byte {
+	names := text.Convert[string](s.Outside)
+	for _, value := range vars {
+		names = append(names, strings.Fields(value)...)
+	}
+	slices.Sort(names)
+
 	outside := map[string][]byte{}
-	for _, name := range s.Outside {
-		outside[string(name)] = nil
-	}
-	for value := range maps.Values(asked) {
-		for name := range strings.FieldsSeq(value) {
-			outside[name] = nil
-		}
-	}
-	for name := range outside {
+	for _, name := range slices.Compact(names) {
+		outside[name] = nil
 		if filepath.IsAbs(name) {
 			outside[name] = readSmall(name)
 		}
 	}
-	return cache.Key(files, asked, outside)
+	return outside
+}
+
+// reads sums up the files that a build has read.
+type reads struct {
+	files map[string]bool
+	// extensions has, for each folder in which the build read, the extensions of what it read there.
+	extensions map[string][]string
+	ranCode    bool
+}
+
+func readsOf(files []text.Raw) reads {
+	r := reads{files: map[string]bool{}, extensions: map[string][]string{".": nil}}
+	for _, file := range files {
+		name := string(file)
+		folder := path.Dir(name)
+		r.files[name] = true
+		r.extensions[folder] = append(r.extensions[folder], path.Ext(name))
+		r.ranCode = r.ranCode || path.Ext(name) == ".py"
+	}
+	return r
+}
+
+// mayNotice reports whether a file that was not read may change the build just by being there.
+func (r reads) mayNotice(name string) bool {
+	base := path.Base(name)
+	extension := path.Ext(name)
+	readBeside, isBesideRead := r.extensions[path.Dir(name)]
+	switch {
+	case packageFile().MatchString(base), isBesideRead && soughtFile().MatchString(base):
+		return true
+	case r.ranCode && extension != ".py" && slices.Contains(readBeside, extension) && !prose().MatchString(base):
+		// A setup.py may read all the lists that it finds in a folder.
+		return true
+	}
+	// An editable install may list the packages at its top. Those at the project's own top are found in any case.
+	top := path.Dir(path.Dir(name))
+	return base == "__init__.py" && top != "." && r.extensions[top] != nil
 }
 
 // readSmall returns the content of a regular file that could be a list, and nothing for any other.
@@ -174,7 +202,7 @@ func readSmall(name string) []byte {
 		return nil
 	}
 	defer file.Close()
-	// Up to its stated size, which is 0 for the ever-changing files of /proc.
+	// It is read only up to its stated size, which is 0 for the ever-changing files of /proc.
 	content, _ := io.ReadAll(io.LimitReader(file, info.Size()))
 	return content
 }

@@ -35,7 +35,8 @@ func (w accessTimeWatch) opened() (map[string]bool, bool) {
 			return err
 		}
 		// Reading an empty file need not touch its access time.
-		if info.Mode().IsRegular() && (info.Size() == 0 || info.Sys().(*syscall.Stat_t).Atimespec.Sec != longAgo.Unix()) {
+		mayBeRead := info.Size() == 0 || info.Sys().(*syscall.Stat_t).Atimespec.Sec != longAgo.Unix()
+		if info.Mode().IsRegular() && mayBeRead {
 			names[name] = true
 		}
 		return nil

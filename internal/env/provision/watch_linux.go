@@ -89,7 +89,7 @@ func (w *inotifyWatch) note(events []byte) {
 		if mask&unix.IN_Q_OVERFLOW != 0 {
 			w.missed = true
 		}
-		if mask == unix.IN_OPEN { // a folder's event has another bit as well
+		if mask == unix.IN_OPEN { // A folder's event has another bit as well.
 			w.names[path.Join(w.folders[id], name)] = true
 		}
 		events = events[end:]
@@ -106,5 +106,5 @@ func (w *inotifyWatch) opened() (map[string]bool, bool) {
 func (w *inotifyWatch) close() {
 	close(w.stop)
 	w.drainer.Wait()
-	_ = unix.Close(w.fd) // it was only read
+	_ = unix.Close(w.fd) // It was only read.
 }

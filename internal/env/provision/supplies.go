@@ -28,7 +28,8 @@ type Supplies struct {
 
 // Inside returns a role's supplies as its container sees them, and the mounts that make it so.
 func (s Supplies) Inside(role *plan.Role) (inside Supplies, mounts []plan.Mount) {
-	inside, inside.Inputs = s, map[string]text.Raw{}
+	inside = s
+	inside.Inputs = map[string]text.Raw{}
 	if s.Environment != "" {
 		inside.Environment = environmentInside
 		mounts = append(mounts, plan.Mount{Inside: environmentInside, Host: s.Environment, ReadOnly: true})
@@ -49,6 +50,7 @@ func (s Supplies) Inside(role *plan.Role) (inside Supplies, mounts []plan.Mount)
 	return inside, mounts
 }
 
+// stored is the record of a run's supplies in its folder.
 type stored struct {
 	Roles map[string]Supplies `json:"roles"`
 	// Folders lists the cache's folders that they are in.
@@ -64,10 +66,16 @@ func InPlace(ctx context.Context, s store.Store, p *plan.Plan) bool {
 	if store.GetJSON(ctx, s, run.Folder(p.ID).Supplies(0), &all) != nil {
 		return false
 	}
-	return !slices.ContainsFunc(all.Folders, func(folder string) bool { return !cache.IsWhole(folder) }) && all.hasIntactInputs(ctx, p)
+	for _, folder := range all.Folders {
+		if !cache.IsWhole(folder) {
+			return false
+		}
+	}
+	return all.hasIntactInputs(ctx, p)
 }
 
-// CheckInputs reports whether the run's cached inputs are as they were sent. It drops the files that are not, so that the next submit sends them again.
+// CheckInputs reports whether the run's cached inputs are as they were sent.
+// It drops the files that are not, so that the next submit sends them again.
 func CheckInputs(ctx context.Context, s store.Store, p *plan.Plan) bool {
 	var all stored
 	if !p.NeedsSupplies() || store.GetJSON(ctx, s, run.Folder(p.ID).Supplies(0), &all) != nil {
@@ -76,6 +84,7 @@ func CheckInputs(ctx context.Context, s store.Store, p *plan.Plan) bool {
 	return all.hasIntactInputs(ctx, p)
 }
 
+// hasIntactInputs checks every input, even after one has failed, since a check also drops damaged files.
 func (all stored) hasIntactInputs(ctx context.Context, p *plan.Plan) bool {
 	intact := true
 	for _, role := range p.Roles {
