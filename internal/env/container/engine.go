@@ -43,8 +43,8 @@ func Choose(t plan.Target, image *plan.Image, has func(engine string) bool) (str
 	switch {
 	case t.Engine != "":
 		candidates = []string{t.Engine}
-	case t.Traits.IsLocal: // it has the image already, or builds it anyway
-		candidates = slices.Concat(Engines[2:], Engines[:2])
+	case t.Traits.IsLocal: // Podman or Docker there has the image already, or builds it anyway.
+		candidates = []string{Podman, Docker, Apptainer, Singularity}
 	}
 	if image.Format == plan.SIF {
 		candidates = slices.DeleteFunc(candidates, func(name string) bool { return !UsesSIF(name) })
@@ -52,14 +52,17 @@ func Choose(t plan.Target, image *plan.Image, has func(engine string) bool) (str
 	if i := slices.IndexFunc(candidates, has); i >= 0 {
 		return candidates[i], nil
 	}
-	return "", problem.Errorf(problem.NoContainerEngine, "%s has no %s to run %s with", t.Name, cmp.Or(strings.Join(candidates, " or "), Apptainer), image.Given).
-		WithFix("on a cluster, add its module to the target, as in `modules: [apptainer]`; elsewhere, install Podman or Apptainer")
+	lacking := cmp.Or(strings.Join(candidates, " or "), Apptainer)
+	return "", problem.Errorf(problem.NoContainerEngine, "%s has no %s to run %s with", t.Name, lacking, image.Given).
+		WithFix("on a cluster, add its module to the target, as in `modules: [apptainer]`; " +
+			"elsewhere, install Podman or Apptainer")
 }
 
 // Find returns the engine for an image among the programs of env.
 func Find(t plan.Target, image *plan.Image, env shell.Environ) (e Engine, err error) {
 	// A site's or a user's standing binds and variables would leak into every container.
-	e.Env = env.Without("APPTAINER_BIND*", "SINGULARITY_BIND*", "APPTAINER_MOUNT", "SINGULARITY_MOUNT", "APPTAINERENV_*", "SINGULARITYENV_*")
+	e.Env = env.Without("APPTAINER_BIND*", "SINGULARITY_BIND*", "APPTAINER_MOUNT", "SINGULARITY_MOUNT",
+		"APPTAINERENV_*", "SINGULARITYENV_*")
 	e.Name, err = Choose(t, image, func(name string) bool {
 		e.Path, _ = process.LookPath(name, env["PATH"], "")
 		return e.Path != ""
@@ -93,32 +96,63 @@ type Box struct {
 // Command returns the command that runs argv in a box. No variable of the job
 // passes through the engine, since each mangles some values.
 func (e Engine) Command(b Box, argv ...string) (*exec.Cmd, error) {
-	home, tmp := filepath.Join(b.Dir, "home"), filepath.Join(b.Dir, "tmp")
-	if err := cmp.Or(os.MkdirAll(home, 0o700), os.MkdirAll(tmp, 0o700)); err != nil {
+	mounts, err := b.prepareMounts()
+	if err != nil {
 		return nil, err
 	}
-	mounts := append([]plan.Mount{{Inside: "/tmp", Host: tmp}, {Inside: "/var/tmp", Host: tmp}, {Inside: Home, Host: home}}, b.Mounts...)
+	if UsesSIF(e.Name) {
+		return e.command(execArgs(b, mounts, argv)...), nil
+	}
+	return e.command(e.runArgs(b, mounts, argv)...), nil
+}
+
+// prepareMounts makes the container's home and /tmp on the host, and returns all of its mounts.
+func (b Box) prepareMounts() ([]plan.Mount, error) {
+	home := filepath.Join(b.Dir, "home")
+	tmp := filepath.Join(b.Dir, "tmp")
+	for _, dir := range []string{home, tmp} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
+	}
 	for _, m := range b.Mounts {
 		makeMountPoint(m, tmp)
 	}
 
-	var args []string
-	if UsesSIF(e.Name) {
-		// The host's /dev/shm, since --contain's is too small for a data loader.
-		args, mounts = []string{"--silent", "exec", "--contain", "--cleanenv", "--no-home", "--pwd", "/"}, append(mounts, plan.Mount{Inside: "/dev/shm", Host: "/dev/shm"})
-		if b.GPUs {
-			args = append(args, "--nv")
-		}
-		if os.Getuid() == 0 { // it would ask for every capability, which root in a sandbox lacks
-			args = append(args, "--no-privs")
-		}
-		args = append(append(args, mountFlags(mounts, true)...), b.Image)
-		return e.command(append(args, argv...)...), nil
+	own := []plan.Mount{{Inside: "/tmp", Host: tmp}, {Inside: "/var/tmp", Host: tmp}, {Inside: Home, Host: home}}
+	return slices.Concat(own, b.Mounts), nil
+}
+
+// execArgs returns the arguments for Apptainer or Singularity.
+func execArgs(b Box, mounts []plan.Mount, argv []string) []string {
+	args := []string{"--silent", "exec", "--contain", "--cleanenv", "--no-home", "--pwd", "/"}
+	if b.GPUs {
+		args = append(args, "--nv")
+	}
+	if os.Getuid() == 0 { // The engine would ask for every capability, which root in a sandbox lacks.
+		args = append(args, "--no-privs")
 	}
 
-	// The host's network lets nodes reach each other, and its IPC gives shared memory its full size.
-	args = []string{"run", "--rm", "--interactive", "--pull=never", "--log-driver=none", "--stop-timeout=150", "--network=host", "--uts=host", "--ipc=host",
-		"--security-opt=label=disable", "--pids-limit=-1", "--workdir=/", fmt.Sprintf("--user=%d:%d", os.Getuid(), os.Getgid()), "--entrypoint=" + argv[0]}
+	for _, m := range mounts {
+		args = append(args, bindFlag(m)...)
+	}
+	// The /dev/shm that --contain makes is too small for a data loader.
+	args = append(args, bindFlag(plan.Mount{Inside: "/dev/shm", Host: "/dev/shm"})...)
+
+	args = append(args, b.Image)
+	return append(args, argv...)
+}
+
+// runArgs returns the arguments for Podman or Docker.
+func (e Engine) runArgs(b Box, mounts []plan.Mount, argv []string) []string {
+	args := []string{
+		"run", "--rm", "--interactive", "--pull=never", "--log-driver=none", "--stop-timeout=150",
+		// The host's network lets nodes reach each other, and its IPC gives shared memory its full size.
+		"--network=host", "--uts=host", "--ipc=host",
+		"--security-opt=label=disable", "--pids-limit=-1", "--workdir=/",
+		fmt.Sprintf("--user=%d:%d", os.Getuid(), os.Getgid()),
+		"--entrypoint=" + argv[0],
+	}
 	if b.Privileged {
 		args = append(args, "--privileged", "--ulimit=memlock=-1")
 	}
@@ -126,14 +160,21 @@ func (e Engine) Command(b Box, argv ...string) (*exec.Cmd, error) {
 		args = append(args, "--userns=keep-id")
 	}
 	if b.GPUs {
-		args = append(args, map[string]string{Podman: "--device=nvidia.com/gpu=all", Docker: "--gpus=all"}[e.Name])
+		args = append(args, gpuFlags[e.Name])
 		if b.Graphics {
 			args = append(args, "--env=NVIDIA_DRIVER_CAPABILITIES=all")
 		}
 	}
-	args = append(append(args, mountFlags(mounts, false)...), b.Image)
-	return e.command(append(args, argv[1:]...)...), nil
+	for _, m := range mounts {
+		args = append(args, mountFlag(m)...)
+	}
+
+	args = append(args, b.Image)
+	return append(args, argv[1:]...)
 }
+
+// gpuFlags show a container all of its host's GPUs.
+var gpuFlags = map[string]string{Podman: "--device=nvidia.com/gpu=all", Docker: "--gpus=all"}
 
 // makeMountPoint makes the place for a mount that lies in the container's /tmp, since Apptainer makes
 // none inside another mount. If it cannot be made, the engine says so.
@@ -152,24 +193,25 @@ func makeMountPoint(m plan.Mount, tmp string) {
 	_ = os.WriteFile(point, nil, 0o600)
 }
 
-// mountFlags uses --mount, whose fields can be quoted. Older Singularity has only --bind, so that serves where it can.
-func mountFlags(mounts []plan.Mount, preferBind bool) (flags []string) {
-	for _, m := range mounts {
-		if preferBind && !strings.ContainsAny(m.Host+m.Inside, `,:\`) {
-			bind := m.Host + ":" + m.Inside
-			if m.ReadOnly {
-				bind += ":ro"
-			}
-			flags = append(flags, "--bind", bind)
-			continue
-		}
-		fields := []string{"type=bind", "source=" + m.Host, "destination=" + m.Inside}
-		if m.ReadOnly {
-			fields = append(fields, "readonly")
-		}
-		var line strings.Builder
-		_ = csv.NewWriter(&line).WriteAll([][]string{fields}) // a builder cannot fail
-		flags = append(flags, "--mount", strings.TrimSpace(line.String()))
+// bindFlag uses --bind, which is all that older Singularity has, unless a path needs quoting.
+func bindFlag(m plan.Mount) []string {
+	if strings.ContainsAny(m.Host+m.Inside, `,:\`) {
+		return mountFlag(m)
 	}
-	return flags
+	bind := m.Host + ":" + m.Inside
+	if m.ReadOnly {
+		bind += ":ro"
+	}
+	return []string{"--bind", bind}
+}
+
+// mountFlag uses --mount, whose fields are quoted as in a CSV file.
+func mountFlag(m plan.Mount) []string {
+	fields := []string{"type=bind", "source=" + m.Host, "destination=" + m.Inside}
+	if m.ReadOnly {
+		fields = append(fields, "readonly")
+	}
+	var line strings.Builder
+	_ = csv.NewWriter(&line).WriteAll([][]string{fields}) // Writing to a builder cannot fail.
+	return []string{"--mount", strings.TrimSpace(line.String())}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -28,55 +27,87 @@ const (
 // files go into scratch. It needs no root, and no daemon but Docker's own.
 func (e Engine) Import(ctx context.Context, image *plan.Image, source, dir, scratch string, log io.Writer) error {
 	e.Env = e.Env.With(shell.Environ{
-		"TMPDIR": scratch, "APPTAINER_TMPDIR": scratch, "APPTAINER_CACHEDIR": scratch, "SINGULARITY_TMPDIR": scratch, "SINGULARITY_CACHEDIR": scratch,
+		"TMPDIR":               scratch,
+		"APPTAINER_TMPDIR":     scratch,
+		"APPTAINER_CACHEDIR":   scratch,
+		"SINGULARITY_TMPDIR":   scratch,
+		"SINGULARITY_CACHEDIR": scratch,
 	})
-	var printed bytes.Buffer
-	run := func(cmd *exec.Cmd) error {
-		cmd.Dir, cmd.Stdout, cmd.Stderr = scratch, io.MultiWriter(&printed, log), log
-		child, err := process.Start(cmd)
-		if err != nil {
+	if image.Format != plan.Registry {
+		if err := os.Symlink(source, filepath.Join(scratch, sourceLink)); err != nil {
 			return err
 		}
-		if exit := child.WaitOrKill(ctx); exit.Code != 0 {
-			return fmt.Errorf("%s %s", e.Name, exit)
-		}
-		return nil
 	}
-	// A plain name, since engines read a colon or a capital in a path as part of a tag.
-	from := image.Format + ":image"
-	if image.Format == plan.Registry {
-		from = "docker://" + image.Ref
-	} else if err := os.Symlink(source, filepath.Join(scratch, "image")); err != nil {
-		return err
-	}
-
-	var err error
-	switch insecure := isLoopback(image.Ref); {
-	case UsesSIF(e.Name) && insecure:
-		return run(e.command("build", "--no-https", filepath.Join(dir, sifFile), from))
-	case UsesSIF(e.Name):
-		return run(e.command("build", filepath.Join(dir, sifFile), from))
-	case e.Name == Podman:
-		err = run(e.command("pull", fmt.Sprint("--tls-verify=", !insecure), from))
-	case image.Format == plan.Registry:
-		if err = run(e.command("pull", image.Ref)); err == nil {
-			printed.WriteString(image.Ref)
-		}
-	case image.Format == plan.DockerArchive:
-		err = run(e.command("load", "--input", source))
-	default:
-		err = errors.New("an OCI folder is not something that Docker can load; use a docker-archive, or Podman")
-	}
+	args, err := e.importArgs(image, source, dir)
 	if err != nil {
 		return err
 	}
-	// Each engine ends with the image's name or id. A name may move, so the id is kept.
-	words := append([]string{""}, strings.Fields(printed.String())...)
-	id, _, err := process.Output(ctx, e.command("image", "inspect", "--format={{.Id}}", words[len(words)-1]))
+
+	var printed bytes.Buffer
+	cmd := e.command(args...)
+	cmd.Dir = scratch
+	cmd.Stdout = io.MultiWriter(&printed, log)
+	cmd.Stderr = log
+	child, err := process.Start(cmd)
+	if err != nil {
+		return err
+	}
+	if exit := child.WaitOrKill(ctx); exit.Code != 0 {
+		return fmt.Errorf("%s %s", e.Name, exit)
+	}
+
+	switch {
+	case UsesSIF(e.Name):
+		return nil
+	case e.Name == Docker && image.Format == plan.Registry:
+		return e.recordID(ctx, image.Ref, dir)
+	}
+	// The engine's output ends with the image's name or id.
+	return e.recordID(ctx, lastWord(printed.String()), dir)
+}
+
+// sourceLink leads to an image's file under a plain name, since engines read a colon or a capital
+// in a path as part of a tag.
+const sourceLink = "image"
+
+// importArgs returns the engine's arguments for Import.
+func (e Engine) importArgs(image *plan.Image, source, dir string) ([]string, error) {
+	from := image.Format + ":" + sourceLink
+	if image.Format == plan.Registry {
+		from = "docker://" + image.Ref
+	}
+	hasTLS := !isLoopback(image.Ref)
+
+	switch {
+	case UsesSIF(e.Name) && hasTLS:
+		return []string{"build", filepath.Join(dir, sifFile), from}, nil
+	case UsesSIF(e.Name):
+		return []string{"build", "--no-https", filepath.Join(dir, sifFile), from}, nil
+	case e.Name == Podman:
+		return []string{"pull", fmt.Sprint("--tls-verify=", hasTLS), from}, nil
+	case image.Format == plan.Registry:
+		return []string{"pull", image.Ref}, nil
+	case image.Format == plan.DockerArchive:
+		return []string{"load", "--input", source}, nil
+	}
+	return nil, errors.New("an OCI folder is not something that Docker can load; use a docker-archive, or Podman")
+}
+
+// recordID writes an image's id into dir. Its name would not do, since a name may move to another image.
+func (e Engine) recordID(ctx context.Context, name, dir string) error {
+	id, _, err := process.Output(ctx, e.command("image", "inspect", "--format={{.Id}}", name))
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(filepath.Join(dir, idFile), []byte(strings.TrimSpace(id)), 0o600)
+}
+
+func lastWord(s string) string {
+	words := strings.Fields(s)
+	if len(words) == 0 {
+		return ""
+	}
+	return words[len(words)-1]
 }
 
 var loopback = text.Pattern(`^(localhost|127(\.\d+){3}|\[::1\])(:\d+)?/`)

@@ -7,7 +7,8 @@ import (
 	"path/filepath"
 )
 
-// An authority file is a list of entries: a family, then a host, a display's number, a scheme and a cookie, each after its length.
+// An authority file is a list of entries. Each has a family of two bytes, and then a host,
+// a display's number, a scheme and a cookie, each after its length.
 const (
 	cookieScheme = "MIT-MAGIC-COOKIE-1"
 	familyWild   = 0xffff
@@ -17,35 +18,58 @@ const (
 func authorityFor(cookie string) []byte {
 	entry := binary.BigEndian.AppendUint16(nil, familyWild)
 	for _, field := range []string{"", "", cookieScheme, cookie} {
-		entry = append(binary.BigEndian.AppendUint16(entry, uint16(len(field))), field...)
+		entry = binary.BigEndian.AppendUint16(entry, uint16(len(field)))
+		entry = append(entry, field...)
 	}
 	return entry
 }
 
-// ownCookie finds a display's cookie in the user's authority file; "" if it has none.
-func ownCookie(display string) (cookie string) {
+// An authorityEntry gives the cookie of one display, or of any if its number is empty.
+type authorityEntry struct {
+	family                       uint16
+	host, number, scheme, cookie string
+}
+
+// parseAuthority returns the whole entries of an authority file.
+func parseAuthority(data []byte) []authorityEntry {
+	var entries []authorityEntry
+	for len(data) >= 2 {
+		entry := authorityEntry{family: binary.BigEndian.Uint16(data)}
+		data = data[2:]
+		for _, field := range []*string{&entry.host, &entry.number, &entry.scheme, &entry.cookie} {
+			if len(data) < 2 {
+				return entries
+			}
+			end := 2 + int(binary.BigEndian.Uint16(data))
+			if len(data) < end {
+				return entries
+			}
+			*field = string(data[2:end])
+			data = data[end:]
+		}
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+// ownCookie returns a display's cookie from the user's authority file, or "" if it has none.
+func ownCookie(display string) string {
 	home, _ := os.UserHomeDir()
 	self, _ := os.Hostname()
 	data, _ := os.ReadFile(cmp.Or(os.Getenv("XAUTHORITY"), filepath.Join(home, ".Xauthority")))
-	_, wanted := split(display)
-	for len(data) >= 2 {
-		family := binary.BigEndian.Uint16(data)
-		var fields [4]string
-		data = data[2:]
-		for i := range fields {
-			if len(data) < 2 || len(data) < 2+int(binary.BigEndian.Uint16(data)) {
-				return cookie
-			}
-			end := 2 + int(binary.BigEndian.Uint16(data))
-			fields[i], data = string(data[2:end]), data[end:]
+	_, number := split(display)
+
+	var fallback string
+	for _, entry := range parseAuthority(data) {
+		isForDisplay := entry.number == "" || entry.number == number
+		if entry.scheme != cookieScheme || !isForDisplay {
+			continue
 		}
-		switch host, number, scheme := fields[0], fields[1], fields[2]; {
-		case scheme != cookieScheme || number != "" && number != wanted:
-		case family == familyWild || host == self:
-			return fields[3]
-		default: // a laptop's name changes with its network
-			cookie = fields[3]
+		if entry.family == familyWild || entry.host == self {
+			return entry.cookie
 		}
+		// An entry for another host may still be this one's, since a laptop's name changes with its network.
+		fallback = entry.cookie
 	}
-	return cookie
+	return fallback
 }

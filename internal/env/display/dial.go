@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// firstPort is that of display 0.
+// firstPort is the TCP port of display 0.
 const firstPort = 6000
 
 // IsAlive reports whether something listens at a value of DISPLAY.
@@ -27,24 +27,24 @@ func split(display string) (host, number string) {
 	return display[:colon], number
 }
 
-func dial(display string) (conn net.Conn, err error) {
+// dial connects to the X server that a value of DISPLAY names.
+func dial(display string) (net.Conn, error) {
 	host, number := split(display)
 	n, err := strconv.Atoi(number)
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a display", display)
 	}
-	socket := "/tmp/.X11-unix/X" + number
-	addresses := [][2]string{{"unix", socket}, {"unix", "@" + socket}}
 	switch {
-	case strings.HasPrefix(host, "/"): // macOS names the socket itself
-		addresses = [][2]string{{"unix", display}}
+	case strings.HasPrefix(host, "/"): // macOS names the socket itself.
+		return net.DialTimeout("unix", display, time.Second)
 	case host != "" && host != "unix":
-		addresses = [][2]string{{"tcp", net.JoinHostPort(host, strconv.Itoa(firstPort+n))}}
+		return net.DialTimeout("tcp", net.JoinHostPort(host, strconv.Itoa(firstPort+n)), time.Second)
 	}
-	for _, address := range addresses {
-		if conn, err = net.DialTimeout(address[0], address[1], time.Second); err == nil {
-			break
-		}
+
+	socket := "/tmp/.X11-unix/X" + number
+	if conn, err := net.DialTimeout("unix", socket, time.Second); err == nil {
+		return conn, nil
 	}
-	return conn, err
+	// On Linux a server may have only an abstract socket.
+	return net.DialTimeout("unix", "@"+socket, time.Second)
 }

@@ -3,7 +3,6 @@ package display
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -35,7 +34,8 @@ const HasServer = `(PATH="$PATH` + systemFolder + `"; command -v ` + Server + ` 
 // Missing says that there is no Server in a place.
 func Missing(where string) problem.Problem {
 	return problem.Errorf(problem.NoDisplay, "`display: virtual` needs Xvfb, and there is none %s", where).
-		WithFix("add the package xvfb (xorg-x11-server-Xvfb on Red Hat) and Mesa to the image, load a module that has it, or use `display: egl`")
+		WithFix("add the package xvfb (xorg-x11-server-Xvfb on Red Hat) and Mesa to the image, " +
+			"load a module that has it, or use `display: egl`")
 }
 
 // Start starts an X server that lives until its parent stops its children. It
@@ -48,24 +48,37 @@ func Start(env shell.Environ, dir string) (shell.Environ, error) {
 	}
 	// Anyone on the node can reach the server's socket, so it asks for a cookie.
 	authority := filepath.Join(dir, "Xauthority")
-	log, err := os.Create(filepath.Join(dir, "Xvfb.log"))
-	if err := errors.Join(err, os.WriteFile(authority, authorityFor(newCookie()), 0o600)); err != nil {
+	if err := os.WriteFile(authority, authorityFor(newCookie()), 0o600); err != nil {
 		return nil, err
 	}
-	defer log.Close()
-	r, w, err := os.Pipe()
+	log, err := os.Create(filepath.Join(dir, "Xvfb.log"))
 	if err != nil {
 		return nil, err
 	}
-	defer r.Close()
-	// With -displayfd it picks a free number itself, and says it once it is ready.
-	cmd := exec.Command(path, "-displayfd", "3", "-nolisten", "tcp", "-noreset", "-auth", authority, "-screen", "0", "1920x1080x24")
-	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = env.With(Software).List(), log, log, []*os.File{w}
-	_, err = process.Start(cmd)
-	if err := errors.Join(err, w.Close(), r.SetReadDeadline(time.Now().Add(2*time.Minute))); err != nil {
+	defer log.Close()
+	ready, readyWriter, err := os.Pipe()
+	if err != nil {
 		return nil, err
 	}
-	number, err := bufio.NewReader(r).ReadString('\n')
+	defer ready.Close()
+
+	// With -displayfd the server picks a free number itself, and says it once it is ready.
+	cmd := exec.Command(path, "-displayfd", "3", "-nolisten", "tcp", "-noreset",
+		"-auth", authority, "-screen", "0", "1920x1080x24")
+	cmd.Env = env.With(Software).List()
+	cmd.Stdout = log
+	cmd.Stderr = log
+	cmd.ExtraFiles = []*os.File{readyWriter}
+	_, err = process.Start(cmd)
+	_ = readyWriter.Close() // The server has its own copy.
+	if err != nil {
+		return nil, err
+	}
+
+	if err := ready.SetReadDeadline(time.Now().Add(2 * time.Minute)); err != nil {
+		return nil, err
+	}
+	number, err := bufio.NewReader(ready).ReadString('\n')
 	if err != nil {
 		said, _ := os.ReadFile(log.Name())
 		return nil, fmt.Errorf("the display did not start: %s", strings.Join(text.LastLines(string(said), 4), "; "))
@@ -79,7 +92,7 @@ var Software = shell.Environ{"LIBGL_ALWAYS_SOFTWARE": "1", "__GLX_VENDOR_LIBRARY
 // EGL returns the variables that make libraries render with no X server.
 func EGL(hasGPU bool) shell.Environ {
 	env := shell.Environ{"PYOPENGL_PLATFORM": "egl", "MUJOCO_GL": "egl"}
-	if !hasGPU { // Mesa would look for an X server
+	if !hasGPU { // Mesa would look for an X server.
 		env["EGL_PLATFORM"] = "surfaceless"
 	}
 	return env
@@ -98,11 +111,17 @@ func Unshadow(libraryPath, dir string) (string, error) {
 		return libraryPath, nil
 	}
 	kept := filepath.Join(dir, "driver")
-	errs := []error{os.Mkdir(kept, 0o700)}
+	if err := os.Mkdir(kept, 0o700); err != nil {
+		return "", err
+	}
 	for _, library := range libraries {
-		if !graphicsLibrary().MatchString(library.Name()) {
-			errs = append(errs, os.Symlink(filepath.Join(hostLibraries, library.Name()), filepath.Join(kept, library.Name())))
+		name := library.Name()
+		if graphicsLibrary().MatchString(name) {
+			continue
+		}
+		if err := os.Symlink(filepath.Join(hostLibraries, name), filepath.Join(kept, name)); err != nil {
+			return "", err
 		}
 	}
-	return strings.ReplaceAll(libraryPath, hostLibraries, kept), errors.Join(errs...)
+	return strings.ReplaceAll(libraryPath, hostLibraries, kept), nil
 }

@@ -39,15 +39,20 @@ func query(ctx context.Context, env shell.Environ, fields string) []GPU {
 	if err != nil {
 		return nil
 	}
-	visible, limited := env[Visible]
+
+	visible, isLimited := env[Visible]
 	var gpus []GPU
 	for line := range strings.Lines(out) {
-		fields := strings.SplitN(line, ",", 3)
-		if len(fields) < 3 {
+		columns := strings.SplitN(line, ",", 3)
+		if len(columns) < 3 {
 			continue
 		}
-		g := GPU{strings.TrimSpace(fields[0]), strings.TrimSpace(fields[1]), strings.TrimSpace(fields[2])}
-		if !limited || slices.ContainsFunc(Split(visible), g.isNamedBy) {
+		g := GPU{
+			Index: strings.TrimSpace(columns[0]),
+			UUID:  strings.TrimSpace(columns[1]),
+			Name:  strings.TrimSpace(columns[2]),
+		}
+		if !isLimited || slices.ContainsFunc(Split(visible), g.isNamedBy) {
 			gpus = append(gpus, g)
 		}
 	}
@@ -66,12 +71,23 @@ func Split(visible string) []string {
 // IsType reports whether a device's name, such as nvidia_a100-sxm4-80gb, has
 // every word of a wanted type, such as A100-80GB. An A10 is not an A100.
 func IsType(name, wanted string) bool {
-	words := func(s string) []string {
-		return strings.FieldsFunc(strings.ToLower(s), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	nameWords := words(name)
+	wantedWords := words(wanted)
+	if strings.EqualFold(strings.Join(nameWords, ""), strings.Join(wantedWords, "")) {
+		return true
 	}
-	has := words(name)
-	return strings.EqualFold(strings.Join(has, ""), strings.Join(words(wanted), "")) ||
-		!slices.ContainsFunc(words(wanted), func(word string) bool { return !slices.Contains(has, word) })
+	for _, word := range wantedWords {
+		if !slices.Contains(nameWords, word) {
+			return false
+		}
+	}
+	return true
+}
+
+// words returns the runs of letters and digits in a name, in lower case.
+func words(name string) []string {
+	isSeparator := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	return strings.FieldsFunc(strings.ToLower(name), isSeparator)
 }
 
 // OfType returns the GPUs of a type, or all of them if none is.

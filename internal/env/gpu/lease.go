@@ -28,7 +28,7 @@ type Lease struct {
 // Release gives the GPUs back.
 func (l *Lease) Release() {
 	for _, f := range l.Files {
-		_ = f.Close() // it was only read
+		_ = f.Close() // It was only read.
 	}
 	*l = Lease{}
 }
@@ -37,19 +37,21 @@ func (l *Lease) Release() {
 func Acquire(ctx context.Context, lockDir string, pool []GPU, n int, waiting func()) (*Lease, error) {
 	// Only the run that holds the turn may take GPUs, so small runs cannot starve a large one.
 	var turn *os.File
-	lease := &Lease{}
-	for pause, told := (backoff.Backoff{Min: 10 * time.Millisecond, Max: 500 * time.Millisecond}), false; ; {
+	defer func() {
+		if turn != nil {
+			_ = turn.Close() // It was only read.
+		}
+	}()
+
+	pause := backoff.Backoff{Min: 10 * time.Millisecond, Max: 500 * time.Millisecond}
+	for try := 0; ; try++ {
 		var err error
 		if turn == nil {
-			if turn, err = tryLock(lockDir, fmt.Sprint(pool)); turn != nil {
-				defer turn.Close()
-			}
+			turn, err = tryLock(lockDir, fmt.Sprint(pool))
 		}
-		for i := 0; turn != nil && err == nil && i < len(pool) && len(lease.GPUs) < n; i++ {
-			var f *os.File
-			if f, err = tryLock(lockDir, pool[i].UUID); f != nil {
-				lease.GPUs, lease.Files = append(lease.GPUs, pool[i]), append(lease.Files, f)
-			}
+		lease := &Lease{}
+		if turn != nil {
+			err = lease.takeFree(lockDir, pool, n)
 		}
 		if len(lease.GPUs) == n {
 			return lease, nil
@@ -58,14 +60,32 @@ func Acquire(ctx context.Context, lockDir string, pool []GPU, n int, waiting fun
 		if err != nil {
 			return nil, err
 		}
-		if !told {
+
+		if try == 0 {
 			waiting()
-			told = true
 		}
 		if err := pause.Wait(ctx); err != nil {
 			return nil, err
 		}
 	}
+}
+
+// takeFree adds free GPUs of the pool to the lease, until it has n.
+func (l *Lease) takeFree(lockDir string, pool []GPU, n int) error {
+	for _, g := range pool {
+		if len(l.GPUs) == n {
+			break
+		}
+		file, err := tryLock(lockDir, g.UUID)
+		if err != nil {
+			return err
+		}
+		if file != nil {
+			l.GPUs = append(l.GPUs, g)
+			l.Files = append(l.Files, file)
+		}
+	}
+	return nil
 }
 
 // tryLock returns the locked file for subject, or nil if someone else holds it.
@@ -75,7 +95,7 @@ func tryLock(dir, subject string) (*os.File, error) {
 	// O_CREAT alone is refused on another user's file in /tmp.
 	f, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o444)
 	if err == nil {
-		_ = f.Chmod(0o444) // whatever the umask, other users must be able to open it
+		_ = f.Chmod(0o444) // Other users must be able to open it, whatever the umask.
 	} else if errors.Is(err, fs.ErrExist) {
 		f, err = os.Open(path)
 	}

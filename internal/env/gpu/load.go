@@ -14,14 +14,16 @@ type Load struct {
 	Used, Total int64
 }
 
-// Loads returns those of the GPUs that a process with env would see.
-func Loads(ctx context.Context, env shell.Environ) (loads []Load) {
+// Loads returns the load of each GPU that a process with env would see.
+func Loads(ctx context.Context, env shell.Environ) []Load {
+	var loads []Load
 	for _, row := range query(ctx, env, "utilization.gpu,memory.used,memory.total") {
-		var l Load
-		// A MIG instance says [N/A], and is left out.
-		if n, _ := fmt.Sscanf(row.Name, "%d %%, %d MiB, %d MiB", &l.Busy, &l.Used, &l.Total); n == 3 {
-			loads = append(loads, Load{l.Busy, l.Used << 20, l.Total << 20})
+		var busy int
+		var usedMiB, totalMiB int64
+		if n, _ := fmt.Sscanf(row.Name, "%d %%, %d MiB, %d MiB", &busy, &usedMiB, &totalMiB); n < 3 {
+			continue // A MIG instance says [N/A].
 		}
+		loads = append(loads, Load{Busy: busy, Used: usedMiB << 20, Total: totalMiB << 20})
 	}
 	return loads
 }

@@ -3,7 +3,6 @@
 package image
 
 import (
-	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -72,9 +71,11 @@ func Find(ctx context.Context, image plan.Image, project, arch string, cloud Clo
 		}
 		return findInRegistry(ctx, image.Given, arch, cloud)
 	}
+
 	info, err := os.Stat(path)
 	if err != nil {
-		return nil, problem.Errorf(problem.FileNotFound, "there is no image file %s", path).WithFix("a path is on this machine, relative to the job file; write target:/path for one on the target")
+		return nil, problem.Errorf(problem.FileNotFound, "there is no image file %s", path).
+			WithFix("a path is on this machine, relative to the job file; write target:/path for one on the target")
 	}
 	var found v1.Image
 	switch image.Format {
@@ -88,11 +89,14 @@ func Find(ctx context.Context, image plan.Image, project, arch string, cloud Clo
 		found, err = fromLayout(path, arch)
 	}
 	if err != nil {
-		return nil, problem.Errorf(problem.ImagePullFailed, "%s is not one image in the %s format: %v", path, image.Format, err).WithFix("make it with `docker save` or `podman save`, of a single image")
+		return nil, problem.Errorf(problem.ImagePullFailed,
+			"%s is not one image in the %s format: %w", path, image.Format, err).
+			WithFix("make it with `docker save` or `podman save`, of a single image")
 	}
 	return &Source{Size: info.Size(), found: found}, checkArch(found, image.Given, arch)
 }
 
+// openArchive opens a tar file, which may be compressed.
 func openArchive(path string) (io.ReadCloser, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -108,20 +112,34 @@ func openArchive(path string) (io.ReadCloser, error) {
 	return f, err
 }
 
+// fromLayout returns the image for arch in an OCI folder, or else the folder's first.
 func fromLayout(path, arch string) (v1.Image, error) {
 	index, err := layout.ImageIndexFromPath(path)
-	for err == nil {
-		var manifest *v1.IndexManifest
-		if manifest, err = index.IndexManifest(); err != nil || len(manifest.Manifests) == 0 {
-			return nil, cmp.Or(err, errors.New("it is empty"))
-		}
-		chosen := manifest.Manifests[max(0, slices.IndexFunc(manifest.Manifests, func(d v1.Descriptor) bool { return d.Platform != nil && d.Platform.Architecture == arch }))]
-		if !chosen.MediaType.IsIndex() {
-			return index.Image(chosen.Digest)
-		}
-		index, err = index.ImageIndex(chosen.Digest)
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	return fromIndex(index, arch)
+}
+
+func fromIndex(index v1.ImageIndex, arch string) (v1.Image, error) {
+	manifest, err := index.IndexManifest()
+	if err != nil {
+		return nil, err
+	}
+	if len(manifest.Manifests) == 0 {
+		return nil, errors.New("it is empty")
+	}
+
+	isForArch := func(d v1.Descriptor) bool { return d.Platform != nil && d.Platform.Architecture == arch }
+	chosen := manifest.Manifests[max(0, slices.IndexFunc(manifest.Manifests, isForArch))]
+	if !chosen.MediaType.IsIndex() {
+		return index.Image(chosen.Digest)
+	}
+	inner, err := index.ImageIndex(chosen.Digest)
+	if err != nil {
+		return nil, err
+	}
+	return fromIndex(inner, arch)
 }
 
 func checkArch(image v1.Image, given, arch string) error {
@@ -135,24 +153,41 @@ func checkArch(image v1.Image, given, arch string) error {
 func findInRegistry(ctx context.Context, given, arch string, cloud Clouds) (*Source, error) {
 	ref, err := name.ParseReference(strings.TrimPrefix(given, "docker://"))
 	if err != nil {
-		return nil, problem.Errorf(problem.ImagePullFailed, "%q is not an image's name", given).WithFix("write name:tag, docker-archive:FILE, oci:DIR or a .sif file")
+		return nil, problem.Errorf(problem.ImagePullFailed, "%q is not an image's name", given).
+			WithFix("write name:tag, docker-archive:FILE, oci:DIR or a .sif file")
 	}
-	options := []remote.Option{remote.WithContext(ctx), remote.WithTransport(cloud.Routed()), remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch})}
-	found, err := remote.Image(ref, append(options, remote.WithAuthFromKeychain(keychain{cloud}))...)
-	var manifest *v1.Manifest
-	if err == nil {
-		manifest, err = found.Manifest()
+	anonymous := []remote.Option{
+		remote.WithContext(ctx),
+		remote.WithTransport(cloud.Routed()),
+		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}),
 	}
+	loggedIn := append(slices.Clone(anonymous), remote.WithAuthFromKeychain(keychain{cloud}))
+
+	found, err := remote.Image(ref, loggedIn...)
+	if err != nil {
+		return nil, explain(err, given, ref, arch)
+	}
+	manifest, err := found.Manifest()
 	if err != nil {
 		return nil, explain(err, given, ref, arch)
 	}
 	digest, err := found.Digest()
-	if err := cmp.Or(err, checkArch(found, given, arch)); err != nil {
+	if err != nil {
 		return nil, err
 	}
+	if err := checkArch(found, given, arch); err != nil {
+		return nil, err
+	}
+
 	pinned := ref.Context().Digest(digest.String())
-	_, anonymousErr := remote.Head(pinned, options...)
-	s := &Source{Digest: digest.String(), Ref: pinned.String(), Registry: ref.Context().RegistryStr(), Public: anonymousErr == nil, found: found}
+	_, anonymousErr := remote.Head(pinned, anonymous...)
+	s := &Source{
+		Digest:   digest.String(),
+		Ref:      pinned.String(),
+		Registry: ref.Context().RegistryStr(),
+		Public:   anonymousErr == nil,
+		found:    found,
+	}
 	for _, layer := range manifest.Layers {
 		s.Size += layer.Size
 	}
@@ -162,6 +197,7 @@ func findInRegistry(ctx context.Context, given, arch string, cloud Clouds) (*Sou
 	return s, nil
 }
 
+// explain turns a registry's failure into a problem with a fix.
 func explain(err error, given string, ref name.Reference, arch string) error {
 	if strings.Contains(err.Error(), "no child with platform") {
 		return container.WrongArchitecture(given, "other architectures only", arch)
@@ -173,5 +209,5 @@ func explain(err error, given string, ref name.Reference, arch string) error {
 			fix += fmt.Sprintf("; if it is private, run `docker login %s` here", ref.Context().RegistryStr())
 		}
 	}
-	return problem.Errorf(problem.ImagePullFailed, "cannot find the image %s: %v", given, err).WithFix("%s", fix)
+	return problem.Errorf(problem.ImagePullFailed, "cannot find the image %s: %w", given, err).WithFix("%s", fix)
 }

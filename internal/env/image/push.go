@@ -49,7 +49,10 @@ func (s *Source) Push(ctx context.Context, to Destination, scratch string) (stri
 	if err != nil {
 		return "", pushFailed(to, err)
 	}
-	err = remote.Write(tagged, content, remote.WithContext(ctx), remote.WithTransport(to.Clouds.Routed()), remote.WithAuthFromKeychain(keychain{to.Clouds}))
+	err = remote.Write(tagged, content,
+		remote.WithContext(ctx),
+		remote.WithTransport(to.Clouds.Routed()),
+		remote.WithAuthFromKeychain(keychain{to.Clouds}))
 	if err != nil {
 		return "", pushFailed(to, err)
 	}

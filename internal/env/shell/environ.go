@@ -59,8 +59,10 @@ func (e Environ) Only(names ...string) Environ {
 
 func matches(name string, patterns []string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		prefix, open := strings.CutSuffix(pattern, "*")
-		return name == pattern || open && strings.HasPrefix(name, prefix)
+		if prefix, isPrefix := strings.CutSuffix(pattern, "*"); isPrefix {
+			return strings.HasPrefix(name, prefix)
+		}
+		return name == pattern
 	})
 }
 

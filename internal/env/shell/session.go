@@ -2,6 +2,7 @@ package shell
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -58,17 +59,22 @@ func (s Session) Run(ctx context.Context) (Environ, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(scratch)
+
 	// A step that says `exit 0` ends only itself: the rest go on in a new shell.
 	for s.Login || len(s.Steps) > 0 {
-		var begun int
-		if s.Env, begun, err = s.runShell(ctx, scratch); err != nil {
+		env, begun, err := s.runShell(ctx, scratch)
+		if err != nil {
 			return nil, err
 		}
-		s.Login, s.Steps = false, s.Steps[begun:]
+		s.Env = env
+		s.Login = false
+		s.Steps = s.Steps[begun:]
 	}
 	return s.Env.Without("_", "SHLVL", "OLDPWD"), nil
 }
 
+// writeScript writes the script that runs the steps and then saves the variables in dumpFile, and returns its path.
+//
 // The shell gets the steps' output on fd 3, and reports each step's number on fd 4.
 // Both move out of the way of steps that use low descriptors themselves.
 func (s Session) writeScript(scratch, dumpFile string) (string, error) {
@@ -85,11 +91,13 @@ func (s Session) writeScript(scratch, dumpFile string) (string, error) {
 			limits = captureLimits
 		}
 	}
+
 	var b strings.Builder
 	fmt.Fprintf(&b, "exec >&3 2>&3 7>&4 3>&- 4>&-\necho 0 >&7\ncd %s || exit\n", text.Quote(s.Dir))
 	fmt.Fprintf(&b, "sortie_modules=%s\n%s", usesModules, prelude)
-	// Quiet, should a step have left `set -x` on.
-	fmt.Fprintf(&b, "sortie_dump() { %s%s; }\ntrap '{ sortie_dump; } 2>/dev/null' EXIT\n", limits, text.Quote(dump...))
+	fmt.Fprintf(&b, "sortie_dump() { %s%s; }\n", limits, text.Quote(dump...))
+	// The dump's errors are dropped, since a step may have left `set -x` on.
+	b.WriteString("trap '{ sortie_dump; } 2>/dev/null' EXIT\n")
 	b.WriteString("set -e\n[ -z \"${BASH_VERSION-}\" ] || set -o pipefail\n")
 	for i, step := range s.Steps {
 		file := filepath.Join(scratch, fmt.Sprintf("step-%d", i+1))
@@ -99,10 +107,12 @@ func (s Session) writeScript(scratch, dumpFile string) (string, error) {
 		fmt.Fprintf(&b, "{ set +x; echo %d >&7; } 2>/dev/null\n{ . %s; } 7>&-\n", i+1, text.Quote(file))
 	}
 	b.WriteString("{ sortie_dump; } 2>/dev/null\n")
+
 	script := filepath.Join(scratch, "setup")
 	return script, os.WriteFile(script, []byte(b.String()), 0o600)
 }
 
+// runShell runs steps in one shell until it ends. It returns the variables that it left, and how many steps it began.
 func (s Session) runShell(ctx context.Context, scratch string) (env Environ, begun int, err error) {
 	dumpFile := filepath.Join(scratch, "env-"+strconv.Itoa(len(s.Steps)))
 	script, err := s.writeScript(scratch, dumpFile)
@@ -114,60 +124,84 @@ func (s Session) runShell(ctx context.Context, scratch string) (env Environ, beg
 		return nil, 0, err
 	}
 	defer noise.Close()
+
+	exit, begun, err := s.runScript(ctx, script, noise)
+	switch {
+	case err != nil:
+		return nil, 0, err
+	case ctx.Err() != nil:
+		return nil, 0, ctx.Err()
+	case begun == neverRan:
+		return nil, 0, loginError(exit, noise.Name())
+	case exit.Code != 0:
+		return nil, 0, &StepError{Name: s.stepName(begun), Exit: exit}
+	}
+
+	env, err = Load(dumpFile)
+	if err != nil {
+		const format = "`%s` replaced the setup shell, whose variables are lost; do not use `exec` in setup"
+		return nil, 0, fmt.Errorf(format, s.stepName(begun))
+	}
+	return env, begun, nil
+}
+
+// runScript starts a shell on the script and waits for it. What the login prints goes to noise.
+func (s Session) runScript(ctx context.Context, script string, noise *os.File) (exit process.Exit, begun int, err error) {
 	progress, progressWriter, err := os.Pipe()
 	if err != nil {
-		return nil, 0, err
+		return exit, 0, err
 	}
 	defer progress.Close()
 
 	// In a subshell, a step's `exit` does not run the user's logout script.
 	argv := s.shellCommand("( . " + text.Quote(script) + " )")
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = s.Env.List(), s.Dir, noise, noise
-	cmd.ExtraFiles = []*os.File{s.Output, progressWriter}
-	if s.Output == nil {
-		cmd.ExtraFiles[0] = noise
-	}
+	cmd.Env = s.Env.List()
+	cmd.Dir = s.Dir
+	cmd.Stdout = noise
+	cmd.Stderr = noise
+	cmd.ExtraFiles = []*os.File{cmp.Or(s.Output, noise), progressWriter}
 	child, err := process.Start(cmd)
 	if err != nil {
-		return nil, 0, errors.Join(err, progressWriter.Close())
+		return exit, 0, errors.Join(err, progressWriter.Close())
 	}
 	if s.OnStart != nil {
 		s.OnStart(child)
 	}
+
 	go func() {
 		child.WaitOrKill(ctx)
-		// Not end of file: a daemon started by the login may hold the pipe for ever.
+		// A word marks the end, since a daemon that the login has started may hold the pipe open for ever.
 		_, _ = io.WriteString(progressWriter, "end\n")
 		_ = progressWriter.Close()
 	}()
 	begun = s.follow(progress)
-
-	exit := child.Wait()
-	env, dumpErr := Load(dumpFile)
-	switch {
-	case ctx.Err() != nil:
-		return nil, 0, ctx.Err()
-	case begun < 0:
-		printed, _ := os.ReadFile(noise.Name())
-		said := append(text.LastLines(string(printed), 3), "its profile must not `exit` or `exec` when there is no terminal")
-		return nil, 0, &StepError{"the login shell", exit, strings.Join(said, "; ")}
-	case exit.Code != 0:
-		return nil, 0, &StepError{Name: s.stepName(begun), Exit: exit}
-	case dumpErr != nil:
-		return nil, 0, fmt.Errorf("`%s` replaced the setup shell, whose variables are lost; do not use `exec` in setup", s.stepName(begun))
-	}
-	return env, begun, nil
+	return child.Wait(), begun, nil
 }
 
-// follow reports steps as they begin and returns how many did, or -1 if the script never ran.
+// loginError describes a login that ended before it ran the script.
+func loginError(exit process.Exit, noiseFile string) error {
+	printed, _ := os.ReadFile(noiseFile)
+	said := text.LastLines(string(printed), 3)
+	said = append(said, "its profile must not `exit` or `exec` when there is no terminal")
+	return &StepError{Name: "the login shell", Exit: exit, Noise: strings.Join(said, "; ")}
+}
+
+// neverRan is the count of begun steps before the script has reported its own start, as step 0.
+const neverRan = -1
+
+// follow reports steps as they begin. It returns how many did, or neverRan.
 func (s Session) follow(progress io.Reader) int {
-	begun := -1
-	for lines := bufio.NewScanner(progress); lines.Scan() && lines.Text() != "end"; {
-		if n, err := strconv.Atoi(lines.Text()); err == nil && n == begun+1 && n <= len(s.Steps) {
-			if begun = n; n > 0 && s.OnStep != nil && s.Steps[n-1].Name != "" {
-				s.OnStep(s.Steps[n-1].Name)
-			}
+	begun := neverRan
+	lines := bufio.NewScanner(progress)
+	for lines.Scan() && lines.Text() != "end" {
+		number, err := strconv.Atoi(lines.Text())
+		if err != nil || number != begun+1 || number > len(s.Steps) {
+			continue
+		}
+		begun = number
+		if number > 0 && s.OnStep != nil && s.Steps[number-1].Name != "" {
+			s.OnStep(s.Steps[number-1].Name)
 		}
 	}
 	return begun

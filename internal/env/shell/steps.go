@@ -19,13 +19,13 @@ type Step struct {
 func Steps(label string, setup plan.Setup) []Step {
 	var steps []Step
 	for _, module := range setup.Modules {
-		steps = append(steps, Step{ModuleStep + module, text.Quote("module", "load", module)})
+		steps = append(steps, Step{Name: ModuleStep + module, Script: text.Quote("module", "load", module)})
 	}
 	if len(setup.Envs) > 0 {
 		steps = append(steps, Exports(setup.Envs))
 	}
 	for _, script := range setup.Steps {
-		steps = append(steps, Step{label + ": " + headline(string(script)), string(script)})
+		steps = append(steps, Step{Name: label + ": " + headline(string(script)), Script: string(script)})
 	}
 	return steps
 }
@@ -68,7 +68,8 @@ func WithLimits(env Environ, argv []string) []string {
 	if env[limitsVariable] == "" {
 		return argv
 	}
-	return append([]string{Interpreter(env), "-c", env[limitsVariable] + "; unset " + limitsVariable + `; exec "$@"`, "run"}, argv...)
+	script := env[limitsVariable] + "; unset " + limitsVariable + `; exec "$@"`
+	return append([]string{Interpreter(env), "-c", script, "run"}, argv...)
 }
 
 // headline shortens a script to its first command.
