@@ -24,15 +24,19 @@ func readEnvFile(path string) (envs []plan.Env, problems problem.List) {
 	if err != nil {
 		return nil, problem.From(err)
 	}
+
 	for i, line := range strings.Split(content, "\n") {
 		line = strings.TrimSpace(line)
 		if strings.HasPrefix(line, "#") {
 			continue
 		}
-		if len(problems) == maxEnvFileProblems { // it is some other kind of file
+		if len(problems) == maxEnvFileProblems { // It is some other kind of file.
 			break
 		}
-		set(&problems, path+":"+strconv.Itoa(i+1), line, parseEnvLine, func(v plan.Env) { envs = append(envs, v) })
+		where := path + ":" + strconv.Itoa(i+1)
+		if env, ok := parseGiven(&problems, where, line, parseEnvLine); ok {
+			envs = append(envs, env)
+		}
 	}
 	return envs, problems
 }
@@ -50,7 +54,9 @@ func parseEnvLine(line string) (plan.Env, error) {
 	}
 	value := envValue().FindStringSubmatch(pair[2])
 	if value == nil {
-		return plan.Env{}, badValue("close the quote at the end of the same line", "the value of %s is only partly in quotes", pair[1])
+		const fix = "close the quote at the end of the same line"
+		return plan.Env{}, badValue(fix, "the value of %s is only partly in quotes", pair[1])
 	}
-	return ParseEnv(pair[1] + "=" + quotedQuote.Replace(value[1]) + value[2] + value[3])
+	doubleQuoted, singleQuoted, bare := value[1], value[2], value[3] // At most one of them is set.
+	return ParseEnv(pair[1] + "=" + quotedQuote.Replace(doubleQuoted) + singleQuoted + bare)
 }

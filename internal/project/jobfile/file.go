@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/lib/yamlfile"
@@ -39,27 +38,41 @@ type reader struct {
 	workdir *string
 }
 
+// topHints say what to write in place of keys that are often tried.
 var topHints = map[string]string{
-	"cpus": "put it under `resources:`", "memory": "put it under `resources:`", "time": "put it under `resources:`",
-	"accelerators": "put it under `resources:`", "gpus": "write `resources: {accelerators: 1}`",
-	"modules": "put it under `environment:`", "command": `did you mean "run"?`, "script": `did you mean "run"?`,
-	"env": `did you mean "envs"?`, "nodes": `did you mean "num_nodes"?`,
+	"cpus":         "put it under `resources:`",
+	"memory":       "put it under `resources:`",
+	"time":         "put it under `resources:`",
+	"accelerators": "put it under `resources:`",
+	"gpus":         "write `resources: {accelerators: 1}`",
+	"modules":      "put it under `environment:`",
+	"command":      `did you mean "run"?`,
+	"script":       `did you mean "run"?`,
+	"env":          `did you mean "envs"?`,
+	"nodes":        `did you mean "num_nodes"?`,
 }
 
+// read fills in what holds for the whole run, and returns the roles, with the primary first.
 func (r *reader) read(root yamlfile.Node) []draft {
 	p := r.job.Plan
-	top := draft{Role: plan.Role{Name: defaultRole, Nodes: 1, ProcsPerNode: 1}, nullEnvs: map[string]string{}, maxRestarts: defaultRestarts, base: r.base}
 	var roles *yamlfile.Node
 	wholeRun := yamlfile.Fields{
 		"name":      func(n yamlfile.Node) { p.Name = yamlfile.As(n, parseName) },
 		"workdir":   func(n yamlfile.Node) { r.workdir = new(n.Text()) },
 		"resume":    func(n yamlfile.Node) { p.Resume = readResume(n) },
 		"retries":   func(n yamlfile.Node) { p.Retries = yamlfile.As(n, wholeNumber(0, 1000)) },
-		"layout":    func(n yamlfile.Node) { p.Packed = ReadLayout(n) },
+		"layout":    func(n yamlfile.Node) { p.Packed = n.OneOf("auto", "packed") == "packed" },
 		"workspace": func(n yamlfile.Node) { p.Workspace = n.OneOf(plan.Shared, plan.PerNode) },
 		"limits":    r.readLimits,
 		"sweep":     func(n yamlfile.Node) { p.Sweep = readSweep(n) },
 		"roles":     func(n yamlfile.Node) { roles = &n },
+	}
+
+	top := draft{
+		Role:        plan.Role{Name: defaultRole, Nodes: 1, ProcsPerNode: 1},
+		nullEnvs:    map[string]string{},
+		base:        r.base,
+		maxRestarts: defaultRestarts,
 	}
 	fields := top.fields()
 	maps.Copy(fields, wholeRun)
@@ -72,11 +85,19 @@ func (r *reader) read(root yamlfile.Node) []draft {
 	for key := range wholeRun {
 		hints[key] = "it applies to the whole run; move it to the top of the file"
 	}
+	return readRoles(*roles, top, hints)
+}
+
+// readRoles reads the value of `roles`. Each role starts from what the top of the file says.
+func readRoles(roles yamlfile.Node, top draft, hints map[string]string) []draft {
 	var drafts []draft
 	for name, n := range roles.Pairs() {
-		d := top
-		d.Name, d.Services, d.nullEnvs = name, nil, maps.Clone(top.nullEnvs)
 		checkProcessName(n, name)
+		d := top
+		d.Name = name
+		d.Services = nil
+		d.nullEnvs = maps.Clone(top.nullEnvs)
+
 		fields := d.fields()
 		fields["primary"] = func(n yamlfile.Node) { d.Primary = n.Bool() }
 		n.Read(fields, hints)
@@ -86,11 +107,12 @@ func (r *reader) read(root yamlfile.Node) []draft {
 		roles.Fail("there are no roles", "name at least one, or remove this key")
 		return []draft{top}
 	}
+
 	// The primary's first node is node 0, and hosts the services at the top of the file.
 	if i := slices.IndexFunc(drafts, func(d draft) bool { return d.Primary }); i > 0 {
 		drafts = slices.Concat(drafts[i:i+1], drafts[:i], drafts[i+1:])
 	}
-	drafts[0].Services = append(top.Services, drafts[0].Services...)
+	drafts[0].Services = slices.Concat(top.Services, drafts[0].Services)
 	return drafts
 }
 
@@ -113,9 +135,14 @@ func (d *draft) fields() yamlfile.Fields {
 		"mounts":         d.readMounts,
 		"inputs":         d.readInputs,
 		"secrets":        d.readSecrets,
-		"display": func(n yamlfile.Node) {
-			d.Display = strings.TrimPrefix(n.OneOf(plan.VirtualDisplay, plan.EGLDisplay, "none"), "none")
-		},
+		"display":        d.readDisplay,
+	}
+}
+
+func (d *draft) readDisplay(n yamlfile.Node) {
+	d.Display = n.OneOf(plan.VirtualDisplay, plan.EGLDisplay, "none")
+	if d.Display == "none" {
+		d.Display = ""
 	}
 }
 
@@ -126,11 +153,20 @@ func readCommand(n yamlfile.Node) plan.Command {
 		}
 		return plan.Command{}
 	}
+
 	words := n.Texts()
-	if len(words) > 1 && strings.Contains(words[0], " ") && !strings.Contains(strings.Fields(words[0] + " .")[0], "/") {
-		n.Fail("a list is the words of one command, and its first word holds a space", "for several commands write a script: `run: |` and then a line for each")
+	if len(words) > 1 && looksLikeCommandLine(words[0]) {
+		n.Fail("a list is the words of one command, and its first word holds a space",
+			"for several commands write a script: `run: |` and then a line for each")
 	}
 	return CommandOf(words)
+}
+
+// looksLikeCommandLine reports whether a word has a space, and is not a path that happens to have one.
+func looksLikeCommandLine(word string) bool {
+	parts := strings.Fields(word)
+	isPath := len(parts) > 0 && strings.Contains(parts[0], "/")
+	return strings.Contains(word, " ") && !isPath
 }
 
 // ReadEnvs returns envs with a mapping's variables on top. Those left null go
@@ -140,10 +176,9 @@ func ReadEnvs(n yamlfile.Node, envs []plan.Env, nulls map[string]string) []plan.
 		value.Report(checkEnvName(name))
 		delete(nulls, name)
 		switch {
-		case !value.IsNull():
-		case nulls == nil:
+		case value.IsNull() && nulls == nil:
 			value.Fail("this has no value", `give it one, or "" for an empty one`)
-		default:
+		case value.IsNull():
 			nulls[name] = value.Where()
 		}
 		envs = setEnv(envs, plan.Env{Name: name, Value: text.Raw(value.Text())})
@@ -156,37 +191,39 @@ func ReadModules(n yamlfile.Node) []string {
 	return strings.FieldsFunc(strings.Join(n.Texts(), " "), func(r rune) bool { return r == ',' || r <= ' ' })
 }
 
-// ReadLayout reports whether a `layout` is packed.
-func ReadLayout(n yamlfile.Node) bool { return n.OneOf("auto", "packed") == "packed" }
-
 func (d *draft) readResources(n yamlfile.Node) {
+	r := &d.Resources
 	n.Read(yamlfile.Fields{
-		"cpus":            func(n yamlfile.Node) { d.Resources.CPUs = yamlfile.As(n, parseCPUs) },
-		"memory":          func(n yamlfile.Node) { d.Resources.Memory = yamlfile.As(n, units.ParseSize) },
+		"cpus":            func(n yamlfile.Node) { r.CPUs = yamlfile.As(n, parseCPUs) },
+		"memory":          func(n yamlfile.Node) { r.Memory = yamlfile.As(n, units.ParseSize) },
 		"time":            func(n yamlfile.Node) { d.time = yamlfile.As(n, parseLimit) },
-		"partition":       func(n yamlfile.Node) { d.Resources.Partition = yamlfile.As(n, ParseWord) },
-		"use_spot":        func(n yamlfile.Node) { d.Resources.Spot = n.Bool() },
-		"instance_type":   func(n yamlfile.Node) { d.Resources.InstanceType = strings.ToLower(yamlfile.As(n, ParseWord)) },
-		"disk_size":       func(n yamlfile.Node) { d.Resources.Disk = yamlfile.As(n, parseDisk) },
-		"boot_image":      func(n yamlfile.Node) { d.Resources.BootImage = yamlfile.As(n, ParseWord) },
-		"runtime_version": func(n yamlfile.Node) { d.Resources.Runtime = yamlfile.As(n, ParseWord) },
-		"tpu_hosts":       func(n yamlfile.Node) { d.Resources.TPUHosts = yamlfile.As(n, wholeNumber(1, 4096)) },
-		"accelerators": func(n yamlfile.Node) {
-			if !n.IsMapping() {
-				yamlfile.As(n, parseAccelerators).applyTo(&d.Resources)
-				return
-			}
-			seen := false
-			for kind, count := range n.Pairs() { // {A100: 4}, as SkyPilot also takes it
-				a, err := parseAccelerators(kind + ":" + count.Text())
-				if count.Report(err); seen {
-					count.Fail("this is a second type", "name one")
-				}
-				a.applyTo(&d.Resources)
-				seen = true
-			}
-		},
+		"partition":       func(n yamlfile.Node) { r.Partition = yamlfile.As(n, yamlfile.ParseWord) },
+		"use_spot":        func(n yamlfile.Node) { r.Spot = n.Bool() },
+		"instance_type":   func(n yamlfile.Node) { r.InstanceType = strings.ToLower(yamlfile.As(n, yamlfile.ParseWord)) },
+		"disk_size":       func(n yamlfile.Node) { r.Disk = yamlfile.As(n, parseDisk) },
+		"boot_image":      func(n yamlfile.Node) { r.BootImage = yamlfile.As(n, yamlfile.ParseWord) },
+		"runtime_version": func(n yamlfile.Node) { r.Runtime = yamlfile.As(n, yamlfile.ParseWord) },
+		"tpu_hosts":       func(n yamlfile.Node) { r.TPUHosts = yamlfile.As(n, wholeNumber(1, 4096)) },
+		"accelerators":    d.readAccelerators,
 	}, map[string]string{"gpus": `did you mean "accelerators"?`, "gpu": `did you mean "accelerators"?`})
+}
+
+// readAccelerators reads A100:4, or {A100: 4} as SkyPilot also takes it.
+func (d *draft) readAccelerators(n yamlfile.Node) {
+	if !n.IsMapping() {
+		yamlfile.As(n, parseAccelerators).applyTo(&d.Resources)
+		return
+	}
+	seen := false
+	for kind, count := range n.Pairs() {
+		asked, err := parseAccelerators(kind + ":" + count.Text())
+		count.Report(err)
+		if seen {
+			count.Fail("this is a second type", "name one")
+		}
+		asked.applyTo(&d.Resources)
+		seen = true
+	}
 }
 
 func (d *draft) readServices(n yamlfile.Node) {
@@ -229,7 +266,8 @@ func readResume(n yamlfile.Node) *plan.Resume {
 }
 
 func (r *reader) readLimits(n yamlfile.Node) {
-	limits, count := &r.job.Plan.Limits, wholeNumber(1, 1<<30)
+	limits := &r.job.Plan.Limits
+	count := wholeNumber(1, 1<<30)
 	n.Read(yamlfile.Fields{
 		"snapshot_size":   func(n yamlfile.Node) { r.job.MaxBytes = yamlfile.As(n, units.ParseSize) },
 		"snapshot_files":  func(n yamlfile.Node) { r.job.MaxFiles = yamlfile.As(n, count) },
@@ -240,9 +278,4 @@ func (r *reader) readLimits(n yamlfile.Node) {
 		"queue":           func(n yamlfile.Node) { limits.Queue = yamlfile.As(n, parseLimit) },
 		"silence":         func(n yamlfile.Node) { limits.Silence = yamlfile.As(n, parseLimit) },
 	}, nil)
-}
-
-// missingEnv is the one problem of a job that still leaves the rest worth checking.
-func missingEnv(name, where string) problem.Problem {
-	return problem.Errorf(problem.MissingEnv, "%s is null, so its value must come from the command line", where).WithFix("pass --env %s=VALUE", name)
 }

@@ -5,11 +5,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/units"
+	"github.com/sortie/sortie/internal/lib/yamlfile"
 	"github.com/sortie/sortie/internal/plan"
 )
 
@@ -24,99 +24,157 @@ type Flags struct {
 	Interactive bool
 }
 
-// apply changes p, and returns the names of the variables that it set. With
-// roles, what describes a process goes to the primary, or to all if there is none.
+// apply changes p, and returns the names of the variables that it set.
 func (f Flags) apply(p *plan.Plan) (given map[string]bool, problems problem.List) {
-	if p.Interactive = f.Interactive; p.Interactive {
-		p.Roles, p.Sweep, p.Resume, p.Retries = p.Roles[:1], nil, nil, 0
-		p.Roles[0].Primary, p.Roles[0].Command = true, CommandOf([]string{"sh"})
+	p.Interactive = f.Interactive
+	if f.Interactive {
+		makeInteractive(p)
 	}
-	forRoles := func(change func(*plan.Role)) {
-		for i := range p.Roles {
-			if p.Decides(&p.Roles[i]) {
-				change(&p.Roles[i])
-			}
+	if name, ok := parseGiven(&problems, "--name", f.Name, parseName); ok {
+		p.Name = name
+	}
+	if limit, ok := parseGiven(&problems, "--time", f.Time, parseLimit); ok {
+		p.Time = limit
+	}
+
+	// What describes a process goes to the primary, or to all roles if there is none.
+	for i := range p.Roles {
+		if p.Decides(&p.Roles[i]) {
+			f.applyToRole(&p.Roles[i], &problems)
 		}
 	}
-	set(&problems, "--name", f.Name, parseName, func(v string) { p.Name = v })
-	set(&problems, "--time", f.Time, parseLimit, func(v time.Duration) { p.Time = v })
-	set(&problems, "--cpus", f.CPUs, parseCPUs, func(v int) { forRoles(func(r *plan.Role) { r.Resources.CPUs = v }) })
-	set(&problems, "--mem", f.Memory, units.ParseSize, func(v int64) { forRoles(func(r *plan.Role) { r.Resources.Memory = v }) })
-	set(&problems, "--gpus", f.GPUs, parseAccelerators, func(v accelerators) { forRoles(func(r *plan.Role) { v.applyTo(&r.Resources) }) })
-	set(&problems, "--num-nodes", f.Nodes, parseNodes, func(v int) { forRoles(func(r *plan.Role) { r.Nodes = v }) })
-	set(&problems, "--procs-per-node", f.ProcsPerNode, parseProcs, func(v int) { forRoles(func(r *plan.Role) { r.ProcsPerNode = v }) })
-	set(&problems, "--framework", f.Framework, parseFramework, func(v string) { forRoles(func(r *plan.Role) { r.Framework = v }) })
-	set(&problems, "--image", f.Image, func(s string) (*plan.Image, error) { return parseImage(".", s) }, func(v *plan.Image) {
+	f.applyImage(p, &problems)
+	f.applyOptions(p, &problems)
+	f.applyCommand(p)
+	given = f.applyEnvs(p, &problems)
+	return given, problems
+}
+
+// makeInteractive leaves the plan one attempt of its first role, with a shell for its command.
+func makeInteractive(p *plan.Plan) {
+	p.Sweep = nil
+	p.Resume = nil
+	p.Retries = 0
+	p.Roles = p.Roles[:1]
+	p.Roles[0].Primary = true
+	p.Roles[0].Command = CommandOf([]string{"sh"})
+}
+
+func (f Flags) applyToRole(r *plan.Role, problems *problem.List) {
+	if cpus, ok := parseGiven(problems, "--cpus", f.CPUs, parseCPUs); ok {
+		r.Resources.CPUs = cpus
+	}
+	if memory, ok := parseGiven(problems, "--mem", f.Memory, units.ParseSize); ok {
+		r.Resources.Memory = memory
+	}
+	if asked, ok := parseGiven(problems, "--gpus", f.GPUs, parseAccelerators); ok {
+		asked.applyTo(&r.Resources)
+	}
+	if nodes, ok := parseGiven(problems, "--num-nodes", f.Nodes, parseNodes); ok {
+		r.Nodes = nodes
+	}
+	if procs, ok := parseGiven(problems, "--procs-per-node", f.ProcsPerNode, parseProcs); ok {
+		r.ProcsPerNode = procs
+	}
+	if framework, ok := parseGiven(problems, "--framework", f.Framework, parseFramework); ok {
+		r.Framework = framework
+	}
+}
+
+func (f Flags) applyImage(p *plan.Plan, problems *problem.List) {
+	parse := func(s string) (*plan.Image, error) { return parseImage(".", s) }
+	if image, ok := parseGiven(problems, "--image", f.Image, parse); ok {
 		for i := range p.Roles {
-			p.Roles[i].Image = v
+			p.Roles[i].Image = image
 		}
-	})
-	// These beat the target's keys of the same names, if its kind has them.
+	}
+}
+
+// applyOptions applies the flags that beat the target's keys of the same names, if its kind has them.
+func (f Flags) applyOptions(p *plan.Plan, problems *problem.List) {
 	setOption := func(name, value string) {
 		p.Target.Options = p.Target.Options.With(map[string]string{name: value})
 	}
-	set(&problems, "--account", f.Account, ParseWord, func(v string) { setOption("account", v) })
-	set(&problems, "--qos", f.QOS, ParseWord, func(v string) { setOption("qos", v) })
-	set(&problems, "--partition", f.Partition, ParseWord, func(v string) {
-		setOption("partition", v)
+	if account, ok := parseGiven(problems, "--account", f.Account, yamlfile.ParseWord); ok {
+		setOption("account", account)
+	}
+	if qos, ok := parseGiven(problems, "--qos", f.QOS, yamlfile.ParseWord); ok {
+		setOption("qos", qos)
+	}
+	if partition, ok := parseGiven(problems, "--partition", f.Partition, yamlfile.ParseWord); ok {
+		setOption("partition", partition)
 		for i := range p.Roles {
 			p.Roles[i].Resources.Partition = ""
 		}
-	})
-	if len(f.Command) > 0 {
-		for i := range p.Roles {
-			if r := &p.Roles[i]; p.Decides(r) || r.Command.IsZero() && r.Framework != plan.Ray {
-				r.Command = CommandOf(f.Command)
-			}
+	}
+}
+
+// applyCommand gives the command to the roles that the run waits for, and to those that lack one.
+func (f Flags) applyCommand(p *plan.Plan) {
+	if len(f.Command) == 0 {
+		return
+	}
+	for i := range p.Roles {
+		r := &p.Roles[i]
+		lacksOne := r.Command.IsZero() && r.Framework != plan.Ray // Ray's workers need none.
+		if p.Decides(r) || lacksOne {
+			r.Command = CommandOf(f.Command)
 		}
 	}
+}
 
+// applyEnvs gives every role the variables of --env-file and then of --env, and returns their names.
+func (f Flags) applyEnvs(p *plan.Plan, problems *problem.List) map[string]bool {
 	var envs []plan.Env
 	for _, path := range f.EnvFiles {
 		fromFile, faults := readEnvFile(path)
-		envs, problems = append(envs, fromFile...), append(problems, faults...)
+		envs = append(envs, fromFile...)
+		*problems = append(*problems, faults...)
 		if absolute, err := filepath.Abs(path); err == nil && holdsSecret(p, fromFile) {
 			p.SecretFiles = append(slices.Clip(p.SecretFiles), text.Raw(absolute))
 		}
 	}
 	for _, pair := range f.Envs {
-		set(&problems, "--env", pair, ParseEnv, func(v plan.Env) { envs = append(envs, v) })
+		if env, ok := parseGiven(problems, "--env", pair, ParseEnv); ok {
+			envs = append(envs, env)
+		}
 	}
-	given = map[string]bool{}
+
+	given := map[string]bool{}
 	for _, env := range envs {
 		given[env.Name] = true
 		for i := range p.Roles {
 			p.Roles[i].Setup.Envs = setEnv(p.Roles[i].Setup.Envs, env)
 		}
 	}
-	return given, problems
+	return given
 }
 
-// set parses a value, if one was given, and uses it or records where it came from and what is wrong.
-func set[T any](problems *problem.List, where, value string, parse func(string) (T, error), use func(T)) {
+// parseGiven parses a value, and reports whether it was given and is right.
+// If it is wrong, problems gets what is wrong and where the value came from.
+func parseGiven[T any](problems *problem.List, where, value string, parse func(string) (T, error)) (parsed T, ok bool) {
 	if value == "" {
-		return
+		return parsed, false
 	}
-	v, err := parse(value)
-	if err == nil {
-		use(v)
-	}
+	parsed, err := parse(value)
 	for _, p := range problem.From(err) {
 		p.Message = where + ": " + p.Message
 		problems.Add(p)
 	}
+	return parsed, err == nil
 }
 
 // ParseEnv reads NAME=value, whose value is literal, or a bare NAME for its value here.
 func ParseEnv(pair string) (plan.Env, error) {
-	name, value, ok := strings.Cut(pair, "=")
+	name, value, hasValue := strings.Cut(pair, "=")
 	if err := checkEnvName(name); err != nil {
 		return plan.Env{}, err
 	}
-	if !ok {
-		if value, ok = os.LookupEnv(name); !ok {
-			return plan.Env{}, badValue("write "+name+"=VALUE", "%s has no value, and is not set here", name)
-		}
+	if !hasValue {
+		value, hasValue = os.LookupEnv(name)
+	}
+	if !hasValue {
+		return plan.Env{}, badValue("write "+name+"=VALUE", "%s has no value, and is not set here", name)
 	}
 	return plan.Literal(name, value), nil
 }

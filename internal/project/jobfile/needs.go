@@ -21,8 +21,11 @@ func (d *draft) readEnvironment(n yamlfile.Node) {
 	e := &d.Environment
 	n.Read(yamlfile.Fields{
 		"modules":      func(n yamlfile.Node) { d.Setup.Modules = ReadModules(n) },
-		"requirements": file(&e.Requirements), "pyproject": file(&e.Pyproject), "conda": file(&e.Conda), "r": file(&e.R),
-		"python": func(n yamlfile.Node) { e.Python = yamlfile.As(n, parsePython) },
+		"requirements": file(&e.Requirements),
+		"pyproject":    file(&e.Pyproject),
+		"conda":        file(&e.Conda),
+		"r":            file(&e.R),
+		"python":       func(n yamlfile.Node) { e.Python = yamlfile.As(n, parsePython) },
 	}, map[string]string{"pip": `did you mean "requirements"?`})
 	if e.Python != "" && e.Conda != "" {
 		n.Fail("a conda environment has its own Python", "remove `python:`, and list python="+e.Python+" in "+e.Conda)
@@ -52,7 +55,8 @@ func parseData(base, s string) (plan.Data, error) {
 		return plan.Data{There: text.Raw(there)}, nil
 	}
 	if s == "" || s == "target:" || strings.Contains(s, "://") {
-		return plan.Data{}, badValue("write a path on this machine, or target:/path; an input may also be gs://bucket/path", "%q is not a place that data can come from", s)
+		const fix = "write a path on this machine, or target:/path; an input may also be gs://bucket/path"
+		return plan.Data{}, badValue(fix, "%q is not a place that data can come from", s)
 	}
 	here, err := filepath.Abs(localPath(base, s))
 	return plan.Data{Here: text.Raw(here)}, err
@@ -61,8 +65,9 @@ func parseData(base, s string) (plan.Data, error) {
 // localPath resolves ~, and a path that is relative to base.
 func localPath(base, s string) string {
 	given := filepath.FromSlash(s)
-	switch home, _ := os.UserHomeDir(); {
+	switch {
 	case s == "~" || strings.HasPrefix(s, "~/"):
+		home, _ := os.UserHomeDir()
 		return filepath.Join(home, given[1:])
 	case filepath.IsAbs(given):
 		return given
@@ -75,18 +80,23 @@ var bucketAddress = text.Pattern(`^gs://[a-z0-9][a-z0-9._-]+(/.*)?$`)
 func (d *draft) readInputs(n yamlfile.Node) {
 	for name, value := range n.Pairs() {
 		checkProcessName(value, name)
-		in := plan.Input{Name: name, Data: yamlfile.As(value, func(s string) (plan.Data, error) {
-			if bucketAddress().MatchString(s) {
-				return plan.Data{URL: s}, nil
-			}
-			return parseData(d.base, s)
-		})}
+		in := plan.Input{Name: name, Data: yamlfile.As(value, d.parseInput)}
+
+		// A role's input replaces the one of that name at the top of the file.
 		d.Inputs = slices.DeleteFunc(slices.Clone(d.Inputs), func(other plan.Input) bool { return other.Name == name })
-		if slices.ContainsFunc(d.Inputs, func(other plan.Input) bool { return plan.InputVariable(other.Name) == plan.InputVariable(name) }) {
-			value.Fail("another input is also "+plan.InputVariable(name), "rename one of them")
+		variable := plan.InputVariable(name)
+		if slices.ContainsFunc(d.Inputs, func(other plan.Input) bool { return plan.InputVariable(other.Name) == variable }) {
+			value.Fail("another input is also "+variable, "rename one of them")
 		}
 		d.Inputs = append(d.Inputs, in)
 	}
+}
+
+func (d *draft) parseInput(s string) (plan.Data, error) {
+	if bucketAddress().MatchString(s) {
+		return plan.Data{URL: s}, nil
+	}
+	return parseData(d.base, s)
 }
 
 // placeInputs finds the inputs that lie inside the project, where they also appear for the job.
@@ -94,17 +104,30 @@ func placeInputs(p *plan.Plan, workdir string) (problems problem.List) {
 	for i := range p.Roles {
 		for j := range p.Roles[i].Inputs {
 			in := &p.Roles[i].Inputs[j]
-			parent, _ := filepath.EvalSymlinks(filepath.Dir(string(in.Here))) // the input itself may be a link out of the project
-			switch at, err := filepath.Rel(workdir, filepath.Join(parent, filepath.Base(string(in.Here)))); {
-			case in.Here == "" || err != nil || !filepath.IsLocal(at):
-			case at == ".":
-				problems.Add(problem.Errorf(problem.BadValue, "the input %s is the project itself", in.Name).WithFix("name the folder in it that holds the data"))
-			default:
-				in.At = text.Raw(filepath.ToSlash(at))
+			at := placeInProject(string(in.Here), workdir)
+			if at == "." {
+				problems.Add(problem.Errorf(problem.BadValue, "the input %s is the project itself", in.Name).
+					WithFix("name the folder in it that holds the data"))
+				continue
 			}
+			in.At = text.Raw(at)
 		}
 	}
 	return problems
+}
+
+// placeInProject returns a path as seen from the workdir, or "" if it does not lie there.
+func placeInProject(here, workdir string) string {
+	if here == "" {
+		return ""
+	}
+	// Only the parent is resolved, since the input itself may be a link out of the project.
+	parent, _ := filepath.EvalSymlinks(filepath.Dir(here))
+	at, err := filepath.Rel(workdir, filepath.Join(parent, filepath.Base(here)))
+	if err != nil || !filepath.IsLocal(at) {
+		return ""
+	}
+	return filepath.ToSlash(at)
 }
 
 // parseImage reads a name, docker://NAME, docker-archive:FILE, oci:DIR or a .sif. A file may be target:/path.
@@ -113,19 +136,22 @@ func parseImage(base, s string) (*plan.Image, error) {
 	rest, onTarget := strings.CutPrefix(s, "target:")
 	for _, format := range []string{plan.DockerArchive, plan.OCIFolder} {
 		if file, ok := strings.CutPrefix(rest, format+":"); ok {
-			image.Format, rest = format, file
+			image.Format = format
+			rest = file
 		}
 	}
+
 	switch {
-	case image.Format != plan.Registry:
+	case image.Format != plan.Registry: // A prefix has named it.
 	case strings.HasSuffix(rest, ".tar") || strings.HasSuffix(rest, ".tar.gz"):
 		image.Format = plan.DockerArchive
 	case strings.HasSuffix(rest, ".sif") || onTarget:
 		image.Format = plan.SIF
 	default:
-		_, err := ParseWord(s)
+		_, err := yamlfile.ParseWord(s)
 		return image, err
 	}
+
 	if onTarget {
 		rest = "target:" + rest
 	}
@@ -157,21 +183,26 @@ func (d *draft) readMounts(n yamlfile.Node) {
 		if onTarget && m.Host != "" && m.IsInProject() {
 			m.Host = "~/" + m.Host
 		}
-		if !path.IsAbs(m.Inside) || m.Inside == "/" || m.Inside == "/tmp" || strings.HasPrefix(m.Inside, "/.sortie") || m.Host == "" {
-			value.Fail("this cannot be mounted", "write `/inside/the/container: /on/the/host`; /, /tmp and /.sortie are taken")
+
+		isTaken := m.Inside == "/" || m.Inside == "/tmp" || strings.HasPrefix(m.Inside, "/.sortie")
+		if !path.IsAbs(m.Inside) || isTaken || m.Host == "" {
+			value.Fail("this cannot be mounted",
+				"write `/inside/the/container: /on/the/host`; /, /tmp and /.sortie are taken")
 		}
-		d.Mounts = append(slices.DeleteFunc(slices.Clone(d.Mounts), func(other plan.Mount) bool { return other.Inside == m.Inside }), m)
+		isReplaced := func(other plan.Mount) bool { return other.Inside == m.Inside }
+		d.Mounts = append(slices.DeleteFunc(slices.Clone(d.Mounts), isReplaced), m)
 	}
 }
 
 func (d *draft) readSecrets(n yamlfile.Node) {
-	if n.IsMapping() { // its values must not be echoed in a message
+	if n.IsMapping() { // Its values must not be echoed in a message.
 		n.Fail("this takes names only", "write [NAME], and set the value in your shell")
 		return
 	}
 	d.Secrets = slices.Clone(d.Secrets)
 	for _, item := range n.Items() {
-		if name := item.Text(); checkEnvName(name) != nil {
+		name := item.Text()
+		if checkEnvName(name) != nil {
 			item.Fail("this is not a variable's name", "write the name alone, and set the value in your shell")
 		} else if !slices.Contains(d.Secrets, name) {
 			d.Secrets = append(d.Secrets, name)
@@ -181,13 +212,17 @@ func (d *draft) readSecrets(n yamlfile.Node) {
 
 func validateNeeds(r *plan.Role) (problems problem.List) {
 	if r.Mounts != nil && r.Image == nil {
-		problems.Add(problem.Errorf(problem.BadValue, "`mounts` is for containers, and there is no image").WithFix("add `image:`, or use the host's path directly"))
+		problems.Add(problem.Errorf(problem.BadValue, "`mounts` is for containers, and there is no image").
+			WithFix("add `image:`, or use the host's path directly"))
 	}
 	for _, env := range r.Setup.Envs {
 		written := env.Expand(strings.Clone, func(name string) string { return "$" + name })
-		if _, isLiteral := env.LiteralValue(); !isLiteral && secret.IsMarked(written) {
-			problems.Add(problem.Errorf(problem.BadValue, "%s holds a credential, and cannot be kept secret, since it is put together on the node", env.Name).
-				WithFix("give the credential a variable of its own, such as DB_PASSWORD, and write ${DB_PASSWORD} in its place"))
+		_, isLiteral := env.LiteralValue()
+		if !isLiteral && secret.IsMarked(written) {
+			problems.Add(problem.Errorf(problem.BadValue,
+				"%s holds a credential, and cannot be kept secret, since it is put together on the node", env.Name).
+				WithFix("give the credential a variable of its own, such as DB_PASSWORD, " +
+					"and write ${DB_PASSWORD} in its place"))
 		}
 	}
 	return problems

@@ -26,7 +26,8 @@ func JobSchema() *Schema {
 	r := reader{job: &Job{Plan: &plan.Plan{}}}
 	s := schemaOf(yamlfile.Describe(func(root yamlfile.Node) { r.read(root) }), "")
 	// Draft 7 is the one that editors support best.
-	s.Dialect, s.Title = "http://json-schema.org/draft-07/schema#", "sortie job file"
+	s.Dialect = "http://json-schema.org/draft-07/schema#"
+	s.Title = "sortie job file"
 	return s
 }
 
@@ -35,20 +36,25 @@ func JobSchema() *Schema {
 func schemaOf(shape *yamlfile.Shape, path string) *Schema {
 	below := func(key string) string { return strings.TrimPrefix(path+"."+key, ".") }
 	s := &Schema{}
-	if shape.Scalar && shape.Choices == nil { // it is read as text, whatever YAML takes it for
+	if shape.Scalar && shape.Choices == nil { // It is read as text, whatever YAML takes it for.
 		s.Type = []string{"string", "number", "boolean"}
 	}
 	if shape.Items != nil {
-		s.Type, s.Items = append(s.Type, "array"), schemaOf(shape.Items, below("*"))
+		s.Type = append(s.Type, "array")
+		s.Items = schemaOf(shape.Items, below("*"))
 	}
 	if shape.Values != nil {
-		s.Type, s.AdditionalProperties = append(s.Type, "object"), schemaOf(shape.Values, below("*"))
+		s.Type = append(s.Type, "object")
+		s.AdditionalProperties = schemaOf(shape.Values, below("*"))
 	} else if shape.Fields != nil {
-		s.Type, s.AdditionalProperties, s.Properties = append(s.Type, "object"), false, map[string]*Schema{}
+		s.Type = append(s.Type, "object")
+		s.AdditionalProperties = false
+		s.Properties = map[string]*Schema{}
 		for key, field := range shape.Fields {
 			s.Properties[key] = schemaOf(field, below(key))
 		}
 	}
+
 	switch {
 	case shape.Choices == nil:
 		s.Type = append(s.Type, "null")

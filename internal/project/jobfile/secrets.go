@@ -13,7 +13,8 @@ import (
 	"github.com/sortie/sortie/internal/store/secret"
 )
 
-// secretValue returns a variable's value if that must not be stored: it looks like a credential, or some role calls it a secret.
+// secretValue returns a variable's value, and whether that must not be stored:
+// it looks like a credential, or some role calls it a secret.
 func secretValue(p *plan.Plan, env plan.Env) (value string, isSecret bool) {
 	value, isLiteral := env.LiteralValue()
 	isDeclared := slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return slices.Contains(r.Secrets, env.Name) })
@@ -42,40 +43,53 @@ func (j *Job) Private() []string {
 func TakeSecrets(p *plan.Plan) (values secret.Values, found []string, problems problem.List) {
 	var ofTarget map[string]string
 	p.Target.Setup.Envs, ofTarget = splitSecrets(p, p.Target.Setup.Envs)
+
 	values = secret.Values{}
 	roles := slices.Clone(p.Roles)
 	for i := range roles {
 		role := &roles[i]
 		var own map[string]string
 		role.Setup.Envs, own = splitSecrets(p, role.Setup.Envs)
-		for _, name := range slices.Concat(slices.Sorted(maps.Keys(ofTarget)), slices.Sorted(maps.Keys(own))) {
-			if !slices.Contains(role.Secrets, name) {
-				role.Secrets = append(slices.Clip(role.Secrets), name)
-				found = append(found, name)
-				if own[name] == "" {
-					role.TargetSecrets = append(slices.Clip(role.TargetSecrets), name)
-				}
-			}
-		}
-		_, ofFiles := splitSecrets(p, filedEnvs(p, role.Name))
+		found = append(found, declareSecrets(role, ofTarget, own)...)
+
+		_, ofFiles := splitSecrets(p, envsInSecretFiles(p, role.Name))
 		for _, name := range role.Secrets {
 			value := cmp.Or(own[name], ofFiles[name], os.Getenv(name), ofTarget[name])
 			if slices.Contains(role.TargetSecrets, name) {
 				value = ofTarget[name]
 			}
 			if value == "" {
-				problems.Add(problem.Errorf(problem.MissingSecret, "the secret %s is not set here", name).WithFix("run `export %s=...` in this shell first", name))
+				problems.Add(problem.Errorf(problem.MissingSecret, "the secret %s is not set here", name).
+					WithFix("run `export %s=...` in this shell first", name))
 			}
 			values.Set(role, name, value)
 		}
 	}
 	p.Roles = roles
+
 	slices.Sort(found)
 	return values, slices.Compact(found), problems
 }
 
-// filedEnvs returns a role's variables as they now are in the files that gave a plan its secrets. If one has gone, its secrets are said to be missing.
-func filedEnvs(p *plan.Plan, role string) (envs []plan.Env) {
+// declareSecrets adds the names of the target's secrets and of the role's own to the role. It returns the new ones.
+func declareSecrets(role *plan.Role, ofTarget, own map[string]string) (added []string) {
+	names := slices.Concat(slices.Sorted(maps.Keys(ofTarget)), slices.Sorted(maps.Keys(own)))
+	for _, name := range names {
+		if slices.Contains(role.Secrets, name) {
+			continue
+		}
+		added = append(added, name)
+		role.Secrets = append(slices.Clip(role.Secrets), name)
+		if own[name] == "" {
+			role.TargetSecrets = append(slices.Clip(role.TargetSecrets), name)
+		}
+	}
+	return added
+}
+
+// envsInSecretFiles returns a role's variables as they now are in the files that gave a plan its secrets.
+// A file that has gone gives none, so its secrets are said to be missing.
+func envsInSecretFiles(p *plan.Plan, role string) (envs []plan.Env) {
 	if p.SecretJobFile != "" {
 		envs = envsInJobFile(string(p.SecretJobFile), role)
 	}

@@ -18,55 +18,86 @@ import (
 const maxTrials = 10_000
 
 func readSweep(n yamlfile.Node) *plan.Sweep {
-	s, hasGoal := &plan.Sweep{}, false
+	s := &plan.Sweep{}
+	hasGoal := false
 	n.Read(yamlfile.Fields{
 		"method": func(n yamlfile.Node) { s.Method = n.OneOf(plan.Grid, plan.Random, plan.Bayes) },
 		"metric": func(n yamlfile.Node) { s.Metric = n.Text() },
 		"goal": func(n yamlfile.Node) {
-			s.Maximize, hasGoal = strings.HasPrefix(n.OneOf("minimize", "maximize", "minimise", "maximise"), "max"), true
+			hasGoal = true
+			s.Maximize = strings.HasPrefix(n.OneOf("minimize", "maximize", "minimise", "maximise"), "max")
 		},
 		"max_trials": func(n yamlfile.Node) { s.Trials = yamlfile.As(n, wholeNumber(1, maxTrials)) },
 		"parallel":   func(n yamlfile.Node) { s.Parallel = yamlfile.As(n, wholeNumber(1, maxTrials)) },
 		"early_stop": func(n yamlfile.Node) { s.EarlyStop = n.Bool() },
 		"seed":       func(n yamlfile.Node) { s.Seed = n.Text() },
-		"params": func(n yamlfile.Node) {
-			for name, value := range n.Pairs() {
-				p := readParam(name, value)
-				if slices.ContainsFunc(s.Params, func(other plan.Param) bool { return other.Variable() == p.Variable() }) {
-					value.Fail("another parameter is also "+p.Variable(), "rename one of them")
-				}
-				s.Params = append(s.Params, p)
-			}
-		},
+		"params":     func(n yamlfile.Node) { s.Params = readParams(n) },
 	}, map[string]string{"parameters": `did you mean "params"?`, "trials": `did you mean "max_trials"?`})
 
-	size := 1.0
-	for _, p := range s.Params {
-		size *= search.Size(p)
-	}
 	if s.Method == "" {
-		if s.Method = plan.Grid; math.IsInf(size, 1) || s.Trials > 0 && float64(s.Trials) < size {
-			s.Method = plan.Random
-		}
+		s.Method = defaultMethod(s)
 	}
 	switch {
 	case s.Params == nil:
 		n.Fail("this sweep has no parameters", "add `params:`, with a list or {min, max} for each")
 	case s.Metric == "" && (s.Method == plan.Bayes || s.EarlyStop || hasGoal):
 		n.Fail("bayes, early_stop and goal need a metric", "add `metric:`, with a name that `sortie metrics` shows")
-	case s.Method != plan.Grid && s.Trials == 0:
+	case s.Method == plan.Grid:
+		fitGrid(n, s)
+	case s.Trials == 0:
 		n.Fail("a "+s.Method+" sweep needs a number of trials", "add `max_trials:`")
-	case s.Method != plan.Grid:
+	}
+	return s
+}
+
+// gridSize counts the combinations of the parameters' values. A range of real numbers makes it infinite.
+func gridSize(params []plan.Param) float64 {
+	size := 1.0
+	for _, p := range params {
+		size *= search.Size(p)
+	}
+	return size
+}
+
+// defaultMethod is a grid if the sweep can try every combination.
+func defaultMethod(s *plan.Sweep) string {
+	size := gridSize(s.Params)
+	hasTooFewTrials := s.Trials > 0 && float64(s.Trials) < size
+	if math.IsInf(size, 1) || hasTooFewTrials {
+		return plan.Random
+	}
+	return plan.Grid
+}
+
+// fitGrid checks a grid's size, and gives it one trial for each combination unless it asks for fewer.
+func fitGrid(n yamlfile.Node, s *plan.Sweep) {
+	size := gridSize(s.Params)
+	switch {
 	case math.IsInf(size, 1):
-		n.Fail("a grid cannot cover a range of real numbers", "list the values, add `type: int`, or use the method random or bayes")
+		n.Fail("a grid cannot cover a range of real numbers",
+			"list the values, add `type: int`, or use the method random or bayes")
 	case size > maxTrials:
-		n.Fail("this grid has "+strconv.FormatFloat(size, 'f', 0, 64)+" trials, and the limit is 10,000", "give fewer values, or use the method random or bayes with max_trials")
+		n.Fail("this grid has "+strconv.FormatFloat(size, 'f', 0, 64)+" trials, and the limit is 10,000",
+			"give fewer values, or use the method random or bayes with max_trials")
 	case s.Trials == 0 || s.Trials > int(size):
 		s.Trials = int(size)
 	case s.Trials < int(size):
-		n.Report(problem.Warnf(problem.BadValue, "max_trials cuts this grid of %d short, so its first parameters' later values are never tried", int(size)).WithFix("use the method random, or leave max_trials out"))
+		n.Report(problem.Warnf(problem.BadValue,
+			"max_trials cuts this grid of %d short, so its first parameters' later values are never tried", int(size)).
+			WithFix("use the method random, or leave max_trials out"))
 	}
-	return s
+}
+
+func readParams(n yamlfile.Node) []plan.Param {
+	var params []plan.Param
+	for name, value := range n.Pairs() {
+		p := readParam(name, value)
+		if slices.ContainsFunc(params, func(other plan.Param) bool { return other.Variable() == p.Variable() }) {
+			value.Fail("another parameter is also "+p.Variable(), "rename one of them")
+		}
+		params = append(params, p)
+	}
+	return params
 }
 
 var paramName = text.Pattern(`^[A-Za-z_][\w.-]*$`)
@@ -80,26 +111,39 @@ func parseReal(s string) (float64, error) {
 }
 
 func readParam(name string, n yamlfile.Node) plan.Param {
-	p := plan.Param{Name: name}
 	if !paramName().MatchString(name) {
-		n.Fail("this cannot be a flag's name", "start with a letter, use letters, digits, -, _ and ., and leave out the leading --")
+		n.Fail("this cannot be a flag's name",
+			"start with a letter, use letters, digits, -, _ and ., and leave out the leading --")
 	}
-	if !n.IsMapping() {
-		if p.Values = n.Texts(); p.Values == nil {
-			n.Fail("this has no values", "list some, or write {min: …, max: …}")
-		}
-		return p
+	if n.IsMapping() {
+		return readRange(name, n)
 	}
+	values := n.Texts()
+	if values == nil {
+		n.Fail("this has no values", "list some, or write {min: …, max: …}")
+	}
+	return plan.Param{Name: name, Values: values}
+}
+
+// readRange reads {min, max}. A range that is wrong becomes one value, so that the sweep's size adds no second fault.
+func readRange(name string, n yamlfile.Node) plan.Param {
+	p := plan.Param{Name: name}
 	ends := 0
+	readEnd := func(n yamlfile.Node) float64 {
+		ends++
+		return yamlfile.As(n, parseReal)
+	}
 	n.Read(yamlfile.Fields{
-		"min":   func(n yamlfile.Node) { p.Min, ends = yamlfile.As(n, parseReal), ends+1 },
-		"max":   func(n yamlfile.Node) { p.Max, ends = yamlfile.As(n, parseReal), ends+1 },
+		"min":   func(n yamlfile.Node) { p.Min = readEnd(n) },
+		"max":   func(n yamlfile.Node) { p.Max = readEnd(n) },
 		"scale": func(n yamlfile.Node) { p.Log = n.OneOf("linear", "log") == "log" },
 		"type":  func(n yamlfile.Node) { p.Whole = n.OneOf("float", "int") == "int" },
 	}, map[string]string{"values": "write the list itself, as in `" + name + ": [1, 2]`"})
 	if p.Whole {
-		p.Min, p.Max = math.Ceil(p.Min), math.Floor(p.Max)
+		p.Min = math.Ceil(p.Min)
+		p.Max = math.Floor(p.Max)
 	}
+
 	switch {
 	case ends < 2:
 		n.Fail("a range needs both ends", "give min and max")

@@ -1,6 +1,7 @@
 package jobfile
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +26,8 @@ func wholeNumber(least, most int) func(string) (int, error) {
 	return func(s string) (int, error) {
 		n, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(s), ".0"))
 		if err != nil || n < least || n > most {
-			return least, badValue("write a whole number from "+strconv.Itoa(least)+" to "+strconv.Itoa(most), "%q is not allowed here", s)
+			fix := "write a whole number from " + strconv.Itoa(least) + " to " + strconv.Itoa(most)
+			return least, badValue(fix, "%q is not allowed here", s)
 		}
 		return n, nil
 	}
@@ -46,12 +48,6 @@ func parseLimit(s string) (time.Duration, error) {
 	return d, err
 }
 
-type accelerators struct {
-	kind  string
-	count int
-	tpu   string
-}
-
 // parseDisk reads a size, or a bare number of GB as SkyPilot has it.
 func parseDisk(s string) (int64, error) {
 	if _, err := strconv.Atoi(strings.TrimSpace(s)); err == nil {
@@ -60,34 +56,57 @@ func parseDisk(s string) (int64, error) {
 	return units.ParseSize(s)
 }
 
+// accelerators is a request for GPUs, or else for a TPU slice.
+type accelerators struct {
+	kind  string
+	count int
+	tpu   string
+}
+
 var tpuForm = text.Pattern(`^tpu-(v\d+[a-z]*-[1-9]\d{0,4})(?::1)?$`)
 
 var acceleratorForm = text.Pattern(`^(?:(\d{1,4})\+?|([A-Za-z0-9][\w.-]*?)(?:\s*:\s*(\d{1,4})\+?)?)$`)
 
 // parseAccelerators reads 4, A100, A100:4 or tpu-v2-8.
 func parseAccelerators(s string) (accelerators, error) {
-	m := acceleratorForm().FindStringSubmatch(strings.TrimSpace(s))
-	if m == nil || m[1] == "" && m[3] == "" && !strings.ContainsFunc(m[2], unicode.IsLetter) {
-		return accelerators{}, badValue("write a count, a type or both: 4, A100 or A100:4", "%q is not a request for GPUs", s)
+	malformed := badValue("write a count, a type or both: 4, A100 or A100:4", "%q is not a request for GPUs", s)
+	match := acceleratorForm().FindStringSubmatch(strings.TrimSpace(s))
+	if match == nil {
+		return accelerators{}, malformed
 	}
-	if strings.HasPrefix(strings.ToLower(m[2]), "tpu") {
-		tpu := tpuForm().FindStringSubmatch(strings.ToLower(strings.ReplaceAll(s, " ", "")))
-		if tpu == nil {
-			return accelerators{}, badValue("write one slice, as tpu-v2-8 or tpu-v5litepod-16; num_nodes counts the slices", "%q is not a request for a TPU", s)
-		}
-		return accelerators{tpu: strings.Replace(tpu[1], "v5e-", "v5litepod-", 1)}, nil
+	kind := match[2]
+	count := cmp.Or(match[1], match[3])
+	if count == "" && !strings.ContainsFunc(kind, unicode.IsLetter) {
+		return accelerators{}, malformed
 	}
-	a := accelerators{kind: m[2], count: 1}
-	if count := m[1] + m[3]; count != "" {
-		a.count, _ = strconv.Atoi(count)
+	if strings.HasPrefix(strings.ToLower(kind), "tpu") {
+		return parseTPU(s)
 	}
-	if a.count == 0 || strings.EqualFold(a.kind, "gpu") { // gpu:2 is Slurm's way to write 2
-		a.kind = ""
+
+	asked := accelerators{kind: kind, count: 1}
+	if count != "" {
+		asked.count, _ = strconv.Atoi(count)
 	}
-	return a, nil
+	if asked.count == 0 || strings.EqualFold(kind, "gpu") { // Slurm's way to write 2 is gpu:2.
+		asked.kind = ""
+	}
+	return asked, nil
 }
 
-func (a accelerators) applyTo(r *plan.Resources) { r.GPUs, r.GPUType, r.TPU = a.count, a.kind, a.tpu }
+func parseTPU(s string) (accelerators, error) {
+	match := tpuForm().FindStringSubmatch(strings.ToLower(strings.ReplaceAll(s, " ", "")))
+	if match == nil {
+		const fix = "write one slice, as tpu-v2-8 or tpu-v5litepod-16; num_nodes counts the slices"
+		return accelerators{}, badValue(fix, "%q is not a request for a TPU", s)
+	}
+	return accelerators{tpu: strings.Replace(match[1], "v5e-", "v5litepod-", 1)}, nil
+}
+
+func (a accelerators) applyTo(r *plan.Resources) {
+	r.GPUs = a.count
+	r.GPUType = a.kind
+	r.TPU = a.tpu
+}
 
 var parseProcs = wholeNumber(1, 1024)
 
@@ -104,16 +123,9 @@ func parseFramework(s string) (string, error) {
 const Latest = "latest"
 
 func parseName(s string) (string, error) {
-	if s = strings.TrimSpace(s); s == "" || s == Latest || utf8.RuneCountInString(s) > 200 || text.Printable(s) != s {
+	s = strings.TrimSpace(s)
+	if s == "" || s == Latest || utf8.RuneCountInString(s) > 200 || text.Printable(s) != s {
 		return "", badValue("use up to 200 printable characters, and not \""+Latest+"\"", "%q cannot be a run's name", s)
-	}
-	return s, nil
-}
-
-// ParseWord reads a name that Slurm or a module system knows, such as a partition.
-func ParseWord(s string) (string, error) {
-	if s = strings.TrimSpace(s); s == "" || strings.ContainsFunc(s, unicode.IsSpace) || text.Printable(s) != s {
-		return "", badValue("write one name, with no spaces", "%q is not a name", s)
 	}
 	return s, nil
 }
@@ -138,7 +150,8 @@ var resumeSignals = []string{"USR1", "USR2", "INT", "TERM", "HUP", "QUIT", "ALRM
 func parseSignal(s string) (string, error) {
 	name := strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(s)), "SIG")
 	if !slices.Contains(resumeSignals, name) {
-		return "", badValue("name one of "+strings.Join(resumeSignals, ", "), "%q is not a signal that a program can be warned with", s)
+		fix := "name one of " + strings.Join(resumeSignals, ", ")
+		return "", badValue(fix, "%q is not a signal that a program can be warned with", s)
 	}
 	return name, nil
 }

@@ -32,60 +32,118 @@ func scriptOf(c call) (name string, direct bool) {
 	if program == "" || !interpreter().MatchString(path.Base(program)) {
 		return "", false
 	}
+
 	for i, w := range c.words[1:] {
-		isFlag := strings.HasPrefix(w.text, "-")
-		switch {
-		case !w.fixed && !isFlag, w.text == "-", isFlag && !strings.HasPrefix(w.text, "--") && strings.ContainsAny(w.text[1:], "cm"),
-			w.text == "-e" && !shellName().MatchString(path.Base(program)), w.text == "--module":
-			return "", false // the program is not in a file, or not in a known one
-		case isFlag:
-		case i == 0 || scriptName().MatchString(w.text):
+		if strings.HasPrefix(w.text, "-") {
+			if c.takesProgramFrom(w.text) {
+				return "", false
+			}
+			continue
+		}
+		if !w.fixed { // It may be the script, whose name is then not known.
+			return "", false
+		}
+		if i == 0 || scriptName().MatchString(w.text) {
 			return w.text, false
 		}
 	}
 	return "", false
 }
 
-// reviewFiles checks the script that a call runs. sure is set if nothing can have made it first.
-func reviewFiles(tree *files.Tree, c call, sure bool) problem.List {
-	given, direct := scriptOf(c)
-	if rel, err := filepath.Rel(tree.Dir, given); err == nil && filepath.IsAbs(given) && filepath.IsLocal(rel) && tree.LeftOut(filepath.ToSlash(rel)) == "" {
-		return problem.List{problem.Warnf(problem.AbsolutePath, "%s is the file on this machine, not the run's frozen copy", given).WithFix("write %s", filepath.ToSlash(rel))}
+// takesProgramFrom reports whether a flag gives an interpreter its program, in place of a file.
+func (c call) takesProgramFrom(flag string) bool {
+	switch {
+	case flag == "-", flag == "--module":
+		return true
+	case flag == "-e":
+		return !c.isShell()
 	}
-	name := path.Clean(given)
+	return !strings.HasPrefix(flag, "--") && strings.ContainsAny(flag, "cm")
+}
+
+// A scriptUse is a call that runs a file.
+type scriptUse struct {
+	call
+	// given is the file as the call names it, and path is the same made clean.
+	given, path string
+	// direct is set if the call names no interpreter.
+	direct bool
+}
+
+// reviewFiles checks the script that a call runs.
+func reviewFiles(tree *files.Tree, c call) problem.List {
+	given, direct := scriptOf(c)
+	if place := sentPlaceOf(tree, given); place != "" {
+		return problem.List{problem.Warnf(problem.AbsolutePath,
+			"%s is the file on this machine, not the run's frozen copy", given).
+			WithFix("write %s", place)}
+	}
 	if given == "" || path.IsAbs(given) || strings.HasPrefix(given, "~") {
 		return nil
 	}
-	file := filepath.Join(tree.Dir, filepath.FromSlash(name))
-	info, statErr := os.Stat(file)
-	var fault problem.Problem
-	switch why := tree.LeftOut(name); {
-	case !filepath.IsLocal(name):
-		fault = problem.Errorf(problem.FileNotFound, "%s is outside the project, %s, and is not sent", given, tree.Dir).
-			WithFix("run sortie from a folder that holds it, or set `workdir:`")
-	case statErr != nil && !strings.Contains(given, "/") && (c.name() == "source" || c.name() == ".") && !scriptName().MatchString(given):
-		return nil // `source activate` is looked for on the PATH
+
+	use := scriptUse{call: c, given: given, path: path.Clean(given), direct: direct}
+	info, statErr := os.Stat(filepath.Join(tree.Dir, filepath.FromSlash(use.path)))
+	leftOut := tree.LeftOut(use.path)
+	switch {
+	case !filepath.IsLocal(use.path):
+		return c.weigh(problem.Errorf(problem.FileNotFound,
+			"%s is outside the project, %s, and is not sent", given, tree.Dir).
+			WithFix("run sortie from a folder that holds it, or set `workdir:`"))
 	case statErr != nil:
-		fault = problem.Errorf(problem.FileNotFound, "the project, %s, has no %s", tree.Dir, given).WithFix("a job starts in a copy of that folder; give the script's path from there")
-		if meant := likelyFile(tree, name); meant != "" {
-			fault.Fix = "did you mean " + meant + "?"
-		} else if !sure {
-			return nil
-		}
-	case strings.Contains(why, "virtual environment") || strings.HasSuffix(name, "/bin/activate") && why != "":
-		fault = problem.Errorf(problem.FileNotFound, "%s is not sent: it is in a virtual environment", given).
-			WithFix("a local job uses the environment that you have activated; elsewhere, activate one that is on the target, in its `setup`")
-	case why != "":
-		fault = problem.Errorf(problem.FileNotFound, "%s is not sent: %s", given, why).WithFix("add a line `!%s` to .sortieignore", name)
+		return use.reviewMissing(tree)
+	case leftOut != "":
+		return c.weigh(use.notSent(leftOut))
 	case info.Mode().IsRegular():
-		return reviewContent(tree, name, direct, shellName().MatchString(path.Base(c.name())), sure)
-	default:
-		return nil
+		return use.reviewContent(tree)
 	}
-	if !sure {
-		fault.Severity = problem.Warning
+	return nil
+}
+
+// sentPlaceOf returns the place in the project of an absolute path that is sent with it, or else "".
+func sentPlaceOf(tree *files.Tree, name string) string {
+	rel, err := filepath.Rel(tree.Dir, name)
+	if err != nil || !filepath.IsAbs(name) || !filepath.IsLocal(rel) {
+		return ""
+	}
+	place := filepath.ToSlash(rel)
+	if tree.LeftOut(place) != "" {
+		return ""
+	}
+	return place
+}
+
+// weigh makes a missing file only a warning if something may have made it by the time of the call.
+func (c call) weigh(fault problem.Problem) problem.List {
+	if !c.findsProjectUntouched {
+		fault = fault.AsWarning()
 	}
 	return problem.List{fault}
+}
+
+func (u scriptUse) reviewMissing(tree *files.Tree) problem.List {
+	if u.isSource() && !strings.Contains(u.given, "/") && !scriptName().MatchString(u.given) {
+		return nil // The shell looks on the PATH for the file of `source activate`.
+	}
+	fault := problem.Errorf(problem.FileNotFound, "the project, %s, has no %s", tree.Dir, u.given)
+	if meant := likelyFile(tree, u.path); meant != "" {
+		return u.weigh(fault.WithFix("did you mean %s?", meant))
+	}
+	if !u.findsProjectUntouched {
+		return nil
+	}
+	return problem.List{fault.WithFix("a job starts in a copy of that folder; give the script's path from there")}
+}
+
+// notSent describes a script that the snapshot leaves out, for this reason.
+func (u scriptUse) notSent(why string) problem.Problem {
+	if strings.Contains(why, "virtual environment") || strings.HasSuffix(u.path, "/bin/activate") {
+		return problem.Errorf(problem.FileNotFound, "%s is not sent: it is in a virtual environment", u.given).
+			WithFix("a local job uses the environment that you have activated; " +
+				"elsewhere, activate one that is on the target, in its `setup`")
+	}
+	return problem.Errorf(problem.FileNotFound, "%s is not sent: %s", u.given, why).
+		WithFix("add a line `!%s` to .sortieignore", u.path)
 }
 
 // settingsName matches the files that a command is more likely to read than to write.
@@ -96,12 +154,20 @@ var settingsName = text.Pattern(`(?i)\.(ya?ml|toml|ini|cfg|conf|gin|json)$|confi
 func reviewArguments(tree *files.Tree, c call) (problems problem.List) {
 	script, _ := scriptOf(c)
 	for _, w := range c.words {
-		name := path.Clean(w.text[strings.LastIndexByte(w.text, '=')+1:])
-		if !w.fixed || w.text == script || !settingsName().MatchString(name) || !filepath.IsLocal(name) || !tree.GitIgnores(name) {
+		if !w.fixed || w.text == script {
 			continue
 		}
-		if info, err := os.Stat(filepath.Join(tree.Dir, filepath.FromSlash(name))); err == nil && info.Mode().IsRegular() && tree.LeftOut(name) != "" {
-			problems.Add(problem.Warnf(problem.FileNotFound, "%s is named in the command, and is not sent: %s", name, tree.LeftOut(name)).
+		value := w.text[strings.LastIndexByte(w.text, '=')+1:]
+		name := path.Clean(value)
+		if !settingsName().MatchString(name) || !filepath.IsLocal(name) || !tree.GitIgnores(name) {
+			continue
+		}
+		info, err := os.Stat(filepath.Join(tree.Dir, filepath.FromSlash(name)))
+		if err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		if why := tree.LeftOut(name); why != "" {
+			problems.Add(problem.Warnf(problem.FileNotFound, "%s is named in the command, and is not sent: %s", name, why).
 				WithFix("if the job reads it, add a line `!%s` to .sortieignore", name))
 		}
 	}
@@ -112,15 +178,19 @@ func reviewArguments(tree *files.Tree, c call) (problems problem.List) {
 func reviewEnvironment(tree *files.Tree, e plan.Environment) (problems problem.List) {
 	for _, name := range e.Files() {
 		if why := tree.LeftOut(name); why != "" {
-			problems.Add(problem.Errorf(problem.FileNotFound, "%s is not sent: %s", name, why).WithFix("add a line `!%s` to .sortieignore", name))
+			problems.Add(problem.Errorf(problem.FileNotFound, "%s is not sent: %s", name, why).
+				WithFix("add a line `!%s` to .sortieignore", name))
 		} else if !slices.ContainsFunc(tree.Files, func(f snapshot.File) bool { return f.Path == name }) {
-			problems.Add(problem.Errorf(problem.FileNotFound, "the project, %s, has no %s", tree.Dir, name).WithFix("give the environment's file as a path from there"))
+			problems.Add(problem.Errorf(problem.FileNotFound, "the project, %s, has no %s", tree.Dir, name).
+				WithFix("give the environment's file as a path from there"))
 		}
 	}
 	return problems
 }
 
-func reviewContent(tree *files.Tree, name string, direct, byShell, sure bool) (problems problem.List) {
+// reviewContent checks that a script's first line and its mode let it start.
+func (u scriptUse) reviewContent(tree *files.Tree) (problems problem.List) {
+	name := u.path
 	f, err := os.Open(filepath.Join(tree.Dir, filepath.FromSlash(name)))
 	if err != nil {
 		return problem.From(err)
@@ -128,16 +198,21 @@ func reviewContent(tree *files.Tree, name string, direct, byShell, sure bool) (p
 	defer f.Close()
 	first, _ := bufio.NewReader(io.LimitReader(f, 4096)).ReadString('\n')
 	first, hasMark := strings.CutPrefix(first, "\ufeff")
-	hasShebang := strings.HasPrefix(first, "#!")
-	if strings.HasSuffix(first, "\r\n") && (byShell || direct && hasShebang) {
-		problems.Add(problem.Errorf(problem.CRLFScript, "%s has Windows line endings (CRLF), which break a script on Linux", name).
+	usesShebang := u.direct && strings.HasPrefix(first, "#!")
+
+	if strings.HasSuffix(first, "\r\n") && (u.isShell() || usesShebang) {
+		problems.Add(problem.Errorf(problem.CRLFScript,
+			"%s has Windows line endings (CRLF), which break a script on Linux", name).
 			WithFix("save it with LF endings, or run `dos2unix %s`; `*.sh text eol=lf` in .gitattributes keeps it so", name))
 	}
-	if hasMark && hasShebang && direct {
-		problems.Add(problem.Errorf(problem.ExecFormat, "%s starts with a byte order mark, which hides its #! line", name).WithFix("save it as UTF-8 without a BOM"))
+	if hasMark && usesShebang {
+		problems.Add(problem.Errorf(problem.ExecFormat, "%s starts with a byte order mark, which hides its #! line", name).
+			WithFix("save it as UTF-8 without a BOM"))
 	}
-	if direct && sure && slices.ContainsFunc(tree.Files, func(f snapshot.File) bool { return f.Path == name && f.Kind == snapshot.Regular }) {
-		problems.Add(problem.Errorf(problem.PermissionDenied, "%s is not executable", name).WithFix("run `chmod +x %s` (on Windows, `git add --chmod=+x %[1]s`), or name its interpreter", name))
+	lacksExecuteBit := func(f snapshot.File) bool { return f.Path == name && f.Kind == snapshot.Regular }
+	if u.direct && u.findsProjectUntouched && slices.ContainsFunc(tree.Files, lacksExecuteBit) {
+		problems.Add(problem.Errorf(problem.PermissionDenied, "%s is not executable", name).
+			WithFix("run `chmod +x %s` (on Windows, `git add --chmod=+x %[1]s`), or name its interpreter", name))
 	}
 	return problems
 }
@@ -159,22 +234,31 @@ func likelyFile(tree *files.Tree, name string) string {
 // IsScriptName reports whether a file's name is that of a program's source.
 func IsScriptName(name string) bool { return scriptName().MatchString(name) }
 
-// NamedFiles lists the words of a plan's commands that could be paths in the project, and the files of their `-m` modules.
-func NamedFiles(p *plan.Plan) (names []string) {
+// NamedFiles lists the words of a plan's commands that could be paths in the project,
+// and the files of their `-m` modules.
+func NamedFiles(p *plan.Plan) []string {
+	var names []string
 	for i := range p.Roles {
-		r := parseRole(&p.Roles[i])
-		for _, s := range append(slices.Clone(r.steps), r.run) {
+		for _, s := range parseRole(&p.Roles[i]).scripts() {
 			for _, c := range s.calls {
-				for j, w := range c.words {
-					_, value, _ := strings.Cut(w.text, "=")
-					names = append(names, path.Clean(w.text), path.Clean(value))
-					if module := strings.ReplaceAll(w.text, ".", "/"); j > 0 && c.words[j-1].text == "-m" {
-						names = append(names, module+".py", module+"/__main__.py")
-					}
-				}
+				names = append(names, c.possibleFiles()...)
 			}
 		}
 	}
 	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "." || !filepath.IsLocal(name) })
+	names = slices.Compact(names)
+	return slices.DeleteFunc(names, func(name string) bool { return name == "." || !filepath.IsLocal(name) })
+}
+
+func (c call) possibleFiles() []string {
+	var names []string
+	for i, w := range c.words {
+		_, value, _ := strings.Cut(w.text, "=")
+		names = append(names, path.Clean(w.text), path.Clean(value))
+		if i > 0 && c.words[i-1].text == "-m" {
+			module := strings.ReplaceAll(w.text, ".", "/")
+			names = append(names, module+".py", module+"/__main__.py")
+		}
+	}
+	return names
 }

@@ -19,7 +19,7 @@ const (
 	deepspeed  = "deepspeed"
 )
 
-// A launch is a call of one of them.
+// A launch is a call of one of those launchers.
 type launch struct {
 	call
 	launcher string
@@ -41,22 +41,43 @@ func (c call) line() string {
 	return line
 }
 
+// launcherOf returns the launcher that a call starts, or "".
 func launcherOf(c call) string {
-	if runsAnother().MatchString(path.Base(c.name())) && !strings.Contains(c.line(), " install ") && !strings.Contains(c.line(), " add ") {
-		for i := 1; i < len(c.words); i++ {
-			isValue := strings.HasPrefix(c.words[i-1].text, "--") && !strings.Contains(c.words[i-1].text, "=")
-			if found := launcherOf(call{words: c.words[i:]}); found != "" && (found != deepspeed || !isValue) {
-				return found
-			}
-		}
-		return ""
-	}
-	switch program, line := path.Base(c.name()), c.line(); {
+	program := path.Base(c.name())
+	line := c.line()
+	installs := strings.Contains(line, " install ") || strings.Contains(line, " add ")
+	switch {
+	case runsAnother().MatchString(program) && !installs:
+		return launcherInArguments(c)
 	case program == torchrun, program == deepspeed:
 		return program
 	case program == "accelerate" && strings.Contains(line, " launch "), program == "accelerate-launch":
 		return accelerate
-	case !pythonName().MatchString(program):
+	case pythonName().MatchString(program):
+		return launcherModuleIn(line)
+	}
+	return ""
+}
+
+// launcherInArguments returns the launcher that a program such as uv is told to start, or "".
+func launcherInArguments(c call) string {
+	for i := 1; i < len(c.words); i++ {
+		found := launcherOf(call{words: c.words[i:]})
+		previous := c.words[i-1].text
+		isFlagValue := strings.HasPrefix(previous, "--") && !strings.Contains(previous, "=")
+		if found == deepspeed && isFlagValue { // It names a strategy, as in --strategy deepspeed.
+			continue
+		}
+		if found != "" {
+			return found
+		}
+	}
+	return ""
+}
+
+// launcherModuleIn returns the launcher that Python's command line starts with -m, or "".
+func launcherModuleIn(line string) string {
+	switch {
 	case strings.Contains(line, " -m torch.distributed.run "), strings.Contains(line, " -m torch.distributed.launch "):
 		return torchrun
 	case strings.Contains(line, " -m accelerate.commands.launch "):
@@ -78,24 +99,38 @@ func (s script) launches(tree *files.Tree, depth int) (found []launch) {
 	for _, c := range s.calls {
 		c = unwrap(c)
 		if launcher := launcherOf(c); launcher != "" {
-			found = append(found, launch{c, launcher})
+			found = append(found, launch{call: c, launcher: launcher})
 			continue
 		}
-		if at := slices.IndexFunc(c.words, isCommandFlag); at > 0 && at+1 < len(c.words) && shellName().MatchString(path.Base(c.name())) && depth < maxScriptDepth {
-			inner, _ := parseScript(text.Raw(c.words[at+1].text))
+		if depth == maxScriptDepth {
+			continue
+		}
+		for _, source := range c.shellSources(tree) {
+			inner, _ := parseScript(source) // What is wrong with it is said elsewhere.
 			found = append(found, inner.launches(tree, depth+1)...)
 		}
-		name, direct := scriptOf(c)
-		isShell := shellName().MatchString(path.Base(c.name())) || direct && !strings.HasSuffix(name, ".py")
-		if tree == nil || !isShell || !filepath.IsLocal(name) || depth == maxScriptDepth {
-			continue
-		}
-		// What is wrong with the file is said elsewhere.
-		source, _ := text.ReadFile(filepath.Join(tree.Dir, name), 1<<20)
-		inner, _ := parseScript(text.Raw(source))
-		found = append(found, inner.launches(tree, depth+1)...)
 	}
 	return found
+}
+
+// maxScriptBytes bounds what is read of one of the project's scripts.
+const maxScriptBytes = 1 << 20
+
+// shellSources returns the shell code that a call runs, after -c or from a file of the project. tree may be nil.
+func (c call) shellSources(tree *files.Tree) []text.Raw {
+	var sources []text.Raw
+	flag := slices.IndexFunc(c.words, isCommandFlag)
+	if c.isShell() && flag > 0 && flag+1 < len(c.words) {
+		sources = append(sources, text.Raw(c.words[flag+1].text))
+	}
+
+	name, direct := scriptOf(c)
+	mayBeShell := c.isShell() || direct && !strings.HasSuffix(name, ".py")
+	if tree != nil && mayBeShell && filepath.IsLocal(name) {
+		source, _ := text.ReadFile(filepath.Join(tree.Dir, name), maxScriptBytes)
+		sources = append(sources, text.Raw(source))
+	}
+	return sources
 }
 
 // InferFrameworks gives `framework: torch` to each role that names none and starts a launcher of PyTorch's,
@@ -109,7 +144,8 @@ func InferFrameworks(p *plan.Plan, tree *files.Tree) (notes []string) {
 			continue
 		}
 		r.Framework = plan.Torch
-		if note := "the framework is torch, since the command starts " + launches[0].launcher; !slices.Contains(notes, note) {
+		note := "the framework is torch, since the command starts " + launches[0].launcher
+		if !slices.Contains(notes, note) {
 			notes = append(notes, note)
 		}
 	}
@@ -121,20 +157,26 @@ func (l launch) standsAlone() bool { return standsAlone().MatchString(l.line()) 
 // reviewLaunchers finds the launchers that would not make one training of a role's nodes.
 func (r role) reviewLaunchers(tree *files.Tree) (problems problem.List) {
 	const separate = "if separate trainings are what you want, set `framework: none`"
+	if r.Framework == plan.NoFramework {
+		return nil
+	}
 	for _, l := range r.run.launches(tree, 0) {
 		switch {
-		case r.Framework == plan.NoFramework:
 		case r.Framework == plan.Torch && r.ProcsPerNode > 1:
-			problems.Add(problem.Errorf(problem.BadRoles, "%s starts the processes itself, and procs_per_node would start it %d times on each node", l.launcher, r.ProcsPerNode).
-				WithFix("remove procs_per_node and give the number to %s, or run `python` directly; %s", l.launcher, separate))
+			problems.Add(problem.Errorf(problem.BadRoles,
+				"%s starts the processes itself, and procs_per_node would start it %d times on each node",
+				l.launcher, r.ProcsPerNode).
+				WithFix("remove procs_per_node and give the number to %s, or run `python` directly; %s",
+					l.launcher, separate))
 		case r.Nodes > 1:
 			why, fix := r.whyApart(l, tree)
 			if why == "" {
 				continue
 			}
-			fault := problem.Errorf(problem.BadRoles, "%s, so each of the %d nodes would train on its own", why, r.Nodes).WithFix("%s; %s", fix, separate)
+			fault := problem.Errorf(problem.BadRoles, "%s, so each of the %d nodes would train on its own", why, r.Nodes).
+				WithFix("%s; %s", fix, separate)
 			if !l.always { // The script may keep it to one node.
-				fault.Severity = problem.Warning
+				fault = fault.AsWarning()
 			}
 			problems.Add(fault)
 		}
@@ -145,15 +187,19 @@ func (r role) reviewLaunchers(tree *files.Tree) (problems problem.List) {
 // whyApart says what keeps a launcher from joining the other nodes, if anything does.
 func (r role) whyApart(l launch, tree *files.Tree) (why, fix string) {
 	line := l.line()
+	hasOnlyCPUs := r.Resources.GPUs == 0
 	switch {
 	case l.standsAlone():
-		return l.launcher + " is told to use one node", "remove --standalone and the number of nodes from its flags"
+		why = l.launcher + " is told to use one node"
+		fix = "remove --standalone and the number of nodes from its flags"
 	case l.launcher == deepspeed && !strings.Contains(line, " --no_ssh "):
-		return "deepspeed's launcher does not join the other nodes", "start the script with torchrun, which DeepSpeed also runs under"
-	case l.launcher == accelerate && r.Resources.GPUs == 0 && !accelerateJoins().MatchString(line) && !l.makesOwnGroup(tree):
-		return "the job asks for no GPUs, and Accelerate joins CPUs only when told to", "ask for GPUs with --gpus, or write `accelerate launch --cpu`"
+		why = "deepspeed's launcher does not join the other nodes"
+		fix = "start the script with torchrun, which DeepSpeed also runs under"
+	case l.launcher == accelerate && hasOnlyCPUs && !accelerateJoins().MatchString(line) && !l.makesOwnGroup(tree):
+		why = "the job asks for no GPUs, and Accelerate joins CPUs only when told to"
+		fix = "ask for GPUs with --gpus, or write `accelerate launch --cpu`"
 	}
-	return "", ""
+	return why, fix
 }
 
 // makesOwnGroup reports whether the script that is launched calls PyTorch's rendezvous itself.
@@ -162,6 +208,6 @@ func (l launch) makesOwnGroup(tree *files.Tree) bool {
 	if tree == nil || at < 0 {
 		return false
 	}
-	source, _ := text.ReadFile(filepath.Join(tree.Dir, l.words[at].text), 1<<20)
+	source, _ := text.ReadFile(filepath.Join(tree.Dir, l.words[at].text), maxScriptBytes)
 	return strings.Contains(string(source), "init_process_group")
 }
