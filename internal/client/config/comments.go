@@ -10,22 +10,33 @@ import (
 // carryComments gives the comments of a key's old value to its new one.
 // Those that have lost their line go above the key.
 func carryComments(key, old, value *yaml.Node) {
-	value.HeadComment, key.FootComment = old.HeadComment, joinComments(old.FootComment, key.FootComment)
+	value.HeadComment = old.HeadComment
+	key.FootComment = joinComments(old.FootComment, key.FootComment)
+
 	beside := strings.TrimSpace(key.LineComment + " " + old.LineComment)
-	if value.Kind == yaml.ScalarNode || value.Style&yaml.FlowStyle != 0 {
-		key.LineComment, value.LineComment = "", beside
+	isOnKeysLine := value.Kind == yaml.ScalarNode || value.Style&yaml.FlowStyle != 0
+	if isOnKeysLine {
+		key.LineComment = ""
+		value.LineComment = beside
 	} else {
 		key.LineComment = beside
 	}
-	for i := 0; i < len(old.Content); i++ {
-		child := old.Content[i]
-		if at := keyIndex(value, child.Value); at >= 0 && old.Kind == yaml.MappingNode && i%2 == 0 {
-			i++
-			value.Content[at] = child
-			carryComments(child, old.Content[i], value.Content[at+1])
-		} else {
-			key.HeadComment = joinComments(key.HeadComment, allComments(child))
+
+	if old.Kind != yaml.MappingNode {
+		for _, item := range old.Content {
+			key.HeadComment = joinComments(key.HeadComment, allComments(item))
 		}
+		return
+	}
+	for pair := range slices.Chunk(old.Content, 2) {
+		oldKey, oldValue := pair[0], pair[1]
+		at := keyIndex(value, oldKey.Value)
+		if at < 0 {
+			key.HeadComment = joinComments(key.HeadComment, allComments(oldKey), allComments(oldValue))
+			continue
+		}
+		value.Content[at] = oldKey
+		carryComments(oldKey, oldValue, value.Content[at+1])
 	}
 }
 

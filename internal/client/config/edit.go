@@ -58,23 +58,40 @@ func (e Entry) node() (*yaml.Node, error) {
 	return entry, nil
 }
 
-// Add adds a target, unless the file would then be wrong. With replace, one of that name may exist.
+// AddOptions say how a target is added.
+type AddOptions struct {
+	// Replace allows that a target of that name exists.
+	Replace     bool
+	MakeDefault bool
+}
+
+// Add is AddTarget with its options as arguments.
 func Add(h Home, name string, e Entry, replace, makeDefault bool) error {
+	return AddTarget(h, name, e, AddOptions{Replace: replace, MakeDefault: makeDefault})
+}
+
+// AddTarget adds a target, unless the file is wrong or would then be.
+func AddTarget(h Home, name string, e Entry, options AddOptions) error {
 	value, err := e.node()
 	if err != nil {
 		return err
 	}
-	return edit(h, name, true, func(root *yaml.Node) error {
+	return edit(h, name, func(root *yaml.Node, faults error) error {
+		if faults != nil {
+			return faults
+		}
 		all := lookup(root, "targets")
 		if all == nil || all.Kind != yaml.MappingNode || len(all.Content) == 0 {
 			all = &yaml.Node{Kind: yaml.MappingNode}
 			put(root, "targets", all)
 		}
-		if lookup(all, name) != nil && !replace {
-			return problem.Errorf(problem.TargetExists, "there is already a target %s", name).WithFix("pass --force to replace it, or edit %s", h.TargetsFile())
+		if lookup(all, name) != nil && !options.Replace {
+			return problem.Errorf(problem.TargetExists, "there is already a target %s", name).
+				WithFix("pass --force to replace it, or edit %s", h.TargetsFile())
 		}
+
 		put(all, name, value)
-		if makeDefault {
+		if options.MakeDefault {
 			put(root, "default", scalar(name))
 		}
 		return nil
@@ -83,12 +100,15 @@ func Add(h Home, name string, e Entry, replace, makeDefault bool) error {
 
 // Remove removes a target, even from a file that has other faults.
 func Remove(h Home, name string) error {
-	return edit(h, name, false, func(root *yaml.Node) error {
+	return edit(h, name, func(root *yaml.Node, _ error) error {
 		all := lookup(root, "targets")
-		if all == nil || !remove(root, all, name) {
-			return problem.Errorf(problem.UnknownTarget, "%s has no target %q", h.TargetsFile(), name).WithFix("`sortie target ls` lists them; local is built in")
+		if all == nil || lookup(all, name) == nil {
+			return problem.Errorf(problem.UnknownTarget, "%s has no target %q", h.TargetsFile(), name).
+				WithFix("`sortie target ls` lists them; local is built in")
 		}
-		if len(all.Content) == 0 { // a comment beside the key must follow the {}, or the YAML is broken
+
+		remove(root, all, name)
+		if len(all.Content) == 0 { // A comment beside the key must follow the {}, or the YAML is broken.
 			put(root, "targets", &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle})
 		}
 		if chosen := lookup(root, "default"); chosen != nil && chosen.Value == name {
@@ -99,9 +119,10 @@ func Remove(h Home, name string) error {
 }
 
 // edit changes one target in the file, and keeps the others and the comments. A valid file stays so.
-func edit(h Home, name string, mustBeValid bool, change func(root *yaml.Node) error) error {
+// change is told the faults that the file already has.
+func edit(h Home, name string, change func(root *yaml.Node, faults error) error) error {
 	path := h.TargetsFile()
-	if linked, err := filepath.EvalSymlinks(path); err == nil { // into a repository of dotfiles, perhaps
+	if linked, err := filepath.EvalSymlinks(path); err == nil { // It may lead into a repository of dotfiles.
 		path = linked
 	}
 	unlock, err := lock(path + ".lock")
@@ -109,15 +130,16 @@ func edit(h Home, name string, mustBeValid bool, change func(root *yaml.Node) er
 		return err
 	}
 	defer unlock()
+
 	file, err := open(h)
 	if err != nil {
 		return err
 	}
 	before, faults := read(h, file)
-	if faults != nil && (mustBeValid || !file.Root().IsMapping()) {
+	if faults != nil && !file.Root().IsMapping() {
 		return faults
 	}
-	if err := change(file.Document().Content[0]); err != nil {
+	if err := change(file.Document().Content[0], faults); err != nil {
 		return err
 	}
 	data, err := file.Render()
@@ -125,21 +147,25 @@ func edit(h Home, name string, mustBeValid bool, change func(root *yaml.Node) er
 		return err
 	}
 
-	byHand := problem.Errorf(problem.BadYAML, "sortie cannot change %s without changing other targets, as when they share an anchor", name).WithFix("edit %s yourself", h.TargetsFile())
-	if file, err = yamlfile.Parse("", data); err != nil {
-		return byHand
+	// The new text is read back before it is written.
+	edited, err := yamlfile.Parse("", data)
+	if err != nil {
+		return needsEditByHand(h, name)
 	}
-	after, err := read(h, file)
-	if problems := problem.From(err); problems != nil && faults == nil {
-		for i := range problems { // the lines are those of a file that is not going to be written
-			problems[i].Message = unwrittenLine().ReplaceAllString(problems[i].Message, "")
-		}
-		return problems
+	after, newFaults := read(h, edited)
+	if newFaults != nil && faults == nil {
+		return withoutLines(newFaults)
 	}
 	if !reflect.DeepEqual(before.without(name), after.without(name)) {
-		return byHand
+		return needsEditByHand(h, name)
 	}
 	return safefile.Write(path, bytes.NewReader(data), 0o600)
+}
+
+func needsEditByHand(h Home, name string) error {
+	return problem.Errorf(problem.BadYAML,
+		"sortie cannot change %s without changing other targets, as when they share an anchor", name).
+		WithFix("edit %s yourself", h.TargetsFile())
 }
 
 func (t Targets) without(name string) []backend.Config {
@@ -147,6 +173,15 @@ func (t Targets) without(name string) []backend.Config {
 }
 
 var unwrittenLine = text.Pattern(`^:\d+: (targets\.)?`)
+
+// withoutLines drops the line numbers from the faults of a file that is not going to be written.
+func withoutLines(faults error) error {
+	problems := problem.From(faults)
+	for i := range problems {
+		problems[i].Message = unwrittenLine().ReplaceAllString(problems[i].Message, "")
+	}
+	return problems
+}
 
 // lock keeps two edits from losing one of them. An edit takes milliseconds, so
 // a lock that stays was left by one that was killed.
@@ -161,10 +196,16 @@ func lock(path string) (unlock func(), err error) {
 	return func() { _ = os.Remove(path) }, err
 }
 
-func scalar(s string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: s} }
+func scalar(s string) *yaml.Node {
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: s}
+}
 
+// keyIndex returns the place of a key in a mapping's content, which its value follows, or -1.
 func keyIndex(mapping *yaml.Node, key string) int {
-	for i := 0; mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
+	if mapping.Kind != yaml.MappingNode {
+		return -1
+	}
+	for i := 0; i < len(mapping.Content); i += 2 {
 		if mapping.Content[i].Value == key {
 			return i
 		}
@@ -188,11 +229,9 @@ func put(mapping *yaml.Node, key string, value *yaml.Node) {
 	}
 }
 
-func remove(root, mapping *yaml.Node, key string) bool {
+// remove deletes a key that the mapping has.
+func remove(root, mapping *yaml.Node, key string) {
 	i := keyIndex(mapping, key)
-	if i >= 0 {
-		leaveComments(root, mapping, i)
-		mapping.Content = slices.Delete(mapping.Content, i, i+2)
-	}
-	return i >= 0
+	leaveComments(root, mapping, i)
+	mapping.Content = slices.Delete(mapping.Content, i, i+2)
 }

@@ -45,7 +45,7 @@ func FuzzTargetsFile(f *testing.F) {
 			}
 			before = after
 		}
-		edit("added", func() error { return Add(h, "added", Entry{Kind: "slurm"}, true, false) })
+		edit("added", func() error { return AddTarget(h, "added", Entry{Kind: "slurm"}, AddOptions{Replace: true}) })
 		for _, c := range before.All {
 			edit(c.Name, func() error { return Remove(h, c.Name) })
 		}

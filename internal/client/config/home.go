@@ -18,22 +18,28 @@ type Home struct {
 func FindHome() (Home, error) {
 	if dir := os.Getenv("SORTIE_HOME"); dir != "" {
 		dir, err := filepath.Abs(dir)
-		return Home{dir, dir, filepath.Join(dir, "cache")}, err
+		return Home{Config: dir, State: dir, Cache: filepath.Join(dir, "cache")}, err
 	}
+
 	config, configErr := os.UserConfigDir()
 	cache, cacheErr := os.UserCacheDir()
 	user, userErr := os.UserHomeDir()
 	if err := cmp.Or(configErr, cacheErr, userErr); err != nil {
-		return Home{}, problem.Errorf(problem.NoHome, "cannot tell where to keep sortie's files: %v", err).WithFix("set SORTIE_HOME to a folder")
+		return Home{}, problem.Errorf(problem.NoHome, "cannot tell where to keep sortie's files: %w", err).
+			WithFix("set SORTIE_HOME to a folder")
 	}
 	state := config
 	if runtime.GOOS == "linux" {
 		state = cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(user, ".local", "state"))
 	}
-	return Home{filepath.Join(config, "sortie"), filepath.Join(state, "sortie"), filepath.Join(cache, "sortie")}, nil
+	return Home{
+		Config: filepath.Join(config, "sortie"),
+		State:  filepath.Join(state, "sortie"),
+		Cache:  filepath.Join(cache, "sortie"),
+	}, nil
 }
 
-// TargetsFile is the targets file.
+// TargetsFile is the file that lists the user's targets.
 func (h Home) TargetsFile() string { return filepath.Join(h.Config, "targets.yaml") }
 
 // RulesDir holds the user's own rules for `sortie why`.

@@ -48,13 +48,17 @@ func read(h Home, file *yamlfile.File) (Targets, error) {
 	t := Targets{Default: LocalName}
 	var defaultNode *yamlfile.Node
 	file.Root().Read(yamlfile.Fields{
-		"default": func(n yamlfile.Node) { t.Default, defaultNode = n.Text(), &n },
+		"default": func(n yamlfile.Node) {
+			t.Default = n.Text()
+			defaultNode = &n
+		},
 		"targets": func(n yamlfile.Node) {
 			for name, value := range n.Pairs() {
 				t.All = append(t.All, readTarget(h, name, value))
 			}
 		},
 	}, nil)
+
 	if _, err := t.Get(LocalName); err != nil {
 		local := plan.Target{Name: LocalName, Kind: kinds.Local.Name, Traits: kinds.Local.Traits}
 		t.All = slices.Insert(t.All, 0, backend.Config{Target: local, Access: backend.Access{Root: localRoot(h)}})
@@ -72,10 +76,12 @@ func localRoot(h Home) string { return strings.ReplaceAll(h.LocalRoot(), "$", "$
 func (t Targets) Get(name string) (backend.Config, error) {
 	var names []string
 	for _, c := range t.All {
-		if names = append(names, c.Name); c.Name == cmp.Or(name, t.Default) {
+		if c.Name == cmp.Or(name, t.Default) {
 			return c, nil
 		}
+		names = append(names, c.Name)
 	}
+
 	fix := "use one of " + strings.Join(names, ", ") + ", or add it with `sortie target add`"
 	if nearest := yamlfile.Nearest(name, names); nearest != "" {
 		fix = "did you mean " + nearest + "? `sortie target ls` lists them"
@@ -83,7 +89,7 @@ func (t Targets) Get(name string) (backend.Config, error) {
 	return backend.Config{}, problem.Errorf(problem.UnknownTarget, "there is no target %q", name).WithFix("%s", fix)
 }
 
-// LocalName is that of the target that always exists.
+// LocalName is the name of the target that always exists.
 const LocalName = "local"
 
 var targetName = text.Pattern(`^\w[\w.-]{0,62}$`)
@@ -136,8 +142,9 @@ func firstToTake(key string) string {
 
 // fieldsOf returns the readers of all keys, which fill c.
 func fieldsOf(c *backend.Config) yamlfile.Fields {
+	kindNames := append([]string{kinds.Local.Name}, AddableKinds()...)
 	fields := yamlfile.Fields{
-		"kind":     func(n yamlfile.Node) { c.Kind = n.OneOf(append([]string{kinds.Local.Name}, AddableKinds()...)...) },
+		"kind":     func(n yamlfile.Node) { c.Kind = n.OneOf(kindNames...) },
 		"host":     func(n yamlfile.Node) { c.Host = yamlfile.As(n, yamlfile.ParseWord) },
 		"ssh_args": func(n yamlfile.Node) { c.SSHArgs = readArgs(n) },
 		"root":     func(n yamlfile.Node) { c.Root = n.Text() },
@@ -154,9 +161,9 @@ func fieldsOf(c *backend.Config) yamlfile.Fields {
 	return fields
 }
 
-func readTarget(h Home, name string, n yamlfile.Node) backend.Config {
-	c := backend.Config{Target: plan.Target{Name: name}}
-	fields := fieldsOf(&c)
+// readKeys fills c from a target's keys, and returns the values of those that were given.
+func readKeys(n yamlfile.Node, c *backend.Config) map[string]yamlfile.Node {
+	fields := fieldsOf(c)
 	given := map[string]yamlfile.Node{}
 	for key, read := range fields {
 		fields[key] = func(n yamlfile.Node) {
@@ -165,20 +172,30 @@ func readTarget(h Home, name string, n yamlfile.Node) backend.Config {
 		}
 	}
 	n.Read(fields, map[string]string{"user": "write `host: user@host`, or set User in ~/.ssh/config"})
+	return given
+}
 
-	if _, hasKind := given["kind"]; !hasKind && name == LocalName {
-		c.Kind = kinds.Local.Name
-	} else if !hasKind {
-		n.Fail("this target has no kind", "set its kind to "+KindNames())
+func readTarget(h Home, name string, n yamlfile.Node) backend.Config {
+	c := backend.Config{Target: plan.Target{Name: name}}
+	given := readKeys(n, &c)
+
+	if _, hasKind := given["kind"]; !hasKind {
+		if name == LocalName {
+			c.Kind = kinds.Local.Name
+		} else {
+			n.Fail("this target has no kind", "set its kind to "+KindNames())
+		}
 	}
 	kind, err := kinds.Get(c.Kind)
 	if err != nil { // Reading the key has said what is wrong with it.
 		return c
 	}
 	c.Traits = kind.Traits
+
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		if !takes(kind, key) {
-			given[key].Fail("a target of kind "+kind.Name+" has no use for this", "remove it, or change the kind to "+firstToTake(key))
+			given[key].Fail("a target of kind "+kind.Name+" has no use for this",
+				"remove it, or change the kind to "+firstToTake(key))
 		}
 	}
 	switch {
@@ -189,6 +206,7 @@ func readTarget(h Home, name string, n yamlfile.Node) backend.Config {
 	case strings.HasPrefix(c.Host, "-"):
 		given["host"].Fail("a host cannot start with -", "put ssh's options in ssh_args")
 	}
+
 	if kind.Complete != nil {
 		n.Report(kind.Complete(&c))
 	}
@@ -211,7 +229,8 @@ func readArgs(n yamlfile.Node) []string {
 func SplitArgs(line string) ([]string, error) {
 	args, err := shell.Fields(line, nil)
 	if err != nil {
-		return nil, problem.Errorf(problem.BadValue, "cannot split %q into arguments: %v", line, err).WithFix("write them as a list, one in each item")
+		return nil, problem.Errorf(problem.BadValue, "cannot split %q into arguments: %w", line, err).
+			WithFix("write them as a list, one in each item")
 	}
 	return args, nil
 }

@@ -18,7 +18,7 @@ func homeWith(t *testing.T, file string) Home {
 func TestEditsKeepCommentsAndValues(t *testing.T) {
 	h := homeWith(t, "# my clusters\r\ntargets:\r\n  old: {kind: ssh, host: a} # the lab's\r\n")
 	entry := Entry{Kind: "slurm", Host: "no", Own: map[string]any{"account": "010"}, Setup: []string{"echo a: b # c\n'x'"}, Envs: map[string]string{"A": "null"}}
-	testenv.Must(t, Add(h, "123", entry, false, true))
+	testenv.Must(t, AddTarget(h, "123", entry, AddOptions{MakeDefault: true}))
 	all, err := Load(h)
 	testenv.Must(t, err)
 	c, _ := all.Get("")
@@ -43,7 +43,7 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 			if got := fmt.Sprintln(c.Name, c.Root, c.Setup); err != nil || got != "cedar /données {[python/3.10 cuda] [] [one\ntwo\n]}\n" {
 				t.Errorf("%s, %s, gives %q, %v", name, when, got, err)
 			}
-			testenv.Must(t, Add(h, "new", Entry{Kind: "slurm"}, true, false))
+			testenv.Must(t, AddTarget(h, "new", Entry{Kind: "slurm"}, AddOptions{Replace: true}))
 		}
 	}
 }
@@ -64,7 +64,7 @@ func TestRefusedAddLeavesTheFileAlone(t *testing.T) {
 		{"local", Entry{Kind: "slurm"}, "taken"},
 		{"a b", Entry{Kind: "slurm"}, "cannot be a target's name"},
 	} {
-		err := Add(h, c.name, c.entry, false, false)
+		err := AddTarget(h, c.name, c.entry, AddOptions{})
 		if data, _ := os.ReadFile(h.TargetsFile()); err == nil || !strings.Contains(err.Error(), c.want) || string(data) != file {
 			t.Errorf("%+v gives %v, and leaves %q", c, err, data)
 		}
@@ -76,7 +76,7 @@ func TestAddsAtOnceAreAllKept(t *testing.T) {
 	var adds sync.WaitGroup
 	for i := range 8 {
 		adds.Go(func() {
-			if err := Add(h, fmt.Sprint("t", i), Entry{Kind: "slurm"}, false, false); err != nil {
+			if err := AddTarget(h, fmt.Sprint("t", i), Entry{Kind: "slurm"}, AddOptions{}); err != nil {
 				t.Error(err)
 			}
 		})
@@ -113,24 +113,24 @@ targets:
 			}
 		}
 	}
-	testenv.Must(t, Add(h, "box", Entry{Kind: "ssh", Host: "c"}, true, false))
-	testenv.Must(t, Add(h, "cedar", Entry{Kind: "slurm", Host: "fir", Modules: []string{"cuda"}, Setup: []string{"true"}}, true, true))
+	testenv.Must(t, AddTarget(h, "box", Entry{Kind: "ssh", Host: "c"}, AddOptions{Replace: true}))
+	testenv.Must(t, AddTarget(h, "cedar", Entry{Kind: "slurm", Host: "fir", Modules: []string{"cuda"}, Setup: []string{"true"}}, AddOptions{Replace: true, MakeDefault: true}))
 	holds("default: cedar # for now\n", "box: # under the desk\n", "cedar: # national\n", "# needs the VPN\n    host: fir # login 2\n",
 		"# until May\n", "modules: [cuda] # 3.11\n", "# for the loader\n")
 	testenv.Must(t, Remove(h, "cedar"))
 	holds("box: # under the desk\n")
 	testenv.Must(t, Remove(h, "box"))
 	holds()
-	testenv.Must(t, Add(h, "new", Entry{Kind: "slurm"}, false, false))
+	testenv.Must(t, AddTarget(h, "new", Entry{Kind: "slurm"}, AddOptions{}))
 	holds("new:\n")
 }
 
 func TestACommentBesideTargetsOutlastsThemAll(t *testing.T) {
 	for _, file := range []string{"targets: # mine\n  box: {kind: slurm}\n", "targets: {box: {kind: slurm}} # mine\n"} {
 		h := homeWith(t, file)
-		testenv.Must(t, Add(h, "box", Entry{Kind: "ssh", Host: "a"}, true, false))
+		testenv.Must(t, AddTarget(h, "box", Entry{Kind: "ssh", Host: "a"}, AddOptions{Replace: true}))
 		testenv.Must(t, Remove(h, "box"))
-		testenv.Must(t, Add(h, "new", Entry{Kind: "slurm"}, false, false))
+		testenv.Must(t, AddTarget(h, "new", Entry{Kind: "slurm"}, AddOptions{}))
 		if data, _ := os.ReadFile(h.TargetsFile()); string(data) != "targets: # mine\n  new:\n    kind: slurm\n" {
 			t.Errorf("%q becomes %q", file, data)
 		}
@@ -140,14 +140,14 @@ func TestACommentBesideTargetsOutlastsThemAll(t *testing.T) {
 func TestAnEditNeverChangesAnotherTarget(t *testing.T) {
 	const shared = "targets:\n  a: &a {kind: slurm, qos: high}\n  b: *a\n"
 	h := homeWith(t, shared)
-	for _, err := range []error{Remove(h, "a"), Add(h, "a", Entry{Kind: "slurm"}, true, false)} {
+	for _, err := range []error{Remove(h, "a"), AddTarget(h, "a", Entry{Kind: "slurm"}, AddOptions{Replace: true})} {
 		if data, _ := os.ReadFile(h.TargetsFile()); err == nil || !strings.Contains(err.Error(), "share an anchor") || string(data) != shared {
 			t.Errorf("%v leaves %q", err, data)
 		}
 	}
 
 	h = homeWith(t, "targets:\n  a:\n    kind: slurm\n    setup: >\n      one \\\n        two\n")
-	testenv.Must(t, Add(h, "b", Entry{Kind: "slurm"}, false, false))
+	testenv.Must(t, AddTarget(h, "b", Entry{Kind: "slurm"}, AddOptions{}))
 	all, _ := Load(h)
 	if c, _ := all.Get("a"); fmt.Sprintf("%q", c.Setup.Steps) != `["one \\\n  two\n"]` {
 		t.Errorf("a folded step becomes %q", c.Setup.Steps)

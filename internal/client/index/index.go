@@ -36,31 +36,42 @@ type Entry struct {
 // An Index is a folder of entries.
 type Index string
 
-// The index's few small files need no cancelling, and must be written after an interrupt.
-var always = context.Background()
+// uncancelled is the context of the index's few small files, which must be written even after an interrupt.
+var uncancelled = context.Background()
 
 // Put adds or replaces an entry.
 func (x Index) Put(e Entry) error {
-	if _, trial := plan.SplitID(e.Run.ID); trial > 0 { // a sweep is one entry
+	if _, trial := plan.SplitID(e.Run.ID); trial > 0 { // A sweep is one entry.
 		return nil
 	}
-	e.Where.Target = plan.Target{Name: e.Where.Name, Kind: e.Where.Kind, Cache: e.Where.Cache, Traits: e.Where.Traits, Options: e.Where.Options}
-	was, _ := x.Get(e.Run.ID) // it may be new
-	err := store.PutJSON(always, dir.Store(x), e.Run.ID+".json", e)
-	if err == nil && was.Run.State.Final() && was.row() != e.row() {
+	// Only what it takes to reach the run is kept. A target's setup may hold secrets.
+	e.Where.Target = plan.Target{
+		Name:    e.Where.Name,
+		Kind:    e.Where.Kind,
+		Cache:   e.Where.Cache,
+		Traits:  e.Where.Traits,
+		Options: e.Where.Options,
+	}
+
+	was, _ := x.Get(e.Run.ID) // It may be new.
+	if err := store.PutJSON(uncancelled, dir.Store(x), e.Run.ID+".json", e); err != nil {
+		return err
+	}
+	if was.Run.State.Final() && was.row() != e.row() {
 		return x.DropDigest()
 	}
-	return err
+	return nil
 }
 
 // Remove forgets a run.
-func (x Index) Remove(id string) error { return dir.Store(x).Delete(always, id+".json") }
+func (x Index) Remove(id string) error { return dir.Store(x).Delete(uncancelled, id+".json") }
 
 // Get returns a run's entry.
 func (x Index) Get(id string) (e Entry, err error) {
-	err = store.GetJSON(always, dir.Store(x), id+".json", &e)
+	err = store.GetJSON(uncancelled, dir.Store(x), id+".json", &e)
 	if problem.Has(err, problem.DamagedFile) || err == nil && e.Run.ID != id {
-		err = problem.Errorf(problem.DamagedFile, "the local index entry of run %s is damaged", id).WithFix("`sortie ls --refresh` rebuilds it")
+		err = problem.Errorf(problem.DamagedFile, "the local index entry of run %s is damaged", id).
+			WithFix("`sortie ls --refresh` rebuilds it")
 	}
 	e.Where.Traits = kinds.TraitsOf(e.Where.Target)
 	return e, err
@@ -71,10 +82,12 @@ func (x Index) ids() ([]string, error) {
 	folder, err := os.Open(string(x))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer folder.Close()
+
 	names, err := folder.Readdirnames(0)
 	ids := names[:0]
 	for _, name := range names {
@@ -89,6 +102,12 @@ func (x Index) ids() ([]string, error) {
 
 // Trial returns an entry for one of a sweep's trials.
 func (e Entry) Trial(n int) Entry {
-	e.Run = run.Summary{ID: plan.TrialID(e.Run.ID, n), Name: e.Run.Name, Target: e.Run.Target, State: run.Running, Created: e.Run.Created}
+	e.Run = run.Summary{
+		ID:      plan.TrialID(e.Run.ID, n),
+		Name:    e.Run.Name,
+		Target:  e.Run.Target,
+		State:   run.Running,
+		Created: e.Run.Created,
+	}
 	return e
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/test/testenv"
@@ -47,5 +48,30 @@ func TestRowsAlwaysEqualTheEntries(t *testing.T) {
 	check("once a run is removed")
 	if e, err := x.Find(entries[9].Run.Name, Scope{}); err != nil || e.Run.ID != entries[9].Run.ID {
 		t.Errorf("its name finds %v, %v", e, err)
+	}
+}
+
+func TestAnEntryKeepsNoSetupAndGetsItsKindsTraits(t *testing.T) {
+	x := Index(t.TempDir())
+	e := Entry{Run: run.Summary{ID: "aa0000000000"}}
+	e.Where.Kind = "slurm"
+	e.Where.Host = "cedar"
+	e.Where.Setup.Envs = []plan.Env{plan.Literal("TOKEN", "hidden")}
+	testenv.Must(t, x.Put(e))
+
+	got, err := x.Get(e.Run.ID)
+	if err != nil || got.Where.Host != "cedar" || got.Where.Setup.Envs != nil || !got.Where.Traits.HasLoginNode {
+		t.Errorf("it comes back as %+v, %v", got.Where, err)
+	}
+}
+
+func TestADamagedEntryHidesNoOther(t *testing.T) {
+	x := Index(testenv.Dir(t, map[string]string{"ab0000000000.json": "{"}))
+	testenv.Must(t, x.Put(Entry{Run: run.Summary{ID: "aa0000000000"}}))
+	if rows, err := x.Rows(); len(rows) != 1 || !problem.Has(err, problem.DamagedFile) {
+		t.Errorf("the rows are %v, %v", rows, err)
+	}
+	if e, err := x.Find("latest", Scope{}); !problem.Has(err, problem.DamagedFile) {
+		t.Errorf("the newest is damaged, and latest gives %q, %v", e.Run.ID, err)
 	}
 }

@@ -32,8 +32,16 @@ type Row struct {
 }
 
 func (e Entry) row() Row {
-	where, _ := json.Marshal(e.Where) // it is plain data
-	return Row{e.Run.ID, e.Run.Name, e.Where.Name, e.Run.State, fmt.Sprintf("%08x", crc32.ChecksumIEEE(where)), string(e.Workdir), string(e.From)}
+	where, _ := json.Marshal(e.Where) // It is plain data.
+	return Row{
+		ID:      e.Run.ID,
+		Name:    e.Run.Name,
+		Target:  e.Where.Name,
+		State:   e.Run.State,
+		Where:   fmt.Sprintf("%08x", crc32.ChecksumIEEE(where)),
+		Workdir: string(e.Workdir),
+		From:    string(e.From),
+	}
 }
 
 // The digest has the rows of finished runs, so that picking among thousands
@@ -52,17 +60,9 @@ func (x Index) DropDigest() error {
 
 // Rows lists the runs that can be read, newest first, and returns the errors of the others.
 func (x Index) Rows() ([]Row, error) {
-	ids, err := x.ids()
-	rows := make([]Row, len(ids))
-	at := 0
-	for row := range x.readDigest() { // both are newest first
-		for at < len(ids) && ids[at] > row.ID {
-			at++
-		}
-		if at < len(ids) && ids[at] == row.ID {
-			rows[at] = row
-		}
-	}
+	ids, listErr := x.ids()
+	rows := x.digestRows(ids)
+
 	unknown := map[string]*Row{}
 	for i, id := range ids {
 		if rows[i].ID == "" {
@@ -72,33 +72,54 @@ func (x Index) Rows() ([]Row, error) {
 	entries, readErr := x.Read(slices.Sorted(maps.Keys(unknown)))
 	lacking := 0
 	for _, e := range entries {
-		if *unknown[e.Run.ID] = e.row(); e.Run.State.Final() {
+		*unknown[e.Run.ID] = e.row()
+		if e.Run.State.Final() {
 			lacking++
 		}
 	}
-	if rows = slices.DeleteFunc(rows, func(r Row) bool { return r.ID == "" }); lacking >= digestSlack {
+
+	rows = slices.DeleteFunc(rows, func(r Row) bool { return r.ID == "" })
+	if lacking >= digestSlack {
 		x.writeDigest(rows)
 	}
-	return rows, errors.Join(err, readErr)
+	return rows, errors.Join(listErr, readErr)
+}
+
+// digestRows returns a row for each id, which is empty if the digest lacks it. Both are in order, newest first.
+func (x Index) digestRows(ids []string) []Row {
+	rows := make([]Row, len(ids))
+	at := 0
+	for row := range x.readDigest() {
+		for at < len(ids) && ids[at] > row.ID {
+			at++
+		}
+		if at < len(ids) && ids[at] == row.ID {
+			rows[at] = row
+		}
+	}
+	return rows
 }
 
 // Read returns the entries that can be read, in the order given, and the errors of the others.
-func (x Index) Read(ids []string) (entries []Entry, _ error) {
-	all, errs := make([]Entry, len(ids)), make([]error, len(ids))
+func (x Index) Read(ids []string) ([]Entry, error) {
+	all := make([]Entry, len(ids))
+	errs := make([]error, len(ids))
 	var reads errgroup.Group
-	reads.SetLimit(16) // on NFS each is a round trip
+	reads.SetLimit(16) // On NFS each read is a round trip.
 	for i, id := range ids {
 		reads.Go(func() error {
 			all[i], errs[i] = x.Get(id)
 			return nil
 		})
 	}
-	_ = reads.Wait()
-	entries = all[:0]
+	_ = reads.Wait() // The errors are in errs.
+
+	entries := all[:0]
 	for i, e := range all {
-		if errs[i] == nil {
+		switch {
+		case errs[i] == nil:
 			entries = append(entries, e)
-		} else if errors.Is(errs[i], fs.ErrNotExist) { // it has just been removed
+		case errors.Is(errs[i], fs.ErrNotExist): // It has just been removed.
 			errs[i] = nil
 		}
 	}
@@ -110,7 +131,11 @@ func (x Index) readDigest() iter.Seq[Row] {
 	return func(yield func(Row) bool) {
 		data, _ := os.ReadFile(x.digest())
 		for line := range strings.Lines(string(data)) {
-			if r, err := parseRow(strings.TrimSuffix(line, "\n")); err == nil && r.State.Final() && !yield(r) {
+			r, err := parseRow(strings.TrimSuffix(line, "\n"))
+			if err != nil || !r.State.Final() {
+				continue
+			}
+			if !yield(r) {
 				return
 			}
 		}
@@ -121,11 +146,12 @@ func parseRow(line string) (r Row, err error) {
 	for _, field := range []*string{&r.ID, &r.Name, &r.Target, (*string)(&r.State), &r.Where, &r.Workdir, &r.From} {
 		var quoted string
 		quoted, line, _ = strings.Cut(line, "\t")
-		if *field, err = strconv.Unquote(quoted); err != nil {
-			break
+		*field, err = strconv.Unquote(quoted)
+		if err != nil {
+			return r, err
 		}
 	}
-	return r, err
+	return r, nil
 }
 
 func (x Index) writeDigest(rows []Row) {
@@ -135,5 +161,5 @@ func (x Index) writeDigest(rows []Row) {
 			fmt.Fprintf(&b, "%q\t%q\t%q\t%q\t%q\t%q\t%q\n", r.ID, r.Name, r.Target, r.State, r.Where, r.Workdir, r.From)
 		}
 	}
-	_ = safefile.Write(x.digest(), &b, 0o600) // it only saves work
+	_ = safefile.Write(x.digest(), &b, 0o600) // It only saves work.
 }

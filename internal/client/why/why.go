@@ -1,0 +1,56 @@
+// Package why adds to a diagnosis what only the launcher knows: how the run
+// ended, what it asked for and used, what was sent, and what worked before.
+package why
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sortie/sortie/internal/diagnose"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/project/files"
+	"github.com/sortie/sortie/internal/run"
+)
+
+// A Case is a run, and what can be had of its project.
+type Case struct {
+	View run.View
+	Plan *plan.Plan
+	// Project lists the project as it is now on this machine, or returns nil.
+	Project func() *files.Tree
+	// Sent returns a file of the run's snapshot.
+	Sent func(name string) (content string, ok bool)
+}
+
+// Explain turns what the logs say into the diagnosis of the run.
+func (c Case) Explain(d diagnose.Diagnosis) diagnose.Diagnosis {
+	c.weighEnding(&d)
+	if refine := refiners[d.Cause]; refine != nil {
+		refine(c, &d)
+	}
+	c.weighRepeatedSetup(&d)
+
+	// Paths are shown from the project's top, since the run's copy is gone and the user's own is at hand.
+	for i := range d.Evidence {
+		d.Evidence[i].Text = inWorkspace().ReplaceAllString(d.Evidence[i].Text, "")
+	}
+	if d.Kind == diagnose.Exception && c.Plan.Target.Traits.IsLocal {
+		d.Fix, _, _ = strings.Cut(d.Fix, "; `sortie run --on local`")
+	}
+	return d
+}
+
+// role returns the role of the process that the evidence comes from, or that fell first.
+func (c Case) role(d *diagnose.Diagnosis) (*plan.Role, run.RoleView) {
+	var name string
+	if len(d.Evidence) > 0 && strings.Contains(d.Evidence[0].Source, "/") {
+		name, _, _ = strings.Cut(d.Evidence[0].Source, "/")
+	} else if c.View.Cause != nil {
+		name = c.View.Cause.Role
+	}
+	at := max(0, slices.IndexFunc(c.Plan.Roles, func(r plan.Role) bool { return r.Name == name }))
+	if at < len(c.View.Roles) {
+		return &c.Plan.Roles[at], c.View.Roles[at]
+	}
+	return &c.Plan.Roles[at], run.RoleView{}
+}
