@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
 	"mvdan.cc/sh/v3/shell"
 
 	"github.com/sortie/sortie/test/testenv"
@@ -26,7 +27,8 @@ func readPage(t *testing.T, name string) (p page) {
 	testenv.Must(t, err)
 	fenced := false
 	for line := range strings.Lines(string(data)) {
-		switch line = strings.TrimSpace(line); {
+		line = strings.TrimSpace(line)
+		switch {
 		case strings.HasPrefix(line, "```"):
 			fenced = !fenced
 		case fenced:
@@ -51,7 +53,8 @@ func (p page) anchors() (all []string) {
 	for _, line := range p.prose {
 		if m := heading.FindStringSubmatch(line); m != nil {
 			anchor := strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(m[1]), ""), " ", "-")
-			if seen[anchor]++; seen[anchor] > 1 {
+			seen[anchor]++
+			if seen[anchor] > 1 {
 				anchor += "-" + strconv.Itoa(seen[anchor]-1)
 			}
 			all = append(all, anchor)
@@ -63,9 +66,10 @@ func (p page) anchors() (all []string) {
 func pagesAt(t *testing.T, patterns ...string) (names []string) {
 	for _, pattern := range patterns {
 		found, _ := fs.Glob(repository, pattern)
-		if names = append(names, found...); found == nil {
+		if found == nil {
 			t.Fatalf("there is no %s", pattern)
 		}
+		names = append(names, found...)
 	}
 	return names
 }
@@ -74,10 +78,12 @@ func TestEveryLinkInTheManualResolves(t *testing.T) {
 	for _, name := range pagesAt(t, "README.md", "CONTRIBUTING.md", "docs/*.md", "docs/*/*.md") {
 		prose := codeSpan.ReplaceAllString(strings.Join(readPage(t, name).prose, "\n"), "")
 		for _, m := range link.FindAllStringSubmatch(prose, -1) {
-			file, anchor := name, m[2]
 			if strings.Contains(m[1], "://") {
 				continue
-			} else if m[1] != "" {
+			}
+			file := name
+			anchor := m[2]
+			if m[1] != "" {
 				file = path.Join(path.Dir(name), m[1])
 			}
 			if _, err := fs.Stat(repository, file); err != nil {
@@ -89,45 +95,61 @@ func TestEveryLinkInTheManualResolves(t *testing.T) {
 	}
 }
 
-// acceptsLine parses a command line. One in a sentence may leave its arguments out.
-func acceptsLine(line string, isWhole bool) error {
+// parseLine finds a line's command, and parses its flags.
+func parseLine(line string) (*cobra.Command, error) {
 	words, err := shell.Fields(line, func(string) string { return "" })
+	if err != nil {
+		return nil, err
+	}
+	root := newRootCommand(&factory{console: newConsole(nil, io.Discard, io.Discard)})
+	cmd, rest, err := root.Find(words[1:])
+	if err != nil {
+		return nil, err
+	}
+	return cmd, cmd.ParseFlags(rest)
+}
+
+// checkWholeLine checks a command line as it would be typed.
+func checkWholeLine(line string) error {
+	cmd, err := parseLine(line)
 	if err != nil {
 		return err
 	}
-	cmd, rest, err := newRootCommand(&factory{console: newConsole(nil, io.Discard, io.Discard)}).Find(words[1:])
-	if err == nil {
-		err = cmd.ParseFlags(rest)
+	return cmd.ValidateArgs(cmd.Flags().Args())
+}
+
+// checkMention checks a command line in a sentence, which may leave its arguments out.
+func checkMention(line string) error {
+	cmd, err := parseLine(line)
+	if err != nil || !cmd.HasSubCommands() {
+		return err
 	}
-	if err == nil && (isWhole || cmd.HasSubCommands()) {
-		err = cmd.ValidateArgs(cmd.Flags().Args())
-	}
-	return err
+	return cmd.ValidateArgs(cmd.Flags().Args())
 }
 
 func TestGuidesUseRealCommandsAndFlags(t *testing.T) {
 	t.Setenv("SORTIE_HOME", t.TempDir())
 	for _, wrong := range []string{"sortie walk", "sortie target new", "sortie logs --folow", "sortie status a b"} {
-		if acceptsLine(wrong, true) == nil {
+		if checkWholeLine(wrong) == nil {
 			t.Errorf("`%s` passes", wrong)
 		}
 	}
 	for _, name := range pagesAt(t, "docs/guides/*.md") {
 		p := readPage(t, name)
-		check := func(line string, isWhole bool) {
+		checkWith := func(check func(string) error, line string) {
 			line, _, _ = strings.Cut(strings.TrimPrefix(line, "$ "), " > ")
 			if !strings.HasPrefix(line, "sortie ") {
 				return
 			}
-			if err := acceptsLine(line, isWhole); err != nil {
+			if err := check(line); err != nil {
 				t.Errorf("%s: `%s`: %v", name, line, err)
 			}
 		}
 		for _, line := range p.code {
-			check(line, true)
+			checkWith(checkWholeLine, line)
 		}
 		for _, span := range codeSpan.FindAllStringSubmatch(strings.Join(p.prose, " "), -1) {
-			check(span[1], false)
+			checkWith(checkMention, span[1])
 		}
 	}
 }

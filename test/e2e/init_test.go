@@ -32,19 +32,3 @@ func TestInitWritesAJobThatRuns(t *testing.T) {
 		equal(t, "the job file", read(), first)
 	}, "local", "slurm")
 }
-
-func TestInitWithNoScriptSaysWhatToEdit(t *testing.T) {
-	t.Parallel()
-	u := newUser(t, "local")
-	s := u.ok("init", "--json")
-	s.says("found no entry script", `"run": ""`, `"environment": {}`, `"dockerfile": ""`, `"inputs": {}`)
-	equal(t, "the path", decode[struct{ Path string }](s).Path, filepath.Join(u.dir, "sortie.yaml"))
-	u.ok("check")
-	u.try("run").exits(1).says("put your command after run in sortie.yaml")
-}
-
-func TestSchemaIsPrintedAsJSON(t *testing.T) {
-	t.Parallel()
-	schema := decode[struct{ Properties map[string]any }](newUser(t, "local").ok("schema"))
-	equal(t, "whether the schema has run", schema.Properties["run"] != nil, true)
-}

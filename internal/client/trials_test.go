@@ -1,0 +1,49 @@
+//go:build unix
+
+package client_test
+
+import (
+	"testing"
+
+	"github.com/sortie/sortie/internal/client"
+	"github.com/sortie/sortie/internal/client/clienttest"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/test/testenv"
+)
+
+// This test has a real runner, since only that makes trials.
+func TestSweep(t *testing.T) {
+	u := clienttest.NewUser(t, map[string]string{"train.sh": `
+		echo $SORTIE_PARAM_X >model
+		[ $SORTIE_PARAM_X != 3 ] || exit 1
+		echo "{\"step\": 1, \"score\": $SORTIE_PARAM_X}" >>"$SORTIE_METRICS"`})
+	r := u.Submit("{run: sh train.sh, sweep: {metric: score, goal: maximize, params: {x: [1, 3, 2]}}}")
+	view := u.Await(r)
+	ctx := t.Context()
+
+	verdict, err := r.Why(ctx, view)
+	testenv.Must(t, err)
+	clienttest.Contains(t, verdict.Summary, "(in "+r.ID()+".2, the first of 1 failed trial)")
+
+	series, _, err := r.Trial(3).Metrics(ctx)
+	testenv.Must(t, err)
+	clienttest.Equal(t, "the best trial's scores", series[0].Values, []float64{2})
+
+	best := collect(t, u, r, client.Wanted{})
+	clienttest.Equal(t, "the trials that come by default", best.Trials, []int{3})
+	clienttest.Equal(t, "the best model", u.Read(best.Dir, "trials/3/work/model"), "2\n")
+	clienttest.Equal(t, "the trials by number", collect(t, u, r, client.Wanted{Trials: "3, 1,3"}).Trials, []int{1, 3})
+	_, err = r.Collect(ctx, view, client.Wanted{Trials: "9"})
+	wantProblem(t, err, problem.NoSuchTrial)
+
+	_, err = r.Locate(ctx, plan.Process{})
+	wantProblem(t, err, problem.BadValue)
+	_, err = r.CheckRerun(ctx, client.RerunOptions{Resume: true})
+	wantProblem(t, err, problem.BadValue)
+	wantProblem(t, r.Trial(1).ForceRemove(ctx), problem.BadValue)
+
+	wantProblem(t, r.Remove(ctx), problem.NotCollected)
+	clienttest.Equal(t, "all trials", collect(t, u, r, client.Wanted{Trials: "all"}).Trials, []int{1, 2, 3})
+	testenv.Must(t, r.Remove(ctx))
+}
