@@ -29,6 +29,7 @@ go through it, so a password or a second factor is asked for only here.`,
 
 func runConnect(ctx context.Context, con *console, t client.Target) error {
 	return t.Hold(ctx, func() {
-		con.Say("connected to %s; leave this running, and use sortie in another terminal. Ctrl-C disconnects", t.Config.Name)
+		con.Say("connected to %s; leave this running, and use sortie in another terminal. Ctrl-C disconnects",
+			t.Config.Name)
 	})
 }

@@ -68,7 +68,8 @@ func runImport(con *console, o importOptions) error {
 func readImport(path string, stdin io.Reader) (name string, data []byte, err error) {
 	name, file, err := openArgument(path, stdin)
 	if errors.Is(err, errIsFolder) {
-		return "", nil, problem.Errorf(problem.FileNotFound, "%s is a folder", path).WithFix("name the file in it to import")
+		return "", nil, problem.Errorf(problem.FileNotFound, "%s is a folder", path).
+			WithFix("name the file in it to import")
 	}
 	if err != nil {
 		return "", nil, err

@@ -59,7 +59,8 @@ func runMetrics(ctx context.Context, con *console, r *client.Run, o metricsOptio
 
 	for _, series := range slices.Backward(all) {
 		if series.Diverged {
-			con.Warn(problem.Warnf(problem.MetricsSkipped, "the last value of %s was NaN, infinite or missing", series.Name))
+			con.Warn(problem.Warnf(problem.MetricsSkipped,
+				"the last value of %s was NaN, infinite or missing", series.Name))
 		}
 	}
 	for _, note := range slices.Backward(skipped) {

@@ -28,7 +28,8 @@ func newViewCommand(f *factory) *cobra.Command {
 		Use:   "view [RUN...]",
 		Short: "Write a report of a run, or a comparison of several, as one HTML file",
 		Long: "Write a report of a run, or a comparison of several, as one HTML file that works offline.\n" +
-			"It holds the run's log and its variables, but no secrets. On a desktop, without -o, it is opened.\n\n" + runHelp,
+			"It holds the run's log and its variables, but no secrets. On a desktop, without -o, it is opened.\n\n" +
+			runHelp,
 		Example: "  sortie view\n  sortie view baseline bigger-batch -o comparison.html",
 	}
 	cmd.Flags().StringVarP(&o.output, "output", "o", "",

@@ -150,8 +150,10 @@ func dialServer(ctx context.Context, dialer target.Dialer, address string, serve
 
 func requireRunning(view run.View) error {
 	if view.State.Final() {
-		return problem.Errorf(problem.RunEnded, "run %s has ended (%s), and nothing of it runs any more", view.ID, view.State).
-			WithFix("`sortie collect %s` brings its files, and `sortie shell --on %s` starts a new shell", view.ID, view.Target)
+		return problem.Errorf(problem.RunEnded,
+			"run %s has ended (%s), and nothing of it runs any more", view.ID, view.State).
+			WithFix("`sortie collect %s` brings its files, and `sortie shell --on %s` starts a new shell",
+				view.ID, view.Target)
 	}
 	if view.State != run.Running {
 		return problem.Errorf(problem.RunNotStarted, "run %s is still %s, and has no node yet", view.ID, view.State).
@@ -177,6 +179,7 @@ func whyNoServer(view run.View) error {
 		return problem.Errorf(problem.RunSettingUp, "run %s is still being set up", view.ID).
 			WithFix("try again in a moment")
 	}
-	return problem.Errorf(problem.RunEnded, "run %s lets nobody in: it is ending, or an older sortie submitted it", view.ID).
+	return problem.Errorf(problem.RunEnded,
+		"run %s lets nobody in: it is ending, or an older sortie submitted it", view.ID).
 		WithFix("see `sortie status %s`", view.ID)
 }

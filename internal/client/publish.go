@@ -76,7 +76,9 @@ func (s *stager) pushImage(ctx context.Context, source *image.Source, scratch st
 const contextDockerfile = ".sortie.Dockerfile"
 
 // buildOnPlatform builds a Dockerfile with the run's code as its context, and returns the image's reference.
-func (s *stager) buildOnPlatform(ctx context.Context, dockerfile string, code plan.Snapshot, scratch string) (string, error) {
+func (s *stager) buildOnPlatform(
+	ctx context.Context, dockerfile string, code plan.Snapshot, scratch string,
+) (string, error) {
 	recipe, err := os.ReadFile(dockerfile)
 	if err != nil {
 		return "", err
