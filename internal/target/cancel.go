@@ -12,64 +12,90 @@ import (
 	"github.com/sortie/sortie/internal/run"
 )
 
+// stopPatience is how long a leader has to notice a cancel and stop its processes.
+const stopPatience = 40 * time.Second
+
+func cancelledOutcome() run.Outcome { return run.Imposed(run.ReasonCancelled, "cancelled") }
+
 // Cancel implements Target.
 func (s *Site) Cancel(ctx context.Context, id string) error {
-	record, err := s.markCancelled(ctx, id)
-	if record == nil {
+	record, err := s.runs.Record(ctx, id)
+	if err != nil || record.Result != nil {
+		return err
+	}
+	// A trial has no job of its own to stop. Its leader looks for the mark.
+	if record.Plan.IsTrial() {
+		return s.markCancelled(ctx, record)
+	}
+	if err := s.checkPlace(ctx, record); problem.Has(err, problem.WrongHost) {
+		return err
+	}
+
+	// A full disk must not keep a job running. Without the mark, it reads as cancelled from outside.
+	// But only the mark can stop a job that is yet to be queued.
+	if err := s.markCancelled(ctx, record); err != nil && record.Key().Native == "" {
 		return err
 	}
 	if s.service != nil {
-		return s.cancelMachines(ctx, record)
+		return s.stopMachines(ctx, record)
 	}
 	return s.backend.Release(ctx, record.Key())
 }
 
-// markCancelled returns the record of a run whose job must be stopped, or else nil. A trial's leader looks for the mark.
-func (s *Site) markCancelled(ctx context.Context, id string) (*run.Record, error) {
-	record, err := s.runs.Record(ctx, id)
-	if err != nil || record.Result != nil {
-		return nil, err
+func (s *Site) markCancelled(ctx context.Context, record *run.Record) error {
+	err := s.store.Create(ctx, record.Folder().Cancel(), nil)
+	if errors.Is(err, fs.ErrExist) {
+		err = nil
 	}
-	if err := s.checkPlace(ctx, record); problem.Has(err, problem.WrongHost) && !record.Plan.IsTrial() {
-		return nil, err
-	}
-	// A full disk must not keep a job running; without the mark it reads as cancelled from outside.
-	err = s.store.Create(ctx, record.Folder().Cancel(), nil)
-	if record.Cancelled = err == nil || errors.Is(err, fs.ErrExist); !record.Cancelled && (record.Key().Native == "" || record.Plan.IsTrial()) {
-		return nil, err
-	}
-	if record.Plan.IsTrial() {
-		return nil, nil
-	}
-	return record, nil
+	record.Cancelled = err == nil
+	return err
 }
 
-// stopPatience is how long a leader has to notice a cancel and stop its processes.
-const stopPatience = 40 * time.Second
-
-// Cancel implements Targes. Google gives little time after TERM, so a leader that is at work gets to save firss.
-func (s *Site) cancelMachines(ctx context.Context, record *run.Record) error {
-	isAtWork := func() bool {
-		return record.Result == nil && (record.IsBusy(-1) || record.Current().Last(run.Started) != nil && record.Current().Last(run.Ended) == nil)
-	}
-	isSaving := func() bool {
-		return slices.ContainsFunc(record.Current(), func(e run.Event) bool { return e.Kind == run.Stepped && e.Text == run.StepSave })
-	}
-	if record.Cancelled && isAtWork() {
-		backoff.Until(ctx, stopPatience, func() bool {
-			return backoff.Sleep(ctx, 300*time.Millisecond) == nil && record.Refresh(ctx, s.store) == nil && !isAtWork()
-		})
-		if isAtWork() && isSaving() {
-			return nil
+// stopMachines lets a leader that is at work save first, since a cloud gives little time after TERM.
+func (s *Site) stopMachines(ctx context.Context, record *run.Record) error {
+	if record.Cancelled && isAtWork(record) {
+		s.awaitLeaderStop(ctx, record)
+		if isAtWork(record) && isSaving(record) {
+			return nil // The leader frees the machines when it is done.
 		}
 	}
+
 	err := s.backend.Release(ctx, record.Key())
-	// There is nothing to wait for. With the result, whatever starts later deletes itself.
-	if (err == nil || problem.Has(err, problem.MachineLeft)) && record.Intent != nil && record.Trials == nil && record.Current().Last(run.Started) == nil {
-		err = run.Conclude(ctx, s.store, record.Folder(), run.Result{Outcome: run.Imposed(run.ReasonCancelled, "cancelled"), Time: time.Now()})
+	hasStarted := record.Trials != nil || record.Current().Last(run.Started) != nil
+	if hasStarted || record.Intent == nil {
+		return err
 	}
-	if errors.Is(err, fs.ErrExist) {
-		return nil
+	if err != nil && !problem.Has(err, problem.MachineLeft) {
+		return err
 	}
-	return err
+
+	// There is no leader to wait for. With the result, a machine that starts later deletes itself.
+	if err := s.conclude(ctx, record.Folder(), cancelledOutcome()); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+// awaitLeaderStop refreshes a record, for a while, until its leader is no longer at work.
+func (s *Site) awaitLeaderStop(ctx context.Context, record *run.Record) {
+	backoff.Until(ctx, stopPatience, func() bool {
+		if backoff.Sleep(ctx, 300*time.Millisecond) != nil {
+			return false
+		}
+		return record.Refresh(ctx, s.store) == nil && !isAtWork(record)
+	})
+}
+
+// isAtWork reports whether an attempt or a trial is under way.
+func isAtWork(record *run.Record) bool {
+	attempt := record.Current()
+	isInAttempt := attempt.Last(run.Started) != nil && attempt.Last(run.Ended) == nil
+	isInTrial := slices.ContainsFunc(record.Trials, func(t run.Trial) bool { return t.State == run.Running })
+	return record.Result == nil && (isInAttempt || isInTrial)
+}
+
+func isSaving(record *run.Record) bool {
+	return slices.ContainsFunc(record.Current(), func(e run.Event) bool {
+		return e.Kind == run.Stepped && e.Text == run.StepSave
+	})
 }

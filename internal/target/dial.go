@@ -14,9 +14,11 @@ type Dialer interface {
 
 // Dial implements Dialer.
 func (*Site) Dial(ctx context.Context, address string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, "tcp", address)
-	if err == nil {
-		context.AfterFunc(ctx, func() { _ = conn.Close() })
+	dialer := net.Dialer{Timeout: 10 * time.Second}
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
 	}
-	return conn, err
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	return conn, nil
 }

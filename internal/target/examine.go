@@ -34,61 +34,94 @@ const (
 	SourceResult = "sortie"
 )
 
+// A namedLog is a journal, with the name under which a diagnosis quotes it.
+type namedLog struct {
+	source, key string
+}
+
 // Examine implements Target.
 func (s *Site) Examine(ctx context.Context, e Examination) (Findings, error) {
 	record, err := s.runs.Record(ctx, e.View.ID)
 	if err != nil {
 		return Findings{}, err
 	}
-	type log struct{ source, key string }
-	var logs []log
-	attempt, folder := len(record.Attempts), record.Folder()
-	sizes, err := logSizes(ctx, s.store, folder, attempt)
+	logs, err := s.logsToExamine(ctx, record, e.View.Cause)
 	if err != nil {
 		return Findings{}, err
 	}
-	processes := record.Plan.Processes()
-	if cause := e.View.Cause; cause != nil { // a build that went well explains nothing, so only this brings one in
-		processes = slices.Insert(slices.DeleteFunc(processes, func(p plan.Process) bool { return p == *cause }), 0, *cause)
-	}
-	for i, p := range processes {
-		if sizes[run.LogName(p)] > 0 || i == 0 {
-			logs = append(logs, log{p.String(), folder.Log(attempt, p)})
-		}
-	}
-	if attempt <= 1 && e.View.Cause == nil { // it also holds what the scheduler said of earlier attempts
-		logs = append(logs, log{SourceRunner, folder.RunnerLog()})
+	book := diagnose.NewBook(e.Rules)
+	readings, err := s.readLogs(ctx, book, logs)
+	if err != nil {
+		return Findings{}, err
 	}
 
-	book, readings := diagnose.NewBook(e.Rules), make([]diagnose.Reading, len(logs))
-	group, groupCtx := errgroup.WithContext(ctx)
+	var ending diagnose.Ending
+	switch e.View.State {
+	case run.Succeeded:
+		ending = diagnose.Succeeded
+	case run.Failed, run.Lost:
+		ending = diagnose.Failed
+		said, _ := book.Read(SourceResult, strings.NewReader(e.View.Message)) // Reading a string cannot fail.
+		readings = append(readings, said)
+	}
+
+	diagnosis := diagnose.Judge(ending, readings...)
+	// What the others say after the first has failed is a consequence, unless that one only shows a peer's fault.
+	if ofCause := diagnose.Judge(ending, readings[0]); e.View.Cause != nil && ofCause.IsFirsthand() {
+		ofCause.Harmless = diagnosis.Harmless
+		diagnosis = ofCause
+	}
+	return Findings{Diagnosis: diagnosis, Grounds: diagnosis.Grounds}, nil
+}
+
+// logsToExamine lists at least one log. The first is that of the cause, if the run has one.
+func (s *Site) logsToExamine(ctx context.Context, record *run.Record, cause *plan.Process) ([]namedLog, error) {
+	attempt := len(record.Attempts)
+	folder := record.Folder()
+	sizes, err := logSizes(ctx, s.store, folder, attempt)
+	if err != nil {
+		return nil, err
+	}
+
+	// A build that went well explains nothing, so its log comes in only as the cause.
+	processes := record.Plan.Processes()
+	if cause != nil {
+		others := slices.DeleteFunc(processes, func(p plan.Process) bool { return p == *cause })
+		processes = append([]plan.Process{*cause}, others...)
+	}
+	var logs []namedLog
+	for i, proc := range processes {
+		if i == 0 || sizes[run.LogName(proc)] > 0 {
+			logs = append(logs, namedLog{source: proc.String(), key: folder.Log(attempt, proc)})
+		}
+	}
+
+	// After the first attempt, the runner's log also holds what the scheduler said of earlier ones.
+	if attempt <= 1 && cause == nil {
+		logs = append(logs, namedLog{source: SourceRunner, key: folder.RunnerLog()})
+	}
+	return logs, nil
+}
+
+// readLogs returns one reading for each log. That of a log that is not there is empty.
+func (s *Site) readLogs(ctx context.Context, book *diagnose.Book, logs []namedLog) ([]diagnose.Reading, error) {
+	readings := make([]diagnose.Reading, len(logs))
+	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
-	for i, l := range logs {
+	for i, log := range logs {
 		group.Go(func() error {
-			r, err := journal.Open(groupCtx, s.store, l.key, 0)
+			r, err := journal.Open(ctx, s.store, log.key, 0)
 			if errors.Is(err, fs.ErrNotExist) {
 				return nil
-			} else if err != nil {
+			}
+			if err != nil {
 				return err
 			}
 			defer r.Close()
-			readings[i], err = book.Read(l.source, r)
+			readings[i], err = book.Read(log.source, r)
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return Findings{}, err
-	}
-	ending := map[run.State]diagnose.Ending{run.Succeeded: diagnose.Succeeded, run.Failed: diagnose.Failed, run.Lost: diagnose.Failed}[e.View.State]
-	if ending == diagnose.Failed {
-		said, _ := book.Read(SourceResult, strings.NewReader(e.View.Message)) // a string cannot fail
-		readings = append(readings, said)
-	}
-	d := diagnose.Judge(ending, readings...)
-	// What the others say after the first has fallen is consequence, unless that one only shows a peer's fault.
-	if own := diagnose.Judge(ending, readings[0]); e.View.Cause != nil && own.IsFirsthand() {
-		own.Harmless = d.Harmless
-		d = own
-	}
-	return Findings{d, d.Grounds}, nil
+	err := group.Wait()
+	return readings, err
 }

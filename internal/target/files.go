@@ -10,11 +10,11 @@ import (
 
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/journal"
 	"github.com/sortie/sortie/internal/store/mirror"
-	"github.com/sortie/sortie/internal/store/save"
 	"github.com/sortie/sortie/internal/store/workspace"
 )
 
@@ -31,116 +31,35 @@ type Files struct {
 	Versions []string `json:"versions,omitempty"`
 }
 
-// A shared filesystem can take this long to show one host what another wrote.
-const visibilityLag = time.Minute
+func (f *Files) warnf(format string, args ...any) {
+	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
+}
 
 // Files implements Target.
-func (s *Site) Files(ctx context.Context, id string) (files Files, err error) {
-	if s.isBucket() {
-		return s.savedFiles(ctx, id)
-	}
+func (s *Site) Files(ctx context.Context, id string) (Files, error) {
 	record, err := s.runs.Record(ctx, id)
-	if err != nil {
-		return files, err
-	}
-	place := workspace.InPlace{Store: s.root, Root: record.Folder().Root(), Plan: record.Plan}
-	saved, err := run.FormatOneFiles(ctx, s.store, record.Folder())
-	if err != nil {
-		return files, err
-	}
-	final, err := place.Final(ctx)
-	if err != nil {
-		return files, err
-	}
-	// Format 1 had its outputs in place too, and listed them at the end of each attempt.
-	isOutput := func(e mirror.Entry) bool { return strings.HasPrefix(string(e.Path), workspace.Outputs+"/") }
-	expected := slices.Concat(workspace.Show(final).Entries, saved.Where(isOutput).Entries)
-	patience := time.Millisecond
-	if end := record.Current().Last(run.Ended); end != nil {
-		patience = max(patience, min(visibilityLag, visibilityLag-time.Since(end.Time)))
-	} else {
-		expected = nil
-	}
-
-	var missing []string
-	var found workspace.Found
-	backoff.Until(ctx, patience, func() bool {
-		found, err = place.Files(ctx, record.Result == nil)
-		files.Listing = workspace.Show(found.Listing)
-		missing = missingFrom(files.Listing, expected)
-		return missing == nil || err != nil || found.Unreadable != nil
-	})
 	if err != nil {
 		return Files{}, err
 	}
-	if found.Unreadable != nil {
-		files.Warnings = append(files.Warnings, fmt.Sprintf("some of its files cannot be read: %v", found.Unreadable))
+	files, err := s.storage.files(ctx, record)
+	if err != nil {
+		return Files{}, err
 	}
-	if missing != nil {
-		files.Warnings = append(files.Warnings, "these files are no longer as the job left them: "+text.Some(missing, 5))
-	}
-	if record.Plan.Workspace != "" {
-		files.Unchecked = record.Result != nil && !place.IsTidy()
-		if strays := s.straysOf(ctx, record.Folder()); strays != nil {
-			files.Warnings = append(files.Warnings, fmt.Sprintf("the job wrote %s three folders up, among sortie's records; fetch that yourself from %s", text.Some(strays, 5), place.Dir()))
-		}
-	}
-	files.Entries = append(files.Entries, saved.Where(func(e mirror.Entry) bool { return !isOutput(e) }).Entries...)
-	files.Logs, err = listLogs(ctx, s.store, record, 0)
+	files.Logs, err = s.listLogs(ctx, record)
 	return files, err
 }
 
-// ownName matches what sortie keeps at the top of a run's folder.
-var ownName = text.Pattern(`^(job(\.\d+)?|outputs|inputs|attempts|launches|trials|staged|cancel|secrets|collected|(plan|result|given|inherited|files|supplies(\.\d+)?)\.json|\..*)$`)
-
-// straysOf lists whatever else is there.
-func (s *Site) straysOf(ctx context.Context, folder run.Folder) (names []string) {
-	entries, _ := store.Entries(ctx, s.store, folder.Root()) // The scan has said why, if this fails.
-	for _, e := range entries {
-		if !ownName().MatchString(e.Name) {
-			names = append(names, e.Name)
-		}
+// listLogs names the log of actor 7 in attempt 2 logs/actor.7.attempt2.log.
+func (s *Site) listLogs(ctx context.Context, record *run.Record) (mirror.Listing, error) {
+	// Attempt 0 has the log of a build ahead of the job, which only a host does.
+	first := 0
+	if s.isBucket() {
+		first = 1
 	}
-	return names
-}
-
-// missingFrom lists the files that the runner saw, and that this host sees less of.
-func missingFrom(visible mirror.Listing, expected []mirror.Entry) (missing []string) {
-	seen := visible.ByPath()
-	for _, e := range expected {
-		if found, ok := seen[e.Path]; e.IsFile() && (!ok || found.Size < e.Size) {
-			missing = append(missing, string(e.Path))
-		}
-	}
-	return missing
-}
-
-// savedFiles is Files for a bucket.
-func (s *Site) savedFiles(ctx context.Context, id string) (files Files, err error) {
-	record, err := s.runs.Record(ctx, id)
-	if err != nil {
-		return files, err
-	}
-	if record.Plan.Workspace == "" {
-		files.Listing, err = run.FormatOneFiles(ctx, s.store, record.Folder())
-	} else {
-		var state save.State
-		state, err = save.Series{Store: s.store, Root: record.Folder().Saves()}.Read(ctx)
-		files.Listing = workspace.Show(state.Listing)
-		files.Versions = workspace.Versions(record.Plan, files.Listing)
-	}
-	if err != nil {
-		return files, err
-	}
-	files.Logs, err = listLogs(ctx, s.store, record, 1)
-	return files, err
-}
-
-// listLogs lists the logs from the attempt first on. That of actor 7 in attempt 2 is logs/actor.7.attempt2.log.
-func listLogs(ctx context.Context, s store.Store, record *run.Record, first int) (logs mirror.Listing, err error) {
+	var logs mirror.Listing
 	for attempt := first; attempt <= len(record.Attempts); attempt++ {
 		folder := record.Folder().Logs(attempt)
-		journals, err := journal.List(ctx, s, folder)
+		journals, err := journal.List(ctx, s.store, folder)
 		if err != nil {
 			return logs, err
 		}
@@ -157,14 +76,122 @@ func listLogs(ctx context.Context, s store.Store, record *run.Record, first int)
 	return logs, nil
 }
 
-// inheritSaves gives a cloud run the files that it inherits.
-func (s *Site) inheritSaves(ctx context.Context, sub Submission) error {
-	if len(sub.Inherit.Entries) == 0 {
-		return nil
+// files lists a run's last save.
+func (b bucketStorage) files(ctx context.Context, record *run.Record) (Files, error) {
+	if isFormatOne(record.Plan) {
+		listing, err := run.FormatOneFiles(ctx, b.store, record.Folder())
+		return Files{Listing: listing}, err
 	}
-	folder := run.Folder(sub.Plan.ID)
-	if err := (save.Series{Store: s.store, Root: folder.Saves()}).Inherit(ctx, sub.Inherit); err != nil {
-		return err
+	state, err := b.saves(record.Plan.ID).Read(ctx)
+	if err != nil {
+		return Files{}, err
 	}
-	return s.store.Delete(ctx, folder.Staged())
+	listing := workspace.Show(state.Listing)
+	return Files{Listing: listing, Versions: workspace.Versions(record.Plan, listing)}, nil
+}
+
+func isFormatOne(p *plan.Plan) bool { return p.Workspace == "" }
+
+// files lists what is in a run's folder now, and warns of what should be there too.
+func (f folderStorage) files(ctx context.Context, record *run.Record) (Files, error) {
+	place := f.workspace(record.Folder(), record.Plan)
+	// Format 1 copied the working folder's files out. It had its outputs in place, and listed those too.
+	formatOne, err := run.FormatOneFiles(ctx, f.store, record.Folder())
+	if err != nil {
+		return Files{}, err
+	}
+	isOutput := func(e mirror.Entry) bool { return strings.HasPrefix(string(e.Path), workspace.Outputs+"/") }
+	outputs := formatOne.Where(isOutput)
+	copied := formatOne.Where(func(e mirror.Entry) bool { return !isOutput(e) })
+
+	final, err := place.Final(ctx)
+	if err != nil {
+		return Files{}, err
+	}
+	files, err := scanUntilVisible(ctx, place, record, slices.Concat(workspace.Show(final).Entries, outputs.Entries))
+	if err != nil {
+		return Files{}, err
+	}
+	files.Entries = append(files.Entries, copied.Entries...)
+	if isFormatOne(record.Plan) {
+		return files, nil
+	}
+
+	files.Unchecked = record.Result != nil && !place.IsTidy()
+	if misplaced := f.misplacedFiles(ctx, record.Folder()); len(misplaced) > 0 {
+		files.warnf("the job wrote %s three folders up, among sortie's records; fetch that yourself from %s",
+			text.Some(misplaced, 5), place.Dir())
+	}
+	return files, nil
+}
+
+// visibilityLag is how long a shared filesystem can take to show one host what another wrote.
+const visibilityLag = time.Minute
+
+// scanUntilVisible lists a workspace. Just after an attempt's end, it waits for the files that the runner saw.
+func scanUntilVisible(
+	ctx context.Context, place workspace.InPlace, record *run.Record, expected []mirror.Entry,
+) (Files, error) {
+	patience := time.Millisecond
+	if end := record.Current().Last(run.Ended); end != nil {
+		// The end's time is by another host's clock, and may lie in the future.
+		sinceEnd := max(0, time.Since(end.Time))
+		patience = max(patience, visibilityLag-sinceEnd)
+	} else {
+		expected = nil // The job may still be changing them.
+	}
+
+	var (
+		files   Files
+		found   workspace.Found
+		missing []string
+		err     error
+	)
+	isLive := record.Result == nil
+	backoff.Until(ctx, patience, func() bool {
+		found, err = place.Files(ctx, isLive)
+		files.Listing = workspace.Show(found.Listing)
+		missing = missingFrom(files.Listing, expected)
+		return len(missing) == 0 || err != nil || found.Unreadable != nil
+	})
+	if err != nil {
+		return Files{}, err
+	}
+
+	if found.Unreadable != nil {
+		files.warnf("some of its files cannot be read: %v", found.Unreadable)
+	}
+	if len(missing) > 0 {
+		files.warnf("these files are no longer as the job left them: %s", text.Some(missing, 5))
+	}
+	return files, nil
+}
+
+// missingFrom lists the files that the runner saw, and that this host sees less of.
+func missingFrom(visible mirror.Listing, expected []mirror.Entry) []string {
+	byPath := visible.ByPath()
+	var missing []string
+	for _, entry := range expected {
+		seen, isVisible := byPath[entry.Path]
+		if entry.IsFile() && (!isVisible || seen.Size < entry.Size) {
+			missing = append(missing, string(entry.Path))
+		}
+	}
+	return missing
+}
+
+// ownName matches what sortie keeps at the top of a run's folder.
+var ownName = text.Pattern(`^(job(\.\d+)?|outputs|inputs|attempts|launches|trials|staged|cancel|secrets|collected|` +
+	`(plan|result|given|inherited|files|supplies(\.\d+)?)\.json|\..*)$`)
+
+// misplacedFiles lists whatever else is there.
+func (f folderStorage) misplacedFiles(ctx context.Context, folder run.Folder) []string {
+	entries, _ := store.Entries(ctx, f.store, folder.Root()) // If this fails, the scan has said why.
+	var names []string
+	for _, entry := range entries {
+		if !ownName().MatchString(entry.Name) {
+			names = append(names, entry.Name)
+		}
+	}
+	return names
 }

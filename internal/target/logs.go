@@ -3,6 +3,7 @@ package target
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -26,6 +27,10 @@ type LogQuery struct {
 	Cursor map[string]int64 `json:"cursor,omitempty"`
 }
 
+func (q LogQuery) picksIndex(index int) bool { return q.Index == nil || *q.Index == index }
+
+func (q LogQuery) picksAttempt(attempt int) bool { return q.Attempt == 0 || q.Attempt == attempt }
+
 // A Chunk is some of a process's output.
 type Chunk struct {
 	Attempt int          `json:"attempt"`
@@ -43,43 +48,44 @@ type Chunk struct {
 // Source names the chunk's log.
 func (c Chunk) Source() string { return fmt.Sprintf("%d/%s", c.Attempt, c.Process) }
 
-const chunkSize = 512 << 10
+const (
+	chunkSize = 512 << 10
+	// chunksPerTurn bounds what one look reads of a live log, so that a chatty process cannot hide the others.
+	chunksPerTurn = 8
+)
 
+// A logReader yields the logs of one run of a watch.
 type logReader struct {
 	store  store.Store
 	record *run.Record
-	query  LogQuery
-	yield  func(Update) error
+	// query's cursor moves on with each chunk.
+	query   LogQuery
+	follows bool
+	yield   func(Update) error
 
+	// processes are those whose logs the query picks, the builders first.
 	processes  []plan.Process
 	labelWidth int
 	// unfinished is the first attempt that has not been read to its end. The builder's own is 0.
 	unfinished int
 }
 
-func (l *logReader) start(ctx context.Context, follow bool) error {
-	all := l.record.Plan.Processes()
-	var roles []string
-	for _, p := range all {
-		if len(all) > 1 {
-			l.labelWidth = max(l.labelWidth, len(p.String()))
-		}
-		if (l.query.Role == "" || l.query.Role == p.Role) && (l.query.Index == nil || *l.query.Index == p.Index) {
-			l.processes = append(l.processes, p)
-		}
-		if n := len(roles) - 1; p.Index == 0 {
-			roles = append(roles, p.String())
-		} else {
-			roles[n] = fmt.Sprintf("%s/0 to %s", p.Role, p)
-		}
+// start checks the query against the run, and finds where to begin.
+func (l *logReader) start(ctx context.Context) error {
+	p := l.record.Plan
+	l.processes = slices.Concat(l.pickBuilders(), l.pickProcesses())
+	if len(l.processes) == 0 {
+		return problem.Errorf(problem.NoSuchLog, "run %s has no such process", p.ID).
+			WithFix("it has %s", text.Some(describeRoles(p), 20))
 	}
-	l.processes = append(l.builders(), l.processes...)
-	if l.processes == nil {
-		return problem.Errorf(problem.NoSuchLog, "run %s has no such process", l.record.Plan.ID).WithFix("it has %s", text.Some(roles, 20))
+	attempts := max(1, len(l.record.Attempts))
+	mayHaveMore := l.follows && l.record.Result == nil
+	if l.query.Attempt > attempts && !mayHaveMore {
+		return problem.Errorf(problem.NoSuchLog, "run %s has no attempt %d", p.ID, l.query.Attempt).
+			WithFix("it has had %s", text.Count(attempts, "attempt"))
 	}
-	if made := max(1, len(l.record.Attempts)); l.query.Attempt > made && (!follow || l.record.Result != nil) {
-		return problem.Errorf(problem.NoSuchLog, "run %s has no attempt %d", l.record.Plan.ID, l.query.Attempt).WithFix("it has had %s", text.Count(made, "attempt"))
-	}
+
+	l.labelWidth = labelWidth(p)
 	if l.query.Cursor == nil {
 		l.query.Cursor = map[string]int64{}
 	}
@@ -89,36 +95,83 @@ func (l *logReader) start(ctx context.Context, follow bool) error {
 	return l.seekTails(ctx)
 }
 
-// builders returns the logs of builds that the query picks. In the cloud, unless it asks for them, the first node of a role stands for the rest.
-func (l *logReader) builders() (picked []plan.Process) {
-	p, q := l.record.Plan, l.query
+func (l *logReader) pickProcesses() []plan.Process {
+	var picked []plan.Process
+	for _, proc := range l.record.Plan.Processes() {
+		picksRole := l.query.Role == "" || l.query.Role == proc.Role
+		if picksRole && l.query.picksIndex(proc.Index) {
+			picked = append(picked, proc)
+		}
+	}
+	return picked
+}
+
+// pickBuilders returns the logs of builds that the query picks. In the cloud each node
+// builds, and the first of a role stands for the rest unless the query asks for them.
+func (l *logReader) pickBuilders() []plan.Process {
+	p := l.record.Plan
+	if !p.NeedsSupplies() {
+		return nil
+	}
+	picksEverything := l.query.Role == "" && l.query.Index == nil
+	var picked []plan.Process
 	for _, node := range p.Nodes() {
-		builds := p.NeedsSupplies() && (node.Number == 0 || p.Target.Traits.MachinePerNode)
-		if builds && (q.Role == "" && q.Index == nil && node.Rank == 0 || q.Role == plan.Builder.Role && (q.Index == nil || *q.Index == node.Number)) {
+		builds := node.Number == 0 || p.Target.Traits.MachinePerNode
+		isImplied := picksEverything && node.Rank == 0
+		isAskedFor := l.query.Role == plan.Builder.Role && l.query.picksIndex(node.Number)
+		if builds && (isImplied || isAskedFor) {
 			picked = append(picked, plan.Process{Role: plan.Builder.Role, Index: node.Number})
 		}
 	}
 	return picked
 }
 
+// describeRoles names each role's processes, as in "actor/0 to actor/7".
+func describeRoles(p *plan.Plan) []string {
+	var roles []string
+	for _, proc := range p.Processes() {
+		if proc.Index == 0 {
+			roles = append(roles, proc.String())
+		} else {
+			roles[len(roles)-1] = fmt.Sprintf("%s/0 to %s", proc.Role, proc)
+		}
+	}
+	return roles
+}
+
+func labelWidth(p *plan.Plan) int {
+	processes := p.Processes()
+	if len(processes) == 1 {
+		return 0
+	}
+	width := 0
+	for _, proc := range processes {
+		width = max(width, len(proc.String()))
+	}
+	return width
+}
+
 // seekTails moves each process's cursors to its last lines, going back through
 // the attempts. An empty chunk tells the caller, who may have to reconnect.
 func (l *logReader) seekTails(ctx context.Context) error {
-	seen := map[plan.Process]int{}
+	folder := l.record.Folder()
+	linesFound := map[plan.Process]int{}
 	for attempt := len(l.record.Attempts); attempt >= 0; attempt-- {
-		if !l.wants(attempt) {
+		if !l.query.picksAttempt(attempt) {
 			continue
 		}
-		sizes, err := logSizes(ctx, l.store, l.record.Folder(), attempt)
+		sizes, err := logSizes(ctx, l.store, folder, attempt)
 		if err != nil {
 			return err
 		}
-		for _, p := range l.processes {
-			off, lines, err := journal.TailOffset(ctx, l.store, l.record.Folder().Log(attempt, p), sizes[run.LogName(p)], *l.query.Tail-seen[p])
-			if seen[p] += lines; err == nil {
-				err = l.emit(Chunk{Attempt: attempt, Process: p, End: off})
-			}
+		for _, proc := range l.processes {
+			wanted := *l.query.Tail - linesFound[proc]
+			off, lines, err := journal.TailOffset(ctx, l.store, folder.Log(attempt, proc), sizes[run.LogName(proc)], wanted)
 			if err != nil {
+				return err
+			}
+			linesFound[proc] += lines
+			if err := l.emit(Chunk{Attempt: attempt, Process: proc, End: off}); err != nil {
 				return err
 			}
 		}
@@ -126,97 +179,110 @@ func (l *logReader) seekTails(ctx context.Context) error {
 	return nil
 }
 
+// logSizes returns the lengths of an attempt's logs, by run.LogName.
 func logSizes(ctx context.Context, s store.Store, folder run.Folder, attempt int) (map[string]int64, error) {
 	entries, err := journal.List(ctx, s, folder.Logs(attempt))
+	if err != nil {
+		return nil, err
+	}
 	sizes := map[string]int64{}
 	for _, entry := range entries {
 		sizes[entry.Name] = entry.Size
 	}
-	return sizes, err
-}
-
-func (l *logReader) wants(attempt int) bool {
-	return l.query.Attempt == 0 || l.query.Attempt == attempt
+	return sizes, nil
 }
 
 func (l *logReader) emit(c Chunk) error {
 	c.IsBuild = l.record.Plan.IsBuilder(c.Process)
-	c.LabelWidth, l.query.Cursor[c.Source()] = l.labelWidth, c.End
+	c.LabelWidth = l.labelWidth
+	l.query.Cursor[c.Source()] = c.End
 	return l.yield(Update{Chunk: &c})
 }
 
-// pump yields what is new. Unless it is to drain them, each live log gets one
-// turn, so that a chatty process cannot hide the others.
-func (l *logReader) pump(ctx context.Context, drain bool) (news bool, err error) {
-	for attempt := l.unfinished; attempt <= len(l.record.Attempts); attempt++ {
-		over := attempt < len(l.record.Attempts)
-		var pending []plan.Process
-		if l.wants(attempt) && attempt > 0 {
-			pending = l.processes
-		} else if l.wants(attempt) && l.record.Plan.BuildsAhead() && !l.record.Plan.IsTrial() && l.processes[0] == plan.Builder {
-			pending = l.processes[:1]
+// readNew yields what is new in the logs of a run in this state, and reports whether there was any.
+// A log that will be looked at again gets one turn. Any other is read to its end.
+func (l *logReader) readNew(ctx context.Context, state run.State) (hasNews bool, err error) {
+	current := len(l.record.Attempts)
+	for attempt := l.unfinished; attempt <= current; attempt++ {
+		maxChunks := math.MaxInt
+		if attempt == current && l.follows && !state.Final() {
+			maxChunks = chunksPerTurn
 		}
-		for batch := range slices.Chunk(pending, l.readsAtOnce()) {
-			for turns := 8; len(batch) > 0 && (drain || over || turns > 0); turns-- {
-				chunks, err := l.read(ctx, attempt, batch)
-				batch = nil
-				for i := 0; err == nil && i < len(chunks); i++ {
-					if c := chunks[i]; len(c.Data) > 0 {
-						if err, news = l.emit(c), true; len(c.Data) == chunkSize {
-							batch = append(batch, c.Process)
-						}
-					}
-				}
-				if err != nil {
-					return news, err
-				}
+		for batch := range slices.Chunk(l.writersIn(attempt), l.readsAtOnce()) {
+			hasOutput, err := l.readBatch(ctx, attempt, batch, maxChunks)
+			if err != nil {
+				return false, err
 			}
+			hasNews = hasNews || hasOutput
 		}
-		if over {
-			l.unfinished = attempt + 1
-		}
+		l.unfinished = min(attempt+1, current)
 	}
-	return news, nil
+	return hasNews, nil
+}
+
+// writersIn returns the picked processes that may have a log in an attempt.
+func (l *logReader) writersIn(attempt int) []plan.Process {
+	p := l.record.Plan
+	switch {
+	case !l.query.picksAttempt(attempt):
+		return nil
+	case attempt > 0:
+		return l.processes
+	case p.BuildsAhead() && !p.IsTrial() && l.processes[0] == plan.Builder:
+		return l.processes[:1]
+	}
+	return nil
 }
 
 // readsAtOnce lets the round trips to a bucket overlap.
 func (l *logReader) readsAtOnce() int {
-	if _, far := l.store.(store.Bucket); far {
+	if _, isBucket := l.store.(store.Bucket); isBucket {
 		return 32
 	}
 	return 1
 }
 
-// read returns the next chunk of each process's log.
-func (l *logReader) read(ctx context.Context, attempt int, processes []plan.Process) ([]Chunk, error) {
+// readBatch yields up to maxChunks of each process's log, and reports whether there were any.
+func (l *logReader) readBatch(ctx context.Context, attempt int, batch []plan.Process, maxChunks int) (bool, error) {
+	hasOutput := false
+	for n := 0; n < maxChunks && len(batch) > 0; n++ {
+		chunks, err := l.nextChunks(ctx, attempt, batch)
+		if err != nil {
+			return false, err
+		}
+		var mayHaveMore []plan.Process
+		for _, chunk := range chunks {
+			if len(chunk.Data) == 0 {
+				continue
+			}
+			hasOutput = true
+			if err := l.emit(chunk); err != nil {
+				return false, err
+			}
+			if len(chunk.Data) == chunkSize {
+				mayHaveMore = append(mayHaveMore, chunk.Process)
+			}
+		}
+		batch = mayHaveMore
+	}
+	return hasOutput, nil
+}
+
+// nextChunks reads the next chunk of each process's log, all at once.
+func (l *logReader) nextChunks(ctx context.Context, attempt int, processes []plan.Process) ([]Chunk, error) {
 	chunks := make([]Chunk, len(processes))
 	var reads errgroup.Group
-	for i, p := range processes {
-		c := &chunks[i]
-		c.Attempt, c.Process = attempt, p
-		off := l.query.Cursor[c.Source()]
-		reads.Go(func() (err error) {
-			c.Data, err = journal.Read(ctx, l.store, l.record.Folder().Log(attempt, p), off, chunkSize)
-			c.End = off + int64(len(c.Data))
+	for i, proc := range processes {
+		chunk := Chunk{Attempt: attempt, Process: proc}
+		off := l.query.Cursor[chunk.Source()]
+		reads.Go(func() error {
+			data, err := journal.Read(ctx, l.store, l.record.Folder().Log(attempt, proc), off, chunkSize)
+			chunk.Data = data
+			chunk.End = off + int64(len(data))
+			chunks[i] = chunk
 			return err
 		})
 	}
-	return chunks, reads.Wait()
-}
-
-// lastLines returns the end of the log that explains a failure: the cause's, or
-// the first process's, or the runner's own if nothing ever ran.
-func (s *Site) lastLines(ctx context.Context, r *run.Record, v run.View) []string {
-	const lines, window = 10, 16 << 10
-	cause := r.Plan.Processes()[0]
-	if v.Cause != nil && slices.Contains(r.Plan.Processes(), *v.Cause) {
-		cause = *v.Cause
-	}
-	key := r.Folder().Log(v.Attempt, cause)
-	if v.Cause != nil && r.Plan.IsBuilder(*v.Cause) {
-		key = r.Folder().Log(len(r.Attempts), *v.Cause)
-	} else if len(r.Attempts) == 0 {
-		key = r.Folder().RunnerLog()
-	}
-	return text.LastLines(journal.Tail(ctx, s.store, key, window), lines)
+	err := reads.Wait()
+	return chunks, err
 }

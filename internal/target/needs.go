@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"net/http"
 	"os"
 	"runtime"
 	"slices"
-	"time"
 
 	"github.com/sortie/sortie/internal/env/container"
 	"github.com/sortie/sortie/internal/env/display"
@@ -18,103 +16,133 @@ import (
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/store/cache"
+	stores "github.com/sortie/sortie/internal/store/all"
 )
 
-// checkNeeds finds what a role needs that this host, with these variables, cannot give. It returns the engine for its image.
+// lacking returns the problem of a target that does not have something.
+func lacking(id string, t plan.Target, what, fix string) problem.Problem {
+	return problem.Errorf(id, "%s has no %s", t.Name, what).WithFix("%s", fix)
+}
+
+// hasAnyProgram reports whether one of these programs is on the PATH.
+func hasAnyProgram(env shell.Environ, names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		_, err := process.LookPath(name, env["PATH"], "")
+		return err == nil
+	})
+}
+
+// checkNeeds finds what a role needs that this host, with these variables, cannot give.
+// It returns the engine for the role's image.
 func checkNeeds(t plan.Target, role *plan.Role, env shell.Environ) (engine string, problems problem.List) {
-	has := func(names ...string) bool {
-		return slices.ContainsFunc(names, func(name string) bool { _, err := process.LookPath(name, env["PATH"], ""); return err == nil })
-	}
-	lacks := func(id, what, fix string) {
-		problems.Add(problem.Errorf(id, "%s has no %s", t.Name, what).WithFix("%s", fix))
-	}
 	if role.Image != nil {
-		var err error
-		engine, err = container.Choose(t, role.Image, func(name string) bool { return has(name) })
-		if problems.Add(problem.From(err)...); runtime.GOOS != "linux" {
-			lacks("no-container-engine", "Linux, which images need", "pick an ssh or Slurm target with --on")
-		}
-		return engine, problems
+		return chooseEngine(t, role.Image, env)
+	}
+	if tool := missingBuildTool(role.Environment, env); tool != "" {
+		const fix = "install it there, or load it in the target's `modules` or `setup`"
+		problems.Add(lacking(problem.CommandNotFound, t, tool, fix))
 	}
 
-	const provide = "install it there, or load it in the target's `modules` or `setup`"
-	switch spec := role.Environment; {
-	case spec.Conda != "":
-		if !has("micromamba", "mamba", "conda") && env["CONDA_EXE"] == "" {
-			lacks("command-not-found", "micromamba, mamba or conda to build "+spec.Conda+" with", provide)
-		}
-	case spec.R != "" && !has("Rscript"):
-		lacks("command-not-found", "Rscript to restore "+spec.R+" with", provide)
-	case spec.HasPython() && !has("uv", "python"+cmp.Or(spec.Python, "3")):
-		lacks("command-not-found", "python"+cmp.Or(spec.Python, "3")+", and no uv to get one", provide)
-	}
-	if role.Display == plan.VirtualDisplay && !has(display.Server) && role.Environment.Conda == "" {
+	needsDisplay := role.Display == plan.VirtualDisplay && role.Environment.Conda == ""
+	if needsDisplay && !hasAnyProgram(env, display.Server) {
 		missing := display.Missing("on " + t.Name)
-		if t.Traits.HasLoginNode || len(role.Setup.Steps) > 0 { // the compute nodes, or the job's setup, may have it
-			missing.Severity = problem.Warning
+		// The compute nodes, or the job's setup, may have it.
+		if t.Traits.HasLoginNode || len(role.Setup.Steps) > 0 {
+			missing = missing.AsWarning()
 		}
 		problems.Add(missing)
 	}
 	return "", problems
 }
 
-// checkPaths finds the paths on the target that a plan names and that are not there.
-func checkPaths(p *plan.Plan) (problems problem.List) {
-	check := func(what, path string) {
-		if _, err := os.Stat(provision.Expand(path)); path != "" && err != nil {
-			id := "permission-denied"
-			if errors.Is(err, fs.ErrNotExist) {
-				id = "file-not-found"
-			}
-			problems.Add(problem.Errorf(id, "%s, %s, cannot be used on %s: %v", what, path, p.Target.Name, errors.Unwrap(err)).WithFix("give a path that exists there"))
-		}
+func chooseEngine(t plan.Target, image *plan.Image, env shell.Environ) (string, problem.List) {
+	engine, err := container.Choose(t, image, func(name string) bool { return hasAnyProgram(env, name) })
+	var problems problem.List
+	problems.Add(problem.From(err)...)
+	if runtime.GOOS != "linux" {
+		const fix = "pick an ssh or Slurm target with --on"
+		problems.Add(lacking(problem.NoContainerEngine, t, "Linux, which images need", fix))
 	}
+	return engine, problems
+}
+
+// missingBuildTool describes the program that an environment needs and the host lacks, or returns "".
+func missingBuildTool(spec plan.Environment, env shell.Environ) string {
+	python := "python" + cmp.Or(spec.Python, "3")
+	switch {
+	case spec.Conda != "": // Conda brings all the rest.
+		if env["CONDA_EXE"] == "" && !hasAnyProgram(env, "micromamba", "mamba", "conda") {
+			return "micromamba, mamba or conda to build " + spec.Conda + " with"
+		}
+	case spec.R != "" && !hasAnyProgram(env, "Rscript"):
+		return "Rscript to restore " + spec.R + " with"
+	case spec.HasPython() && !hasAnyProgram(env, "uv", python):
+		return python + ", and no uv to get one"
+	}
+	return ""
+}
+
+// checkPaths finds the paths on the target that a plan names and that are not there.
+func checkPaths(p *plan.Plan) problem.List {
+	var problems problem.List
 	for _, role := range p.Roles {
-		for _, m := range role.Mounts {
-			if !m.IsInProject() {
-				check("the source of the mount "+m.Inside, m.Host)
+		for _, mount := range role.Mounts {
+			if !mount.IsInProject() {
+				problems.Add(checkPath(p.Target, "the source of the mount "+mount.Inside, mount.Host)...)
 			}
 		}
 		for _, in := range role.Inputs {
-			check("the input "+in.Name, string(in.There))
+			problems.Add(checkPath(p.Target, "the input "+in.Name, string(in.There))...)
 		}
-		if image := role.Image; image != nil {
-			if check("the image", string(image.Data.There)); image.Format == plan.SIF && image.Data.There != "" && problems == nil {
-				problems.Add(problem.From(container.CheckSIF(provision.Expand(string(image.Data.There)), runtime.GOARCH))...)
-			}
+
+		if role.Image == nil || role.Image.Data.There == "" {
+			continue
+		}
+		image := string(role.Image.Data.There)
+		problems.Add(checkPath(p.Target, "the image", image)...)
+		if role.Image.Format == plan.SIF && len(problems) == 0 {
+			err := container.CheckSIF(provision.Expand(image), runtime.GOARCH)
+			problems.Add(problem.From(err)...)
 		}
 	}
 	return problems
 }
 
-// An ImageQuery asks how an image can get to a target.
-type ImageQuery struct {
-	Engine, Digest string
-	// Ref, if set, is where anyone can pull it from.
-	Ref string
+func checkPath(t plan.Target, what, given string) problem.List {
+	if given == "" {
+		return nil
+	}
+	_, err := os.Stat(provision.Expand(given))
+	if err == nil {
+		return nil
+	}
+	id := problem.PermissionDenied
+	if errors.Is(err, fs.ErrNotExist) {
+		id = problem.FileNotFound
+	}
+	p := problem.Errorf(id, "%s, %s, cannot be used on %s: %w", what, given, t.Name, errors.Unwrap(err))
+	return problem.List{p.WithFix("give a path that exists there")}
 }
 
-// An ImageAnswer says whether the target has the image, and if not, whether it can reach its registry.
-type ImageAnswer struct{ Cached, Reachable bool }
-
-// FindImage implements Target.
-func (s *Site) FindImage(ctx context.Context, q ImageQuery) (a ImageAnswer, _ error) {
-	if s.config.Traits.MachinePerNode { // A machine is new each time, and reaches what anyone can.
-		return ImageAnswer{Reachable: q.Ref != "" && !s.config.Traits.IsOffline}, nil
+// checkURLs finds the inputs in buckets that cannot be read with this access.
+func checkURLs(ctx context.Context, access stores.Access, roles ...plan.Role) problem.List {
+	var problems problem.List
+	for _, role := range roles {
+		for _, in := range role.Inputs {
+			if in.URL == "" {
+				continue
+			}
+			err := stores.CheckInput(ctx, in.URL, access)
+			if err == nil {
+				continue
+			}
+			p := problem.First(err)
+			p.Message = "the input " + in.Name + ": " + p.Message
+			if p.ID == problem.CloudUnavailable {
+				p = p.AsWarning()
+			}
+			problems.Add(p)
+		}
 	}
-	// Podman and Docker keep images where sortie does not see them go, so for those the source is always provided.
-	if a.Cached = container.UsesSIF(q.Engine) && cache.IsReady(ctx, s.cache, cache.Images, provision.ImageKey(q.Engine, q.Digest)); a.Cached || q.Ref == "" {
-		return a, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, container.RegistryURL(q.Ref), nil)
-	if err != nil {
-		return a, err
-	}
-	if response, err := http.DefaultClient.Do(request); err == nil {
-		a.Reachable = response.Body.Close() == nil && response.Header.Get("Docker-Distribution-Api-Version") != "" || response.StatusCode == http.StatusUnauthorized
-	}
-	return a, nil
+	return problems
 }

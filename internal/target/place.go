@@ -2,18 +2,24 @@ package target
 
 import (
 	"context"
-	"fmt"
-	"path"
-	"time"
 
 	"github.com/sortie/sortie/internal/backend"
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/store"
 )
 
-// checkPlace returns an error unless this is the cluster or the host that a run belongs to. Several
-// may share one home folder, and each would find the others' jobs absent and take them for lost.
+// Several targets may share a root: clusters or hosts with one home folder, or zones with one bucket.
+// Each would find the others' jobs absent, and must not take them for lost.
+
+// owns reports whether a plan is for this target's kind and place.
+func (s *Site) owns(p *plan.Plan) bool {
+	isSamePlace := s.kind.PlaceOf(p.Target.Options) == s.kind.PlaceOf(s.config.Options)
+	return kinds.IsOf(p.Target, s.kind) && isSamePlace
+}
+
+// checkPlace returns a problem.WrongHost unless this is the cluster or the host that a run belongs to.
 func (s *Site) checkPlace(ctx context.Context, record *run.Record) error {
 	if checker, ok := s.backend.(backend.PlaceChecker); ok {
 		return checker.CheckPlace(ctx, record)
@@ -28,31 +34,21 @@ func (s *Site) withholdVerdicts(ctx context.Context, statuses map[run.Key]run.St
 			continue
 		}
 		record, err := s.runs.Record(ctx, k.Run)
-		if err != nil || record.Result != nil {
-			continue // Whoever reads it next says why.
+		if err != nil && !problem.Has(err, problem.RunNotFound) {
+			// It may be another's. If the error lasts, whoever reads the run next reports it.
+			statuses[k] = run.Status{Phase: run.PhaseUnknown}
 		}
-		switch err := s.checkPlace(ctx, record); {
-		case problem.Has(err, problem.WrongHost):
-			statuses[k] = run.Status{Phase: run.PhaseUnknown, Warning: fmt.Sprintf("%s, so its state comes from its own records", problem.First(err).Message)}
-		case err != nil:
+		if err != nil || record.Result != nil {
+			continue
+		}
+
+		err = s.checkPlace(ctx, record)
+		if problem.Has(err, problem.WrongHost) {
+			warning := problem.First(err).Message + ", so its state comes from its own records"
+			statuses[k] = run.Status{Phase: run.PhaseUnknown, Warning: warning}
+		} else if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// submittersTime returns the time by the clock of the host that submitted a run, where its fate hangs on how long ago that was.
-// The store's clock measures the interval, since the two hosts' may be far apart.
-func (s *Site) submittersTime(ctx context.Context, record *run.Record, status run.Status) time.Time {
-	if record.Result != nil || record.Intent == nil || status.Phase != run.PhaseAbsent || record.Key().Native != "" {
-		return time.Now()
-	}
-	intent := record.Folder().Intent()
-	entries, _ := store.Entries(ctx, s.store, path.Dir(intent))
-	for _, e := range entries {
-		if e.Name == path.Base(intent) {
-			return record.Intent.Time.Add(s.storeTime(ctx).Sub(e.Modified))
-		}
-	}
-	return record.Intent.Time // It is judged at the next look.
 }

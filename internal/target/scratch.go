@@ -3,7 +3,6 @@ package target
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/sortie/sortie/internal/env/shell"
@@ -23,33 +22,48 @@ type Space struct {
 // scratchPlaces is where sites put a user's large, lasting files, the likeliest first.
 // $TMPDIR and a bare /scratch are left out, since each node usually has its own.
 var scratchPlaces = []string{
-	"$SCRATCH", "$PSCRATCH", "$CSCRATCH", "$VSC_SCRATCH", "$GLOBAL_SCRATCH", "$SCRATCH_DIR", "~/scratch",
-	"/scratch/$USER", "/scratch/users/$USER", "/scratch/user/$USER", "/global/scratch/$USER", "/global/scratch/users/$USER",
-	"/lustre/scratch/$USER", "/gpfs/scratch/$USER", "$WORK", "/work/$USER",
+	"$SCRATCH", "$PSCRATCH", "$CSCRATCH", "$VSC_SCRATCH", "$GLOBAL_SCRATCH", "$SCRATCH_DIR",
+	"~/scratch",
+	"/scratch/$USER", "/scratch/users/$USER", "/scratch/user/$USER",
+	"/global/scratch/$USER", "/global/scratch/users/$USER",
+	"/lustre/scratch/$USER", "/gpfs/scratch/$USER",
+	"$WORK", "/work/$USER",
 }
 
 // findScratch returns those of scratchPlaces that exist, each folder once.
-func findScratch(login shell.Environ, home string) (found []Space) {
-	var seen []string
+func findScratch(login shell.Environ, home string) []Space {
+	loginEnv := func() (shell.Environ, error) { return login, nil }
+	seen := map[string]bool{}
+	var found []Space
 	for _, name := range scratchPlaces {
-		path, err := resolveRoot(name, func() (shell.Environ, error) { return login, nil })
+		folder, err := resolvePath(name, loginEnv)
 		if err != nil {
 			continue
 		}
-		resolved, _ := filepath.EvalSymlinks(path) // if it fails, so does the next line
-		if info, err := os.Stat(resolved); err != nil || !info.IsDir() || slices.Contains(seen, resolved) {
+		resolved, err := filepath.EvalSymlinks(folder)
+		if err != nil || seen[resolved] {
 			continue
 		}
-		if strings.HasPrefix(name, "~") && isBelow(path, home) { // a plain folder, under the home's own quota
+		if info, err := os.Stat(resolved); err != nil || !info.IsDir() {
 			continue
 		}
-		seen = append(seen, resolved)
-		space := Space{Name: name, Path: path}
-		if err = tryWriting(path); err == nil {
-			space.Free, err = dir.Store(path).Free()
+		// Unless it is a link that leads out of the home folder, it is under the home's own quota.
+		if strings.HasPrefix(name, "~") && isBelow(folder, home) {
+			continue
 		}
-		space.Writable = err == nil
-		found = append(found, space)
+		seen[resolved] = true
+		found = append(found, measureSpace(name, folder))
 	}
 	return found
+}
+
+func measureSpace(name, folder string) Space {
+	space := Space{Name: name, Path: folder}
+	if tryWriting(folder) != nil {
+		return space
+	}
+	free, err := dir.Store(folder).Free()
+	space.Free = free
+	space.Writable = err == nil
+	return space
 }

@@ -7,224 +7,214 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/mirror"
+	"github.com/sortie/sortie/internal/store/secret"
 	"github.com/sortie/sortie/internal/store/snapshot"
 )
 
+// A Submission is a checked plan whose snapshot is in the store.
+type Submission struct {
+	Plan    *plan.Plan      `json:"plan"`
+	Request backend.Request `json:"request"`
+	Secrets secret.Values   `json:"secrets,omitempty"`
+	// Packs has those of the snapshot that come with it instead, to spare a round trip.
+	Packs map[string][]byte `json:"packs,omitempty"`
+	// Inherit lists the files that the run starts with, by their paths in its workspace.
+	// They lie elsewhere in the same store.
+	Inherit mirror.Listing `json:"inherit,omitzero"`
+}
+
+// A submit is one call of Submit.
+type submit struct {
+	*Site
+	Submission
+	folder run.Folder
+	// isRepeat is set if an earlier call has stored the plan, and may have queued the job.
+	isRepeat bool
+}
+
 // Submit implements Target.
-func (s *Site) Submit(ctx context.Context, sub Submission) (run.Receipt, error) {
+func (s *Site) Submit(ctx context.Context, submission Submission) (run.Receipt, error) {
 	// On a host it is seen through once begun, even if the client hangs up. In the
 	// cloud it runs in the client and can take minutes, so Ctrl-C must stop it.
-	lasting := context.WithoutCancel(ctx)
 	if s.service == nil {
-		ctx = lasting
+		ctx = context.WithoutCancel(ctx)
 	}
-	folder := run.Folder(sub.Plan.ID)
-	intent := folder.Intent()
-	err := store.CreateJSON(ctx, s.store, intent, run.Intent{Time: time.Now()})
+	sub := &submit{Site: s, Submission: submission, folder: run.Folder(submission.Plan.ID)}
+
+	isFirst, err := sub.claim(ctx)
+	if err != nil {
+		return run.Receipt{}, sub.cleanUp(ctx, err)
+	}
+	if !isFirst {
+		return sub.repeat(ctx)
+	}
+	if err := sub.stage(ctx); err != nil {
+		return run.Receipt{}, sub.cleanUp(ctx, err)
+	}
+	receipt, err := sub.start(ctx)
+	if err != nil {
+		return receipt, sub.cleanUp(ctx, err)
+	}
+	return receipt, nil
+}
+
+// claim stores the run's intent, and reports whether this call is the first to submit the run.
+func (s *submit) claim(ctx context.Context) (isFirst bool, err error) {
+	err = store.CreateJSON(ctx, s.store, s.folder.Intent(), run.Intent{Time: time.Now()})
+	if err == nil {
+		return true, nil
+	}
 	if errors.Is(err, fs.ErrExist) {
-		return s.submitAgain(ctx, sub)
+		return false, nil
 	}
-	if err == nil {
-		err = s.stage(ctx, sub)
+	// A full disk refuses the claim before it looks for an earlier one. A run
+	// that has a plan is not this call's to remove, since its job may be queued.
+	if hasPlan, _ := store.Exists(ctx, s.store, s.folder.Plan()); hasPlan {
+		return false, nil
 	}
-	if err == nil { // again, since staging may have taken long
-		err = store.PutJSON(ctx, s.store, intent, run.Intent{Time: time.Now()})
-	}
-	var receipt run.Receipt
-	if err == nil {
-		receipt, err = s.start(ctx, sub, false)
-	}
-	if err != nil && ctx.Err() != nil {
-		return receipt, s.abandon(lasting, sub.Request.Key)
-	}
-	if problem.Has(err, problem.MachineLeft) { // its machines need the result, to know that they must go
-		return receipt, errors.Join(err, run.Conclude(lasting, s.store, folder, run.Result{Outcome: run.Imposed(run.ReasonSetupFailed, "%s", problem.First(err).Message), Time: time.Now()}))
-	}
-	if err != nil && !errors.Is(err, backend.ErrUnknownOutcome) {
-		return receipt, errors.Join(err, s.withdraw(lasting, sub.Request.Key))
-	}
-	return receipt, err
+	return false, err
 }
 
-// abandon cancels a run whose submit the user has stopped. A request may still be on its way
-// to Google, so the result comes first: a machine that starts later finds it, and leaves.
-func (s *Site) abandon(ctx context.Context, k run.Key) error {
-	folder := run.Folder(k.Run)
-	planned, err := store.Exists(ctx, s.store, folder.Plan())
-	if err == nil && !planned {
-		err = s.withdraw(ctx, k)
-	} else {
-		outcome := run.Imposed(run.ReasonCancelled, "the submit was interrupted")
-		err = run.Conclude(ctx, s.store, folder, run.Result{Outcome: outcome, Time: time.Now()})
-		if errors.Is(err, fs.ErrExist) {
-			err = nil
-		}
-		err = errors.Join(err, s.backend.Release(ctx, k))
-	}
-	if err != nil {
-		return errors.Join(err, backend.ErrUnknownOutcome)
-	}
-	return problem.Errorf(problem.SubmitInterrupted, "the submit was interrupted, so the run is cancelled").WithFix("submit it again if you still want it")
+// stage stores all that the job needs.
+func (s *submit) stage(ctx context.Context) error {
+	return runSteps(ctx,
+		s.fitPlanToHost,
+		s.inheritFiles,
+		s.storePlan,
+		s.storeNeeds,
+		s.renewIntent,
+	)
 }
 
-// A client that loses its connection repeats its submit, and the first call may still be at work. Both may
-// queue the job, since only one can own it. But one must not remove the run that the other has queued.
-const (
-	withdrawn = "withdrawn"
-	repeated  = "repeated"
-)
-
-// decideFate returns the first fate that any call has proposed.
-func (s *Site) decideFate(ctx context.Context, k run.Key, proposed string) (string, error) {
-	key := run.Folder(k.Run).Fate()
-	if err := s.store.Create(ctx, key, []byte(proposed)); !errors.Is(err, fs.ErrExist) {
-		return proposed, err
-	}
-	decided, err := store.Read(ctx, s.store, key)
-	return string(decided), err
+// storeNeeds may be repeated. It comes after the plan is stored, so that a gc
+// spares the packs and the runner without a lock, and can find the secrets.
+func (s *submit) storeNeeds(ctx context.Context) error {
+	return runSteps(ctx,
+		s.awaitGC,
+		s.storePacks,
+		s.checkPacks,
+		s.ensureRunner,
+		s.storeSecrets,
+	)
 }
 
-// withdraw removes a run whose submit has failed, unless that has been repeated.
-func (s *Site) withdraw(ctx context.Context, k run.Key) error {
-	// If the claim cannot be written, as on a full disk, neither can a repeat's.
-	if fate, _ := s.decideFate(ctx, k, withdrawn); fate != withdrawn {
-		return backend.ErrUnknownOutcome
-	}
-	// The plan goes before the claim, and the secrets while a plan still leads to them.
-	folder := run.Folder(k.Run)
-	err := run.DropSecrets(ctx, s.store, folder)
-	if s.service != nil {
-		if hasLeader, _ := store.Exists(ctx, s.store, folder.Owner()); hasLeader { // it started before the last machine was refused
-			err = errors.Join(err, awaitGone(ctx, s.service, k, func() {}))
+// runSteps stops at the first step that fails.
+func runSteps(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return err
 		}
 	}
-	return errors.Join(err, s.store.Delete(ctx, folder.Plan()), s.store.Delete(ctx, folder.Root()))
+	return nil
 }
 
-// submitAgain answers a repeated submit. It goes on from the first call's plan, and deletes nothing.
-func (s *Site) submitAgain(ctx context.Context, sub Submission) (run.Receipt, error) {
-	var record *run.Record
-	var err error
-	isGone := false
-	backoff.Until(ctx, run.SubmitPatience, func() bool {
-		var left []store.Entry // while anything is, a withdrawal could delete what is written anew
-		left, err = store.Entries(ctx, s.store, run.Folder(sub.Plan.ID).Root())
-		if isGone = err == nil && left == nil; left != nil {
-			record, err = s.takeOver(ctx, sub.Request.Key)
-		}
-		return isGone || record != nil || err != nil
-	})
-	if isGone { // the first call has failed, and cleared up
-		return s.Submit(ctx, sub)
+// fitPlanToHost adds what only the host knows. The caller's plan stays as it was.
+func (s *submit) fitPlanToHost(ctx context.Context) error {
+	if s.isBucket() {
+		return nil
 	}
-	if err != nil || record == nil {
-		return run.Receipt{}, errors.Join(err, backend.ErrUnknownOutcome)
-	}
-	if sub.Plan = record.Plan; record.Key().Native == "" && record.Result == nil {
-		err = s.complete(ctx, sub)
-	}
-	var receipt run.Receipt
-	if err == nil {
-		receipt, err = s.start(ctx, sub, true)
-	}
-	if err != nil {
-		err = errors.Join(err, backend.ErrUnknownOutcome)
-	}
-	return receipt, err
-}
-
-// takeOver returns a run's record once it is sure to stay, or nil if it has no plan yet or is being withdrawn.
-func (s *Site) takeOver(ctx context.Context, k run.Key) (*run.Record, error) {
-	if planned, err := store.Exists(ctx, s.store, run.Folder(k.Run).Plan()); !planned {
-		return nil, err
-	}
-	if fate, err := s.decideFate(ctx, k, repeated); fate != repeated || err != nil {
-		return nil, err
-	}
-	record, err := s.runs.Record(ctx, k.Run)
-	if problem.Has(err, problem.RunNotFound) {
-		return nil, nil
-	}
-	return record, err
-}
-
-// stage writes the plan and only then checks its packs, which is what lets Sweep do without a lock.
-func (s *Site) stage(ctx context.Context, sub Submission) error {
-	if err := s.furnish(ctx, sub); err != nil {
-		return err
-	}
-	if err := store.CreateJSON(ctx, s.store, run.Folder(sub.Plan.ID).Plan(), sub.Plan); err != nil {
-		return err
-	}
-	return s.complete(ctx, sub)
-}
-
-// complete does what must lie between storing a plan and queueing it. It may be repeated.
-func (s *Site) complete(ctx context.Context, sub Submission) error {
-	if err := s.awaitSweeps(ctx); err != nil {
-		return err
-	}
-	if err := snapshot.Put(ctx, s.store, sub.Packs); err != nil {
-		return err
-	}
-	stored, err := snapshot.Packs(ctx, s.store)
+	p, err := s.pinned(s.Plan)
 	if err != nil {
 		return err
 	}
-	for _, pack := range sub.Plan.Snapshot.Packs {
-		if stored[pack] == 0 {
+	if locator, ok := s.backend.(backend.Locator); ok {
+		p.Target.Options = locator.Locate(ctx, p.Target.Options)
+	}
+	s.Plan = p
+	return nil
+}
+
+// inheritFiles comes before the plan, so that a run with a plan has all of them.
+func (s *submit) inheritFiles(ctx context.Context) error {
+	if len(s.Inherit.Entries) == 0 {
+		return nil
+	}
+	if err := s.storage.inherit(ctx, s.Plan, s.Inherit); err != nil {
+		return err
+	}
+	return s.store.Delete(ctx, s.folder.Staged())
+}
+
+func (s *submit) storePlan(ctx context.Context) error {
+	return store.CreateJSON(ctx, s.store, s.folder.Plan(), s.Plan)
+}
+
+func (s *submit) storePacks(ctx context.Context) error {
+	return snapshot.Put(ctx, s.store, s.Packs)
+}
+
+// checkPacks finds out whether a gc or a purge has taken any since the check.
+func (s *submit) checkPacks(ctx context.Context) error {
+	sizes, err := snapshot.Packs(ctx, s.store)
+	if err != nil {
+		return err
+	}
+	for _, pack := range s.Plan.Snapshot.Packs {
+		if sizes[pack] == 0 {
 			return snapshot.Missing(pack)
 		}
 	}
-	return s.equip(ctx, sub)
+	return nil
 }
 
-// launch queues a job and records its receipt.
-func (s *Site) launch(ctx context.Context, r backend.Request, inDoubt bool) (run.Receipt, error) {
-	receipt, err := s.queueOnce(ctx, r, inDoubt)
-	if receipt.Time = time.Now(); err == nil {
-		// The job can be found by its name if this is lost.
-		_ = store.PutJSON(context.WithoutCancel(ctx), s.store, run.Folder(r.Key.Run).Receipt(), receipt)
-	}
-	return receipt, err
+func (s *submit) ensureRunner(ctx context.Context) error {
+	return s.storage.ensureRunner(ctx, s.Plan)
 }
 
-// queueOnce submits, and looks for the job before it tries again: a submit that
-// timed out may still have happened.
-func (s *Site) queueOnce(ctx context.Context, r backend.Request, inDoubt bool) (run.Receipt, error) {
-	pause := backoff.Backoff{Min: s.kind.Polling.Min, Max: 10 * time.Second}
-	doubt := backend.ErrUnknownOutcome
-	for range 4 {
-		if inDoubt {
-			_ = pause.Wait(ctx)
-			if native, known := s.find(ctx, r.Key); native != "" {
-				return run.Receipt{Native: native}, nil
-			} else if !known {
-				continue
-			}
-		}
-		receipt, err := s.backend.Submit(ctx, r)
-		switch {
-		case errors.Is(err, backend.ErrUnknownOutcome):
-			inDoubt, doubt = true, err
-		case err != nil && inDoubt: // it may be refusing a second job because the first has arrived
-			doubt = errors.Join(err, backend.ErrUnknownOutcome)
-		default:
-			return receipt, err
-		}
+func (s *submit) storeSecrets(ctx context.Context) error {
+	if len(s.Secrets) == 0 {
+		return nil
 	}
-	return run.Receipt{}, doubt
+	if !s.isBucket() {
+		return s.Secrets.Write(ctx, s.store, s.folder.Secrets())
+	}
+	vault, ok := s.backend.(backend.Vault)
+	if !ok {
+		return problem.Errorf(problem.BadValue, "%s has no safe place for secrets", s.config.Name).
+			WithFix("pick another target with --on")
+	}
+	return vault.KeepSecrets(ctx, s.Plan, s.Secrets.Encode())
 }
 
-// find returns the id of a job that is or was queued, and whether the answer is sure.
-func (s *Site) find(ctx context.Context, k run.Key) (native string, known bool) {
-	statuses, err := s.backend.Status(ctx, []run.Key{k})
-	if record, err := s.runs.Record(ctx, k.Run); err == nil && record.Key().Native != "" {
-		return record.Key().Native, true
+// renewIntent starts run.SubmitPatience anew, since staging may have taken long.
+func (s *submit) renewIntent(ctx context.Context) error {
+	return store.PutJSON(ctx, s.store, s.folder.Intent(), run.Intent{Time: time.Now()})
+}
+
+// start queues a staged run. It may hand the run to an agent instead, and then there is no receipt yet.
+func (s *submit) start(ctx context.Context) (run.Receipt, error) {
+	switch {
+	case s.service != nil:
+		return s.startMachines(ctx)
+	case s.Plan.BuildsAhead():
+		return run.Receipt{}, s.startAgent(ctx, s.Request)
 	}
-	return statuses[k].Native, err == nil
+	return s.queue(ctx, s.Request)
+}
+
+func (s *submit) startMachines(ctx context.Context) (run.Receipt, error) {
+	// The plan has had its images pinned since the check, so the request is made again.
+	request, problems := s.service.Draft(s.Plan, s.Request.Key)
+	if err := problems.Err(); err != nil {
+		return run.Receipt{}, err
+	}
+	receipt, err := s.queue(ctx, request)
+	if err != nil {
+		return receipt, err
+	}
+
+	// Someone may have ended the run meanwhile, and have missed the machines that came after.
+	if record, err := s.runs.Record(ctx, s.Plan.ID); err == nil && record.Result != nil {
+		_ = s.backend.Release(ctx, record.Key()) // If this fails, their runners find the result and leave.
+	}
+	return receipt, nil
+}
+
+func (s *submit) queue(ctx context.Context, request backend.Request) (run.Receipt, error) {
+	return launch{Site: s.Site, request: request, mayBeQueued: s.isRepeat}.run(ctx)
 }

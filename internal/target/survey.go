@@ -13,7 +13,6 @@ import (
 	"github.com/sortie/sortie/internal/env/gpu"
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/problem"
-	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 )
@@ -36,25 +35,33 @@ type Survey struct {
 
 // Survey implements Target.
 func (s *Site) Survey(ctx context.Context, t plan.Target) (Survey, error) {
-	if s.service != nil {
-		if err := s.service.LogIn(ctx); err != nil {
-			return Survey{}, err
-		}
-		return Survey{Problems: s.service.Survey(ctx)}, ctx.Err()
+	if s.service == nil {
+		return s.surveyHost(ctx, t)
 	}
+	if err := s.service.LogIn(ctx); err != nil {
+		return Survey{}, err
+	}
+	problems := s.service.Survey(ctx)
+	return Survey{Problems: problems}, ctx.Err()
+}
+
+func (s *Site) surveyHost(ctx context.Context, t plan.Target) (Survey, error) {
 	login, err := s.host.LoginEnv()
 	if err != nil {
 		return Survey{}, err
 	}
-	v := Survey{System: systemName(), Arch: runtime.GOARCH}
-	var found [3]problem.List
-	var looks sync.WaitGroup
-	looks.Go(func() { found[0] = s.surveyStorage(ctx, login, &v) })
-	looks.Go(func() { found[1] = s.surveyPrograms(ctx, t, login, &v) })
-	looks.Go(func() { v.Scheduler, found[2] = s.detectScheduler(ctx, t) })
-	looks.Wait()
-	v.Problems.Add(slices.Concat(found[:]...)...)
-	return v, ctx.Err()
+
+	// Each part fills in fields of its own.
+	survey := Survey{System: systemName(), Arch: runtime.GOARCH}
+	var ofFolders, ofPrograms, ofScheduler problem.List
+	var parts sync.WaitGroup
+	parts.Go(func() { ofFolders = s.surveyFolders(ctx, login, &survey) })
+	parts.Go(func() { ofPrograms = s.surveyPrograms(ctx, t, login, &survey) })
+	parts.Go(func() { survey.Scheduler, ofScheduler = s.detectScheduler(ctx, t) })
+	parts.Wait()
+
+	survey.Problems.Add(slices.Concat(ofFolders, ofPrograms, ofScheduler)...)
+	return survey, ctx.Err()
 }
 
 // detectScheduler describes the first that this host has. Only the problems of the target's own kind count.
@@ -76,30 +83,32 @@ func (s *Site) detectScheduler(ctx context.Context, t plan.Target) (*backend.Ove
 	return nil, problems
 }
 
-func (s *Site) surveyStorage(ctx context.Context, login shell.Environ, v *Survey) problem.List {
-	var r Report
-	problems := s.checkRoot(ctx, &r)
-	v.Root = Space{Path: string(s.root), Writable: problems == nil, Free: r.Free}
-	home, _ := os.UserHomeDir() // without one, nothing is in it
-	v.Scratch = findScratch(login, home)
-	v.CacheInHome = isBelow(string(s.cache), home) && !slices.ContainsFunc(v.Scratch, func(space Space) bool { return isBelow(string(s.cache), space.Path) })
+func (s *Site) surveyFolders(ctx context.Context, login shell.Environ, survey *Survey) problem.List {
+	var report Report
+	problems := s.checkRoot(ctx, &report)
+	survey.Root = Space{Path: string(s.root), Writable: len(problems) == 0, Free: report.Free}
+
+	home, _ := os.UserHomeDir() // Without one, nothing is in it.
+	survey.Scratch = findScratch(login, home)
+	holdsCache := func(space Space) bool { return isBelow(string(s.cache), space.Path) }
+	survey.CacheInHome = isBelow(string(s.cache), home) && !slices.ContainsFunc(survey.Scratch, holdsCache)
 	return problems
 }
 
-func (s *Site) surveyPrograms(ctx context.Context, t plan.Target, login shell.Environ, v *Survey) (problems problem.List) {
-	env, _, err := s.trySteps(ctx, shell.Steps(targetSetup, t.Setup))
-	if err != nil {
+func (s *Site) surveyPrograms(ctx context.Context, t plan.Target, login shell.Environ, survey *Survey) problem.List {
+	env, problems := s.trySetup(ctx, t, shell.Steps(targetSetup, t.Setup))
+	if len(problems) > 0 {
 		env = login
-		_, problems = s.probe(ctx, t, &plan.Role{}, Probe{}) // for a check's own explanation
 	}
 	for _, engine := range container.Engines {
-		if _, err := process.LookPath(engine, env["PATH"], ""); err == nil {
-			v.Engines = append(v.Engines, engine)
+		if hasAnyProgram(env, engine) {
+			survey.Engines = append(survey.Engines, engine)
 		}
 	}
-	if !s.config.Traits.HasLoginNode { // a login node's are not the cluster's
-		for _, g := range gpu.List(ctx, env) {
-			v.GPUs = append(v.GPUs, g.Name)
+	// A login node's GPUs are not the cluster's.
+	if !s.config.Traits.HasLoginNode {
+		for _, found := range gpu.List(ctx, env) {
+			survey.GPUs = append(survey.GPUs, found.Name)
 		}
 	}
 	return problems
@@ -108,9 +117,9 @@ func (s *Site) surveyPrograms(ctx context.Context, t plan.Target, login shell.En
 var prettyName = text.Pattern(`(?m)^PRETTY_NAME="?([^"\n]+)`)
 
 func systemName() string {
-	release, _ := os.ReadFile("/etc/os-release") // not every system has one
-	if m := prettyName().FindSubmatch(release); m != nil {
-		return string(m[1])
+	release, _ := os.ReadFile("/etc/os-release") // Not every system has one.
+	if match := prettyName().FindSubmatch(release); match != nil {
+		return string(match[1])
 	}
 	return runtime.GOOS
 }

@@ -2,6 +2,10 @@
 //
 // A Site does the work: next to the data on a host, or through a cloud's API. Package
 // ssh carries a Site over ssh, so that each operation costs one round trip.
+//
+// Each operation has a file, or a few that start with its name: check, submit, watch, cancel, files, gc.
+// A watch is made of observe.go, which only reads, and reconcile.go, which acts on what was read.
+// agent.go is the process that looks after a run while no client does.
 package target
 
 import (
@@ -11,16 +15,14 @@ import (
 
 	"github.com/sortie/sortie/internal/backend"
 	kinds "github.com/sortie/sortie/internal/backend/all"
-	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/store/mirror"
-	"github.com/sortie/sortie/internal/store/secret"
 )
 
 // A Target takes runs and answers for them. Every method may be repeated.
 type Target interface {
+	// Store holds the runs and their snapshots.
 	Store() store.Store
 	// Cache holds the images, environments and inputs that runs share.
 	Cache() store.Store
@@ -33,7 +35,8 @@ type Target interface {
 	// Submit stores a plan and queues it. After an error other than
 	// backend.ErrUnknownOutcome, problem.MachineLeft or a lost connection, nothing of the run is left.
 	Submit(ctx context.Context, s Submission) (run.Receipt, error)
-	// Watch reports on runs, with one query to the scheduler for all of them.
+	// Watch reports on runs, with one query to the scheduler for all of them. It also
+	// reconciles them: it records the ends that no runner has, and frees what ended runs hold.
 	Watch(ctx context.Context, q Query) iter.Seq2[Update, error]
 	// Cancel asks a run to stop, and need not wait for it.
 	Cancel(ctx context.Context, id string) error
@@ -43,67 +46,8 @@ type Target interface {
 	Examine(ctx context.Context, e Examination) (Findings, error)
 	// GC frees what no run needs, if it is at least this old.
 	GC(ctx context.Context, olderThan time.Duration) (Freed, error)
+	// Close ends any connection to the target.
 	Close() error
-}
-
-// A CheckRequest is a plan to check, without its snapshot.
-type CheckRequest struct {
-	Plan *plan.Plan `json:"plan"`
-	// Probes has one entry for each role.
-	Probes []Probe `json:"probes"`
-}
-
-// A Probe asks what a role's environment will be.
-type Probe struct {
-	// Setup is the part of the role's setup that is safe to run ahead of the job.
-	Setup plan.Setup `json:"setup"`
-	// Programs are to be looked up on the PATH that results.
-	Programs []string `json:"programs"`
-}
-
-// Probed answers a Probe. It is empty if the setup failed.
-type Probed struct {
-	Paths map[string]string `json:"paths"`
-	// Variables tells, for each that is set, whether it has a value. The values stay where they are.
-	Variables map[string]bool `json:"variables"`
-	// Engine will run the role's image.
-	Engine string `json:"engine"`
-}
-
-// A Report answers a CheckRequest.
-type Report struct {
-	Request backend.Request `json:"request"`
-	// Options are the plan's, with what the check has settled.
-	Options     plan.Options `json:"options,omitempty"`
-	Problems    problem.List `json:"problems"`
-	Probed      []Probed     `json:"probed"`
-	Root        string       `json:"root"`
-	Arch        string       `json:"arch"`
-	CacheInHome bool         `json:"cache_in_home"`
-	// Free is the space left under Root, and Packs the sizes of the packs there.
-	Free  int64            `json:"free"`
-	Packs map[string]int64 `json:"packs"`
-}
-
-// A Submission is a checked plan whose snapshot is in the store.
-type Submission struct {
-	Plan    *plan.Plan      `json:"plan"`
-	Request backend.Request `json:"request"`
-	Secrets secret.Values   `json:"secrets,omitempty"`
-	// Packs has those of the snapshot that come with it instead, to spare a round trip.
-	Packs map[string][]byte `json:"packs,omitempty"`
-	// Inherit lists the files that the run starts with, by their paths in its workspace. They lie elsewhere in the same store.
-	Inherit mirror.Listing `json:"inherit,omitzero"`
-}
-
-// Freed is what a GC did.
-type Freed struct {
-	Files int   `json:"files"`
-	Bytes int64 `json:"bytes"`
-	// TooNew counts the unused bytes that were not old enough.
-	TooNew int64 `json:"too_new_bytes"`
-	// Machines names those that had outlived their runs.
-	Machines []string `json:"machines,omitempty"`
 }
 
 // Draft returns a plan's request as far as it can be made without reaching the target.

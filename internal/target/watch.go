@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
@@ -37,41 +36,33 @@ type Update struct {
 	Problem    *problem.Problem `json:"problem,omitempty"`
 }
 
-// askPatience is how long a single look waits for the scheduler before it goes by the run folder.
-const askPatience = 20 * time.Second
-
-type watched struct {
-	record *run.Record
-	status run.Status
-	shown  run.View
-	signs  signs
-}
-
-// signs show that a job has just reached the scheduler, or is about to leave it. A new one is worth a prompt question.
-type signs struct {
-	cancelled    bool
-	endedAttempt int
-	queued       bool
-}
-
+// A watch is one call of Watch. It observes its runs, reconciles them, and reports what is new.
 type watch struct {
 	*Site
 	query Query
 	yield func(Update) error
-	live  []*watched
-	logs  *logReader
-
-	asking  backoff.Backoff
-	nextAsk time.Time
-	answers chan answer // not nil while a question is out
-	warned  bool
+	// live holds the runs that have not been seen to end.
+	live []*watched
+	// logs is nil unless the query asks for them.
+	logs *logReader
+	poll poll
 }
 
-type answer struct {
-	asked    map[*watched]run.Key
-	statuses map[run.Key]run.Status
-	// mendErr is that of replacing lost machines.
-	err, mendErr error
+// watched is one run of a watch.
+type watched struct {
+	record *run.Record
+	// status is the backend's latest answer.
+	status run.Status
+	// shown is the view that the caller has.
+	shown run.View
+	signs signs
+}
+
+// signs show that a job has just reached the scheduler, or is about to leave it. A new one is worth a prompt question.
+type signs struct {
+	queued       bool
+	cancelled    bool
+	endedAttempt int
 }
 
 var errStopped = errors.New("the caller has stopped watching")
@@ -81,12 +72,14 @@ func (s *Site) Watch(ctx context.Context, q Query) iter.Seq2[Update, error] {
 	return func(yield func(Update, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		w := &watch{Site: s, query: q, asking: s.kind.Polling, yield: func(u Update) error {
+
+		w := &watch{Site: s, query: q, poll: poll{pace: s.kind.Polling}}
+		w.yield = func(u Update) error {
 			if !yield(u, nil) {
 				return errStopped
 			}
 			return nil
-		}}
+		}
 		if err := w.run(ctx); err != nil && !errors.Is(err, errStopped) {
 			yield(Update{}, err)
 		}
@@ -94,44 +87,84 @@ func (s *Site) Watch(ctx context.Context, q Query) iter.Seq2[Update, error] {
 }
 
 func (w *watch) run(ctx context.Context) error {
-	if err := w.open(ctx); err != nil {
+	if err := w.openRuns(ctx); err != nil {
 		return err
 	}
-	if !w.query.Follow && w.query.Logs == nil {
-		w.ask(ctx)
-		if err := w.await(ctx, askPatience); err != nil {
+	if err := w.openLogs(ctx); err != nil {
+		return err
+	}
+	if w.query.Follow {
+		return w.follow(ctx)
+	}
+
+	// Logs need no word from the scheduler.
+	if w.query.Logs == nil {
+		if err := w.askAndWait(ctx); err != nil {
 			return err
 		}
 	}
-	idle := backoff.Backoff{Min: w.looking.Min, Max: 5 * w.looking.Min}
-	for lastNews := time.Now(); ; {
+	_, err := w.look(ctx)
+	return err
+}
+
+// follow looks at the runs again and again, until all have ended.
+func (w *watch) follow(ctx context.Context) error {
+	pace := w.storage.readPace()
+	idle := backoff.Backoff{Min: pace.Min, Max: 5 * pace.Min}
+	lastNews := time.Now()
+	for {
 		began := time.Now()
-		news, err := w.look(ctx)
-		if err != nil || !w.query.Follow || len(w.live) == 0 {
+		hasNews, err := w.look(ctx)
+		if err != nil || len(w.live) == 0 {
 			return err
 		}
-		if news {
+		if hasNews {
 			lastNews = time.Now()
 			idle.Reset()
 		}
+
 		// The longer nothing has happened, the less often the store is asked.
-		pause := min(max(idle.Next(), time.Since(lastNews)/10), w.looking.Max)
-		if !news {
-			pause = max(pause, min(4*time.Since(began), 10*time.Second))
+		pause := max(idle.Next(), time.Since(lastNews)/10)
+		pause = min(pause, pace.Max)
+		if !hasNews {
+			// A slow store is left alone for most of the time.
+			rest := min(4*time.Since(began), 10*time.Second)
+			pause = max(pause, rest)
 		}
-		w.ask(ctx)
-		if err := w.await(ctx, pause); err != nil {
+		if err := w.askAndPause(ctx, pause); err != nil {
 			return err
 		}
 	}
 }
 
-func (w *watch) open(ctx context.Context) error {
+// openRuns reads the records of the query's runs, and reports those that cannot be read.
+func (w *watch) openRuns(ctx context.Context) error {
+	ids, err := w.listRuns(ctx)
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		record, err := w.runs.Record(ctx, id)
+		if err != nil {
+			if err := w.reportUnreadable(id, err); err != nil {
+				return err
+			}
+			continue
+		}
+		isElsewhere := w.query.All && problem.Has(w.checkPlace(ctx, record), problem.WrongHost)
+		if w.owns(record.Plan) && !isElsewhere {
+			w.live = append(w.live, &watched{record: record, signs: signs{queued: record.Receipt != nil}})
+		}
+	}
+	return nil
+}
+
+func (w *watch) listRuns(ctx context.Context) ([]string, error) {
 	ids := slices.Clone(w.query.Runs)
 	if w.query.All {
 		entries, err := store.Entries(ctx, w.store, run.Dir)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, entry := range entries {
 			if plan.IsID(entry.Name) {
@@ -140,148 +173,95 @@ func (w *watch) open(ctx context.Context) error {
 		}
 		slices.Sort(ids)
 	}
-	for _, id := range slices.Compact(ids) {
-		record, err := w.runs.Record(ctx, id)
-		if err == nil && w.query.All && problem.Has(w.checkPlace(ctx, record), problem.WrongHost) {
-			continue
-		}
-		if err == nil && w.owns(record.Plan) {
-			w.live = append(w.live, &watched{record: record, signs: signs{queued: record.Receipt != nil}})
-		} else if err != nil && (slices.Contains(w.query.Runs, id) || !problem.Has(err, problem.RunNotFound)) {
-			if err := w.yield(Update{Unreadable: id, Problem: new(problem.First(err))}); err != nil {
-				return err
-			}
-		}
-	}
-	if w.query.Logs != nil && len(w.live) == 1 {
-		w.logs = &logReader{store: w.store, record: w.live[0].record, query: *w.query.Logs, yield: w.yield}
-		return w.logs.start(ctx, w.query.Follow)
-	}
-	return nil
+	return slices.Compact(ids), nil
 }
 
-// ask puts one question to the scheduler about all unfinished runs, if one is due.
-// The answer comes in the background, so that a slow scheduler does not hold up the log.
-func (w *watch) ask(ctx context.Context) {
-	if w.answers != nil || time.Now().Before(w.nextAsk) {
-		return
-	}
-	a := answer{asked: map[*watched]run.Key{}}
-	var keys []run.Key
-	for _, r := range w.live {
-		if r.record.Result == nil {
-			a.asked[r], keys = r.record.Key(), append(keys, r.record.Key())
-		}
-	}
-	if keys == nil {
-		return
-	}
-	answers := make(chan answer, 1)
-	w.answers = answers
-	go func() {
-		a.statuses, a.err = w.status(ctx, keys)
-		if fleet, ok := w.backend.(backend.Fleet); ok && w.query.Follow && slices.ContainsFunc(keys, func(k run.Key) bool { return a.statuses[k].Requeues > 0 }) {
-			a.mendErr = fleet.Mend(ctx, keys)
-		}
-		answers <- a
-	}()
-}
-
-// await waits for the scheduler's answer, or else for a while.
-func (w *watch) await(ctx context.Context, patience time.Duration) error {
-	if w.answers == nil && !w.query.Follow {
+// reportUnreadable passes over a folder that has no plan, unless the query names its run.
+func (w *watch) reportUnreadable(id string, cause error) error {
+	if problem.Has(cause, problem.RunNotFound) && !slices.Contains(w.query.Runs, id) {
 		return nil
 	}
-	var a answer
-	select {
-	case a = <-w.answers:
-		w.answers, w.nextAsk = nil, time.Now().Add(w.asking.Next())
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(patience):
-		if w.query.Follow {
-			return nil
-		}
-		a.err = problem.Errorf(problem.SchedulerUnreachable, "the scheduler does not answer")
-	}
-	for r, key := range a.asked {
-		// If a submit has finished meanwhile, "absent" was the answer to another question.
-		if a.err == nil && r.record.Key() == key {
-			r.status = a.statuses[key]
-		}
-	}
-	if a.mendErr != nil && !w.warned {
-		w.warned = true
-		p := problem.First(a.mendErr)
-		p.Severity = problem.Warning
-		return w.yield(Update{Problem: &p})
-	}
-	if a.err != nil && !w.warned {
-		w.warned = true
-		p := problem.First(a.err)
-		p.Severity, p.Fix = problem.Warning, "the run itself is not affected; its state here comes from its own records"
-		return w.yield(Update{Problem: &p})
-	}
-	return nil
+	return w.yield(Update{Unreadable: id, Problem: new(problem.First(cause))})
 }
 
-// look reads each run's folder once, and reports whether anything was new.
-func (w *watch) look(ctx context.Context) (news bool, err error) {
+func (w *watch) openLogs(ctx context.Context) error {
+	if w.query.Logs == nil || len(w.live) != 1 {
+		return nil
+	}
+	w.logs = &logReader{
+		store:   w.store,
+		record:  w.live[0].record,
+		query:   *w.query.Logs,
+		follows: w.query.Follow,
+		yield:   w.yield,
+	}
+	return w.logs.start(ctx)
+}
+
+// look observes and reconciles each run once, and reports whether anything was new.
+func (w *watch) look(ctx context.Context) (hasNews bool, err error) {
 	var unfinished []*watched
 	for _, r := range w.live {
-		view, err := w.update(ctx, r)
+		seen, err := w.observe(ctx, r.record, r.status)
 		if err != nil {
 			return false, err
 		}
-		show := func() error {
-			if reflect.DeepEqual(view, r.shown) {
-				return nil
-			}
-			news, r.shown = true, view
-			return w.yield(Update{View: &view})
+		r.status = seen.status
+		if r.updateSigns() {
+			w.poll.hurry()
+		}
+
+		view, err := w.reconcile(ctx, seen)
+		if err != nil {
+			return false, err
 		}
 		if !view.State.Final() {
 			unfinished = append(unfinished, r)
 		}
-		// News of a start comes before the output, and news of an end after it.
-		if !view.State.Final() && view.Attempt == 1 && r.signs.endedAttempt == 0 {
-			err = show()
-		}
-		if w.logs != nil && err == nil {
-			var read bool
-			read, err = w.logs.pump(ctx, !w.query.Follow || view.State.Final())
-			news = news || read
-		}
-		if err == nil {
-			err = show()
-		}
+
+		reported, err := w.report(ctx, r, view)
 		if err != nil {
 			return false, err
 		}
+		hasNews = hasNews || reported
 	}
 	w.live = unfinished
-	return news, nil
+	return hasNews, nil
 }
 
-// update reads what is new of a run, and returns where it stands.
-func (w *watch) update(ctx context.Context, r *watched) (run.View, error) {
-	record, asked, wasLive := r.record, r.record.Key(), r.record.Result == nil
-	if record.Result == nil {
-		if err := record.Refresh(ctx, w.store); err != nil {
-			return run.View{}, err
+// updateSigns reports whether the record has a new one.
+func (r *watched) updateSigns() bool {
+	before := r.signs
+	r.signs.queued = r.record.Receipt != nil
+	r.signs.cancelled = r.record.Cancelled
+	if r.record.Current().Last(run.Ended) != nil {
+		r.signs.endedAttempt = len(r.record.Attempts)
+	}
+	return r.signs != before
+}
+
+// report yields a run's view if it has changed, and any new output.
+// News of a start comes before the output, and news of an end after it.
+func (w *watch) report(ctx context.Context, r *watched, view run.View) (hasNews bool, err error) {
+	hasChanged := !reflect.DeepEqual(view, r.shown)
+	r.shown = view
+	isStarting := !view.State.Final() && view.Attempt == 1 && r.signs.endedAttempt == 0
+
+	if hasChanged && isStarting {
+		if err := w.yield(Update{View: &view}); err != nil {
+			return false, err
 		}
 	}
-	if record.Key() != asked && r.status.Phase >= run.PhaseEnded {
-		r.status = run.Status{} // it was about a job that had yet to arrive, or about a duplicate
+	hasOutput := false
+	if w.logs != nil {
+		if hasOutput, err = w.logs.readNew(ctx, view.State); err != nil {
+			return false, err
+		}
 	}
-	now := signs{record.Cancelled, r.signs.endedAttempt, record.Receipt != nil}
-	if record.Current().Last(run.Ended) != nil {
-		now.endedAttempt = len(record.Attempts)
+	if hasChanged && !isStarting {
+		if err := w.yield(Update{View: &view}); err != nil {
+			return false, err
+		}
 	}
-	if now != r.signs {
-		r.signs, w.nextAsk = now, time.Time{}
-		w.asking.Reset()
-	}
-
-	return w.settle(ctx, record, r.status, wasLive)
+	return hasChanged || hasOutput, nil
 }

@@ -1,0 +1,218 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/env/provision"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/cache"
+)
+
+// An agent is a process that looks after a run while no client does. The run's plan picks its steps.
+//
+// On a host it builds. Compute nodes often have no internet, and a GPU should not wait for pip,
+// so the agent gets the run's supplies first and only then queues the job. Users know it as the builder.
+//
+// In the cloud it keeps the run's machines: it replaces those that are lost, and
+// deletes them all at the end. Users know it as the keeper.
+type agent struct {
+	*Site
+	plan   *plan.Plan
+	key    run.Key
+	folder run.Folder
+
+	// working ends when the agent is told to stop, or a build's run is cancelled.
+	// What must be recorded even then uses the context that each step is given.
+	working     context.Context
+	stopWorking context.CancelFunc
+
+	request backend.Request
+	// releaseClaim is set once the agent holds the run's claim.
+	releaseClaim func()
+}
+
+// errAgentDone is how a step says that nothing is left for the agent to do.
+var errAgentDone = errors.New("the agent is done")
+
+// startAgent returns once the run has an agent, which will send the request.
+func (s *Site) startAgent(ctx context.Context, request backend.Request) error {
+	folder := run.Folder(request.Key.Run)
+	if err := store.PutJSON(ctx, s.store, folder.Request(), request); err != nil {
+		return err
+	}
+	args := []string{
+		"agent",
+		"--root", strings.ReplaceAll(string(s.root), "$", "$$"),
+		"--run", request.Key.Run,
+		"--over-ssh=" + strconv.FormatBool(s.overSSH),
+	}
+	return s.host.Detach(ctx, s.root, request.Key, "builder", args, func() error {
+		_, err := store.Read(ctx, s.store, folder.Builder())
+		return err
+	})
+}
+
+// RunAgent looks after a run until its steps are done, or stopped ends.
+func (s *Site) RunAgent(stopped context.Context, p *plan.Plan) error {
+	a := &agent{Site: s, plan: p, key: run.Key{Run: p.ID}, folder: run.Folder(p.ID)}
+	a.working, a.stopWorking = context.WithCancel(stopped)
+	defer a.finish()
+
+	err := runSteps(context.WithoutCancel(stopped), a.steps()...)
+	if errors.Is(err, errAgentDone) {
+		return nil
+	}
+	return err
+}
+
+func (a *agent) steps() []func(context.Context) error {
+	if a.plan.BuildsAhead() {
+		return []func(context.Context) error{a.claim, a.stopOnCancel, a.provision, a.queue, a.releaseIfCancelled}
+	}
+	return []func(context.Context) error{a.proveRights, a.keepMachines}
+}
+
+func (a *agent) finish() {
+	a.stopWorking()
+	if a.releaseClaim != nil {
+		a.releaseClaim()
+	}
+}
+
+// claim makes this the run's only agent. One that a repeated submit has started loses, and exits.
+func (a *agent) claim(ctx context.Context) error {
+	release, err := cache.Hold(ctx, a.root, a.folder.Builder())
+	if errors.Is(err, fs.ErrExist) {
+		return errAgentDone
+	}
+	a.releaseClaim = release
+	return err
+}
+
+// stopOnCancel looks for a cancel in the background. It may come
+// through another login node, from which no signal reaches here.
+func (a *agent) stopOnCancel(ctx context.Context) error {
+	go func() {
+		defer a.stopWorking()
+		for a.goesOn(ctx) {
+			if backoff.Sleep(a.working, time.Second) != nil {
+				return
+			}
+		}
+	}()
+	return nil
+}
+
+// goesOn reports whether the run is still wanted. If the store cannot say, it is, and the leader will ask again.
+func (a *agent) goesOn(ctx context.Context) bool {
+	cancelled, _ := run.IsCancelled(ctx, a.store, a.folder)
+	action, _ := run.Decide(a.plan, nil, run.Facts{Occasion: run.Routine, Cancelled: cancelled})
+	return action == run.Continue
+}
+
+// provision gets the run's image, environment and inputs ready.
+func (a *agent) provision(ctx context.Context) error {
+	if err := store.GetJSON(ctx, a.store, a.folder.Request(), &a.request); err != nil {
+		return a.fail(ctx, err)
+	}
+	const beforeFirstAttempt, noGrace = 0, 0
+	err := provision.Ensure(a.working, a.root, a.host.JobEnv, a.plan, beforeFirstAttempt)
+	process.StopAll(noGrace) // A build may have left processes behind.
+	if err != nil {
+		return a.fail(ctx, err)
+	}
+	return nil
+}
+
+func (a *agent) queue(ctx context.Context) error {
+	if a.working.Err() != nil || !a.goesOn(ctx) {
+		return a.end(ctx, cancelledOutcome())
+	}
+	_, err := launch{Site: a.Site, request: a.request}.run(ctx)
+	if err != nil && !errors.Is(err, backend.ErrUnknownOutcome) {
+		return a.fail(ctx, err)
+	}
+	// After an unknown outcome, whoever looks at the run next finds out.
+	return err
+}
+
+// releaseIfCancelled catches a cancel that came while the job was being queued, and so found no job to stop.
+func (a *agent) releaseIfCancelled(ctx context.Context) error {
+	if a.goesOn(ctx) {
+		return nil
+	}
+	return a.backend.Release(ctx, a.key)
+}
+
+// fail ends a run that was never queued. If the work was stopped, the error is only a consequence of that.
+func (a *agent) fail(ctx context.Context, cause error) error {
+	if a.working.Err() != nil {
+		return a.end(ctx, cancelledOutcome())
+	}
+	return a.end(ctx, provision.Outcome(cause))
+}
+
+func (a *agent) end(ctx context.Context, outcome run.Outcome) error {
+	if err := a.conclude(ctx, a.folder, outcome); err != nil {
+		return err
+	}
+	return errAgentDone
+}
+
+// proveRights shows the submit, which is waiting for that, whether the run's machines could delete themselves.
+func (a *agent) proveRights(context.Context) error {
+	if a.fleet == nil {
+		return nil
+	}
+	isProven, err := a.fleet.Prove(a.working, a.plan, a.key)
+	switch {
+	case a.working.Err() != nil: // Its own machine is being deleted.
+		return errAgentDone
+	case err != nil:
+		return err
+	case !isProven:
+		return errAgentDone
+	}
+	return nil
+}
+
+// keepMachines watches the run, which replaces lost machines, and releases them once it has ended.
+// Nobody else may be there to do so, so it gives up only when its own machine is being deleted.
+func (a *agent) keepMachines(context.Context) error {
+	pause := backoff.Backoff{Min: time.Second, Max: 30 * time.Second}
+	for {
+		if a.watchToEnd() && a.backend.Release(a.working, a.key) == nil {
+			return nil
+		}
+		if pause.Wait(a.working) != nil {
+			return errAgentDone
+		}
+	}
+}
+
+// watchToEnd reports whether the run has ended or been removed. Otherwise the watch has failed.
+func (a *agent) watchToEnd() bool {
+	for update, err := range a.Watch(a.working, Query{Runs: []string{a.plan.ID}, Follow: true}) {
+		if err != nil {
+			return false
+		}
+		isFinal := update.View != nil && update.View.State.Final()
+		isRemoved := update.Problem != nil && update.Problem.ID == problem.RunNotFound
+		action, _ := run.Decide(a.plan, nil, run.Facts{Occasion: run.Routine, Concluded: isFinal || isRemoved})
+		if action == run.AlreadyEnded {
+			return true
+		}
+	}
+	return false
+}

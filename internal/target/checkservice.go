@@ -1,0 +1,96 @@
+package target
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/sortie/sortie/internal/env/container"
+	"github.com/sortie/sortie/internal/env/display"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/run"
+	stores "github.com/sortie/sortie/internal/store/all"
+	"github.com/sortie/sortie/internal/store/snapshot"
+)
+
+// checkService is Check for a target that has no host to try things on.
+func (s *Site) checkService(ctx context.Context, p *plan.Plan) (Report, error) {
+	report := Report{
+		Root:   s.config.Root,
+		Arch:   s.kind.Arch,
+		Free:   math.MaxInt64,
+		Probed: make([]Probed, len(p.Roles)),
+	}
+	for i := range p.Roles {
+		role := &p.Roles[i]
+		report.Problems.Add(checkCloudRole(p, role)...)
+		if p.Engages(role) {
+			report.Probed[i].Engine = cmp.Or(p.Target.Engine, container.Docker)
+		}
+	}
+
+	// The backend may settle options in its plan, and the caller's must not change.
+	own := *p
+	key := run.Key{Run: p.ID}
+	if err := s.service.LogIn(ctx); err != nil {
+		// Every check that takes a call would say the same.
+		request, ofDraft := s.service.Draft(&own, key)
+		report.Request = request
+		report.Problems = slices.Concat(problem.From(err), report.Problems, ofDraft)
+		return report, nil
+	}
+
+	var ofBackend, ofStore, ofInputs problem.List
+	access := stores.Access{Options: p.Target.Options, Env: s.host.Env}
+	var checks sync.WaitGroup
+	checks.Go(func() { report.Request, ofBackend = s.backend.Prepare(ctx, &own, key) })
+	checks.Go(func() { report.Packs, ofStore = s.checkBucket(ctx) })
+	checks.Go(func() { ofInputs = checkURLs(ctx, access, p.Roles...) })
+	checks.Wait()
+
+	report.Problems.Add(slices.Concat(ofBackend, ofStore, ofInputs)...)
+	report.Options = own.Target.Options
+	return report, ctx.Err()
+}
+
+// checkBucket also returns the sizes of the packs in it.
+func (s *Site) checkBucket(ctx context.Context) (map[string]int64, problem.List) {
+	problems := s.service.CheckStore(ctx)
+	if problems.Err() != nil {
+		return nil, problems
+	}
+	packs, err := snapshot.Packs(ctx, s.store)
+	if err != nil {
+		cause := problem.First(err)
+		problems.Add(problem.Warnf(problem.NotChecked, "could not check what the bucket holds (%s)", cause.Message).
+			WithFix("%s", cause.Fix))
+	}
+	return packs, problems
+}
+
+// checkCloudRole finds what a role takes from a host that lasts, and that a new machine does not have.
+func checkCloudRole(p *plan.Plan, role *plan.Role) problem.List {
+	var problems problem.List
+	lacks := func(what, fix string) {
+		problems.Add(lacking(problem.BadValue, p.Target, what, fix))
+	}
+	if role.Setup.Modules != nil {
+		lacks("`module` command", "move the modules from the job to the target that has them")
+	}
+	if role.Mounts != nil && !p.Engages(role) {
+		lacks("host to mount folders from", "give the data as an input, from this machine or from gs://")
+	}
+	if image := role.Image; image != nil && (image.Format == plan.SIF || image.Data.There != "") {
+		lacks("way to run "+image.Given, "name an image in a registry, a Docker archive on this machine, or a Dockerfile")
+	}
+
+	hasDefaultImage := p.Target.Traits.PlatformRunsImage && role.Image == nil
+	if role.Display == plan.VirtualDisplay && hasDefaultImage && role.Environment.Conda == "" {
+		// The job's setup may install it.
+		problems.Add(display.Missing("in the default image").AsWarning())
+	}
+	return problems
+}

@@ -1,0 +1,264 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"path"
+	"regexp"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/lib/safefile"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/snapshot"
+)
+
+// Freed is what a GC did.
+type Freed struct {
+	Files int   `json:"files"`
+	Bytes int64 `json:"bytes"`
+	// TooNew counts the unused bytes that were not old enough.
+	TooNew int64 `json:"too_new_bytes"`
+	// Machines names those that had outlived their runs.
+	Machines []string `json:"machines,omitempty"`
+}
+
+func (f *Freed) addFile(size int64) {
+	f.Files++
+	f.Bytes += size
+}
+
+// abandonedAfter is how long a submit, an upload or a build may take. After that, what it has left is garbage.
+const abandonedAfter = 24 * time.Hour
+
+// A gc is one call of GC.
+type gc struct {
+	*Site
+	olderThan time.Duration
+	// now is by the store's clock.
+	now time.Time
+	// inventory has the store's runs, as they were last read.
+	inventory inventory
+	// candidates were garbage when they were found. A submit may yet come to need them.
+	candidates []garbage
+	freed      Freed
+}
+
+type garbage struct {
+	key  string
+	size int64
+}
+
+// GC implements Target.
+func (s *Site) GC(ctx context.Context, olderThan time.Duration) (Freed, error) {
+	g := &gc{Site: s, olderThan: olderThan}
+
+	// Machines come first, since they cost far more than bytes. If one cannot be deleted, the bytes still go.
+	straysErr := g.deleteStrays(ctx)
+
+	g.now = s.storeTime(ctx)
+	err := runSteps(ctx,
+		g.reconcileRuns,
+		g.readRuns,
+		g.findAbandonedRuns,
+		g.findUnusedFiles,
+		g.freeCache,
+		g.freeLeftovers,
+		g.deleteCandidates,
+	)
+	return g.freed, errors.Join(straysErr, err)
+}
+
+// age returns how long ago the store has stamped something with this time.
+func (g *gc) age(modified time.Time) time.Duration { return g.now.Sub(modified) }
+
+func (g *gc) deleteStrays(ctx context.Context) error {
+	if g.fleet == nil {
+		return nil
+	}
+	deleted, err := g.fleet.DeleteStrays(ctx)
+	for _, machine := range deleted {
+		g.freed.Machines = append(g.freed.Machines, machine.Name)
+	}
+	return err
+}
+
+// reconcileRuns records the ends of the runs that have died unseen, and frees their secrets and machines.
+func (g *gc) reconcileRuns(ctx context.Context) error {
+	_ = g.readRuns(ctx) // The next step tries again, and reports what cannot be read.
+	for _, err := range g.Watch(ctx, Query{Runs: g.inventory.toReconcile()}) {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findAbandonedRuns finds the folders of submits that never got as far as their plans.
+func (g *gc) findAbandonedRuns(ctx context.Context) error {
+	for id, r := range g.inventory {
+		if r.plan == nil && g.isAbandoned(ctx, run.Folder(id), r.modified) {
+			g.candidates = append(g.candidates, garbage{key: run.Folder(id).Root()})
+		}
+	}
+	return nil
+}
+
+// isAbandoned reports whether a folder with no plan is sure to be of no use. If in doubt, it is not.
+func (g *gc) isAbandoned(ctx context.Context, folder run.Folder, modified time.Time) bool {
+	// One with attempts has lost its plan to a purge, and may hold results.
+	attempts, err := store.Entries(ctx, g.store, folder.Attempts())
+	if err != nil || len(attempts) > 0 {
+		return false
+	}
+	// In a bucket, only what is in a folder has a time.
+	if bucket, ok := g.store.(store.Bucket); ok {
+		for entry, err := range bucket.Walk(ctx, folder.Root(), "") {
+			if err != nil || g.age(entry.Modified) <= abandonedAfter {
+				return false
+			}
+		}
+	}
+	return g.age(modified) > abandonedAfter
+}
+
+var (
+	hashName   = text.Pattern(`^[0-9a-f]{40}$`)
+	randomName = text.Pattern(`^[A-Z2-7]{26}$`)
+)
+
+// ownFiles says what sortie keeps in each folder. All else there may be
+// the user's own, should the root be a folder that already had a bin.
+var ownFiles = []struct {
+	folder string
+	name   func() *regexp.Regexp
+}{
+	{snapshot.PackDir, text.Pattern(`^[0-9a-f]{40}(\` + snapshot.SuspectSuffix + `)?$`)},
+	{run.RunnerDir, text.Pattern(`^(runner|sortie)-[0-9a-f]{16}(-\w+)?$`)},
+	{markDir, randomName},
+}
+
+// findUnusedFiles finds the packs and runners that no plan names, and the marks and temporary files of dead processes.
+func (g *gc) findUnusedFiles(ctx context.Context) error {
+	needed := g.inventory.neededKeys()
+	for _, own := range ownFiles {
+		files, err := g.storage.listAll(ctx, own.folder)
+		if err != nil {
+			return err
+		}
+		for _, file := range files {
+			key := path.Join(own.folder, file.Name)
+			isTemporary := safefile.IsTemp(file.Name)
+			isOurs := isTemporary || own.name().MatchString(file.Name)
+			if needed[key] || !isOurs {
+				continue
+			}
+
+			minAge := g.olderThan
+			if isTemporary || own.folder == markDir {
+				minAge = max(minAge, time.Hour) // It may be in use.
+			}
+			if g.age(file.Modified) < minAge {
+				g.freed.TooNew += file.Size
+				continue
+			}
+			g.candidates = append(g.candidates, garbage{key: key, size: file.Size})
+		}
+	}
+	return nil
+}
+
+func (g *gc) freeCache(ctx context.Context) error { return g.storage.freeCache(ctx, g) }
+
+// freeLeftovers frees what the backend keeps for runs that have since been removed.
+func (g *gc) freeLeftovers(ctx context.Context) error {
+	hoarder, ok := g.backend.(backend.Hoarder)
+	if !ok {
+		return nil
+	}
+	leftovers, err := hoarder.Leftovers(ctx, g.inventory.plans())
+	if err != nil {
+		return err
+	}
+	for _, leftover := range leftovers {
+		if g.age(leftover.Modified) < g.olderThan {
+			g.freed.TooNew += leftover.Size
+			continue
+		}
+		if err := leftover.Delete(ctx); err != nil {
+			return err
+		}
+		g.freed.addFile(leftover.Size)
+	}
+	return nil
+}
+
+// deleteCandidates deletes them under a mark, which holds back submits.
+func (g *gc) deleteCandidates(ctx context.Context) error {
+	for len(g.candidates) > 0 {
+		unmark, err := g.mark(ctx)
+		if err == nil {
+			deleteErr := g.deleteUnderMark(ctx)
+			return errors.Join(deleteErr, unmark()) // The mark goes either way.
+		}
+		if !problem.IsDiskFull(err) {
+			return err
+		}
+		// There is no room for the mark until something has gone. Nor is there any for a new plan.
+		if err := g.deleteFirstCandidate(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *gc) deleteFirstCandidate(ctx context.Context) error {
+	first := g.candidates[0]
+	g.candidates = g.candidates[1:]
+	if err := g.readRuns(ctx); err != nil {
+		return err
+	}
+	if g.inventory.neededKeys()[first.key] {
+		return nil
+	}
+	return g.delete(ctx, first)
+}
+
+// deleteUnderMark deletes the candidates that no plan has come to need.
+func (g *gc) deleteUnderMark(ctx context.Context) error {
+	deadline := time.Now().Add(markLife / 2)
+	// A plan may be on its way through a shared filesystem.
+	if err := backoff.Sleep(ctx, time.Second); err != nil {
+		return err
+	}
+	if err := g.readRuns(ctx); err != nil {
+		return err
+	}
+
+	needed := g.inventory.neededKeys()
+	for _, candidate := range g.candidates {
+		if time.Now().After(deadline) {
+			return problem.Errorf(problem.GCUnfinished, "gc stopped, so as not to hold up submits").
+				WithFix("run it again for the rest")
+		}
+		if needed[candidate.key] {
+			continue
+		}
+		if err := g.delete(ctx, candidate); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *gc) delete(ctx context.Context, what garbage) error {
+	if err := g.store.Delete(ctx, what.key); err != nil {
+		return err
+	}
+	g.freed.addFile(what.size)
+	return nil
+}

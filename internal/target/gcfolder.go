@@ -1,0 +1,182 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/cache"
+	"github.com/sortie/sortie/internal/store/input"
+)
+
+// freeCache also frees the code that ended runs have left unpacked. A run that starts
+// to need something meanwhile finds it damaged, and builds it again.
+func (f folderStorage) freeCache(ctx context.Context, g *gc) error {
+	// Each step decides for itself what is needed, so it goes ahead even if another has failed.
+	return errors.Join(
+		f.tidyRuns(ctx, g),
+		f.freeUnusedEntries(ctx, g),
+		f.freeBlobs(ctx, g),
+		f.freeScratch(ctx, g),
+		f.freeDownloads(ctx, g),
+	)
+}
+
+// tidyRuns removes the unchanged code of the runs that have ended, where their leaders did not live to.
+func (f folderStorage) tidyRuns(ctx context.Context, g *gc) error {
+	var errs []error
+	for id, r := range g.inventory {
+		if !r.hasEnded {
+			continue
+		}
+		// A run that was only just found lost may have processes that have yet to stop.
+		result, err := os.Stat(f.root.Path(run.Folder(id).Result()))
+		if err != nil || g.age(result.ModTime()) < g.olderThan {
+			continue
+		}
+
+		folders, err := f.workedIn(ctx, r.plan)
+		errs = append(errs, err)
+		for _, folder := range folders {
+			removed, err := f.workspace(folder, r.plan).Tidy(ctx)
+			errs = append(errs, err)
+			files, size := removed.Totals()
+			g.freed.Files += files
+			g.freed.Bytes += size
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// workedIn returns the folders in which a run's job has worked: its own, or those of its trials.
+func (f folderStorage) workedIn(ctx context.Context, p *plan.Plan) ([]run.Folder, error) {
+	if p.Sweep == nil {
+		return []run.Folder{run.Folder(p.ID)}, nil
+	}
+	entries, err := store.Entries(ctx, f.store, run.Folder(p.ID).Trials())
+	var folders []run.Folder
+	for _, entry := range entries {
+		if n, _ := strconv.Atoi(entry.Name); n > 0 {
+			folders = append(folders, run.Folder(plan.TrialID(p.ID, n)))
+		}
+	}
+	return folders, err
+}
+
+// freeUnusedEntries frees the environments, images and assembled inputs whose runs are gone.
+func (f folderStorage) freeUnusedEntries(ctx context.Context, g *gc) error {
+	unused, err := cache.Unused(ctx, f.cache)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, entry := range unused {
+		// Deleting the earlier ones may have taken long.
+		if !cache.IsUsed(ctx, f.cache, entry) {
+			errs = append(errs, f.removeFromCache(ctx, g, entry))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// freeBlobs frees the files of inputs that no tree needs.
+func (f folderStorage) freeBlobs(ctx context.Context, g *gc) error {
+	needed, err := f.neededBlobs(ctx, g.inventory)
+	if err != nil {
+		return err
+	}
+	isSending, err := g.isSending(ctx, f.cache)
+	if err != nil {
+		return err
+	}
+
+	var errs []error
+	for _, folder := range []string{input.BlobDir, input.ManifestDir} {
+		entries, err := store.Entries(ctx, f.cache, folder)
+		errs = append(errs, err)
+		for _, entry := range entries {
+			if needed[entry.Name] || !hashName().MatchString(entry.Name) {
+				continue
+			}
+			if isSending || g.age(entry.Modified) < g.olderThan {
+				g.freed.TooNew += entry.Size
+				continue
+			}
+			errs = append(errs, f.removeFromCache(ctx, g, folder+"/"+entry.Name))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// neededBlobs names the manifests and blobs of every tree that is assembled, or that an unfinished run is waiting for.
+func (f folderStorage) neededBlobs(ctx context.Context, runs inventory) (map[string]bool, error) {
+	assembled, err := store.Entries(ctx, f.cache, cache.Inputs)
+	if err != nil {
+		return nil, err
+	}
+	var trees []string
+	for _, entry := range assembled {
+		trees = append(trees, entry.Name)
+	}
+	for _, r := range runs {
+		if r.plan != nil && !r.hasEnded {
+			trees = append(trees, r.plan.Trees()...)
+		}
+	}
+	return blobsOf(ctx, f.cache, trees)
+}
+
+var scratchName = text.Pattern(`^[0-9a-z]{12}-\d+$`)
+
+// freeScratch frees the temporary folders of builds that must be over.
+func (f folderStorage) freeScratch(ctx context.Context, g *gc) error {
+	entries, err := store.Entries(ctx, f.cache, cache.Scratch)
+	if err != nil {
+		return err
+	}
+	minAge := max(g.olderThan, abandonedAfter)
+	var errs []error
+	for _, entry := range entries {
+		if scratchName().MatchString(entry.Name) && g.age(entry.Modified) >= minAge {
+			errs = append(errs, f.removeFromCache(ctx, g, cache.Scratch+"/"+entry.Name))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// freeDownloads frees the package managers' own caches once the last environment is gone.
+func (f folderStorage) freeDownloads(ctx context.Context, g *gc) error {
+	environments, err := os.ReadDir(f.cache.Path(cache.Environments))
+	if err == nil && len(environments) == 0 {
+		return f.removeFromCache(ctx, g, cache.Downloads)
+	}
+	return nil
+}
+
+func (f folderStorage) removeFromCache(ctx context.Context, g *gc, key string) error {
+	// The bytes of an assembled input are those of its blobs, and are counted with them.
+	if !strings.HasPrefix(key, cache.Inputs) {
+		countFiles(f.cache.Path(key), &g.freed)
+	}
+	return f.cache.Delete(ctx, key)
+}
+
+// countFiles adds the files at or below a path. What cannot be read is left out.
+func countFiles(top string, freed *Freed) {
+	_ = filepath.WalkDir(top, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			if info, err := entry.Info(); err == nil {
+				freed.addFile(info.Size())
+			}
+		}
+		return nil
+	})
+}

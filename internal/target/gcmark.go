@@ -1,0 +1,74 @@
+package target
+
+import (
+	"context"
+	"crypto/rand"
+	"path"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/safefile"
+	"github.com/sortie/sortie/internal/store"
+)
+
+// A gc marks that it is under way, rereads the plans, and only then deletes.
+// A submit writes its plan, waits out any mark, and only then checks its packs.
+// So either the gc sees the plan, or the submit sees what was deleted.
+const (
+	// markDir is part of the stored format, and has nothing to do with hyperparameter sweeps.
+	markDir = "sweeps"
+	// A mark older than markLife is a dead gc's. A live one stops at half that.
+	markLife = 2 * time.Minute
+)
+
+func (s *Site) mark(ctx context.Context) (unmark func() error, err error) {
+	key := markDir + "/" + rand.Text()
+	unmark = func() error { return s.store.Delete(context.WithoutCancel(ctx), key) }
+	if err := s.store.Create(ctx, key, nil); err != nil {
+		_ = unmark() // It may have been made all the same.
+		return nil, err
+	}
+	return unmark, nil
+}
+
+// awaitGC waits until no gc is deleting.
+func (s *Site) awaitGC(ctx context.Context) error {
+	marks, err := store.Entries(ctx, s.store, markDir)
+	if err != nil || len(marks) == 0 {
+		return err
+	}
+
+	storeIsAhead := time.Until(s.storeTime(ctx))
+	isLive := func(mark store.Entry) bool {
+		age := time.Since(mark.Modified) + storeIsAhead
+		return !safefile.IsTemp(mark.Name) && age < markLife
+	}
+	backoff.Until(ctx, markLife, func() bool {
+		marks, err = store.Entries(ctx, s.store, markDir)
+		return err != nil || !slices.ContainsFunc(marks, isLive)
+	})
+	return err
+}
+
+// storeTime returns the time by the clock that stamps the store's files, which on a file server may be
+// far from this host's. It writes a file to find out. If nothing can be written, this host's must do.
+func (s *Site) storeTime(ctx context.Context) time.Time {
+	name := filepath.Base(safefile.TempName(""))
+	key := path.Join(markDir, name)
+	defer func() {
+		_ = s.store.Delete(context.WithoutCancel(ctx), key) // If this fails, a later gc deletes it.
+	}()
+	if err := s.store.Create(ctx, key, nil); err != nil {
+		return time.Now()
+	}
+
+	entries, _ := s.storage.listAll(ctx, markDir)
+	for _, entry := range entries {
+		if entry.Name == name {
+			return entry.Modified
+		}
+	}
+	return time.Now()
+}
