@@ -18,7 +18,7 @@ type PlaceChecker interface {
 	CheckPlace(ctx context.Context, record *run.Record) error
 }
 
-// A Locator must ask where it is.
+// A Locator has to ask which place it is at, such as which cluster, and stores the answer with each run.
 type Locator interface {
 	// Locate returns a new run's options, with what CheckPlace will need.
 	Locate(ctx context.Context, options plan.Options) plan.Options
@@ -38,7 +38,7 @@ type Service interface {
 	Draft(p *plan.Plan, k run.Key) (Request, problem.List)
 	// Console returns the address of a job's page.
 	Console(k run.Key) string
-	// HasMachines reports whether a run has any, including those that are being stopped.
+	// HasMachines reports whether a run has any machines, including those that are being stopped.
 	HasMachines(ctx context.Context, k run.Key) (bool, error)
 	// Log returns what the platform has of a runner that never got as far as its own journals.
 	Log(ctx context.Context, k run.Key) (string, error)
@@ -48,12 +48,14 @@ type Service interface {
 type Vault interface {
 	// CheckSecrets finds what is wrong with secrets of this size, with no call.
 	CheckSecrets(size int) problem.List
+	// KeepSecrets stores a run's encoded secrets. Its plan is in the store by then.
 	KeepSecrets(ctx context.Context, p *plan.Plan, data []byte) error
 }
 
 // A Fleet has machines that stay until they are deleted.
 type Fleet interface {
-	// Prove is an agent's first step on the run's own account. It reports whether the machines could delete themselves.
+	// Prove is an agent's first step, taken with the run's own account.
+	// It reports whether the machines could delete themselves.
 	Prove(ctx context.Context, p *plan.Plan, k run.Key) (bool, error)
 	// Mend takes one step towards replacing lost machines. Any number of callers may do so at once.
 	Mend(ctx context.Context, keys []run.Key) error
@@ -87,8 +89,9 @@ type Leftover struct {
 type Publisher interface {
 	// CanPull reports whether the platform can pull an image from a registry's host.
 	CanPull(registry string, isPublic bool) bool
-	// CheckPush finds what would keep an image from Repository. CheckBuild is the same for Build.
+	// CheckPush finds what would keep an image from being pushed to Repository.
 	CheckPush(ctx context.Context) problem.List
+	// CheckBuild finds what would make Build fail, whatever the image.
 	CheckBuild(ctx context.Context) problem.List
 	// Repository makes one that the platform can pull from, unless it exists, and returns its name.
 	Repository(ctx context.Context) (string, error)

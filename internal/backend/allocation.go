@@ -28,7 +28,7 @@ type Allocation interface {
 	Verdict(ctx context.Context) run.Reason
 }
 
-// OneHost is the Allocation of one host, for as long as the run likes. Others embed it for what they do not have.
+// OneHost is the Allocation of one host, with no time limit. Others embed it for the methods that they have no use for.
 type OneHost struct {
 	// Native is the job's id.
 	Native string

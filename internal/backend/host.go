@@ -28,9 +28,11 @@ type Host struct {
 	Stdin *os.File
 }
 
-// Detach starts the runner, which errors call by name, and returns once it has made its claim.
-// Until then, readClaim returns fs.ErrNotExist.
-func (h *Host) Detach(ctx context.Context, s dir.Store, k run.Key, name string, args []string, readClaim func() error) error {
+// Detach starts a runner that outlives this process, and returns once it has made its claim.
+// Until then, readClaim returns fs.ErrNotExist. name is what errors call the runner.
+func (h *Host) Detach(
+	ctx context.Context, s dir.Store, k run.Key, name string, args []string, readClaim func() error,
+) error {
 	argv, err := process.Runner(args...)
 	if err != nil {
 		return err
@@ -41,21 +43,28 @@ func (h *Host) Detach(ctx context.Context, s dir.Store, k run.Key, name string, 
 		return err
 	}
 	defer log.Close()
+
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = string(s), h.Env.List(), log, log
+	cmd.Dir = string(s)
+	cmd.Env = h.Env.List()
+	cmd.Stdout = log
+	cmd.Stderr = log
 	if h.Stdin != nil {
 		cmd.Stdin = h.Stdin
 	}
-	var unclaimed error
+
+	var claimErr error
 	exit, err := process.StartUntil(ctx, cmd, func() bool {
-		unclaimed = readClaim()
-		return unclaimed == nil
+		claimErr = readClaim()
+		return claimErr == nil
 	})
 	switch {
-	case exit != nil && errors.Is(unclaimed, fs.ErrNotExist):
-		return fmt.Errorf("the %s %s: %s", name, exit, strings.Join(text.LastLines(s.Tail(logKey, 4096), 3), "; "))
-	case exit != nil: // it may have done all of its work by now
-		return fmt.Errorf("%w, so %w", unclaimed, ErrUnknownOutcome)
+	case exit != nil && errors.Is(claimErr, fs.ErrNotExist):
+		lastWords := text.LastLines(s.Tail(logKey, 4096), 3)
+		return fmt.Errorf("the %s %s: %s", name, exit, strings.Join(lastWords, "; "))
+	case exit != nil:
+		// The claim cannot be read, and the runner may have done all of its work by now.
+		return fmt.Errorf("%w, so %w", claimErr, ErrUnknownOutcome)
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("the %s has not reported yet, so %w", name, ErrUnknownOutcome)
 	}

@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -24,7 +23,8 @@ type Kind struct {
 	Name string
 	// Platform is the name under which users look up a job's native id. It is empty if they have no use for that id.
 	Platform string
-	Traits   plan.Traits
+	// Traits are all that the client and the runner know of the kind.
+	Traits plan.Traits
 	// Arch is that of its machines, if the platform starts them and the client must supply their runner.
 	Arch string
 	// Polling paces the questions about its jobs.
@@ -41,9 +41,11 @@ type Kind struct {
 	Open func(c Config, s store.Store, host *Host) Backend
 	// Draft, if set, returns a plan's request as far as it can be made without reaching the target.
 	Draft func(c Config, p *plan.Plan) Request
-	// Detect, if set, describes this kind's scheduler on a host, whichever kind the target has. It returns nil if there is none.
+	// Detect, if set, describes this kind's scheduler on a host, whichever kind the target has.
+	// It returns nil if there is none.
 	Detect func(ctx context.Context, t plan.Target, host *Host) (*Overview, problem.List)
-	// WayIn says how to get into a node, if the platform starts the nodes. console is the address of the job's page.
+	// WayIn says how to get a shell on a node, if the platform starts the nodes.
+	// console is the address of the job's page.
 	WayIn func(p *plan.Plan, node plan.Node, console string) problem.Problem
 
 	// Enter is the first thing that the runner does, once the backend has started it.
@@ -78,8 +80,11 @@ type Form int
 
 // The forms.
 const (
+	// Word is a single value.
 	Word Form = iota
+	// Switch is true or false, and its flag takes no value.
 	Switch
+	// List is any number of values, and its flag may be repeated.
 	List
 )
 
@@ -98,7 +103,12 @@ type Key struct {
 }
 
 // FlagName returns the name of the key's flag.
-func (k Key) FlagName() string { return cmp.Or(k.Flag, strings.ReplaceAll(k.Name, "_", "-")) }
+func (k Key) FlagName() string {
+	if k.Flag != "" {
+		return k.Flag
+	}
+	return strings.ReplaceAll(k.Name, "_", "-")
+}
 
 // An Arrival is what a runner knows when a backend has started it.
 type Arrival struct {
@@ -113,7 +123,8 @@ type Seat struct {
 	Allocation Allocation
 	// Env is what the nodes start with.
 	Env shell.Environ
-	// Worker is the number of a sweep's worker. Workers is how many the platform has started, if that may differ from the plan.
+	// Worker is the number of a sweep's worker.
+	// Workers is how many the platform has started, if that may differ from the plan.
 	Worker, Workers int
 	// Node is the number of this machine's node, if the platform starts them. Node 0 leads.
 	Node int

@@ -10,9 +10,9 @@ type Overview struct {
 	Partitions     []Partition `json:"partitions"`
 	Accounts       []string    `json:"accounts"`
 	DefaultAccount string      `json:"default_account"`
-	// NeedsAccount is set if the target names no account, and Slurm refuses a job for that.
+	// NeedsAccount is set if the target names no account, and the scheduler refuses a job for that.
 	NeedsAccount bool `json:"needs_account"`
-	// NeededPartition is one to name, if the target names none and Slurm refuses a job for that.
+	// NeededPartition is one to name, if the target names none and the scheduler refuses a job for that.
 	NeededPartition string `json:"needed_partition"`
 }
 

@@ -40,7 +40,8 @@ func Get(name string) (backend.Kind, error) {
 			return kind, nil
 		}
 	}
-	return backend.Kind{}, problem.Errorf(problem.BadTarget, "this sortie has no target kind %q", name).WithFix("upgrade sortie")
+	return backend.Kind{}, problem.Errorf(problem.BadTarget, "this sortie has no target kind %q", name).
+		WithFix("upgrade sortie")
 }
 
 // IsOf reports whether a target is of a kind.
@@ -81,7 +82,9 @@ func TraitsOf(t plan.Target) plan.Traits {
 }
 
 // Runs returns a reader of the runs in a store, whichever release has stored them.
-func Runs(s store.Store) run.Reader { return run.Reader{Store: s, TraitsOf: TraitsOf} }
+func Runs(s store.Store) run.Reader {
+	return run.Reader{Store: s, TraitsOf: TraitsOf}
+}
 
 // Registries returns the way to the clouds' image registries, for a target with these options.
 func Registries(options plan.Options, env shell.Environ) backend.RegistryAccess {

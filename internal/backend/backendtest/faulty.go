@@ -94,7 +94,9 @@ func (c faultyCloud) EnsureStore(ctx context.Context) error {
 }
 
 func (c faultyCloud) HasMachines(ctx context.Context, k run.Key) (bool, error) {
-	return ask(c.faultyBackend, "Service.HasMachines", k.Run, func() (bool, error) { return c.Service.HasMachines(ctx, k) })
+	return ask(c.faultyBackend, "Service.HasMachines", k.Run, func() (bool, error) {
+		return c.Service.HasMachines(ctx, k)
+	})
 }
 
 func (c faultyCloud) Log(ctx context.Context, k run.Key) (string, error) {
@@ -129,5 +131,7 @@ func (f faultyFleet) Strays(ctx context.Context) ([]backend.Stray, error) {
 }
 
 func (f faultyFleet) DeleteStrays(ctx context.Context) ([]backend.Stray, error) {
-	return ask(f.faultyBackend, "Fleet.DeleteStrays", "", func() ([]backend.Stray, error) { return f.fleet.DeleteStrays(ctx) })
+	return ask(f.faultyBackend, "Fleet.DeleteStrays", "", func() ([]backend.Stray, error) {
+		return f.fleet.DeleteStrays(ctx)
+	})
 }

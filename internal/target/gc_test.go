@@ -1,0 +1,247 @@
+//go:build unix
+
+package target_test
+
+import (
+	"context"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/cache"
+	"github.com/sortie/sortie/internal/store/input"
+	"github.com/sortie/sortie/internal/store/snapshot"
+	"github.com/sortie/sortie/internal/target"
+)
+
+var (
+	unusedPack = snapshot.PackDir + "/" + hash("b")
+	unusedBlob = input.BlobDir + "/" + hash("c")
+	neededBlob = input.BlobDir + "/" + hash("d")
+	neededTree = input.ManifestDir + "/" + hash("e")
+)
+
+// queueWithGarbage queues a run that has an input, beside a pack and a blob that nothing needs.
+func (w *world) queueWithGarbage() {
+	manifest := input.Manifest{Entries: []input.Entry{{Path: "table", Chunks: []string{hash("d")}}}}
+	w.must(store.PutJSON(w.ctx, w.fake.Store, neededTree, manifest))
+	w.put(neededBlob, "rows")
+	w.put(unusedPack, "12")
+	w.put(unusedBlob, "345")
+
+	sub := w.submission(id)
+	sub.Plan.Target.BuildInJob = true
+	sub.Plan.Roles[0].Inputs = []plan.Input{{Name: "data", Data: plan.Data{Tree: hash("e")}}}
+	w.submit(sub)
+}
+
+func (w *world) wantNeedsStored() {
+	w.t.Helper()
+	w.wantStored(folder.Plan(), folder.Secrets(), packKey, runnerKey, neededTree, neededBlob)
+}
+
+func TestGCFreesOnlyWhatIsUnusedOldAndSorties(t *testing.T) {
+	onEach(t, allKinds, func(w *world) {
+		w.queueWithGarbage()
+		const usersOwn = run.RunnerDir + "/my-own-tool"
+		w.put(usersOwn, "x")
+
+		w.equal("while it is new", w.gc(time.Hour), target.Freed{TooNew: 5})
+		w.pass(2 * time.Hour)
+		w.equal("once it is old", w.gc(time.Hour), target.Freed{Files: 2, Bytes: 5})
+		w.wantGone(unusedPack, unusedBlob)
+		w.wantStored(usersOwn)
+		w.wantNeedsStored()
+	})
+}
+
+func TestGCKeepsTheCodeOfAnEndedRunUntilItIsRemoved(t *testing.T) {
+	onEach(t, allKinds, func(w *world) {
+		w.start()
+		w.fake.Finish(w.t, id, 0)
+		w.gc(0)
+		w.wantStored(packKey)
+		w.wantGone(runnerKey)
+
+		w.must(w.site.Store().Delete(w.ctx, folder.Root()))
+		w.gc(0)
+		w.wantGone(packKey)
+	})
+}
+
+func TestGCEndsARunThatDiedUnseen(t *testing.T) {
+	onEach(t, allKinds, func(w *world) {
+		w.start()
+		w.loseNode()
+		w.gc(time.Hour)
+		w.wantStored(folder.Result())
+		w.wantGone(folder.Secrets())
+	})
+}
+
+func TestGCDeletesStrayMachinesAndOldLeftovers(t *testing.T) {
+	inBubble(t, onFleet, func(w *world) {
+		w.start()
+		w.fake.Finish(w.t, id, 0)
+		var deleted []int64
+		for size, age := range map[int64]time.Duration{100: 2 * time.Hour, 1000: time.Minute} {
+			w.fake.Hoard = append(w.fake.Hoard, backend.Leftover{
+				Size:     size,
+				Modified: time.Now().Add(-age),
+				Delete: func(context.Context) error {
+					deleted = append(deleted, size)
+					return nil
+				},
+			})
+		}
+		w.equal("the machines", w.gc(time.Hour).Machines, []string{"vm-1001"})
+		w.equal("the leftovers", deleted, []int64{100})
+	})
+}
+
+func TestUnreadablePlanStopsAGC(t *testing.T) {
+	onEach(t, allKinds, func(w *world) {
+		w.put(packKey, "code")
+		w.put(folder.Plan(), `{"version": 99}`)
+		_, err := w.site.GC(w.ctx, 0)
+		w.wantProblem(err, problem.NewerFormat)
+		w.wantStored(packKey)
+	})
+}
+
+func TestGCRemovesAFolderWithNoPlanOnlyIfItIsOldAndHasNoAttempts(t *testing.T) {
+	onEach(t, allKinds, func(w *world) {
+		purged := run.Folder(otherID).Attempt(1)
+		w.put(purged, "{}")
+		w.put(folder.Intent(), "{}")
+		w.gc(0)
+		w.wantStored(folder.Intent())
+
+		w.pass(25 * time.Hour)
+		w.gc(0)
+		w.wantGone(folder.Intent())
+		w.wantStored(purged)
+	})
+}
+
+// beginUpload leaves an old blob that an upload, which has just shown that it lives, is going to need.
+func (w *world) beginUpload() {
+	w.put(unusedBlob, "345")
+	w.pass(2 * time.Hour)
+	w.put(input.BlobDir+"/"+input.Sending, "")
+}
+
+func TestGCSparesAnUploadUnderWay(t *testing.T) {
+	onEach(t, allKinds, func(w *world) {
+		w.beginUpload()
+		w.gc(10 * time.Minute)
+		w.wantStored(unusedBlob)
+
+		w.pass(time.Hour)
+		w.gc(10 * time.Minute)
+		w.wantGone(unusedBlob)
+	})
+}
+
+func TestGCFreesAnEnvironmentOnceItsRunsAreGone(t *testing.T) {
+	onEach(t, allKinds, func(w *world) {
+		w.queue()
+		root, _ := w.site.Dirs()
+		environment := cache.Environments + "/" + hash("f")
+		w.put(environment+"/1/python", "binary")
+		w.put(environment+"/users/"+id, root.Path(folder.Root()))
+		w.gc(0)
+		w.wantStored(environment + "/1/python")
+
+		w.must(w.site.Store().Delete(w.ctx, folder.Root()))
+		w.gc(0)
+		w.wantGone(environment + "/1/python")
+	})
+}
+
+func TestGCGivesBuildsAndUploadsADay(t *testing.T) {
+	for kind, key := range map[string]string{
+		onHost:  cache.Scratch + "/" + id + "-123/wheel",
+		onCloud: store.PartDir + "/" + strings.Repeat("A", 26) + "/1",
+	} {
+		inBubble(t, kind, func(w *world) {
+			w.put(key, "half")
+			w.pass(23 * time.Hour)
+			w.gc(0)
+			w.wantStored(key)
+			w.pass(2 * time.Hour)
+			w.gc(0)
+			w.wantGone(key)
+		})
+	}
+}
+
+func TestGCSparesAPackThatASubmitComesToNeed(t *testing.T) {
+	onEach(t, allKinds, func(w *world) {
+		w.put(packKey, "code")
+		w.put(unusedPack, "12")
+		sub := w.submission(id)
+		sub.Packs = nil
+
+		// By then the gc has found both packs unused, and has left its mark.
+		wait := w.later(500*time.Millisecond, func() { w.submit(sub) })
+		w.equal("what was freed", w.gc(0), target.Freed{Files: 1, Bytes: 2})
+		wait()
+		w.wantStored(packKey, runnerKey)
+		w.wantJobs(1)
+	})
+}
+
+func TestSubmitWaitsOutAGCAndSeesWhatItTook(t *testing.T) {
+	onEach(t, allKinds, func(w *world) {
+		mark := "sweeps/" + strings.Repeat("A", 26)
+		w.put(mark, "")
+		w.put(packKey, "code")
+		defer w.later(10*time.Second, func() {
+			w.must(w.fake.Store.Delete(w.ctx, packKey))
+			w.must(w.fake.Store.Delete(w.ctx, mark))
+		})()
+
+		sub := w.submission(id)
+		sub.Packs = nil
+		_, err := w.site.Submit(w.ctx, sub)
+		w.wantProblem(err, problem.SnapshotMissing)
+		w.wantJobs(0)
+	})
+}
+
+func TestSubmitIgnoresTheMarkOfADeadGC(t *testing.T) {
+	onEach(t, allKinds, func(w *world) {
+		w.put("sweeps/"+strings.Repeat("A", 26), "")
+		w.pass(3 * time.Minute)
+		began := time.Now()
+		w.queue()
+		w.equal("the wait", time.Since(began), time.Duration(0))
+	})
+}
+
+// fullDisk is a folder in which nothing can be made.
+type fullDisk struct{ store.Store }
+
+func (f fullDisk) Unwrap() store.Store { return f.Store }
+
+func (fullDisk) Create(context.Context, string, []byte) error { return syscall.ENOSPC }
+
+func TestGCAndCancelWorkOnAFullDisk(t *testing.T) {
+	w := newWorld(t, onHost) // With no room to read the store's clock, the host's must agree with it.
+	w.queueWithGarbage()
+	w.site = w.openWith(fullDisk{w.fake.Store}, w.fake)
+
+	w.gc(-time.Minute)
+	w.wantGone(unusedPack, unusedBlob)
+	w.wantNeedsStored()
+
+	w.must(w.site.Cancel(w.ctx, id))
+	w.equal("released", w.isReleased(), true)
+}
