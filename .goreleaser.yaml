@@ -4,8 +4,8 @@ project_name: sortie
 
 env:
   - CGO_ENABLED=0
-  # runnerbin.BuildFlags, so that the runners and the Linux clients share their compile.
-  - GOFLAGS=-trimpath -buildvcs=false -gcflags=all=-dwarf=false '-gcflags=google.golang.org/...=-N -l -dwarf=false'
+  # runnerbuild.BuildFlags, so that the runners and the Linux clients share their compile.
+  - GOFLAGS=-trimpath -buildvcs=false -gcflags=all=-dwarf=false
 
 before:
   hooks:

@@ -53,24 +53,43 @@ func TestFormatOnesFoldersForEachNode(t *testing.T) {
 	}
 }
 
-// formatOne is the commit that was released with format 1.
-const formatOne = "070fae3"
+// The commits that were released with each format.
+const (
+	formatOne = "070fae3"
+	formatTwo = "41d39b3"
+)
 
-// buildRelease builds an earlier release from the repository's history, and returns the program.
-func buildRelease(t testing.TB, commit string) string {
-	source, program := t.TempDir(), filepath.Join(scratch, "sortie-"+commit)
+// sourceOf returns a folder with the source of a commit in the repository's history.
+func sourceOf(t testing.TB, commit string) string {
 	if _, err := tool("../..", nil, "git", "cat-file", "-e", commit+"^{commit}"); err != nil {
 		t.Skipf("this test needs a clone that has commit %s: %v", commit, err)
 	}
+	source := t.TempDir()
 	mustTool(t, "../..", nil, "sh", "-ec", `git archive "$0" | tar -x -C "$1"`, commit, source)
-	mustTool(t, source, []string{"CGO_ENABLED=0"}, "go", slices.Concat([]string{"build", "-ldflags=-w", "-o", program}, runnerbuild.BuildFlags, []string{"./cmd/sortie"})...)
+	return source
+}
+
+// buildRelease builds an earlier release, and returns the program.
+func buildRelease(t testing.TB, commit string) string {
+	program := filepath.Join(scratch, "sortie-"+commit)
+	// Those releases have Google's generated clients, which take minutes to optimise.
+	rest := []string{"-gcflags=google.golang.org/...=-N -l -dwarf=false", "-ldflags=-w", "-o", program, "./cmd/sortie"}
+	args := slices.Concat([]string{"build"}, runnerbuild.BuildFlags, rest)
+	mustTool(t, sourceOf(t, commit), []string{"CGO_ENABLED=0"}, "go", args...)
 	return program
 }
 
 func TestRunQueuedBeforeAnUpgradeIsFollowedAndCollected(t *testing.T) {
 	t.Parallel()
+	t.Run("format 1", func(t *testing.T) { followRunOf(t, formatOne, "work.1/ckpt.1") })
+	// That release stored no traits.
+	t.Run("format 2", func(t *testing.T) { followRunOf(t, formatTwo, "work/ckpt.1") })
+}
+
+// followRunOf queues a run with an earlier release. secondNodes is where the second node's file should come home.
+func followRunOf(t *testing.T, commit, secondNodes string) {
 	u := newUser(t, "login/slurm", "--sbatch-option=--hold")
-	mustTool(t, "", nil, "install", "-m", "755", buildRelease(t, formatOne), u.hostPath(u.there+"/old-sortie"))
+	mustTool(t, "", nil, "install", "-m", "755", buildRelease(t, commit), u.hostPath(u.there+"/old-sortie"))
 	u.job(`{num_nodes: 2, retries: 1, run: 'echo $SORTIE_ATTEMPT >> ckpt.$SORTIE_NODE_RANK; echo ran; [ $SORTIE_ATTEMPT = 2 ] || { sleep 1; exit 1; }'}`)
 	submit := u.command("run", "-d")
 	submit.cmd.Args[len(submit.cmd.Args)-1] = strings.Replace(submit.cmd.Args[len(submit.cmd.Args)-1], "/opt/bin/sortie", u.there+"/old-sortie", 1)
@@ -81,5 +100,5 @@ func TestRunQueuedBeforeAnUpgradeIsFollowedAndCollected(t *testing.T) {
 	follower.wait().exits(0).says("main/1 ran")
 	u.ended("succeeded exited")
 	u.ok("collect")
-	equal(t, "its files", u.collected("work/ckpt.0")+u.collected("work.1/ckpt.1"), "1\n2\n1\n2\n")
+	equal(t, "its files", u.collected("work/ckpt.0")+u.collected(secondNodes), "1\n2\n1\n2\n")
 }

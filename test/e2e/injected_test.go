@@ -1,11 +1,10 @@
-//go:build e2e && linux
+//go:build e2e && prerelease && linux
 
 package e2e
 
 import (
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -139,17 +138,6 @@ func (q quiet) Progress(string, int64) client.Progress { return q }
 func (quiet) Write(p []byte) (int, error)              { return len(p), nil }
 func (quiet) Add(int64)                                {}
 func (quiet) Close() error                             { return nil }
-
-// files lists those below a folder.
-func files(t testing.TB, folder string) (names []string) {
-	testenv.Must(t, fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			names = append(names, name)
-		}
-		return err
-	}))
-	return names
-}
 
 // age moves the times of a submit back, as if that long had passed.
 func (p *pass) age(id string, by time.Duration) {

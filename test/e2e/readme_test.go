@@ -20,19 +20,6 @@ func readmeBlock(t *testing.T, after string) string {
 	return strings.TrimPrefix(strings.Split(rest, "```")[1], "sh\n")
 }
 
-func TestReadmeTakesACloneToAModelAndAProgram(t *testing.T) {
-	t.Parallel()
-	testenv.Program(t, "python3")
-	testenv.Program(t, "git")
-	u := newUser(t, "local")
-	testenv.Must(t, tagWorkingTree(u.there+"/sortie.git"))
-	mustTool(t, u.dir, nil, "git", "clone", "-q", u.there+"/sortie.git", ".")
-	script := regexp.MustCompile(`(?m)^go test .*`).ReplaceAllString(readmeBlock(t, "From a clone"), "") // which is running this
-	mustTool(t, u.dir, append(u.env, "SORTIE_HOME="+u.home, "GOBIN="+u.there), "sh", "-ec", script)
-	equal(t, "models", mustTool(t, u.dir, nil, "find", ".", "-path", "*/sortie-runs/*", "-name", "model.json", "-printf", "%f"), "model.json")
-	u.installed(u.there + "/sortie")("status").exits(0).says("succeeded")
-}
-
 func TestThreeCommandsOfTheReadmeBringASlurmRunHome(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, "slurm")

@@ -1,4 +1,4 @@
-//go:build e2e && linux
+//go:build e2e && prerelease && linux
 
 package e2e
 
@@ -6,8 +6,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -25,24 +25,6 @@ const (
 	// released is the version that these tests give the working tree.
 	released = "0.9.1"
 )
-
-// tool runs a program in dir, and returns its output.
-func tool(dir string, env []string, program string, args ...string) (string, error) {
-	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env = dir, slices.Concat(os.Environ(), []string{"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1"}, env)
-	output, err := cmd.CombinedOutput()
-	if err != nil {
-		err = fmt.Errorf("%s %q: %w\n%s", program, args, err, output)
-	}
-	return string(output), err
-}
-
-func mustTool(t testing.TB, dir string, env []string, program string, args ...string) string {
-	t.Helper()
-	output, err := tool(dir, env, program, args...)
-	testenv.Must(t, err)
-	return output
-}
 
 // tagWorkingTree makes a bare repository that holds this very source, tagged as a release.
 func tagWorkingTree(repository string) error {
@@ -149,6 +131,19 @@ func TestLinuxArchiveNeedsNoGo(t *testing.T) {
 	}
 }
 
+func TestReleasedClientIsSmall(t *testing.T) {
+	t.Parallel()
+	const most = 40_000_000
+	archive, folder := releaseFile(t, "linux_"+runtime.GOARCH+".tar.gz"), t.TempDir()
+	mustTool(t, folder, nil, "tar", "-xzf", archive)
+	info, err := os.Stat(filepath.Join(folder, "sortie"))
+	testenv.Must(t, err)
+	t.Logf("the client has %d bytes", info.Size())
+	if info.Size() > most {
+		t.Errorf("that is over %d", most)
+	}
+}
+
 func TestReleaseHasBothRunnersBuiltIn(t *testing.T) {
 	t.Parallel()
 	archive, folder := releaseFile(t, "linux_"+runtime.GOARCH+".tar.gz"), t.TempDir()
@@ -207,4 +202,17 @@ func TestGoInstallFromGitNeedsNeitherCloneNorNetworkAfterwards(t *testing.T) {
 	sortie := u.installed(gopath + "/sortie")
 	sortie.isReleased(t, "linux/"+runtime.GOARCH)
 	sortie.runsAJob(u).says("compiling sortie's runner")
+}
+
+func TestReadmeTakesACloneToAModelAndAProgram(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "python3")
+	testenv.Program(t, "git")
+	u := newUser(t, "local")
+	testenv.Must(t, tagWorkingTree(u.there+"/sortie.git"))
+	mustTool(t, u.dir, nil, "git", "clone", "-q", u.there+"/sortie.git", ".")
+	script := regexp.MustCompile(`(?m)^go test .*`).ReplaceAllString(readmeBlock(t, "From a clone"), "") // which is running this
+	mustTool(t, u.dir, append(u.env, "SORTIE_HOME="+u.home, "GOBIN="+u.there), "sh", "-ec", script)
+	equal(t, "models", mustTool(t, u.dir, nil, "find", ".", "-path", "*/sortie-runs/*", "-name", "model.json", "-printf", "%f"), "model.json")
+	u.installed(u.there + "/sortie")("status").exits(0).says("succeeded")
 }

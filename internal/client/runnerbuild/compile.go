@@ -17,38 +17,57 @@ import (
 
 const mainPackage = "./cmd/sortie-runner"
 
-// BuildFlags are go build's flags for the runner. Google's generated clients are most of the compile, and optimising
-// them gains nothing. .goreleaser.yaml and .ci/run have the same flags, so that all share one build cache.
-var BuildFlags = []string{"-trimpath", "-buildvcs=false", "-gcflags=all=-dwarf=false", "-gcflags=google.golang.org/...=-N -l -dwarf=false"}
+// BuildFlags are go build's flags for the runner. .goreleaser.yaml and .ci/common have the same, so that all share one build cache.
+var BuildFlags = []string{"-trimpath", "-buildvcs=false", "-gcflags=all=-dwarf=false"}
+
+// findGo returns the path of the go command.
+func findGo() (string, error) {
+	for _, name := range []string{"go", "/usr/local/go/bin/go"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return "", problem.Errorf(problem.CommandNotFound, "sortie needs Go once, to compile its runner for this host, and `go` is not on the PATH").
+		WithFix("put the Go that built sortie on the PATH, or use a release, which has the runner built in")
+}
+
+// writeSource writes the runner's module into a folder.
+func writeSource(dir string) error {
+	for name, data := range files() {
+		path := filepath.Join(dir, filepath.FromSlash(name))
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 func compile(ctx context.Context, arch string) ([]byte, error) {
-	goTool, err := exec.LookPath("go")
+	goTool, err := findGo()
 	if err != nil {
-		if goTool, err = exec.LookPath("/usr/local/go/bin/go"); err != nil {
-			return nil, problem.Errorf(problem.CommandNotFound, "sortie needs Go once, to compile its runner for this host, and `go` is not on the PATH").
-				WithFix("put the Go that built sortie on the PATH, or use a release, which has the runner built in")
-		}
+		return nil, err
 	}
 	dir, err := os.MkdirTemp("", "sortie-runner-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	for name, data := range files() {
-		path := filepath.Join(dir, filepath.FromSlash(name))
-		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-			return nil, err
-		}
-		if err := os.WriteFile(path, data, 0o600); err != nil {
-			return nil, err
-		}
+	if err := writeSource(dir); err != nil {
+		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, goTool, slices.Concat([]string{"build"}, BuildFlags, []string{"-ldflags=-s -w", "-o", "runner", mainPackage})...)
+
+	args := slices.Concat([]string{"build"}, BuildFlags, []string{"-ldflags=-s -w", "-o", "runner", mainPackage})
+	cmd := exec.CommandContext(ctx, goTool, args...)
 	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0", "CGO_ENABLED=0")
 	// The module cache that built the client has all that this needs, and go.sum pins it.
-	cmd.Env = append(os.Environ(), "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0", "CGO_ENABLED=0", "GOFLAGS=-mod=readonly", "GOWORK=off")
+	cmd.Env = append(cmd.Env, "GOFLAGS=-mod=readonly", "GOWORK=off")
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return nil, problem.Errorf(problem.RunnerBuildFailed, "could not compile sortie's runner (%v): %s", err, strings.Join(text.LastLines(string(output), 5), "; ")).
+		said := strings.Join(text.LastLines(string(output), 5), "; ")
+		return nil, problem.Errorf(problem.RunnerBuildFailed, "could not compile sortie's runner (%w): %s", err, said).
 			WithFix("make sure that `go version` gives the Go that built sortie, or a newer one")
 	}
 	return os.ReadFile(filepath.Join(dir, "runner"))

@@ -23,7 +23,7 @@ import (
 // architectures are those that there is a runner for.
 var architectures = []string{"amd64", "arm64"}
 
-// A Builder implements remote.Runner.
+// A Builder implements ssh.Runner.
 type Builder struct {
 	CacheDir string
 	// Announce is called before a compile, which takes a while.

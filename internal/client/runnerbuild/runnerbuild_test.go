@@ -55,6 +55,27 @@ func TestEveryClientUsesEveryModuleOfTheRunners(t *testing.T) {
 	}
 }
 
+// It travels to every new host, often over a slow link.
+func TestRunnerIsSmall(t *testing.T) {
+	const most = 16_000_000
+	binary, err := compile(t.Context(), "amd64")
+	testenv.Must(t, err)
+	t.Logf("the runner has %d bytes", len(binary))
+	if len(binary) > most {
+		t.Errorf("that is over %d; `go list -deps %s` shows what it links", most, mainPackage)
+	}
+}
+
+func TestRunnerLinksNothingOfTheTests(t *testing.T) {
+	list := exec.Command("go", "list", "-deps", mainPackage)
+	list.Dir = "../../.."
+	output, err := list.Output()
+	testenv.Must(t, err)
+	if slices.Contains(strings.Fields(string(output)), "testing") {
+		t.Error("the runner imports package testing")
+	}
+}
+
 func TestOnlyARunnerPackedFromThisSourceIsUsed(t *testing.T) {
 	file := &fstest.MapFile{Data: zstd.EncodeTo(nil, []byte("program"))}
 	packed := fstest.MapFS{packedName("amd64"): file, strings.Replace(packedName("arm64"), hash(), "0123456789abcdef", 1): file}
@@ -67,7 +88,7 @@ func TestOnlyARunnerPackedFromThisSourceIsUsed(t *testing.T) {
 }
 
 func TestReleaseAndCIHaveTheRunnersFlags(t *testing.T) {
-	for _, name := range []string{".goreleaser.yaml", ".ci/run"} {
+	for _, name := range []string{".goreleaser.yaml", ".ci/common"} {
 		data, err := os.ReadFile("../../../" + name)
 		testenv.Must(t, err)
 		if want := strings.Join(BuildFlags, " "); !strings.Contains(strings.ReplaceAll(string(data), "'", ""), want) {
