@@ -97,7 +97,13 @@ func (j job) leaderConfig(seat backend.Seat, evictionGrace time.Duration) leader
 func (j job) openSite() (*target.Site, error) {
 	t := j.plan.Target
 	t.Cache = ""
-	return j.args.openSite(t)
+
+	// The root has been resolved too, so a dollar sign in it is no variable.
+	args := j.args
+	if !stores.IsBucket(args.root) {
+		args.root = strings.ReplaceAll(args.root, "$", "$$")
+	}
+	return args.openSite(t)
 }
 
 func runAgent(evicted context.Context, j job) (int, error) {

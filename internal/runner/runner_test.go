@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"github.com/sortie/sortie/internal/lib/trace"
+	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/test/testenv"
 )
 
@@ -50,5 +52,19 @@ func TestTheDebugLog(t *testing.T) {
 				t.Errorf("it exits with %d, the log is %v, and the variable is %q", code, trace.IsEnabled(), left)
 			}
 		})
+	}
+}
+
+func TestRootWithADollarSignLeadsToOneFolder(t *testing.T) {
+	root := filepath.Join(t.TempDir(), "costs $HOME")
+	j := job{args: arguments{root: root}, plan: &plan.Plan{Target: plan.Target{Kind: "local"}}}
+
+	ownStore, err := j.args.openStore()
+	testenv.Must(t, err)
+	site, err := j.openSite()
+	testenv.Must(t, err)
+
+	if ownStore != dir.Store(root) || site.Store() != dir.Store(root) {
+		t.Errorf("the runner opens %v, and its site %v", ownStore, site.Store())
 	}
 }

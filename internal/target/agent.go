@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
@@ -53,7 +52,7 @@ func (s *Site) startAgent(ctx context.Context, request backend.Request) error {
 	}
 	args := []string{
 		"agent",
-		"--root", strings.ReplaceAll(string(s.root), "$", "$$"),
+		"--root", string(s.root),
 		"--run", request.Key.Run,
 		"--over-ssh=" + strconv.FormatBool(s.overSSH),
 	}
