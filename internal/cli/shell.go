@@ -133,7 +133,7 @@ func openSession(ctx context.Context, con *console, r *client.Run, request shell
 	defer node.Close()
 
 	session := attach.Session{Index: location.Process.Index, Command: request.command, Holds: request.holdsRun}
-	streams := attach.Desk{Stdin: con.stdin, Stdout: con.stdout, Stderr: con.stderr, Screen: request.screen}
+	streams := attach.Streams{Stdin: con.stdin, Stdout: con.stdout, Stderr: con.stderr, Screen: request.screen}
 	restore, err := con.lendTerminal(&session, &streams)
 	if err != nil {
 		return 0, err

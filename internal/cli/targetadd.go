@@ -133,7 +133,7 @@ func (o *targetAddOptions) store(home config.Home) error {
 		}
 		entry.Envs[env.Name] = string(env.Value)
 	}
-	return config.Add(home, o.name, entry, o.force, o.makeDefault)
+	return config.AddTarget(home, o.name, entry, config.AddOptions{Replace: o.force, MakeDefault: o.makeDefault})
 }
 
 func runTargetAdd(ctx context.Context, con *console, c *client.Client, o *targetAddOptions) error {

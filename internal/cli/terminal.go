@@ -13,7 +13,7 @@ import (
 )
 
 // lendTerminal hands this terminal, if there is one, to a session: every key goes there, Ctrl-C too.
-func (c *console) lendTerminal(session *attach.Session, streams *attach.Desk) (restore func(), err error) {
+func (c *console) lendTerminal(session *attach.Session, streams *attach.Streams) (restore func(), err error) {
 	screen, isFile := c.stdout.(*os.File)
 	if !isFile || !isTerminal(screen) || !isTerminal(c.stdin) {
 		return func() {}, nil

@@ -76,13 +76,13 @@ func holdsIndex(node plan.Node, index int) bool {
 }
 
 // Attach connects to the location's node, and waits out its setup for that. The connection lasts no longer than ctx.
-func (l Location) Attach(ctx context.Context) (*attach.Visitor, error) {
+func (l Location) Attach(ctx context.Context) (*attach.Client, error) {
 	connection, _, err := l.dialWhenReady(ctx)
 	return connection, err
 }
 
 // dialWhenReady is Attach, and also returns the view of the attempt that it has connected to.
-func (l Location) dialWhenReady(ctx context.Context) (*attach.Visitor, run.View, error) {
+func (l Location) dialWhenReady(ctx context.Context) (*attach.Client, run.View, error) {
 	hasSaidSo := false
 	for {
 		view, err := l.run.Status(ctx)
@@ -105,7 +105,7 @@ func (l Location) dialWhenReady(ctx context.Context) (*attach.Visitor, run.View,
 }
 
 // dial tries once to connect to the node, in the attempt that view shows.
-func (l Location) dial(ctx context.Context, view run.View) (*attach.Visitor, error) {
+func (l Location) dial(ctx context.Context, view run.View) (*attach.Client, error) {
 	connection, err := l.run.connect()
 	if err != nil {
 		return nil, err
@@ -140,12 +140,12 @@ func (l Location) dial(ctx context.Context, view run.View) (*attach.Visitor, err
 		WithFix("see whether the run still runs; if so, the site's firewall keeps its login node from the nodes' ports")
 }
 
-func dialServer(ctx context.Context, dialer target.Dialer, address string, server attach.Sign) (*attach.Visitor, error) {
+func dialServer(ctx context.Context, dialer target.Dialer, address string, server attach.Endpoint) (*attach.Client, error) {
 	conn, err := dialer.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	return attach.Enter(conn, server)
+	return attach.NewClient(conn, server)
 }
 
 func requireRunning(view run.View) error {
@@ -163,13 +163,13 @@ func requireRunning(view run.View) error {
 }
 
 // findServer reads where the node's attach server listens in an attempt.
-func (l Location) findServer(ctx context.Context, attempt int) (attach.Sign, error) {
-	var server attach.Sign
+func (l Location) findServer(ctx context.Context, attempt int) (attach.Endpoint, error) {
+	var server attach.Endpoint
 	connection, err := l.run.connect()
 	if err != nil {
 		return server, err
 	}
-	err = store.GetJSON(ctx, connection.Store(), run.Folder(l.run.ID()).Door(attempt, l.node.Number), &server)
+	err = store.GetJSON(ctx, connection.Store(), run.Folder(l.run.ID()).AttachEndpoint(attempt, l.node.Number), &server)
 	return server, err
 }
 

@@ -25,14 +25,14 @@ type Forwarder struct {
 	mu   sync.Mutex
 	view run.View
 	// connections holds one for each node that has been reached, by the node's number.
-	connections map[int]*attach.Visitor
+	connections map[int]*attach.Client
 	// lastFailure is not reported again, since a browser would cause it for each picture.
 	lastFailure string
 }
 
 // NewForwarder returns a forwarder for the run with this plan. It must be given the run's views through Update.
 func (r *Run) NewForwarder(p *plan.Plan) *Forwarder {
-	return &Forwarder{run: r, plan: p, connections: map[int]*attach.Visitor{}}
+	return &Forwarder{run: r, plan: p, connections: map[int]*attach.Client{}}
 }
 
 // OpenForwarder returns a forwarder that is connected to the location, so that whatever is in the way is known at once.
@@ -132,7 +132,7 @@ func (f *Forwarder) relay(ctx context.Context, conn net.Conn, location Location,
 	defer conn.Close()
 	node, err := f.connectTo(ctx, location)
 	if err == nil {
-		err = node.Carry(conn, port)
+		err = node.ForwardPort(conn, port)
 	}
 
 	f.mu.Lock()
@@ -149,7 +149,7 @@ func (f *Forwarder) relay(ctx context.Context, conn net.Conn, location Location,
 }
 
 // connectTo returns the connection to a location's node, and dials if there is none that works.
-func (f *Forwarder) connectTo(ctx context.Context, location Location) (*attach.Visitor, error) {
+func (f *Forwarder) connectTo(ctx context.Context, location Location) (*attach.Client, error) {
 	f.dialing.Lock()
 	defer f.dialing.Unlock()
 

@@ -97,7 +97,7 @@ func (r *Run) deleteFromTarget(ctx context.Context) error {
 	}
 	if site, isSite := connection.(*target.Site); isSite {
 		announce := func() { reporter.Say("waiting for the machines of run %s to stop", r.ID()) }
-		warnAll(reporter, site.Vacate(ctx, r.ID(), announce))
+		warnAll(reporter, site.ReleaseAndWait(ctx, r.ID(), announce))
 	}
 	return retry(ctx, reporter, func() error { return connection.Store().Delete(ctx, run.Folder(r.ID()).Root()) })
 }

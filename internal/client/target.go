@@ -88,8 +88,8 @@ func (t Target) IsUsableHere() bool {
 	return runtime.GOOS != "windows" || t.Config.Host != "" || t.Config.Traits.MachinePerNode
 }
 
-func (t Target) login() ssh.SSH {
-	return ssh.SSH{Config: t.Config, Runner: t.client.runnerBuilder(), Scope: t.client.Home.State}
+func (t Target) login() ssh.Dialer {
+	return ssh.Dialer{Config: t.Config, Runner: t.client.runnerBuilder(), Scope: t.client.Home.State}
 }
 
 // Hold keeps one connection to the target for other commands to share, until it breaks or ctx ends.

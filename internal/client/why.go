@@ -46,7 +46,7 @@ func (r *Run) Why(ctx context.Context, view run.View) (Verdict, error) {
 		return Verdict{}, err
 	}
 	found, err := retryFor(ctx, r.client.reporter, func() (target.Findings, error) {
-		return stored.Target.Examine(ctx, target.Examination{View: view, Rules: rules})
+		return stored.Target.Examine(ctx, target.ExamineRequest{View: view, Rules: rules})
 	})
 	if err != nil {
 		return Verdict{}, err

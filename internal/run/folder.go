@@ -85,8 +85,10 @@ func (f Folder) Call(worker int) string { return f.Launch() + "/" + ofNode("call
 // Answer is claimed by the node that answers the call to attempt n.
 func (f Folder) Answer(n, node int) string { return f.inAttempt(n, "answers/"+strconv.Itoa(node)) }
 
-// Door holds the addresses and the key of a node's attach server, while it runs attempt n.
-func (f Folder) Door(n, node int) string { return f.inAttempt(n, "doors/"+strconv.Itoa(node)) }
+// AttachEndpoint holds the addresses and the key of a node's attach server, while it runs attempt n.
+func (f Folder) AttachEndpoint(n, node int) string {
+	return f.inAttempt(n, "doors/"+strconv.Itoa(node))
+}
 
 // JoinErrors holds, by node, why each that could not join attempt n has failed to.
 func (f Folder) JoinErrors(n int) string { return f.inAttempt(n, "excuses") }

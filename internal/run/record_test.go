@@ -54,7 +54,7 @@ func TestKeys(t *testing.T) {
 		"runs/r/attempts/2/claim":           f.Attempt(2),
 		"runs/r/attempts/2/events/lead":     f.Events(2),
 		"runs/r/attempts/2/answers/1":       f.Answer(2, 1),
-		"runs/r/attempts/2/doors/1":         f.Door(2, 1),
+		"runs/r/attempts/2/doors/1":         f.AttachEndpoint(2, 1),
 		"runs/r/attempts/2/excuses":         f.JoinErrors(2),
 		"runs/r/attempts/2/logs/main.4":     f.Log(2, plan.Process{Role: "main", Index: 4}),
 		"runs/r/attempts/2/metrics/1":       f.MetricsOf(2, 1),

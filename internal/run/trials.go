@@ -156,11 +156,8 @@ func (r *Record) HasRunningTrial() bool {
 	return slices.ContainsFunc(r.Trials, func(t Trial) bool { return t.State == Running })
 }
 
-// IsBusy reports whether a worker is running a trial. A negative number stands for any worker.
+// IsBusy reports whether a worker is running a trial.
 func (r *Record) IsBusy(worker int) bool {
-	if worker < 0 {
-		return r.HasRunningTrial()
-	}
 	return slices.ContainsFunc(r.Trials, func(t Trial) bool { return t.State == Running && t.Worker == worker })
 }
 

@@ -69,7 +69,7 @@ func TestCloudCancelNeverCutsASaveShort(t *testing.T) {
 	}
 }
 
-func TestVacateWaitsForMachinesThatMayStillWrite(t *testing.T) {
+func TestReleaseAndWaitWaitsForMachinesThatMayStillWrite(t *testing.T) {
 	inBubble(t, onCloud, func(w *world) {
 		w.start()
 		w.put(folder.Result(), `{"reason":"exited","exit_code":1}`)
@@ -77,18 +77,18 @@ func TestVacateWaitsForMachinesThatMayStillWrite(t *testing.T) {
 
 		waits := 0
 		began := time.Now()
-		w.must(w.site.Vacate(w.ctx, id, func() { waits++ }))
+		w.must(w.site.ReleaseAndWait(w.ctx, id, func() { waits++ }))
 		w.equal("announced waits", waits, 1)
 		w.equal("the wait", time.Since(began).Truncate(10*time.Second), 20*time.Second)
 		w.equal("released", w.isReleased(), false)
 	})
 }
 
-func TestVacateReleasesMachinesThatLinger(t *testing.T) {
+func TestReleaseAndWaitReleasesMachinesThatLinger(t *testing.T) {
 	onEach(t, allKinds, func(w *world) {
 		w.start()
 		w.fake.Finish(w.t, id, 0)
-		w.must(w.site.Vacate(w.ctx, id, func() { w.t.Error("it waits after a success") }))
+		w.must(w.site.ReleaseAndWait(w.ctx, id, func() { w.t.Error("it waits after a success") }))
 		w.equal("released", w.isReleased(), w.config.Traits.MachinesLinger)
 	})
 }

@@ -15,13 +15,13 @@ import (
 	"github.com/sortie/sortie/internal/store/journal"
 )
 
-// An Examination asks what the logs of a run's last attempt say.
-type Examination struct {
+// An ExamineRequest asks what the logs of a run's last attempt say.
+type ExamineRequest struct {
 	View  run.View        `json:"view"`
 	Rules []diagnose.Rule `json:"rules"`
 }
 
-// Findings answer an Examination.
+// Findings answer an ExamineRequest.
 type Findings struct {
 	Diagnosis diagnose.Diagnosis `json:"diagnosis"`
 	// Grounds holds what a Diagnosis leaves out of its own JSON.
@@ -40,7 +40,7 @@ type namedLog struct {
 }
 
 // Examine implements Target.
-func (s *Site) Examine(ctx context.Context, e Examination) (Findings, error) {
+func (s *Site) Examine(ctx context.Context, e ExamineRequest) (Findings, error) {
 	record, err := s.runs.Record(ctx, e.View.ID)
 	if err != nil {
 		return Findings{}, err

@@ -268,7 +268,7 @@ func failWithMachines(w *world) {
 
 // removeRun is what `sortie rm` asks of a target. It only warns if the machines cannot be freed.
 func removeRun(ctx context.Context, _ *world, site *target.Site) error {
-	_ = site.Vacate(ctx, id, func() {})
+	_ = site.ReleaseAndWait(ctx, id, func() {})
 	return site.Store().Delete(ctx, folder.Root())
 }
 

@@ -133,7 +133,7 @@ func TestExamineFindsTheCauseInItsProcessLog(t *testing.T) {
 		view := w.look()
 		for _, named := range []*plan.Process{nil, &cause} {
 			view.Cause = named
-			findings, err := w.site.Examine(w.ctx, target.Examination{View: view})
+			findings, err := w.site.Examine(w.ctx, target.ExamineRequest{View: view})
 			w.must(err)
 			encoded, err := json.Marshal(findings)
 			w.must(err)

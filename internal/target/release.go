@@ -21,9 +21,9 @@ func (s *Site) Release(ctx context.Context, id string) error {
 	return s.backend.Release(ctx, run.Key{Run: id})
 }
 
-// Vacate comes before an ended run's folder is deleted. It frees the run's machines,
+// ReleaseAndWait comes before an ended run's folder is deleted. It frees the run's machines,
 // and waits for any that may still write there. It calls onWait before it waits.
-func (s *Site) Vacate(ctx context.Context, id string, onWait func()) error {
+func (s *Site) ReleaseAndWait(ctx context.Context, id string, onWait func()) error {
 	if s.service == nil {
 		return nil
 	}

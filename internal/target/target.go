@@ -43,7 +43,7 @@ type Target interface {
 	// Files lists what a run has produced.
 	Files(ctx context.Context, id string) (Files, error)
 	// Examine reads a run's logs, where they are, for the cause of its failure.
-	Examine(ctx context.Context, e Examination) (Findings, error)
+	Examine(ctx context.Context, e ExamineRequest) (Findings, error)
 	// GC frees what no run needs, if it is at least this old.
 	GC(ctx context.Context, olderThan time.Duration) (Freed, error)
 	// Close ends any connection to the target.

@@ -123,7 +123,7 @@ func (p *pass) runs() []run.Summary {
 func (p *pass) look(id string) (index.Entry, run.View) {
 	entry, err := p.client.Index.Get(id)
 	testenv.Must(p.t, err)
-	view, err := p.client.Status(p.t.Context(), entry)
+	view, err := p.client.Run(entry).Status(p.t.Context())
 	testenv.Must(p.t, err)
 	return entry, view
 }
@@ -240,7 +240,7 @@ func (p *pass) judge(submit *session, earlier int) {
 		}
 		return
 	}
-	_, err := p.client.Collect(t.Context(), entry, v, client.Wanted{Dir: p.own + "/collected"})
+	_, err := p.client.Run(entry).Collect(t.Context(), v, client.Wanted{Dir: p.own + "/collected"})
 	testenv.Must(t, err)
 	has := func(name, content string) bool {
 		data, _ := os.ReadFile(p.own + "/collected/" + name)
@@ -331,7 +331,7 @@ func playCollect(p *pass) {
 	collect := p.faulty("collect", "--to", to)
 	entry, r := p.look(p.runs()[0].ID)
 	if collect.code != 0 {
-		_, err := p.client.Collect(p.t.Context(), entry, r, client.Wanted{Dir: to})
+		_, err := p.client.Run(entry).Collect(p.t.Context(), r, client.Wanted{Dir: to})
 		testenv.Must(p.t, err)
 	}
 	equal(p.t, "the state", r.State, run.Succeeded)

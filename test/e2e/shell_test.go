@@ -31,7 +31,7 @@ func TestShellRunsBesideAProcess(t *testing.T) {
 		u.try("shell", "latest", "nvidia-smi").exits(125).says("`sortie shell latest -- nvidia-smi`")
 		u.try("shell", "--gpus", "1").exits(125).says("--on")
 
-		sign, err := os.Stat(u.hostPath(u.root + "/" + run.Folder(id).Door(1, 0)))
+		sign, err := os.Stat(u.hostPath(u.root + "/" + run.Folder(id).AttachEndpoint(1, 0)))
 		testenv.Must(t, err)
 		equal(t, "others' access to the key", sign.Mode()&0o077, 0)
 

@@ -65,11 +65,6 @@ type AddOptions struct {
 	MakeDefault bool
 }
 
-// Add is AddTarget with its options as arguments.
-func Add(h Home, name string, e Entry, replace, makeDefault bool) error {
-	return AddTarget(h, name, e, AddOptions{Replace: replace, MakeDefault: makeDefault})
-}
-
 // AddTarget adds a target, unless the file is wrong or would then be.
 func AddTarget(h Home, name string, e Entry, options AddOptions) error {
 	value, err := e.node()

@@ -87,15 +87,6 @@ func (n Notice) IsPaused() bool {
 	return n.awaited != nil && !slices.ContainsFunc(n.awaited, Identity.Alive)
 }
 
-// Release is Resume if goOn is set, and otherwise Terminate.
-func (n Notice) Release(goOn bool) {
-	if goOn {
-		n.Resume()
-	} else {
-		n.Terminate()
-	}
-}
-
 // Resume lets the held shells go on with their scripts.
 func (n Notice) Resume() {
 	for _, shell := range n.held {

@@ -88,9 +88,19 @@ func (h *Harvester) discoverBelow(root string) {
 	})
 }
 
-// Harvest writes what is new as batches. The last call also takes, or reports, an end that is not whole.
-// A failure with one file does not keep the others from being read.
-func (h *Harvester) Harvest(to io.Writer, last bool) error {
+// Harvest writes what is new as batches. A failure with one file does not keep the others from being read.
+func (h *Harvester) Harvest(to io.Writer) error {
+	const last = false
+	return h.harvest(to, last)
+}
+
+// HarvestLast is Harvest once the job has ended. It also takes, or reports, an end that is not whole.
+func (h *Harvester) HarvestLast(to io.Writer) error {
+	const last = true
+	return h.harvest(to, last)
+}
+
+func (h *Harvester) harvest(to io.Writer, last bool) error {
 	var errs []error
 	for _, path := range slices.Sorted(maps.Keys(h.files)) {
 		errs = append(errs, h.files[path].harvest(json.NewEncoder(to), last))

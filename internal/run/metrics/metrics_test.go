@@ -49,9 +49,9 @@ func logged(t testing.TB, before files, attempts ...[]files) string {
 				testenv.Must(t, os.Chtimes(filepath.Join(work, name), time.Time{}, time.Unix(int64(100*i+j), 0)))
 			}
 			h.Discover()
-			testenv.Must(t, h.Harvest(&journal, false))
+			testenv.Must(t, h.Harvest(&journal))
 		}
-		testenv.Must(t, h.Harvest(&journal, true))
+		testenv.Must(t, h.HarvestLast(&journal))
 		folders = append(folders, fmt.Sprint(i))
 		testenv.Must(t, s.Put(t.Context(), folders[i]+"/0", store.Bytes([]byte(journal.String()))))
 	}
@@ -226,7 +226,7 @@ func TestAGivenFileThatIsWrittenAgainCountsWhole(t *testing.T) {
 	testenv.Write(t, work, files{"new": history + "2,1\n"})
 	testenv.Must(t, os.Rename(work+"/new", work+"/h.csv"))
 	var journal strings.Builder
-	if err := h.Harvest(&journal, true); err != nil || !strings.Contains(journal.String(), `"values":[3,2,1]`) {
+	if err := h.HarvestLast(&journal); err != nil || !strings.Contains(journal.String(), `"values":[3,2,1]`) {
 		t.Errorf("replaced, it gives %q, %v", &journal, err)
 	}
 }
@@ -268,6 +268,6 @@ func FuzzFiles(f *testing.F) {
 		h := NewHarvester(work+"/own", func(string) bool { return false }, work)
 		testenv.Write(t, work, files{"tfevents": events, "metrics.csv": table, "own": object, "tfruns.d/metrics.json": object})
 		h.Discover()
-		testenv.Must(t, h.Harvest(io.Discard, true))
+		testenv.Must(t, h.HarvestLast(io.Discard))
 	})
 }

@@ -12,16 +12,16 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 )
 
-// A Sign holds the addresses and the key of a node's attach server.
+// A Endpoint holds the addresses and the key of a node's attach server.
 // It is stored where only the run's user can read it.
-type Sign struct {
+type Endpoint struct {
 	Addresses []string `json:"addresses"`
 	Key       string   `json:"key"`
 }
 
 // signer derives the key pair of one end. Each end thereby knows the other's.
-func (s Sign) signer(end string) ssh.Signer {
-	seed := sha256.Sum256([]byte(end + "\x00" + s.Key))
+func (e Endpoint) signer(end string) ssh.Signer {
+	seed := sha256.Sum256([]byte(end + "\x00" + e.Key))
 	signer, _ := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(seed[:])) // It knows this type of key.
 	return signer
 }

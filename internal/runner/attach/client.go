@@ -20,40 +20,40 @@ import (
 // handshakeTimeout is how long the two ends may take to prove their keys.
 const handshakeTimeout = time.Minute
 
-// A Visitor is a client of a node's attach server.
-type Visitor struct {
+// A Client is a client of a node's attach server.
+type Client struct {
 	conn    ssh.Conn
 	windows <-chan ssh.NewChannel
 	// gone is closed once the connection has ended.
 	gone chan struct{}
 }
 
-// Enter returns a client over raw, a connection to an attach server. Each end proves that it holds the key.
-func Enter(raw net.Conn, sign Sign) (*Visitor, error) {
+// NewClient returns a client over raw, a connection to an attach server. Each end proves that it holds the key.
+func NewClient(raw net.Conn, endpoint Endpoint) (*Client, error) {
 	// A connection through a tunnel has no deadlines.
 	timeout := time.AfterFunc(handshakeTimeout, func() { _ = raw.Close() })
 	defer timeout.Stop()
 
 	conn, windows, requests, err := ssh.NewClientConn(raw, "", &ssh.ClientConfig{
-		Auth:            []ssh.AuthMethod{ssh.PublicKeys(sign.signer(clientEnd))},
-		HostKeyCallback: ssh.FixedHostKey(sign.signer(serverEnd).PublicKey()),
+		Auth:            []ssh.AuthMethod{ssh.PublicKeys(endpoint.signer(clientEnd))},
+		HostKeyCallback: ssh.FixedHostKey(endpoint.signer(serverEnd).PublicKey()),
 	})
 	if err != nil {
 		return nil, err
 	}
 
-	v := &Visitor{conn: conn, windows: windows, gone: make(chan struct{})}
+	c := &Client{conn: conn, windows: windows, gone: make(chan struct{})}
 	go func() {
-		defer close(v.gone)
+		defer close(c.gone)
 		ssh.DiscardRequests(requests)
 	}()
-	return v, nil
+	return c, nil
 }
 
 // IsHere reports whether the attach server is on this very machine. The node's ports are then this machine's own.
-func (s Sign) IsHere() bool {
-	return slices.ContainsFunc(s.Addresses, func(address string) bool {
-		return isInUseHere(address) && s.isServedAt(address)
+func (e Endpoint) IsHere() bool {
+	return slices.ContainsFunc(e.Addresses, func(address string) bool {
+		return isInUseHere(address) && e.isServedAt(address)
 	})
 }
 
@@ -67,7 +67,7 @@ func isInUseHere(address string) bool {
 }
 
 // isServedAt reports whether what listens at an address holds the key.
-func (s Sign) isServedAt(address string) bool {
+func (e Endpoint) isServedAt(address string) bool {
 	raw, err := net.DialTimeout("tcp", address, time.Second)
 	if err != nil {
 		return false
@@ -75,26 +75,26 @@ func (s Sign) isServedAt(address string) bool {
 	defer raw.Close()
 
 	_ = raw.SetDeadline(time.Now().Add(10 * time.Second)) // The port may be some other program's.
-	_, err = Enter(raw, s)
+	_, err = NewClient(raw, e)
 	return err == nil
 }
 
 // Close hangs up.
-func (v *Visitor) Close() error { return v.conn.Close() }
+func (c *Client) Close() error { return c.conn.Close() }
 
 // IsGone reports whether the connection has ended.
-func (v *Visitor) IsGone() bool {
+func (c *Client) IsGone() bool {
 	select {
-	case <-v.gone:
+	case <-c.gone:
 		return true
 	default:
 		return false
 	}
 }
 
-// Carry joins conn to a port of the node, until either end closes.
-func (v *Visitor) Carry(conn net.Conn, port int) error {
-	channel, requests, err := v.openChannel(portChannel, []byte(strconv.Itoa(port)))
+// ForwardPort joins conn to a port of the node, until either end closes.
+func (c *Client) ForwardPort(conn net.Conn, port int) error {
+	channel, requests, err := c.openChannel(portChannel, []byte(strconv.Itoa(port)))
 	if err != nil {
 		return err
 	}
@@ -103,16 +103,16 @@ func (v *Visitor) Carry(conn net.Conn, port int) error {
 }
 
 // openChannel opens a channel. If the server refuses, the error is just the server's words.
-func (v *Visitor) openChannel(kind string, data []byte) (ssh.Channel, <-chan *ssh.Request, error) {
-	channel, requests, err := v.conn.OpenChannel(kind, data)
+func (c *Client) openChannel(kind string, data []byte) (ssh.Channel, <-chan *ssh.Request, error) {
+	channel, requests, err := c.conn.OpenChannel(kind, data)
 	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
 		return nil, nil, errors.New(refusal.Message)
 	}
 	return channel, requests, err
 }
 
-// A Desk holds the client's input and output for a session.
-type Desk struct {
+// A Streams holds the client's input and output for a session.
+type Streams struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	// Resized brings a terminal's new sizes.
@@ -125,16 +125,16 @@ type Desk struct {
 var ErrHungUp = errors.New("the connection to the node has closed")
 
 // Run runs a session and returns its exit code. When ctx ends, it hangs up.
-func (v *Visitor) Run(ctx context.Context, s Session, streams Desk) (int, error) {
-	stopWatching := context.AfterFunc(ctx, func() { _ = v.Close() })
+func (c *Client) Run(ctx context.Context, s Session, streams Streams) (int, error) {
+	stopWatching := context.AfterFunc(ctx, func() { _ = c.Close() })
 	defer stopWatching()
 
 	if streams.Screen != nil {
 		s.Cookie = streams.Screen.Decoy
-		go v.showWindows(streams.Screen)
+		go c.showWindows(streams.Screen)
 	}
 	request, _ := json.Marshal(s) // It is plain data.
-	channel, requests, err := v.openChannel(sessionChannel, request)
+	channel, requests, err := c.openChannel(sessionChannel, request)
 	if err != nil {
 		return 0, err
 	}
@@ -184,8 +184,8 @@ func awaitExit(channel ssh.Channel, requests <-chan *ssh.Request, resized <-chan
 	}
 }
 
-func (v *Visitor) showWindows(screen *display.Screen) {
-	for offer := range v.windows {
+func (c *Client) showWindows(screen *display.Screen) {
+	for offer := range c.windows {
 		go showWindow(screen, offer)
 	}
 }

@@ -15,23 +15,23 @@ import (
 	"github.com/sortie/sortie/internal/lib/backoff"
 )
 
-// A Room is a node's attach server.
-type Room struct {
+// A Server is a node's attach server.
+type Server struct {
 	// Command returns what a session is to run, with its folder and variables.
 	Command func(Session) (*exec.Cmd, error)
-	// Entered is called as a session begins. The function that it returns is called as the session ends.
-	Entered func(Session) (ended func(code int))
+	// OnSession is called as a session begins. The function that it returns is called as the session ends.
+	OnSession func(Session) (ended func(code int))
 	// Hosts are the node's names for itself, on which a port is looked for.
 	Hosts []string
-	// Private is a folder that only the run's user can read.
-	Private string
-	// Patience is how long a client may be silent.
-	Patience time.Duration
+	// PrivateDir is a folder that only the run's user can read.
+	PrivateDir string
+	// SilenceLimit is how long a client may be silent.
+	SilenceLimit time.Duration
 }
 
 // Serve accepts the clients that hold the key. When ctx ends it hangs up on them all.
-func (r Room) Serve(ctx context.Context, listener net.Listener, sign Sign) {
-	config := serverConfig(sign)
+func (srv Server) Serve(ctx context.Context, listener net.Listener, endpoint Endpoint) {
+	config := serverConfig(endpoint)
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	for ctx.Err() == nil {
 		raw, err := listener.Accept()
@@ -39,12 +39,12 @@ func (r Room) Serve(ctx context.Context, listener net.Listener, sign Sign) {
 			_ = backoff.Sleep(ctx, 100*time.Millisecond)
 			continue
 		}
-		go r.serveConn(ctx, raw, config)
+		go srv.serveConn(ctx, raw, config)
 	}
 }
 
-func serverConfig(sign Sign) *ssh.ServerConfig {
-	clientKey := sign.signer(clientEnd).PublicKey().Marshal()
+func serverConfig(endpoint Endpoint) *ssh.ServerConfig {
+	clientKey := endpoint.signer(clientEnd).PublicKey().Marshal()
 	config := &ssh.ServerConfig{
 		PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
 			if !bytes.Equal(key.Marshal(), clientKey) {
@@ -53,16 +53,16 @@ func serverConfig(sign Sign) *ssh.ServerConfig {
 			return &ssh.Permissions{}, nil
 		},
 	}
-	config.AddHostKey(sign.signer(serverEnd))
+	config.AddHostKey(endpoint.signer(serverEnd))
 	return config
 }
 
 // serveConn serves one client until it leaves, or stays silent for too long.
-func (r Room) serveConn(ctx context.Context, raw net.Conn, config *ssh.ServerConfig) {
+func (srv Server) serveConn(ctx context.Context, raw net.Conn, config *ssh.ServerConfig) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	context.AfterFunc(ctx, func() { _ = raw.Close() })
-	silence := time.AfterFunc(r.Patience, hangUp)
+	silence := time.AfterFunc(srv.SilenceLimit, hangUp)
 	defer silence.Stop()
 
 	conn, channels, requests, err := ssh.NewServerConn(raw, config)
@@ -70,19 +70,19 @@ func (r Room) serveConn(ctx context.Context, raw net.Conn, config *ssh.ServerCon
 		return
 	}
 	go ssh.DiscardRequests(requests)
-	go r.keepAlive(ctx, conn, silence)
+	go srv.keepAlive(ctx, conn, silence)
 
 	for offer := range channels {
-		go r.serveChannel(conn, offer)
+		go srv.serveChannel(conn, offer)
 	}
 }
 
 // keepAlive puts off the silence timer each time that the client answers.
 // A laptop that vanishes must not hold an allocation.
-func (r Room) keepAlive(ctx context.Context, conn ssh.Conn, silence *time.Timer) {
+func (srv Server) keepAlive(ctx context.Context, conn ssh.Conn, silence *time.Timer) {
 	for {
-		silence.Reset(r.Patience)
-		if err := backoff.Sleep(ctx, r.Patience/10); err != nil {
+		silence.Reset(srv.SilenceLimit)
+		if err := backoff.Sleep(ctx, srv.SilenceLimit/10); err != nil {
 			return
 		}
 		if _, _, err := conn.SendRequest(keepaliveRequest, wantReply, nil); err != nil {
@@ -91,24 +91,24 @@ func (r Room) keepAlive(ctx context.Context, conn ssh.Conn, silence *time.Timer)
 	}
 }
 
-func (r Room) serveChannel(conn ssh.Conn, offer ssh.NewChannel) {
+func (srv Server) serveChannel(conn ssh.Conn, offer ssh.NewChannel) {
 	switch offer.ChannelType() {
 	case portChannel:
-		r.servePort(offer)
+		srv.servePort(offer)
 		return
 	case sessionChannel:
 		var session Session
 		if err := json.Unmarshal(offer.ExtraData(), &session); err == nil {
-			r.serveSession(conn, offer, session)
+			srv.serveSession(conn, offer, session)
 			return
 		}
 	}
 	_ = offer.Reject(ssh.UnknownChannelType, "this run was started by an earlier sortie, which cannot do that")
 }
 
-func (r Room) servePort(offer ssh.NewChannel) {
+func (srv Server) servePort(offer ssh.NewChannel) {
 	port, _ := strconv.Atoi(string(offer.ExtraData())) // Nothing listens on port 0.
-	conn, err := DialPort(r.Hosts, port)
+	conn, err := DialPort(srv.Hosts, port)
 	if err != nil {
 		_ = offer.Reject(ssh.ConnectionFailed, "nothing listens on port "+strconv.Itoa(port))
 		return

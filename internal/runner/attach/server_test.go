@@ -35,27 +35,27 @@ func dial(t *testing.T, address string) *net.TCPConn {
 }
 
 // serve runs a server until ctx ends.
-func serve(ctx context.Context, t *testing.T, server Room) Sign {
+func serve(ctx context.Context, t *testing.T, server Server) Endpoint {
 	listener := listen(t)
-	sign := Sign{Addresses: []string{listener.Addr().String()}, Key: "right"}
-	server.Patience = time.Minute
-	go server.Serve(ctx, listener, sign)
-	return sign
+	endpoint := Endpoint{Addresses: []string{listener.Addr().String()}, Key: "right"}
+	server.SilenceLimit = time.Minute
+	go server.Serve(ctx, listener, endpoint)
+	return endpoint
 }
 
-func connect(t *testing.T, sign Sign) *Visitor {
-	client, err := Enter(dial(t, sign.Addresses[0]), sign)
+func connect(t *testing.T, endpoint Endpoint) *Client {
+	client, err := NewClient(dial(t, endpoint.Addresses[0]), endpoint)
 	testenv.Must(t, err)
 	return client
 }
 
 func TestOnlyTheKeyIsAccepted(t *testing.T) {
-	sign := serve(t.Context(), t, Room{})
-	address := sign.Addresses[0]
-	connect(t, sign)
+	endpoint := serve(t.Context(), t, Server{})
+	address := endpoint.Addresses[0]
+	connect(t, endpoint)
 
-	wrong := Sign{Key: "wrong"}
-	if _, err := Enter(dial(t, address), wrong); err == nil {
+	wrong := Endpoint{Key: "wrong"}
+	if _, err := NewClient(dial(t, address), wrong); err == nil {
 		t.Error("a client took another run's server for its own")
 	}
 	for name, auth := range map[string][]ssh.AuthMethod{
@@ -63,7 +63,7 @@ func TestOnlyTheKeyIsAccepted(t *testing.T) {
 		"a password":  {ssh.Password("right")},
 		"another key": {ssh.PublicKeys(wrong.signer(clientEnd))},
 	} {
-		config := &ssh.ClientConfig{Auth: auth, HostKeyCallback: ssh.FixedHostKey(sign.signer(serverEnd).PublicKey())}
+		config := &ssh.ClientConfig{Auth: auth, HostKeyCallback: ssh.FixedHostKey(endpoint.signer(serverEnd).PublicKey())}
 		if _, _, _, err := ssh.NewClientConn(dial(t, address), "", config); err == nil {
 			t.Errorf("a client came in with %s", name)
 		}
@@ -72,11 +72,11 @@ func TestOnlyTheKeyIsAccepted(t *testing.T) {
 
 // A later client attaches to runs that an earlier sortie has started.
 func TestKeysAreDerivedAsEver(t *testing.T) {
-	sign := Sign{Key: "right"}
+	endpoint := Endpoint{Key: "right"}
 	for end, name := range map[string]string{serverEnd: "node", clientEnd: "visitor"} {
 		want, err := ssh.NewPublicKey(keyFromText(name + "\x00right"))
 		testenv.Must(t, err)
-		if ssh.FingerprintSHA256(sign.signer(end).PublicKey()) != ssh.FingerprintSHA256(want) {
+		if ssh.FingerprintSHA256(endpoint.signer(end).PublicKey()) != ssh.FingerprintSHA256(want) {
 			t.Errorf("the key of the end %q has changed", name)
 		}
 	}
@@ -88,14 +88,14 @@ func keyFromText(text string) crypto.PublicKey {
 }
 
 func TestServerIsHereOnlyIfItsKeyFitsAPortOfThisMachine(t *testing.T) {
-	sign := serve(t.Context(), t, Room{})
-	if !sign.IsHere() {
+	endpoint := serve(t.Context(), t, Server{})
+	if !endpoint.IsHere() {
 		t.Error("a server of this machine is not here")
 	}
-	if elsewhere := (Sign{Addresses: sign.Addresses, Key: "another's"}); elsewhere.IsHere() {
+	if elsewhere := (Endpoint{Addresses: endpoint.Addresses, Key: "another's"}); elsewhere.IsHere() {
 		t.Error("a server that has the same port on another machine is here")
 	}
-	if free := (Sign{Addresses: []string{"127.0.0.1:0"}, Key: sign.Key}); free.IsHere() {
+	if free := (Endpoint{Addresses: []string{"127.0.0.1:0"}, Key: endpoint.Key}); free.IsHere() {
 		t.Error("a server whose port is free is here")
 	}
 }
@@ -113,13 +113,13 @@ func TestPortIsCarriedWithHalfCloses(t *testing.T) {
 		_, _ = io.WriteString(conn, strings.ToUpper(string(question)))
 	}()
 
-	client := connect(t, serve(t.Context(), t, Room{Hosts: []string{"127.0.0.1"}}))
+	client := connect(t, serve(t.Context(), t, Server{Hosts: []string{"127.0.0.1"}}))
 	local := listen(t)
 	browser := dial(t, local.Addr().String())
 	accepted, err := local.Accept()
 	testenv.Must(t, err)
 	carried := make(chan error, 1)
-	go func() { carried <- client.Carry(accepted, portOf(service)) }()
+	go func() { carried <- client.ForwardPort(accepted, portOf(service)) }()
 
 	_, err = io.WriteString(browser, "hello")
 	testenv.Must(t, err)
@@ -132,8 +132,8 @@ func TestPortIsCarriedWithHalfCloses(t *testing.T) {
 }
 
 func TestRefusalsAreInTheServersWords(t *testing.T) {
-	client := connect(t, serve(t.Context(), t, Room{Hosts: []string{"127.0.0.1"}}))
-	if err := client.Carry(nil, 0); err == nil || err.Error() != "nothing listens on port 0" {
+	client := connect(t, serve(t.Context(), t, Server{Hosts: []string{"127.0.0.1"}}))
+	if err := client.ForwardPort(nil, 0); err == nil || err.Error() != "nothing listens on port 0" {
 		t.Errorf("a closed port gives %v", err)
 	}
 
@@ -145,7 +145,7 @@ func TestRefusalsAreInTheServersWords(t *testing.T) {
 
 func TestServerHangsUpWhenItStops(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
-	client := connect(t, serve(ctx, t, Room{}))
+	client := connect(t, serve(ctx, t, Server{}))
 	if client.IsGone() {
 		t.Error("a new connection is gone")
 	}
@@ -180,11 +180,11 @@ func bufferedPipe() (near, far net.Conn) {
 
 func TestSilentClientIsDroppedAndAnIdleOneIsNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		sign := Sign{Key: "right"}
+		endpoint := Endpoint{Key: "right"}
 		near, far := bufferedPipe()
-		go Room{Patience: time.Minute}.serveConn(t.Context(), far, serverConfig(sign))
+		go Server{SilenceLimit: time.Minute}.serveConn(t.Context(), far, serverConfig(endpoint))
 		link := &lossyConn{Conn: near}
-		client, err := Enter(link, sign)
+		client, err := NewClient(link, endpoint)
 		testenv.Must(t, err)
 
 		time.Sleep(5*time.Minute + time.Second)

@@ -27,14 +27,14 @@ type sessionProcess struct {
 	awaitOutput func()
 }
 
-func (r Room) serveSession(conn ssh.Conn, offer ssh.NewChannel, s Session) {
+func (srv Server) serveSession(conn ssh.Conn, offer ssh.NewChannel, s Session) {
 	channel, requests, err := offer.Accept()
 	if err != nil {
 		return
 	}
-	ended := r.Entered(s)
+	ended := srv.OnSession(s)
 
-	p, err := r.start(conn, channel, s)
+	p, err := srv.start(conn, channel, s)
 	if p.display != nil {
 		defer p.display.Close()
 	}
@@ -60,15 +60,15 @@ func (r Room) serveSession(conn ssh.Conn, offer ssh.NewChannel, s Session) {
 }
 
 // start starts a session's command. The caller must close any display, even after an error.
-func (r Room) start(conn ssh.Conn, channel ssh.Channel, s Session) (*sessionProcess, error) {
+func (srv Server) start(conn ssh.Conn, channel ssh.Channel, s Session) (*sessionProcess, error) {
 	p := &sessionProcess{}
-	cmd, err := r.Command(s)
+	cmd, err := srv.Command(s)
 	if err != nil {
 		return p, err
 	}
 
 	if s.Cookie != "" {
-		listener, env, err := display.Listen(r.Private, s.Cookie)
+		listener, env, err := display.Listen(srv.PrivateDir, s.Cookie)
 		if err != nil {
 			return p, err
 		}

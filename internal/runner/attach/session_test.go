@@ -22,9 +22,9 @@ import (
 )
 
 // shellServer starts a server that runs each session's script, and returns a client and the sessions' exit codes.
-func shellServer(t *testing.T) (*Visitor, <-chan int) {
+func shellServer(t *testing.T) (*Client, <-chan int) {
 	codes := make(chan int, 1)
-	server := Room{
+	server := Server{
 		Command: func(s Session) (*exec.Cmd, error) {
 			if s.Command.IsZero() {
 				return nil, &exec.Error{Name: "nothing", Err: exec.ErrNotFound}
@@ -33,10 +33,10 @@ func shellServer(t *testing.T) (*Visitor, <-chan int) {
 			cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
 			return cmd, nil
 		},
-		Entered: func(Session) func(int) {
+		OnSession: func(Session) func(int) {
 			return func(code int) { codes <- code }
 		},
-		Private: t.TempDir(),
+		PrivateDir: t.TempDir(),
 	}
 	return connect(t, serve(t.Context(), t, server)), codes
 }
@@ -49,7 +49,7 @@ type liveSession struct {
 	done chan error
 }
 
-func startSession(ctx context.Context, t *testing.T, client *Visitor, s Session, streams Desk) liveSession {
+func startSession(ctx context.Context, t *testing.T, client *Client, s Session, streams Streams) liveSession {
 	stdin, stdinWriter := io.Pipe()
 	stdout, stdoutWriter := io.Pipe()
 	t.Cleanup(func() { _ = stdinWriter.Close() })
@@ -78,7 +78,7 @@ func TestSessionCarriesThreeStreamsAndTheExitCode(t *testing.T) {
 	var stdout, stderr strings.Builder
 	session := Session{Command: plan.Command{Script: "tr a-z A-Z; echo warning >&2; exit 3"}}
 
-	code, err := client.Run(t.Context(), session, Desk{Stdin: strings.NewReader("in"), Stdout: &stdout, Stderr: &stderr})
+	code, err := client.Run(t.Context(), session, Streams{Stdin: strings.NewReader("in"), Stdout: &stdout, Stderr: &stderr})
 	testenv.Must(t, err)
 	if code != 3 || stdout.String() != "IN" || stderr.String() != "warning\n" {
 		t.Errorf("it exits with %d, and prints %q and %q", code, stdout.String(), stderr.String())
@@ -91,7 +91,7 @@ func TestSessionCarriesThreeStreamsAndTheExitCode(t *testing.T) {
 func TestCommandThatCannotStartEndsAsInAShell(t *testing.T) {
 	client, _ := shellServer(t)
 	var stderr strings.Builder
-	streams := Desk{Stdin: strings.NewReader(""), Stdout: io.Discard, Stderr: &stderr}
+	streams := Streams{Stdin: strings.NewReader(""), Stdout: io.Discard, Stderr: &stderr}
 	code, err := client.Run(t.Context(), Session{}, streams)
 	testenv.Must(t, err)
 	if code != 127 || stderr.String() != "sortie: nothing: command not found\n" {
@@ -103,7 +103,7 @@ func TestCommandEndsWhenItsClientGoes(t *testing.T) {
 	client, codes := shellServer(t)
 	ctx, hangUp := context.WithCancel(t.Context())
 	session := Session{Command: plan.Command{Script: "echo up; exec sleep 600"}}
-	live := startSession(ctx, t, client, session, Desk{})
+	live := startSession(ctx, t, client, session, Streams{})
 	live.readLine(t)
 
 	hangUp()
@@ -124,7 +124,7 @@ func TestTerminalHasItsKindAndFollowsItsSize(t *testing.T) {
 		Terminal: &Terminal{Kind: "vt100", Rows: 24, Columns: 80},
 	}
 	resized := make(chan Terminal)
-	live := startSession(t.Context(), t, client, session, Desk{Resized: resized})
+	live := startSession(t.Context(), t, client, session, Streams{Resized: resized})
 
 	if line := live.readLine(t); line != "vt100 24 80" {
 		t.Fatalf("at first it prints %q", line)
@@ -149,7 +149,7 @@ func TestWindowsReachTheUsersScreenWithoutTheDecoy(t *testing.T) {
 
 	client, _ := shellServer(t)
 	session := Session{Command: plan.Command{Script: "echo ${DISPLAY#*:}; read done"}}
-	live := startSession(t.Context(), t, client, session, Desk{Screen: screen})
+	live := startSession(t.Context(), t, client, session, Streams{Screen: screen})
 	number, err := strconv.Atoi(live.readLine(t))
 	testenv.Must(t, err)
 

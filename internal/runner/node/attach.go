@@ -48,17 +48,17 @@ func (n *node) serveAttach(ctx context.Context) error {
 		return err
 	}
 	n.owner = newOwnerSession()
-	server := attach.Room{
-		Command:  n.sessionCommand,
-		Entered:  n.owner.begin,
-		Hosts:    n.ownHosts(),
-		Private:  n.folders.private,
-		Patience: clientPatience,
+	server := attach.Server{
+		Command:      n.sessionCommand,
+		OnSession:    n.owner.begin,
+		Hosts:        n.ownHosts(),
+		PrivateDir:   n.folders.private,
+		SilenceLimit: clientPatience,
 	}
 
 	// The server runs even if the write seems to fail, since it may have taken effect.
-	contact := attach.Sign{Addresses: addresses, Key: rand.Text()}
-	key := n.folder.Door(n.Attempt, n.Number)
+	contact := attach.Endpoint{Addresses: addresses, Key: rand.Text()}
+	key := n.folder.AttachEndpoint(n.Attempt, n.Number)
 	err = store.PutJSON(ctx, n.Store, key, contact)
 	n.tasks.Go(func() {
 		server.Serve(ctx, listener, contact)

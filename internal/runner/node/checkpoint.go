@@ -89,13 +89,13 @@ func (n *node) withoutSaved(programs []*process.Child) []*process.Child {
 // continueScripts lets the scripts that were held at the signal go on.
 func (n *node) continueScripts() {
 	for _, told := range n.sentNotices() {
-		told.Release(true)
+		told.Resume()
 	}
 }
 
 // endScripts ends the scripts that were held at the signal.
 func (n *node) endScripts() {
 	for _, told := range n.sentNotices() {
-		told.Release(false)
+		told.Terminate()
 	}
 }

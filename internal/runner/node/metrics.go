@@ -28,7 +28,7 @@ func (n *node) followMetrics(ctx context.Context) (finish func(), err error) {
 
 	return func() {
 		harvester.Discover()
-		harvestErr := harvester.Harvest(writer, true)
+		harvestErr := harvester.HarvestLast(writer)
 		closeErr := writer.Close()
 		if err := errors.Join(harvestErr, closeErr); err != nil {
 			n.note("some metrics of %s were not stored: %v", n.self, err)
@@ -64,7 +64,7 @@ func keepHarvesting(ctx context.Context, harvester *metrics.Harvester, to io.Wri
 		}
 
 		now := time.Now()
-		_ = harvester.Harvest(to, false) // A store that fails is reported at the end.
+		_ = harvester.Harvest(to) // A store that fails is reported at the end.
 		pause = min(max(time.Since(began)/50, leastPause, 100*time.Since(now)), 10*time.Second)
 	}
 }

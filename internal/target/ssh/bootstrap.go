@@ -27,13 +27,13 @@ const bootstrapMarker = "sortie-bootstrap "
 var errNoFolder = errors.New("no folder takes the runner")
 
 // script returns bootstrap.sh with its variables.
-func (s SSH) script() string {
+func (d Dialer) script() string {
 	variables := []string{
-		"runner=" + text.Quote(target.RunnerPrefix+s.Runner.Hash()),
-		"root_bin=" + runnerFolder(s.Config.Root),
-		"kind=" + text.Quote(s.Config.Kind),
-		"root=" + text.Quote(s.Config.Root),
-		"cache=" + text.Quote(s.Config.Cache),
+		"runner=" + text.Quote(target.RunnerPrefix+d.Runner.Hash()),
+		"root_bin=" + runnerFolder(d.Config.Root),
+		"kind=" + text.Quote(d.Config.Kind),
+		"root=" + text.Quote(d.Config.Root),
+		"cache=" + text.Quote(d.Config.Cache),
 		"sortie_debug=" + strconv.FormatBool(trace.IsEnabled()),
 	}
 	body := strings.ReplaceAll(bootstrap, "\r", "") // A Windows checkout may have added them.
@@ -54,8 +54,8 @@ func runnerFolder(root string) string {
 
 // runBootstrap sends the script, and answers it until the runner is ready.
 // If the output ends first, it also returns the lines that had no marker, which are a login's noise.
-func (s SSH) runBootstrap(ctx context.Context, child *sshChild) (string, error) {
-	_, _ = io.WriteString(child.stdin, s.script()) // If ssh has failed, the read says so.
+func (d Dialer) runBootstrap(ctx context.Context, child *sshChild) (string, error) {
+	_, _ = io.WriteString(child.stdin, d.script()) // If ssh has failed, the read says so.
 
 	var noise tailBuffer
 	for {
@@ -74,12 +74,12 @@ func (s SSH) runBootstrap(ctx context.Context, child *sshChild) (string, error) 
 		case "ready":
 			return "", nil
 		case "send":
-			if err := s.sendRunner(ctx, child.stdin, argument); err != nil {
+			if err := d.sendRunner(ctx, child.stdin, argument); err != nil {
 				return "", err
 			}
 		case "unsupported":
 			const format = "%s is %s, and sortie's runner needs Linux on x86-64 or ARM64"
-			return "", problem.Errorf(problem.BadTarget, format, s.Config.Host, text.Printable(argument)).
+			return "", problem.Errorf(problem.BadTarget, format, d.Config.Host, text.Printable(argument)).
 				WithFix("use another host")
 		default:
 			return "", errNoFolder
@@ -88,13 +88,13 @@ func (s SSH) runBootstrap(ctx context.Context, child *sshChild) (string, error) 
 }
 
 // sendRunner writes the runner's size on a line, and then its bytes.
-func (s SSH) sendRunner(ctx context.Context, w io.Writer, arch string) error {
-	binary, err := s.Runner.Binary(ctx, arch)
+func (d Dialer) sendRunner(ctx context.Context, w io.Writer, arch string) error {
+	binary, err := d.Runner.Binary(ctx, arch)
 	if err != nil {
 		return problem.First(err)
 	}
 
-	call := trace.Begin(trace.SSH, "send-runner", "host", s.Config.Host, "arch", arch, "bytes", len(binary))
+	call := trace.Begin(trace.SSH, "send-runner", "host", d.Config.Host, "arch", arch, "bytes", len(binary))
 	message := net.Buffers{fmt.Appendf(nil, "%d\n", len(binary)), binary}
 	_, err = message.WriteTo(w)
 	call.End(err)

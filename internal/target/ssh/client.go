@@ -219,7 +219,7 @@ func (c *Client) Files(ctx context.Context, id string) (target.Files, error) {
 }
 
 // Examine implements target.Target.
-func (c *Client) Examine(ctx context.Context, e target.Examination) (target.Findings, error) {
+func (c *Client) Examine(ctx context.Context, e target.ExamineRequest) (target.Findings, error) {
 	return callJSON[target.Findings](ctx, c, "/examine", e)
 }
 

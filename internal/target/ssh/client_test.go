@@ -112,7 +112,7 @@ func TestErrorsKeepTheirProblemsAndSentinels(t *testing.T) {
 		"Check":     errorOf(client.Check(ctx, target.CheckRequest{})),
 		"Submit":    errorOf(client.Submit(ctx, target.Submission{})),
 		"Files":     errorOf(client.Files(ctx, unknownRun)),
-		"Examine":   errorOf(client.Examine(ctx, target.Examination{})),
+		"Examine":   errorOf(client.Examine(ctx, target.ExamineRequest{})),
 		"GC":        errorOf(client.GC(ctx, time.Hour)),
 		"Cancel":    client.Cancel(ctx, unknownRun),
 		"Watch":     errorOf(watchAll(ctx, client, target.Query{})),

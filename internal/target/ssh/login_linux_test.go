@@ -83,7 +83,7 @@ exec sh
 	return h
 }
 
-func (h *fakeHost) ssh() SSH { return SSH{Config: configAt("~/root"), Runner: h, Scope: h.home} }
+func (h *fakeHost) ssh() Dialer { return Dialer{Config: configAt("~/root"), Runner: h, Scope: h.home} }
 
 // logins returns the arguments of each.
 func (h *fakeHost) logins() []string {
@@ -92,7 +92,7 @@ func (h *fakeHost) logins() []string {
 }
 
 // roundTrip connects, stores a value, reads it back and hangs up.
-func roundTrip(t *testing.T, s SSH) {
+func roundTrip(t *testing.T, s Dialer) {
 	t.Helper()
 	client := NewClient(s.Config.Host, s.Dial)
 	defer client.Close()
@@ -223,7 +223,7 @@ func TestInterruptEndsALoginThatHangs(t *testing.T) {
 }
 
 // hold starts to hold a connection, and returns once it is shared. The channel gets Hold's error.
-func hold(ctx context.Context, t *testing.T, s SSH) <-chan error {
+func hold(ctx context.Context, t *testing.T, s Dialer) <-chan error {
 	ready := make(chan struct{})
 	ended := make(chan error, 1)
 	go func() { ended <- s.Hold(ctx, func() { close(ready) }) }()

@@ -16,20 +16,20 @@ import (
 
 // arguments returns the user's ssh arguments and then sortie's.
 // It also returns the socket on which ssh shares that connection, or "" if it does not.
-func (s SSH) arguments(ctx context.Context, program string) (args []string, controlPath string) {
-	args, controlPath = options(s.resolveConfig(ctx, program), s.Scope, socketDir(runtime.GOOS))
-	if s.Unattended {
+func (d Dialer) arguments(ctx context.Context, program string) (args []string, controlPath string) {
+	args, controlPath = options(d.resolveConfig(ctx, program), d.Scope, socketDir(runtime.GOOS))
+	if d.Unattended {
 		args = append(args, "-o", "BatchMode=yes")
 	}
-	return slices.Concat(s.Config.SSHArgs, args), controlPath
+	return slices.Concat(d.Config.SSHArgs, args), controlPath
 }
 
 // resolveConfig returns the settings that ssh would use for the host.
-func (s SSH) resolveConfig(ctx context.Context, program string) string {
+func (d Dialer) resolveConfig(ctx context.Context, program string) string {
 	// In batch mode Debian's ssh reports a keep-alive of 300 s that no user has chosen, so this asks without it.
-	args := slices.Concat([]string{"-o", "BatchMode=no"}, s.Config.SSHArgs, []string{"-G", "--", s.Config.Host})
+	args := slices.Concat([]string{"-o", "BatchMode=no"}, d.Config.SSHArgs, []string{"-G", "--", d.Config.Host})
 
-	call := trace.Begin(trace.SSH, "ssh -G", "host", s.Config.Host)
+	call := trace.Begin(trace.SSH, "ssh -G", "host", d.Config.Host)
 	resolved, err := exec.CommandContext(ctx, program, args...).Output()
 	call.End(err)
 	return string(resolved) // If it has failed, so will the login, with a better message.

@@ -67,7 +67,7 @@ func TestDeadLinkIsNoticedSoonUnlessTheUserSaysOtherwise(t *testing.T) {
 	} {
 		config := testenv.Dir(t, map[string]string{"config": c.config}) + "/config"
 		access := backend.Access{Host: "127.0.0.1", SSHArgs: []string{"-F", config, c.flag}}
-		args, _ := SSH{Config: backend.Config{Access: access}}.arguments(t.Context(), program)
+		args, _ := Dialer{Config: backend.Config{Access: access}}.arguments(t.Context(), program)
 
 		used, err := exec.Command(program, append(args, "-G", access.Host)...).Output()
 		testenv.Must(t, err)
@@ -84,7 +84,7 @@ func TestRemotePathsAreQuotedAndUseSlashes(t *testing.T) {
 		"/a/b`id`":        "root_bin='/a/b`id`/bin'",
 		"$SCRATCH/sortie": `root_bin='' kind=ssh root='$SCRATCH/sortie'`,
 	} {
-		script := SSH{Config: configAt(root), Runner: unbuiltRunner{}}.script()
+		script := Dialer{Config: configAt(root), Runner: unbuiltRunner{}}.script()
 		if !strings.Contains(script, want) {
 			t.Errorf("%s gives %.120q", root, script)
 		}

@@ -18,7 +18,7 @@ import (
 )
 
 // sharedSocket returns where `sortie connect` takes this build's calls to this target, or "" if it cannot.
-func (s SSH) sharedSocket() string {
+func (d Dialer) sharedSocket() string {
 	dir := socketDir(runtime.GOOS)
 	if runtime.GOOS == "windows" {
 		dir = os.TempDir() // There it is the user's own.
@@ -27,18 +27,18 @@ func (s SSH) sharedSocket() string {
 		return ""
 	}
 
-	c := s.Config
-	identity, _ := json.Marshal([]any{s.Scope, s.Runner.Hash(), c.Kind, c.Host, c.SSHArgs, c.Root, c.Cache})
+	c := d.Config
+	identity, _ := json.Marshal([]any{d.Scope, d.Runner.Hash(), c.Kind, c.Host, c.SSHArgs, c.Root, c.Cache})
 	sum := sha256.Sum256(identity)
 	return filepath.Join(dir, fmt.Sprintf("sortie-%x.sock", sum[:8]))
 }
 
 // Dial connects to the target's runner: through a connection that is being held, or else by a login.
-func (s SSH) Dial(ctx context.Context) (net.Conn, error) {
-	call := trace.Begin(trace.SSH, "use-held-connection", "host", s.Config.Host)
-	conn, err := net.Dial("unix", s.sharedSocket())
+func (d Dialer) Dial(ctx context.Context) (net.Conn, error) {
+	call := trace.Begin(trace.SSH, "use-held-connection", "host", d.Config.Host)
+	conn, err := net.Dial("unix", d.sharedSocket())
 	if err != nil {
-		return s.login(ctx)
+		return d.login(ctx)
 	}
 	// This line tells why the runner's own are missing: they go to the command that holds the connection.
 	call.End(nil)
@@ -46,13 +46,13 @@ func (s SSH) Dial(ctx context.Context) (net.Conn, error) {
 }
 
 // Hold logs in, calls ready, and shares the connection with other commands until it breaks or ctx ends.
-func (s SSH) Hold(ctx context.Context, ready func()) error {
-	socket := s.sharedSocket()
-	if err := s.checkSocketIsFree(socket); err != nil {
+func (d Dialer) Hold(ctx context.Context, ready func()) error {
+	socket := d.sharedSocket()
+	if err := d.checkSocketIsFree(socket); err != nil {
 		return err
 	}
 
-	client := NewClient(s.Config.Host, s.login)
+	client := NewClient(d.Config.Host, d.login)
 	defer client.Close()
 	conn, err := client.connect(ctx)
 	if err != nil {
@@ -82,11 +82,11 @@ func (s SSH) Hold(ctx context.Context, ready func()) error {
 	if !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
-	return problem.Errorf(problem.ConnectionLost, "lost the connection to %s", s.Config.Host).
-		WithFix("run `sortie connect %s` again; until then each command logs in by itself", s.Config.Name)
+	return problem.Errorf(problem.ConnectionLost, "lost the connection to %s", d.Config.Host).
+		WithFix("run `sortie connect %s` again; until then each command logs in by itself", d.Config.Name)
 }
 
-func (s SSH) checkSocketIsFree(socket string) error {
+func (d Dialer) checkSocketIsFree(socket string) error {
 	if socket == "" {
 		const format = "the folder for shared connections, %s, is not yours alone"
 		return problem.Errorf(problem.PermissionDenied, format, ownSocketDir()).WithFix("have it removed")
@@ -94,7 +94,7 @@ func (s SSH) checkSocketIsFree(socket string) error {
 	if conn, err := net.Dial("unix", socket); err == nil {
 		_ = conn.Close()
 		const format = "another `sortie connect` holds a connection to %s"
-		return problem.Errorf(problem.AlreadyConnected, format, s.Config.Name).WithFix("go on using that one")
+		return problem.Errorf(problem.AlreadyConnected, format, d.Config.Name).WithFix("go on using that one")
 	}
 	return nil
 }

@@ -29,9 +29,9 @@ type Runner interface {
 	Binary(ctx context.Context, arch string) ([]byte, error)
 }
 
-// SSH reaches a target with the system's ssh, so that its config, jump hosts,
+// A Dialer reaches a target with the system's ssh, so that its config, jump hosts,
 // agents and prompts work as the user knows them.
-type SSH struct {
+type Dialer struct {
 	Config backend.Config
 	Runner Runner
 	// Scope keeps the shared connections of one sortie home apart from another's.
@@ -41,15 +41,15 @@ type SSH struct {
 }
 
 // login logs in once, and returns the connection to a runner.
-func (s SSH) login(ctx context.Context) (net.Conn, error) {
+func (d Dialer) login(ctx context.Context) (net.Conn, error) {
 	program, err := exec.LookPath("ssh")
 	if err != nil {
 		return nil, problem.Errorf(problem.CommandNotFound, "this machine has no ssh on its PATH").
 			WithFix("install the OpenSSH client")
 	}
 
-	args, controlPath := s.arguments(ctx, program)
-	first, err := s.startRunnerWithRetries(ctx, program, args)
+	args, controlPath := d.arguments(ctx, program)
+	first, err := d.startRunnerWithRetries(ctx, program, args)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func (s SSH) login(ctx context.Context) (net.Conn, error) {
 		return bondOfOneLane(first), nil
 	}
 	startRelay := func(ctx context.Context) (net.Conn, error) {
-		return s.startRunner(ctx, program, sharedOnly(controlPath))
+		return d.startRunner(ctx, program, sharedOnly(controlPath))
 	}
 	return bondOfManyLanes(first, startRelay), nil
 }
@@ -66,10 +66,10 @@ func (s SSH) login(ctx context.Context) (net.Conn, error) {
 const loginTries = 12
 
 // startRunnerWithRetries is startRunner, tried again while the host's sshd is too busy for it.
-func (s SSH) startRunnerWithRetries(ctx context.Context, program string, args []string) (net.Conn, error) {
+func (d Dialer) startRunnerWithRetries(ctx context.Context, program string, args []string) (net.Conn, error) {
 	pause := backoff.Backoff{Min: 200 * time.Millisecond, Max: 4 * time.Second}
 	for try := 1; ; try++ {
-		conn, err := s.startRunner(ctx, program, args)
+		conn, err := d.startRunner(ctx, program, args)
 		if try == loginTries || !isServerBusy(err) {
 			return conn, err
 		}
@@ -92,19 +92,19 @@ func isServerBusy(err error) bool {
 }
 
 // startRunner runs ssh, delivers the runner if the host lacks it, and starts it.
-func (s SSH) startRunner(ctx context.Context, program string, args []string) (_ net.Conn, err error) {
+func (d Dialer) startRunner(ctx context.Context, program string, args []string) (_ net.Conn, err error) {
 	// The arguments stay out of the log, since the user's own may hold a password.
-	call := trace.Begin(trace.SSH, "ssh", "host", s.Config.Host)
+	call := trace.Begin(trace.SSH, "ssh", "host", d.Config.Host)
 	defer func() { endTrace(call, err) }()
 
-	child, err := startChild(program, args, s.Config.Host)
+	child, err := startChild(program, args, d.Config.Host)
 	if err != nil {
 		return nil, err
 	}
 	stopWatching := context.AfterFunc(ctx, child.kill)
 	defer stopWatching()
 
-	noise, err := s.runBootstrap(ctx, child)
+	noise, err := d.runBootstrap(ctx, child)
 	if err == nil {
 		return child.conn(), nil
 	}
@@ -115,19 +115,19 @@ func (s SSH) startRunner(ctx context.Context, program string, args []string) (_ 
 	if ctx.Err() != nil || isExplained {
 		return nil, errors.Join(ctx.Err(), err)
 	}
-	return nil, s.explain(err, child.stderr.String(), noise)
+	return nil, d.explain(err, child.stderr.String(), noise)
 }
 
 // explain turns what ssh printed into a problem. Only one that may pass gets problem.HostUnreachable.
-func (s SSH) explain(err error, stderr, noise string) problem.Problem {
+func (d Dialer) explain(err error, stderr, noise string) problem.Problem {
 	lines := text.LastLines(stderr, 3)
 	if len(lines) == 0 {
 		lines = append(text.LastLines(noise, 3), "the connection closed")
 	}
 	said := strings.Join(lines, "; ")
 
-	host := s.Config.Host
-	command := text.Quote(slices.Concat([]string{"ssh"}, s.Config.SSHArgs, []string{host})...)
+	host := d.Config.Host
+	command := text.Quote(slices.Concat([]string{"ssh"}, d.Config.SSHArgs, []string{host})...)
 	switch {
 	case errors.Is(err, errNoFolder):
 		return problem.Errorf(problem.PermissionDenied, "cannot install sortie's runner on %s: %s", host, said).
