@@ -19,8 +19,8 @@ type sourceFile struct {
 	pkg string
 }
 
-// A constant is the expression that a file gives to the name of a constant.
-type constant struct {
+// A constantValue is the expression that a file gives to the name of a constant.
+type constantValue struct {
 	value ast.Expr
 	file  sourceFile
 }
@@ -30,12 +30,12 @@ type sourceTree struct {
 	positions *token.FileSet
 	files     []sourceFile
 	// constants is keyed by an import path, a dot and a name.
-	constants map[string]constant
+	constants map[string]constantValue
 }
 
 func parseSourceTree(t *testing.T) *sourceTree {
 	t.Helper()
-	tree := &sourceTree{positions: token.NewFileSet(), constants: map[string]constant{}}
+	tree := &sourceTree{positions: token.NewFileSet(), constants: map[string]constantValue{}}
 	err := filepath.WalkDir("../internal", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -70,7 +70,7 @@ func (s *sourceTree) add(name string) error {
 		for _, spec := range group.Specs {
 			line := spec.(*ast.ValueSpec)
 			for i, value := range line.Values {
-				s.constants[file.pkg+"."+line.Names[i].Name] = constant{value: value, file: file}
+				s.constants[file.pkg+"."+line.Names[i].Name] = constantValue{value: value, file: file}
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/client/why"
 	"github.com/sortie/sortie/internal/diagnose"
@@ -142,7 +143,7 @@ func (b *Builder) readMetrics(ctx context.Context) error {
 }
 
 func (b *Builder) readCurves(ctx context.Context) error {
-	record, err := run.Read(ctx, b.stored.Target.Store(), b.run.ID())
+	record, err := kinds.Runs(b.stored.Target.Store()).Record(ctx, b.run.ID())
 	if err != nil {
 		return err
 	}
