@@ -1,4 +1,4 @@
-//go:build e2e && linux
+//go:build e2e && prerelease && linux
 
 package e2e
 
@@ -106,6 +106,7 @@ func (r waitingRun) judge() {
 	r.leavesNothingBilled()
 }
 
+// The quick tests of packages gce, vertex and googlecloud strike the backends' own calls. This also strikes the target's.
 func TestInjectedFaultsLeaveNothingBilling(t *testing.T) {
 	t.Parallel()
 	var passes errgroup.Group

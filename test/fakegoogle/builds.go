@@ -77,8 +77,14 @@ func (c *Cloud) createBuild(r call) any {
 	return object{}
 }
 
+// BuiltDigest is that of every image that a cloud in memory builds.
+const BuiltDigest = "sha256:b111"
+
 // build runs a build's one step with Podman, and pushes the result.
 func (c *Cloud) build(spec object) (digest string, err error) {
+	if c.isInMemory {
+		return BuiltDigest, nil
+	}
 	dir, err := os.MkdirTemp(c.network.disks, "")
 	if err != nil {
 		return "", err
@@ -110,7 +116,7 @@ func (c *Cloud) build(spec object) (digest string, err error) {
 
 var asUser = remote.WithAuth(&authn.Basic{Username: "oauth2accesstoken", Password: User})
 
-// inRegistry returns where the stand-in keeps an image of Artifact Registry's.
+// inRegistry returns where the simulator keeps an image of Artifact Registry's.
 func (c *Cloud) inRegistry(image string) name.Reference {
 	_, rest, _ := strings.Cut(image, "/")
 	ref, _ := name.ParseReference(strings.TrimPrefix(c.URL, "http://") + "/" + rest) // a wrong one is not found

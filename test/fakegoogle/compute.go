@@ -46,7 +46,8 @@ func (m *machine) inOwnWords(ofVM, ofTPU string) string {
 
 func (m *machine) view() object {
 	view := maps.Clone(m.body)
-	if view["status"] = m.state; m.isTPU {
+	view["status"] = m.state
+	if m.isTPU {
 		delete(view, "status")
 		view["state"] = object{"state": m.state, "failedData": object{"error": object{"code": 8, "message": "The request has expired."}}}
 	}
@@ -171,6 +172,11 @@ func (c *Cloud) DeleteMachine(name string) {
 	})
 }
 
+// PowerOff turns a VM off, as its own script does when it cannot call Google.
+func (c *Cloud) PowerOff(name string) {
+	c.locked(func() { c.machines[name].strike(blow{state: "TERMINATED"}) })
+}
+
 // AddIdleVM makes a VM that runs nothing.
 func (c *Cloud) AddIdleVM(name string, labels map[string]string) {
 	body := object{"name": name, "labels": object{}}
@@ -186,7 +192,8 @@ func (c *Cloud) operation(r call, fields object) object {
 	c.serial++
 	name := "operation-" + itoa(c.serial)
 	c.things["operation "+name] = fields
-	if fields["name"] = name; strings.HasPrefix(r.path, "/v2/") {
+	fields["name"] = name
+	if strings.HasPrefix(r.path, "/v2/") {
 		fields["name"] = fmt.Sprintf("projects/%s/locations/%s/operations/%s", Project, Zone, name)
 	}
 	return object{"name": fields["name"]}

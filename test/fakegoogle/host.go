@@ -32,7 +32,7 @@ var itoa = strconv.Itoa
 // NeedsMachines ends a test that starts machines, unless they can run here.
 func NeedsMachines(t testing.TB) {
 	if os.Geteuid() != 0 {
-		testenv.Lacks(t, "root, for the namespaces of the stand-in's machines")
+		testenv.Lacks(t, "root, for the namespaces of the simulator's machines")
 	}
 	for _, program := range []string{"ip", "curl", "setpriv", "sudo"} {
 		testenv.Program(t, program)
@@ -61,14 +61,18 @@ func ip(commands string) error {
 // inNewNetwork runs task on a thread that has its own network namespace, and that ends with it.
 func inNewNetwork(task func(error)) {
 	go func() {
-		if runtime.LockOSThread(); unix.Gettid() != os.Getpid() {
+		runtime.LockOSThread()
+		if unix.Gettid() != os.Getpid() {
 			task(unix.Unshare(unix.CLONE_NEWNET))
 			return
 		}
 		// The main thread stands for the whole process in /proc, so it is held while another is found.
 		defer runtime.UnlockOSThread()
 		found := make(chan struct{})
-		inNewNetwork(func(err error) { close(found); task(err) })
+		inNewNetwork(func(err error) {
+			close(found)
+			task(err)
+		})
 		<-found
 	}()
 }
@@ -81,7 +85,8 @@ func (n *network) join() (address string, err error) {
 	if n.work == nil {
 		n.work = make(chan func())
 		inNewNetwork(func(err error) {
-			if n.thread = unix.Gettid(); err == nil {
+			n.thread = unix.Gettid()
+			if err == nil {
 				err = ip("link add name bridge type bridge\nlink set bridge up")
 			}
 			done <- err
@@ -131,9 +136,14 @@ type host struct {
 	ended   chan struct{}
 }
 
-// boot starts a host. The stand-in answers on the host's own loopback, at the port that it has outside.
+// boot starts a host. The simulator answers on the host's own loopback, at the port that it has outside.
 func (c *Cloud) boot(h *host) *host {
 	h.ended = make(chan struct{})
+	if c.isInMemory {
+		c.bootIdle(h)
+		return h
+	}
+
 	started := make(chan struct{})
 	inNewNetwork(func(err error) {
 		defer close(h.ended)
@@ -142,7 +152,8 @@ func (c *Cloud) boot(h *host) *host {
 		if err == nil {
 			cmd, stop, err = c.start(h)
 		}
-		if close(started); err != nil {
+		close(started)
+		if err != nil {
 			c.t.Errorf("starting %s: %v", h.name, err)
 			return
 		}
@@ -219,6 +230,11 @@ const Grace = 30 * time.Second
 
 // halt gives hosts notice, unless grace is 0, and returns once they have ended.
 func (c *Cloud) halt(grace time.Duration, hosts ...*host) {
+	if c.isInMemory {
+		c.haltIdle(grace, hosts)
+		return
+	}
+
 	deadline := time.Now().Add(grace)
 	for _, h := range hosts {
 		if h.process != nil && grace > 0 {

@@ -32,6 +32,11 @@ func (c *Cloud) serveRegistry(w http.ResponseWriter, r *http.Request) {
 	c.registry.ServeHTTP(w, r)
 }
 
+// AddImage lists an image in Artifact Registry, by its name with its digest. It cannot be pulled.
+func (c *Cloud) AddImage(name string, size int) {
+	c.locked(func() { c.images[name] = &pushedImage{size, c.clock()} })
+}
+
 // Images lists those in Artifact Registry, which are billed for their size.
 func (c *Cloud) Images() (names []string) {
 	c.locked(func() { names = slices.Sorted(maps.Keys(c.images)) })

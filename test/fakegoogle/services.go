@@ -7,10 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-
-	"github.com/fsouza/fake-gcs-server/fakestorage"
-
-	"github.com/sortie/sortie/test/testenv"
 )
 
 func constant(answer object) func(*Cloud, call) any { return func(*Cloud, call) any { return answer } }
@@ -83,6 +79,9 @@ func init() {
 			if dig[string](r.body, "iamConfiguration.publicAccessPrevention") != "enforced" {
 				c.t.Errorf("the bucket %s could be made public", name)
 			}
+			if dig[string](r.body, "softDeletePolicy.retentionDurationSeconds") != "0" {
+				c.t.Errorf("the bucket %s would bill for objects that were deleted", name)
+			}
 			return c.addBucket(name, Number)
 		}},
 		"storage.buckets.get": {"storage.buckets.get", func(c *Cloud, r call) any {
@@ -104,7 +103,7 @@ func init() {
 }
 
 func (c *Cloud) addBucket(name, projectNumber string) object {
-	c.storage.CreateBucketWithOpts(fakestorage.CreateBucketOpts{Name: name})
+	c.storage.addBucket(name)
 	c.things["bucket "+name] = object{
 		"name": name, "projectNumber": projectNumber, "iamConfiguration": object{"uniformBucketLevelAccess": object{"enabled": true}},
 	}
@@ -120,7 +119,7 @@ func (c *Cloud) AddBucketWithACLs(name string) {
 func (c *Cloud) AddBucket(name, projectNumber string, files map[string]string) {
 	c.locked(func() { c.addBucket(name, projectNumber) })
 	for path, content := range files {
-		c.storage.CreateObject(fakestorage.Object{ObjectAttrs: fakestorage.ObjectAttrs{BucketName: name, Name: path}, Content: []byte(content)})
+		c.storage.put(name, path, []byte(content))
 	}
 }
 
@@ -129,26 +128,13 @@ func (c *Cloud) AddPrivateBucket(name string) { c.locked(func() { c.foreign[name
 
 // Objects returns the content of every object whose bucket/name starts with prefix.
 func (c *Cloud) Objects(prefix string) map[string][]byte {
-	buckets, err := c.storage.Backend().ListBuckets()
-	testenv.Must(c.t, err)
-	all := map[string][]byte{}
-	for _, bucket := range buckets {
-		listed, _ := c.storage.ListObjectsWithOptionsPaginated(bucket.Name, fakestorage.ListOptions{})
-		for _, attrs := range listed.Objects {
-			if name := bucket.Name + "/" + attrs.Name; strings.HasPrefix(name, prefix) {
-				if found, err := c.storage.GetObject(bucket.Name, attrs.Name); err == nil {
-					all[name] = found.Content
-				}
-			}
-		}
-	}
-	return all
+	return c.storage.contents(prefix)
 }
 
 // DeleteObjects deletes what Objects would return.
 func (c *Cloud) DeleteObjects(prefix string) {
 	for name := range c.Objects(prefix) {
 		bucket, name, _ := strings.Cut(name, "/")
-		testenv.Must(c.t, c.storage.Backend().DeleteObject(bucket, name))
+		c.storage.remove(bucket, name)
 	}
 }

@@ -94,6 +94,16 @@ func (c *Cloud) RestartJob(id string, notice time.Duration) {
 	c.locked(func() { c.job(id).strike(blow{grace: notice}) })
 }
 
+// AddToLog gives Cloud Logging some lines of a job's output.
+func (c *Cloud) AddToLog(id, output string) {
+	c.locked(func() {
+		j := c.job(id)
+		for line := range strings.Lines(output) {
+			j.log = slices.Insert(j.log, 0, any(object{"jsonPayload": object{"message": line}}))
+		}
+	})
+}
+
 // Jobs returns each job's state and its images.
 func (c *Cloud) Jobs() (jobs []string) {
 	c.locked(func() {
@@ -129,7 +139,9 @@ func (c *Cloud) createJob(r call) any {
 	c.later(func() {
 		state, message := c.runJob(j)
 		c.locked(func() {
-			if j.body["state"], j.body["endTime"] = "JOB_STATE_"+state, now(); message != "" {
+			j.body["state"] = "JOB_STATE_" + state
+			j.body["endTime"] = now()
+			if message != "" {
 				j.body["error"] = object{"code": 3, "message": message}
 			}
 		})
@@ -225,7 +237,10 @@ func (c *Cloud) runReplicas(j *job, replicas []host) (b blow) {
 	start := func(i int) {
 		h := c.boot(new(replicas[i]))
 		hosts[i] = h
-		go func() { <-h.ended; exits <- i }()
+		go func() {
+			<-h.ended
+			exits <- i
+		}()
 	}
 	for i := range replicas {
 		start(i)
@@ -240,9 +255,7 @@ func (c *Cloud) runReplicas(j *job, replicas []host) (b blow) {
 		case i := <-exits:
 			h := hosts[i]
 			c.t.Logf("%s exited with %d: %s", h.name, h.code, &h.output)
-			for line := range strings.Lines(h.output.String()) {
-				c.locked(func() { j.log = append([]any{object{"jsonPayload": object{"message": line}}}, j.log...) })
-			}
+			c.AddToLog(j.id, h.output.String())
 			switch {
 			case h.code == 0 && i == 0:
 				return blow{state: "SUCCEEDED"}

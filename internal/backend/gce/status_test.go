@@ -1,85 +1,159 @@
 //go:build linux
 
-package gce
+package gce_test
 
 import (
-	"strings"
+	"context"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend/googlecloud"
+	"github.com/sortie/sortie/internal/backend/gce"
+	"github.com/sortie/sortie/internal/backend/googlecloud/googletest"
 	"github.com/sortie/sortie/internal/cloud/google"
-	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/store/gcs"
 	"github.com/sortie/sortie/test/fakegoogle"
 	"github.com/sortie/sortie/test/testenv"
 )
 
-func TestShortageThatAnotherWatcherHasEndedIsForgotten(t *testing.T) {
-	ctx, cloud := t.Context(), fakegoogle.Start(t)
-	cloud.Set(func(s *fakegoogle.Settings) { s.TPUs = 0 }) // so that nothing boots
-	cloud.AddBucket("runs", fakegoogle.Number, nil)
-	project := &google.Project{ID: fakegoogle.Project, Client: google.Connect(cloud.URL, fakegoogle.Credentials())}
-	s := gcs.Open(project, "gs://runs/sortie")
-	keeper, laptop := &Backend{Base: googlecloud.Base{Project: project, Store: s}, Zone: fakegoogle.Zone}, &Backend{Base: googlecloud.Base{Project: project, Store: s}, Zone: fakegoogle.Zone}
-	p := &plan.Plan{
-		ID: plan.NewID(time.Now()), Created: time.Now(), Resume: &plan.Resume{MaxAttempts: 10},
-		Target: plan.Target{Kind: Kind.Name, Traits: kindTraits, Options: google.Settings{Project: fakegoogle.Project, NoKeeper: true}.Into(nil)},
-		Roles:  []plan.Role{{Name: "main", Nodes: 1, Resources: plan.Resources{TPU: "v2-8", Spot: true}}},
+func TestStatus(t *testing.T) {
+	play(t, "from the submit to the start", noKeeper, func(_ *testing.T, s *scene) {
+		s.wantStatus(run.PhaseAbsent, "", "")
+		s.Cloud.Set(func(c *fakegoogle.Settings) { c.TPUs = 0 })
+		s.launch()
+		s.wantStatus(run.PhaseQueued, "", "waiting for capacity for 1 TPU, for up to 30m")
+		s.Cloud.Set(func(c *fakegoogle.Settings) { c.TPUs = 1 })
+		googletest.Settle()
+		s.wantStatus(run.PhaseQueued, "", "up and billed")
+		s.record(started)
+		s.wantStatus(run.PhaseRunning, "", "")
+	})
+	play(t, "no capacity comes", noKeeper, func(_ *testing.T, s *scene) {
+		s.plan.Limits.Queue = 3 * time.Second
+		s.Cloud.Set(func(c *fakegoogle.Settings) { c.TPUs = 0 })
+		s.launch()
+		s.wantStatus(run.PhaseEnded, run.ReasonSetupFailed, "no capacity came within 3s (limits.queue)")
+	})
+	play(t, "the submit was killed", noKeeper, func(_ *testing.T, s *scene) {
+		s.Put(folder.Request(), s.stage())
+		s.wantStatus(run.PhaseEnded, run.ReasonCancelled, "the submit was interrupted")
+	})
+	play(t, "the submit is still at work", google.Settings{}, func(_ *testing.T, s *scene) {
+		request := s.stage()
+		ctx, cancel := context.WithCancel(s.ctx)
+		var submit sync.WaitGroup
+		defer submit.Wait()
+		defer cancel()
+		submit.Go(func() { _, _ = s.Submit(ctx, request) }) // It waits for a keeper that never answers.
+		googletest.Settle()
+		s.wantStatus(run.PhaseUnknown, "", "")
+	})
+	for name, leader := range map[string]plan.Resources{"VM": {}, "TPU": {TPU: "v2-8"}} {
+		play(t, "a "+name+" stays silent by Google's clock", noKeeper, func(_ *testing.T, s *scene) {
+			s.plan.Roles[0].Resources = leader
+			s.launch()
+			s.wantStatus(run.PhaseQueued, "", "up and billed")
+			s.Cloud.Set(func(c *fakegoogle.Settings) { c.Ahead = 13 * time.Minute })
+			s.wantStatus(run.PhaseQueued, "", "up and billed")
+			s.Cloud.Set(func(c *fakegoogle.Settings) { c.Ahead = 15 * time.Minute })
+			s.wantStatus(run.PhaseEnded, "", "the "+name+" "+first+" never reached gs://runs/sortie")
+		})
 	}
-	k, name := run.Key{Run: p.ID}, nameOf(p.ID, 0)
-	testenv.Must(t, store.CreateJSON(ctx, s, run.Folder(p.ID).Plan(), p))
-	request, _ := laptop.Draft(p, k)
-	receipt, err := laptop.Submit(ctx, request)
-	testenv.Must(t, err)
-	testenv.Must(t, store.CreateJSON(ctx, s, run.Folder(p.ID).Receipt(), receipt))
-	lose := func() {
-		cloud.DeleteMachine(name)
-		backoff.Until(ctx, time.Minute, func() bool { return cloud.Exist() == nil })
-	}
-	phase := func() run.Phase {
-		statuses, err := keeper.Status(ctx, []run.Key{k})
-		testenv.Must(t, err)
-		return statuses[k].Phase
-	}
+	play(t, "the leader turns itself off, and is not replaced", noKeeper, func(t *testing.T, s *scene) {
+		s.plan.Resume = &plan.Resume{MaxAttempts: 10}
+		s.launch()
+		s.Cloud.PowerOff(first)
+		googletest.Settle()
+		testenv.Must(t, s.Mend(s.ctx, []run.Key{key}))
+		s.WantExisting(first, second)
+		s.wantStatus(run.PhaseEnded, "", "no route to Google")
+	})
+	play(t, "a machine leaves its log and goes", noKeeper, func(t *testing.T, s *scene) {
+		s.launch()
+		s.Cloud.AddBucket("runs", fakegoogle.Number, map[string]string{"sortie/" + folder.Launch() + "/boot/" + first: "broken"})
+		s.delete(first)
+		s.wantStatus(run.PhaseEnded, "", "the VM "+first+" could not start it")
+		if log, err := s.Log(s.ctx, key); log != "broken" || err != nil {
+			t.Errorf("its log is %q, %v", log, err)
+		}
+	})
+	play(t, "a follower goes, and then the leader", noKeeper, func(_ *testing.T, s *scene) {
+		s.launch()
+		s.record(started)
+		s.preempt(second)
+		s.wantStatus(run.PhaseRunning, "", "")
+		s.delete(first)
+		s.wantStatus(run.PhaseEnded, run.ReasonNodeLost, first+" is gone; with `resume: true` it would be replaced")
+	})
+	play(t, "each worker of a sweep gets its machines", noKeeper, func(_ *testing.T, s *scene) {
+		s.plan.Roles = s.plan.Roles[:1]
+		s.plan.Sweep = &plan.Sweep{Trials: 2, Parallel: 2}
+		s.launch()
+		s.WantExisting(first, second)
+	})
+}
 
-	lose()
-	cloud.Set(func(s *fakegoogle.Settings) { s.Quotas["TPUS"] = 0 })
-	if keeper.Mend(ctx, []run.Key{k}) == nil {
-		t.Fatal("it was replaced with no quota")
-	}
-	value, _ := keeper.shortages.Load(name)
-	old := value.(shortage)
-	old.since = old.since.Add(-2 * p.QueueLimit())
-	keeper.shortages.Store(name, old)
-	if phase() != run.PhaseEnded {
-		t.Fatal("a shortage that lasts must end the run")
-	}
+// newResuming returns a run that resumes, and whose first attempt has ended with the loss of its TPU.
+func newResuming(t *testing.T, maxAttempts int) *scene {
+	s := newScene(t, noKeeper)
+	s.plan.Resume = &plan.Resume{MaxAttempts: maxAttempts}
+	s.launch()
+	s.record(started, preempted)
+	s.preempt(second)
+	return s
+}
 
-	cloud.Set(func(s *fakegoogle.Settings) { s.Quotas = nil })
-	testenv.Must(t, laptop.Mend(ctx, []run.Key{k}))
-	lose()
-	if phase() != run.PhaseQueued {
-		t.Fatal("the old shortage has ended the run at its next loss")
+// mend takes the two steps that replace a TPU: it frees the name, and asks again.
+func (s *scene) mend(b *gce.Backend) error {
+	testenv.Must(s.T, b.Mend(s.ctx, []run.Key{key}))
+	googletest.Settle()
+	defer googletest.Settle()
+	return b.Mend(s.ctx, []run.Key{key})
+}
+
+func TestPreemptedMachineIsReplacedAsOftenAsThePlanAllows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newResuming(t, 2)
+		s.wantStatus(run.PhaseQueued, "", "the TPU "+second+" is gone, and is replaced while `sortie wait` runs")
+		testenv.Must(t, s.mend(s.Backend))
+		s.wantStatus(run.PhaseRunning, "", "")
+
+		s.preempt(second)
+		testenv.Must(t, s.mend(s.Backend))
+		s.wantStatus(run.PhaseEnded, run.ReasonPreempted, "was preempted; it has been replaced 1 time (resume.max_attempts)")
+		if asked := s.count("queuedResources.create"); asked != 2 {
+			t.Errorf("it asked for %d TPUs", asked)
+		}
+	})
+}
+
+func TestRunThatIsOverIsNotMended(t *testing.T) {
+	for _, mark := range []string{folder.Cancel(), folder.Result()} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newResuming(t, 10)
+			s.delete(first)
+			s.Put(mark, run.Result{})
+			testenv.Must(t, s.mend(s.Backend))
+			s.WantExisting(second)
+		})
 	}
 }
 
-func TestVMsBesideTPUsHaveTheirUbuntu(t *testing.T) {
-	project := &google.Project{ID: "lab", Client: google.Connect("http://127.0.0.1:9", nil)}
-	b := &Backend{Base: googlecloud.Base{Project: project, Store: gcs.Open(project, "gs://runs/sortie")}, Zone: fakegoogle.Zone}
-	p := &plan.Plan{Target: plan.Target{Kind: Kind.Name, Traits: kindTraits, Options: google.Settings{NoKeeper: true}.Into(nil)}, Roles: []plan.Role{{Name: "head", Nodes: 1}}}
-	images := func() string {
-		request, _ := b.Draft(p, run.Key{})
-		return strings.Join(bootImages(request), " ")
-	}
-	if got := images(); !strings.Contains(got, "ubuntu-2404") {
-		t.Errorf("a VM boots %s", got)
-	}
-	p.Roles = append(p.Roles, plan.Role{Name: "worker", Nodes: 1, Resources: plan.Resources{TPU: "v6e-4"}})
-	if got := images(); !strings.Contains(got, "ubuntu-2204") {
-		t.Errorf("a VM beside a TPU boots %s", got)
-	}
+func TestShortageThatAnotherWatcherHasEndedIsForgotten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newResuming(t, 10)
+		s.Cloud.Set(func(c *fakegoogle.Settings) { c.Quotas["TPUS"] = 0 })
+		googletest.WantProblems(t, problem.From(s.mend(s.Backend)), "cloud-quota")
+		s.wantStatus(run.PhaseQueued, "", "is replaced")
+		time.Sleep(s.plan.QueueLimit())
+		s.wantStatus(run.PhaseEnded, run.ReasonPreempted, "for 30m, could not get the TPU")
+
+		s.Cloud.Set(func(c *fakegoogle.Settings) { c.Quotas = nil })
+		testenv.Must(t, s.mend(s.open(s.Target.Store)))
+		s.delete(second)
+		s.wantStatus(run.PhaseQueued, "", "is replaced")
+	})
 }
