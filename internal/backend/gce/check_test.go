@@ -12,7 +12,7 @@ import (
 	"github.com/sortie/sortie/test/fakegoogle"
 )
 
-func TestRequestsAreAsTheyWere(t *testing.T) {
+func TestGoldenRequests(t *testing.T) {
 	play(t, "plain", google.Settings{}, func(t *testing.T, s *scene) {
 		request, _ := s.Draft(s.Plan(googletest.Role("main", 1, plan.Resources{})), key)
 		googletest.WantGolden(t, "plain", request)

@@ -42,7 +42,8 @@ func (b *Backend) chooseBuilder(ctx context.Context) (builder, problem.List) {
 	var chosen builder
 	var problems problem.List
 	if usual.ServiceAccountEmail == "" {
-		none := problem.Errorf(problem.CloudPermissionDenied, "Cloud Build has no default account in the project %s", b.Project.ID)
+		const message = "Cloud Build has no default account in the project %s"
+		none := problem.Errorf(problem.CloudPermissionDenied, message, b.Project.ID)
 		problems.Add(none.WithFix("give the target a service_account, or install Podman or Docker here"))
 	} else {
 		chosen.email = path.Base(usual.ServiceAccountEmail)

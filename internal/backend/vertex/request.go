@@ -121,7 +121,8 @@ func (b *Backend) bootstrap(p *plan.Plan) string {
 	}
 
 	return gcs.Shell() + strings.Join([]string{
-		fmt.Sprintf("obtain() { cp %s /tmp/sortie-runner || download %s /tmp/sortie-runner; }", mounted, b.Store.DownloadURL(key)),
+		fmt.Sprintf("obtain() { cp %s /tmp/sortie-runner || download %s /tmp/sortie-runner; }",
+			mounted, b.Store.DownloadURL(key)),
 		fmt.Sprintf("persist obtain || { echo %s >&2; exit 1; }", text.Quote(complaint)),
 		"chmod +x /tmp/sortie-runner",
 		"exec /tmp/sortie-runner " + text.Quote(args...),

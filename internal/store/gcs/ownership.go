@@ -110,7 +110,8 @@ func (b Bucket) verify(ctx context.Context) (*api.Bucket, error) {
 	isOurs, err := b.isProjectsOwn(ctx, found)
 	switch {
 	case err != nil && isDenied:
-		return nil, problem.Errorf(problem.BucketAccessDenied, "you may not read the bucket %s, which may be someone else's", b.url()).
+		const message = "you may not read the bucket %s, which may be someone else's"
+		return nil, problem.Errorf(problem.BucketAccessDenied, message, b.url()).
 			WithFix("%s; if this one is, its owner can run: %s", useAnother, b.grant("roles/storage.legacyBucketReader"))
 	case err != nil:
 		p := problem.First(b.project.Explain(err, "list the project's buckets"))
