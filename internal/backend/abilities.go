@@ -54,11 +54,11 @@ type Vault interface {
 
 // A Fleet has machines that stay until they are deleted.
 type Fleet interface {
-	// Prove is an agent's first step, taken with the run's own account.
+	// CheckRights is an agent's first step, taken with the run's own account.
 	// It reports whether the machines could delete themselves.
-	Prove(ctx context.Context, p *plan.Plan, k run.Key) (bool, error)
-	// Mend takes one step towards replacing lost machines. Any number of callers may do so at once.
-	Mend(ctx context.Context, keys []run.Key) error
+	CheckRights(ctx context.Context, p *plan.Plan, k run.Key) (bool, error)
+	// ReplaceLost takes one step towards replacing lost machines. Any number of callers may do so at once.
+	ReplaceLost(ctx context.Context, keys []run.Key) error
 	// Strays lists the machines whose runs have ended or are gone. With an error it still returns those that it saw.
 	Strays(ctx context.Context) ([]Stray, error)
 	// DeleteStrays deletes them, and returns those that it has deleted.
@@ -72,8 +72,8 @@ type Stray struct {
 	Description string
 }
 
-// A Hoarder keeps things for runs outside the store, which gc must free.
-type Hoarder interface {
+// A LeftoverLister keeps things for runs outside the store, which gc must free.
+type LeftoverLister interface {
 	// Leftovers lists those that none of these plans needs.
 	Leftovers(ctx context.Context, plans []*plan.Plan) ([]Leftover, error)
 }

@@ -44,12 +44,12 @@ type Kind struct {
 	// Detect, if set, describes this kind's scheduler on a host, whichever kind the target has.
 	// It returns nil if there is none.
 	Detect func(ctx context.Context, t plan.Target, host *Host) (*Overview, problem.List)
-	// WayIn says how to get a shell on a node, if the platform starts the nodes.
+	// ShellAdvice says how to get a shell on a node, if the platform starts the nodes.
 	// console is the address of the job's page.
-	WayIn func(p *plan.Plan, node plan.Node, console string) problem.Problem
+	ShellAdvice func(p *plan.Plan, node plan.Node, console string) problem.Problem
 
-	// Enter is the first thing that the runner does, once the backend has started it.
-	Enter func(ctx context.Context, a Arrival) (Seat, error)
+	// Join is the first thing that the runner does, once the backend has started it.
+	Join func(ctx context.Context, start StartInfo) (Position, error)
 	// OwnNodes picks this machine's nodes from what Allocation.Spread has appended. It is needed only with that.
 	OwnNodes func(machines string) ([]int, error)
 	// CheckMachine, if set, fails if a node's machine lacks what it is billed for.
@@ -110,16 +110,16 @@ func (k Key) FlagName() string {
 	return strings.ReplaceAll(k.Name, "_", "-")
 }
 
-// An Arrival is what a runner knows when a backend has started it.
-type Arrival struct {
+// A StartInfo is what a runner knows when a backend has started it.
+type StartInfo struct {
 	Plan  *plan.Plan
 	Store store.Store
 	// Placement is what the backend's request has passed to the runner as --placement.
 	Placement string
 }
 
-// A Seat is a runner's place in a job.
-type Seat struct {
+// A Position is a runner's place in a job.
+type Position struct {
 	Allocation Allocation
 	// Env is what the nodes start with.
 	Env shell.Environ

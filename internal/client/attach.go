@@ -116,7 +116,7 @@ func (l Location) dial(ctx context.Context, view run.View) (*attach.Client, erro
 	dialer, canDial := connection.(target.Dialer)
 	if !canDial || l.plan.Target.Traits.PlatformStartsNodes {
 		// sortie has no path to the machine, so the kind says how to get in.
-		return nil, kindOf(l.plan.Target).WayIn(l.plan, l.node, view.Console)
+		return nil, kindOf(l.plan.Target).ShellAdvice(l.plan, l.node, view.Console)
 	}
 
 	server, err := l.findServer(ctx, view.Attempt)

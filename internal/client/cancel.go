@@ -30,8 +30,8 @@ func (r *Run) RequestCancel(ctx context.Context) error {
 	})
 }
 
-// cancelPatience covers a grace and a save. A run that takes longer is still stopping.
-const cancelPatience = time.Minute
+// cancelTimeout covers a grace and a save. A run that takes longer is still stopping.
+const cancelTimeout = time.Minute
 
 // Cancel stops runs and waits, for a while, until they have ended. It returns the last view of each that it has seen.
 func (c *Client) Cancel(ctx context.Context, runs []*Run) (map[string]run.View, error) {
@@ -51,7 +51,7 @@ func (c *Client) Cancel(ctx context.Context, runs []*Run) (map[string]run.View, 
 		stopping = append(stopping, c.Run(entry))
 	}
 
-	ctx, stop := context.WithTimeout(ctx, cancelPatience)
+	ctx, stop := context.WithTimeout(ctx, cancelTimeout)
 	defer stop()
 	views, err := c.Watch(ctx, stopping, Watcher{Follow: true})
 	if !errors.Is(err, context.DeadlineExceeded) {

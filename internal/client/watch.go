@@ -250,7 +250,7 @@ func viewOfMissing(entry index.Entry, notFound problem.Problem) run.View {
 	view := run.View{Summary: entry.Run, Timeline: []run.Step{}, Roles: []run.RoleView{}}
 	state := entry.Run.State
 	switch {
-	case state == run.Preparing && time.Since(entry.Run.Created) < run.SubmitPatience:
+	case state == run.Preparing && time.Since(entry.Run.Created) < run.SubmitTimeout:
 		view.Message = "its submit has not reached the target"
 	case state == run.Preparing:
 		outcome := run.Imposed("", "the submit was interrupted, and the job was never queued")

@@ -104,7 +104,7 @@ func (r *Record) Facts(occasion Occasion) Facts {
 //     with that attempt's outcome last in past, and sets Unsaved, Evicted and NeverGathered.
 //   - A sweep's worker asks with LeaderLeft about a trial that has no result, and passes only its last outcome.
 //     Whether the sweep itself starts another trial is Record.WantsTrials.
-//   - A fleet asks with MachinesLost, both for a status and before it mends, and sets Lost and Expired.
+//   - A fleet asks with MachinesLost, both for a status and before it replaces them, and sets Lost and Expired.
 //     Replaced and Shortage can only turn Continue into End, so it may ask first without them to spare the reads.
 func Decide(p *plan.Plan, past []Attempt, facts Facts) (Action, string) {
 	if facts.Concluded || latest(past).IsFinal() {

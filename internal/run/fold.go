@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// SubmitPatience is how long a submit may be in flight before its absence from
+// SubmitTimeout is how long a submit may be in flight before its absence from
 // the scheduler means that it never arrived.
-const SubmitPatience = 5 * time.Minute
+const SubmitTimeout = 5 * time.Minute
 
 // Fold says where a run stands. It is pure. status must have been asked for before the record
 // was read, or the end of a run could pass for its loss. now is by the submitter's clock.
@@ -87,7 +87,7 @@ func jobIsOver(r *Record, status Status, now time.Time) bool {
 	if r.Intent != nil {
 		since = r.Intent.Time
 	}
-	return now.Sub(since) > SubmitPatience
+	return now.Sub(since) > SubmitTimeout
 }
 
 // liveState returns the state of a run that has not ended, and why it waits.

@@ -18,22 +18,22 @@ import (
 // runInCloud runs on each machine that a platform has started. Node 0's leads, and the others follow.
 func runInCloud(evicted context.Context, j job) (int, error) {
 	ctx := context.WithoutCancel(evicted)
-	seat, err := j.enter(ctx)
-	if seat.Allocation == nil {
+	position, err := j.join(ctx)
+	if position.Allocation == nil {
 		return 0, err
 	}
-	native, _ := seat.Allocation.Job()
-	config := j.leaderConfig(seat, seat.StopGrace)
+	native, _ := position.Allocation.Job()
+	config := j.leaderConfig(position, position.StopGrace)
 
 	switch {
 	case err != nil: // The machine is not what the run was planned for.
 		err = failSetup(ctx, j, err)
-	case seat.Node > 0:
+	case position.Node > 0:
 		follower := node.Follower{
-			Launcher: node.Launcher{Plan: j.plan, Env: seat.Env},
+			Launcher: node.Launcher{Plan: j.plan, Env: position.Env},
 			Store:    j.store,
-			Worker:   seat.Worker,
-			Number:   seat.Node,
+			Worker:   position.Worker,
+			Number:   position.Node,
 			Native:   native,
 		}
 		return 0, follower.Run(evicted)

@@ -76,19 +76,19 @@ func openJob(a arguments) (job, error) {
 	return job{args: a, store: s, plan: p, kind: kind}, nil
 }
 
-// enter asks the platform for this runner's place in the job.
-func (j job) enter(ctx context.Context) (backend.Seat, error) {
-	return j.kind.Enter(ctx, backend.Arrival{Plan: j.plan, Store: j.store, Placement: j.args.placement})
+// join asks the platform for this runner's place in the job.
+func (j job) join(ctx context.Context) (backend.Position, error) {
+	return j.kind.Join(ctx, backend.StartInfo{Plan: j.plan, Store: j.store, Placement: j.args.placement})
 }
 
-func (j job) leaderConfig(seat backend.Seat, evictionGrace time.Duration) leader.Config {
+func (j job) leaderConfig(position backend.Position, evictionGrace time.Duration) leader.Config {
 	return leader.Config{
 		Store:         j.store,
 		StoreFlags:    j.args.storeFlags(),
-		Env:           seat.Env,
+		Env:           position.Env,
 		Plan:          j.plan,
-		Worker:        seat.Worker,
-		Allocation:    seat.Allocation,
+		Worker:        position.Worker,
+		Allocation:    position.Allocation,
 		EvictionGrace: evictionGrace,
 	}
 }

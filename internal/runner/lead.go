@@ -28,11 +28,11 @@ func runLeader(evicted context.Context, j job) (int, error) {
 		j.args.root = resolved
 	}
 	j.store = dir.Store(j.args.root)
-	seat, err := j.enter(context.WithoutCancel(evicted))
+	position, err := j.join(context.WithoutCancel(evicted))
 	if err != nil {
 		return 0, err
 	}
-	config := j.leaderConfig(seat, j.args.evictionGrace)
+	config := j.leaderConfig(position, j.args.evictionGrace)
 
 	switch {
 	case j.plan.Sweep == nil:
@@ -43,7 +43,7 @@ func runLeader(evicted context.Context, j job) (int, error) {
 	case !j.plan.Target.Traits.QueuesTrials:
 		return 0, runWorkers(evicted, config, j.args.flags)
 	}
-	worker := sweep.Worker{Config: config, Tasks: seat.Workers}
+	worker := sweep.Worker{Config: config, Tasks: position.Workers}
 	return 0, worker.Run(evicted)
 }
 

@@ -79,7 +79,7 @@ func (a *agent) steps() []func(context.Context) error {
 	if a.plan.BuildsAhead() {
 		return []func(context.Context) error{a.claim, a.stopOnCancel, a.provision, a.queue, a.releaseIfCancelled}
 	}
-	return []func(context.Context) error{a.proveRights, a.keepMachines}
+	return []func(context.Context) error{a.checkRights, a.keepMachines}
 }
 
 func (a *agent) finish() {
@@ -169,12 +169,12 @@ func (a *agent) end(ctx context.Context, outcome run.Outcome) error {
 	return errAgentDone
 }
 
-// proveRights shows the submit, which is waiting for that, whether the run's machines could delete themselves.
-func (a *agent) proveRights(context.Context) error {
+// checkRights shows the submit, which is waiting for that, whether the run's machines could delete themselves.
+func (a *agent) checkRights(context.Context) error {
 	if a.fleet == nil {
 		return nil
 	}
-	isProven, err := a.fleet.Prove(a.working, a.plan, a.key)
+	isProven, err := a.fleet.CheckRights(a.working, a.plan, a.key)
 	switch {
 	case a.working.Err() != nil: // Its own machine is being deleted.
 		return errAgentDone

@@ -101,7 +101,7 @@ func TestRunIsPreparingWhileItsAgentLivesAndFailsWhenItIsKilled(t *testing.T) {
 func TestAgentReplacesLostMachinesAndReleasesThemAtTheEnd(t *testing.T) {
 	inBubble(t, onFleet, func(w *world) {
 		w.start()
-		w.fake.OnMend = func(string) { w.fake.SetStatus(id, run.Status{Phase: run.PhaseRunning}) }
+		w.fake.OnReplaceLost = func(string) { w.fake.SetStatus(id, run.Status{Phase: run.PhaseRunning}) }
 		defer w.later(2*time.Minute,
 			func() { w.fake.SetStatus(id, run.Status{Phase: run.PhaseQueued, Requeues: 1}) },
 			func() {
@@ -112,8 +112,8 @@ func TestAgentReplacesLostMachinesAndReleasesThemAtTheEnd(t *testing.T) {
 			func() { w.fake.Fail("Release", nil) },
 		)()
 		w.must(w.site.RunAgent(w.ctx, w.submission(id).Plan))
-		w.equal("the first call", w.fake.Calls()[slices.Index(w.fake.Calls(), "Submit")+1], "Prove")
-		w.equal("replacements", w.countCalls("Mend"), 1)
+		w.equal("the first call", w.fake.Calls()[slices.Index(w.fake.Calls(), "Submit")+1], "CheckRights")
+		w.equal("replacements", w.countCalls("ReplaceLost"), 1)
 		w.equal("released", w.isReleased(), true)
 	})
 }
@@ -123,7 +123,7 @@ func TestSingleLookReplacesNoMachine(t *testing.T) {
 		w.start()
 		w.fake.SetStatus(id, run.Status{Phase: run.PhaseQueued, Requeues: 1})
 		w.equal("the state", w.look().State, run.Queued)
-		w.equal("replacements", w.countCalls("Mend"), 0)
+		w.equal("replacements", w.countCalls("ReplaceLost"), 0)
 	})
 }
 

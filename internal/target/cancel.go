@@ -12,8 +12,8 @@ import (
 	"github.com/sortie/sortie/internal/run"
 )
 
-// stopPatience is how long a leader has to notice a cancel and stop its processes.
-const stopPatience = 40 * time.Second
+// stopTimeout is how long a leader has to notice a cancel and stop its processes.
+const stopTimeout = 40 * time.Second
 
 func cancelledOutcome() run.Outcome { return run.Imposed(run.ReasonCancelled, "cancelled") }
 
@@ -78,7 +78,7 @@ func (s *Site) stopMachines(ctx context.Context, record *run.Record) error {
 
 // awaitLeaderStop refreshes a record, for a while, until its leader is no longer at work.
 func (s *Site) awaitLeaderStop(ctx context.Context, record *run.Record) {
-	backoff.Until(ctx, stopPatience, func() bool {
+	backoff.Until(ctx, stopTimeout, func() bool {
 		if backoff.Sleep(ctx, 300*time.Millisecond) != nil {
 			return false
 		}

@@ -199,7 +199,7 @@ func judgeLeftSubmit(w *world, err error) {
 
 // judgeLeftRun checks that a run which nobody comes back to is queued, or else ends by itself.
 func judgeLeftRun(w *world, _ error) {
-	w.pass(2 * run.SubmitPatience)
+	w.pass(2 * run.SubmitTimeout)
 	if len(w.fake.Jobs(id)) > 0 {
 		w.wantQueued()
 		return
@@ -313,7 +313,7 @@ func loseMachine(w *world) {
 // keepRun keeps a run that succeeds as soon as its lost machine is replaced.
 func keepRun(ctx context.Context, w *world, site *target.Site) error {
 	finish := sync.OnceFunc(func() { w.fake.Finish(w.t, id, 0) })
-	w.fake.OnMend = func(string) { finish() }
+	w.fake.OnReplaceLost = func(string) { finish() }
 	if err := site.RunAgent(ctx, w.submission(id).Plan); err != nil {
 		return err
 	}

@@ -176,11 +176,11 @@ func (g *gc) freeCache(ctx context.Context) error { return g.storage.freeCache(c
 
 // freeLeftovers frees what the backend keeps for runs that have since been removed.
 func (g *gc) freeLeftovers(ctx context.Context) error {
-	hoarder, ok := g.backend.(backend.Hoarder)
+	lister, ok := g.backend.(backend.LeftoverLister)
 	if !ok {
 		return nil
 	}
-	leftovers, err := hoarder.Leftovers(ctx, g.inventory.plans())
+	leftovers, err := lister.Leftovers(ctx, g.inventory.plans())
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ func Open(c backend.Config) (*Site, error) {
 func OpenOverSSH(c backend.Config) (*Site, error) {
 	env := shell.Current().Detached()
 	loginEnv := sync.OnceValues(func() (shell.Environ, error) {
-		ctx, cancel := context.WithTimeout(context.Background(), probePatience)
+		ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 		defer cancel()
 		return shell.LoginEnviron(ctx, env)
 	})

@@ -36,7 +36,7 @@ type Probed struct {
 }
 
 const (
-	probePatience = 2 * time.Minute
+	probeTimeout = 2 * time.Minute
 	// targetSetup starts the names of the steps that come from the target.
 	targetSetup = "target setup"
 	// commandNotFound is the shell's exit code for that.
@@ -92,7 +92,7 @@ func (s *Site) trySetup(ctx context.Context, t plan.Target, steps []shell.Step) 
 
 // trySteps runs steps as a job would, and returns the variables after them and what they printed.
 func (s *Site) trySteps(ctx context.Context, steps []shell.Step) (env shell.Environ, output string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, probePatience)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 
 	// An empty folder stands in for the job's, so that a setup that writes leaves nothing.

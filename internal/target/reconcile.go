@@ -128,7 +128,7 @@ func (s *Site) replaceLostMachines(ctx context.Context, keys []run.Key, statuses
 	if s.fleet == nil || !slices.ContainsFunc(keys, hasLost) {
 		return nil
 	}
-	return s.fleet.Mend(ctx, keys)
+	return s.fleet.ReplaceLost(ctx, keys)
 }
 
 // conclude ends a run now. If it has a result already, the error is fs.ErrExist.

@@ -12,9 +12,9 @@ import (
 // In the cloud a run can be over while its machines are not, and they store their logs on the
 // way out. What they write into a deleted folder would stay, since gc takes it for a purged run's.
 
-// leavingPatience bounds the wait for them. A runner leaves within
+// leavingTimeout bounds the wait for them. A runner leaves within
 // seconds of TERM, but its TPU can be listed for minutes.
-const leavingPatience = time.Minute
+const leavingTimeout = time.Minute
 
 // Release frees all that a run is billed for.
 func (s *Site) Release(ctx context.Context, id string) error {
@@ -53,7 +53,7 @@ func (s *Site) awaitMachinesGone(ctx context.Context, k run.Key, onWait func()) 
 		onWait()
 	}
 	pause := backoff.Backoff{Min: 250 * time.Millisecond, Max: 2 * time.Second}
-	deadline := time.Now().Add(leavingPatience)
+	deadline := time.Now().Add(leavingTimeout)
 	for hasMachines && time.Now().Before(deadline) {
 		if pause.Wait(ctx) != nil {
 			break

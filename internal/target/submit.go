@@ -181,7 +181,7 @@ func (s *submit) storeSecrets(ctx context.Context) error {
 	return vault.KeepSecrets(ctx, s.Plan, s.Secrets.Encode())
 }
 
-// renewIntent starts run.SubmitPatience anew, since staging may have taken long.
+// renewIntent starts run.SubmitTimeout anew, since staging may have taken long.
 func (s *submit) renewIntent(ctx context.Context) error {
 	return store.PutJSON(ctx, s.store, s.folder.Intent(), run.Intent{Time: time.Now()})
 }

@@ -62,7 +62,7 @@ var errWithdrawn = errors.New("the first submit has failed, and has removed the 
 // awaitFirstCall returns the run's record once the run is sure to stay, and errWithdrawn once
 // it is gone. If the first call does neither in time, it returns no record and no error.
 func (s *submit) awaitFirstCall(ctx context.Context) (record *run.Record, err error) {
-	backoff.Until(ctx, run.SubmitPatience, func() bool {
+	backoff.Until(ctx, run.SubmitTimeout, func() bool {
 		record, err = s.takeOver(ctx)
 		return record != nil || err != nil
 	})

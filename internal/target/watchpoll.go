@@ -9,8 +9,8 @@ import (
 	"github.com/sortie/sortie/internal/run"
 )
 
-// askPatience is how long a single look waits for the scheduler before it goes by the run folder.
-const askPatience = 20 * time.Second
+// askTimeout is how long a single look waits for the scheduler before it goes by the run folder.
+const askTimeout = 20 * time.Second
 
 // A poll is a watch's questions to the scheduler. Each is about all unfinished runs, and
 // is answered in the background, so that a slow scheduler does not hold up the log.
@@ -48,7 +48,7 @@ func (w *watch) askAndWait(ctx context.Context) error {
 	select {
 	case a := <-w.poll.answers:
 		return w.accept(a)
-	case <-time.After(askPatience):
+	case <-time.After(askTimeout):
 		return w.accept(answer{err: problem.Errorf(problem.SchedulerUnreachable, "the scheduler does not answer")})
 	case <-ctx.Done():
 		return ctx.Err()

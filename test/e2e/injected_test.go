@@ -211,7 +211,7 @@ func (p *pass) judge(submit *session, earlier int) {
 	}
 	id := listed[0].ID
 	if !listed[0].State.Final() && len(began) == 0 {
-		p.age(id, run.SubmitPatience)
+		p.age(id, run.SubmitTimeout)
 	}
 	entry, v := p.look(id)
 	said := fmt.Sprint(v.Message, v.Warnings)

@@ -21,11 +21,11 @@ func TestEveryKindIsCompleteAndFoundByName(t *testing.T) {
 			t.Errorf("two kinds are called %s", kind.Name)
 		}
 		// Traits that are all zero would pass for those of a plan that was stored without any.
-		if kind.Open == nil || kind.Enter == nil || kind.Polling.Min == 0 || kind.Traits == (plan.Traits{}) {
-			t.Errorf("%s lacks Open, Enter, Polling or Traits", kind.Name)
+		if kind.Open == nil || kind.Join == nil || kind.Polling.Min == 0 || kind.Traits == (plan.Traits{}) {
+			t.Errorf("%s lacks Open, Join, Polling or Traits", kind.Name)
 		}
-		if kind.Traits.PlatformStartsNodes && (kind.WayIn == nil || kind.Arch == "") {
-			t.Errorf("%s starts its nodes, and lacks WayIn or Arch", kind.Name)
+		if kind.Traits.PlatformStartsNodes && (kind.ShellAdvice == nil || kind.Arch == "") {
+			t.Errorf("%s starts its nodes, and lacks ShellAdvice or Arch", kind.Name)
 		}
 	}
 	if _, err := Get("mainframe"); !problem.Has(err, problem.BadTarget) {

@@ -27,8 +27,8 @@ type Fake struct {
 	Notices []string
 	// OnSubmit, if set, is called with the run's id each time that a job has been queued.
 	OnSubmit func(id string)
-	// OnMend, if set, is called with each run's id when a Fleet is told to replace its lost machines.
-	OnMend func(id string)
+	// OnReplaceLost, if set, is called with each run's id when a Fleet is told to replace its lost machines.
+	OnReplaceLost func(id string)
 	// LacksRights keeps a Fleet from proving that its machines could delete themselves.
 	LacksRights bool
 	// Hoard is what a Cloud keeps outside the store for no run.

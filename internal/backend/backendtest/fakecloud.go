@@ -11,7 +11,7 @@ import (
 	"github.com/sortie/sortie/internal/store"
 )
 
-// A Cloud is a Fake that is also a backend.Service, a backend.Vault and a backend.Hoarder.
+// A Cloud is a Fake that is also a backend.Service, a backend.Vault and a backend.LeftoverLister.
 // Its machines go when their job ends.
 type Cloud struct{ *Fake }
 
@@ -23,7 +23,7 @@ type cloudBackend interface {
 	backend.Backend
 	backend.Service
 	backend.Vault
-	backend.Hoarder
+	backend.LeftoverLister
 }
 
 var (
@@ -83,7 +83,7 @@ func (c Cloud) KeepSecrets(ctx context.Context, p *plan.Plan, data []byte) error
 	return c.Store.Put(ctx, run.Folder(p.ID).Secrets(), store.Bytes(data))
 }
 
-// Leftovers implements backend.Hoarder.
+// Leftovers implements backend.LeftoverLister.
 func (c Cloud) Leftovers(ctx context.Context, _ []*plan.Plan) ([]backend.Leftover, error) {
 	if err := c.record(ctx, "Leftovers"); err != nil {
 		return nil, err
@@ -99,21 +99,21 @@ func (f Fleet) HasMachines(ctx context.Context, k run.Key) (bool, error) {
 	return slices.ContainsFunc(f.Jobs(k.Run), func(job Job) bool { return !job.IsReleased }), nil
 }
 
-// Prove implements backend.Fleet.
-func (f Fleet) Prove(ctx context.Context, _ *plan.Plan, _ run.Key) (bool, error) {
-	if err := f.record(ctx, "Prove"); err != nil {
+// CheckRights implements backend.Fleet.
+func (f Fleet) CheckRights(ctx context.Context, _ *plan.Plan, _ run.Key) (bool, error) {
+	if err := f.record(ctx, "CheckRights"); err != nil {
 		return false, err
 	}
 	return !f.LacksRights, nil
 }
 
-// Mend implements backend.Fleet.
-func (f Fleet) Mend(ctx context.Context, keys []run.Key) error {
-	if err := f.record(ctx, "Mend"); err != nil || f.OnMend == nil {
+// ReplaceLost implements backend.Fleet.
+func (f Fleet) ReplaceLost(ctx context.Context, keys []run.Key) error {
+	if err := f.record(ctx, "ReplaceLost"); err != nil || f.OnReplaceLost == nil {
 		return err
 	}
 	for _, k := range keys {
-		f.OnMend(k.Run)
+		f.OnReplaceLost(k.Run)
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ func Faulty(b backend.Backend, in *storetest.Injector) backend.Backend {
 	if !isCloud {
 		return basic
 	}
-	withCloud := faultyCloud{faultyBackend: basic, Service: cloud, Vault: cloud, hoarder: cloud}
+	withCloud := faultyCloud{faultyBackend: basic, Service: cloud, Vault: cloud, lister: cloud}
 	if fleet, isFleet := b.(backend.Fleet); isFleet {
 		return faultyFleet{faultyCloud: withCloud, fleet: fleet}
 	}
@@ -86,7 +86,7 @@ type faultyCloud struct {
 	faultyBackend
 	backend.Service
 	backend.Vault
-	hoarder backend.Hoarder
+	lister backend.LeftoverLister
 }
 
 func (c faultyCloud) EnsureStore(ctx context.Context) error {
@@ -108,8 +108,8 @@ func (c faultyCloud) KeepSecrets(ctx context.Context, p *plan.Plan, data []byte)
 }
 
 func (c faultyCloud) Leftovers(ctx context.Context, plans []*plan.Plan) ([]backend.Leftover, error) {
-	return ask(c.faultyBackend, "Hoarder.Leftovers", "", func() ([]backend.Leftover, error) {
-		return c.hoarder.Leftovers(ctx, plans)
+	return ask(c.faultyBackend, "LeftoverLister.Leftovers", "", func() ([]backend.Leftover, error) {
+		return c.lister.Leftovers(ctx, plans)
 	})
 }
 
@@ -118,12 +118,12 @@ type faultyFleet struct {
 	fleet backend.Fleet
 }
 
-func (f faultyFleet) Prove(ctx context.Context, p *plan.Plan, k run.Key) (bool, error) {
-	return ask(f.faultyBackend, "Fleet.Prove", k.Run, func() (bool, error) { return f.fleet.Prove(ctx, p, k) })
+func (f faultyFleet) CheckRights(ctx context.Context, p *plan.Plan, k run.Key) (bool, error) {
+	return ask(f.faultyBackend, "Fleet.CheckRights", k.Run, func() (bool, error) { return f.fleet.CheckRights(ctx, p, k) })
 }
 
-func (f faultyFleet) Mend(ctx context.Context, keys []run.Key) error {
-	return f.do("Fleet.Mend", "", func() error { return f.fleet.Mend(ctx, keys) })
+func (f faultyFleet) ReplaceLost(ctx context.Context, keys []run.Key) error {
+	return f.do("Fleet.ReplaceLost", "", func() error { return f.fleet.ReplaceLost(ctx, keys) })
 }
 
 func (f faultyFleet) Strays(ctx context.Context) ([]backend.Stray, error) {

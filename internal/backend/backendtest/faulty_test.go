@@ -53,8 +53,8 @@ func callAbilities(ctx context.Context, b backend.Backend) map[string]error {
 	_, errs["Log"] = cloud.Log(ctx, key)
 	errs["KeepSecrets"] = cloud.KeepSecrets(ctx, p, nil)
 	_, errs["Leftovers"] = cloud.Leftovers(ctx, nil)
-	_, errs["Prove"] = fleet.Prove(ctx, p, key)
-	errs["Mend"] = fleet.Mend(ctx, []run.Key{key})
+	_, errs["CheckRights"] = fleet.CheckRights(ctx, p, key)
+	errs["ReplaceLost"] = fleet.ReplaceLost(ctx, []run.Key{key})
 	_, errs["Strays"] = fleet.Strays(ctx)
 	_, errs["DeleteStrays"] = fleet.DeleteStrays(ctx)
 	return errs

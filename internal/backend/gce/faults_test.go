@@ -51,7 +51,7 @@ func TestFaultInAMendIsMadeGoodByTheNext(t *testing.T) {
 		s.launch()
 		s.delete(first)
 		s.preempt(second)
-		_ = strike(s.Target, func() error { return s.Mend(s.ctx, []run.Key{key}) }) // A watcher tries again anyway.
+		_ = strike(s.Target, func() error { return s.ReplaceLost(s.ctx, []run.Key{key}) }) // A watcher tries again anyway.
 
 		googletest.Settle()
 		testenv.Must(t, s.mend(s.Backend))

@@ -90,7 +90,7 @@ func (s *scene) proveOnBoot() {
 	s.Cloud.Set(func(settings *fakegoogle.Settings) {
 		settings.OnBoot = func(name string) {
 			if name == keeper {
-				_, _ = onKeeper.Prove(s.ctx, s.plan, key) // The submit reports what it finds.
+				_, _ = onKeeper.CheckRights(s.ctx, s.plan, key) // The submit reports what it finds.
 			}
 		}
 	})

@@ -27,27 +27,27 @@ const longStopGrace = 40 * time.Second
 // hasLongNotice reports whether each machine of a run that Google can preempt is told two minutes ahead. A TPU is not.
 func hasLongNotice(p *plan.Plan) bool { return wantsSpot(p) && !p.WantsTPUs() }
 
-// enter takes the placement for the number, in Plan.Machines, of this VM or of this slice's first host.
-func enter(ctx context.Context, a backend.Arrival) (backend.Seat, error) {
-	seat := backend.Seat{Env: shell.Current(), StopGrace: googlecloud.StopGrace}
-	if hasLongNotice(a.Plan) {
-		seat.StopGrace = longStopGrace
+// join takes the placement for the number, in Plan.Machines, of this VM or of this slice's first host.
+func join(ctx context.Context, start backend.StartInfo) (backend.Position, error) {
+	position := backend.Position{Env: shell.Current(), StopGrace: googlecloud.StopGrace}
+	if hasLongNotice(start.Plan) {
+		position.StopGrace = longStopGrace
 	}
-	first, err := strconv.Atoi(a.Placement)
+	first, err := strconv.Atoi(start.Placement)
 	if err != nil {
-		return seat, fmt.Errorf("reading the machine's number: %w", err)
+		return position, fmt.Errorf("reading the machine's number: %w", err)
 	}
 
-	// A seat with an allocation lets the runner end the run with the error.
-	seat.Allocation = allocation{backend.OneHost{Native: nativeID(a.Plan.ID)}}
-	index, err := hostIndex(ctx, a.Plan.Machines()[first].Role.Resources)
+	// A position with an allocation lets the runner end the run with the error.
+	position.Allocation = allocation{backend.OneHost{Native: nativeID(start.Plan.ID)}}
+	index, err := hostIndex(ctx, start.Plan.Machines()[first].Role.Resources)
 	if err != nil {
-		return seat, err
+		return position, err
 	}
-	nodes := len(a.Plan.Nodes())
-	seat.Worker = (first + index) / nodes
-	seat.Node = (first + index) % nodes
-	return seat, nil
+	nodes := len(start.Plan.Nodes())
+	position.Worker = (first + index) / nodes
+	position.Node = (first + index) % nodes
+	return position, nil
 }
 
 // hostIndex returns this host's place in its TPU slice. A VM's is 0.

@@ -47,17 +47,17 @@ var Kind = backend.Kind{
 		base := googlecloud.Open(c, s)
 		return &Backend{Base: base, Zone: base.Settings.Zone}
 	},
-	WayIn: wayIn,
+	ShellAdvice: shellAdvice,
 
-	Enter:        enter,
+	Join:         join,
 	CheckMachine: checkMachine,
 }
 
 var (
-	_ backend.Service = (*Backend)(nil)
-	_ backend.Vault   = (*Backend)(nil)
-	_ backend.Fleet   = (*Backend)(nil)
-	_ backend.Hoarder = (*Backend)(nil)
+	_ backend.Service        = (*Backend)(nil)
+	_ backend.Vault          = (*Backend)(nil)
+	_ backend.Fleet          = (*Backend)(nil)
+	_ backend.LeftoverLister = (*Backend)(nil)
 )
 
 var keys = []backend.Key{
@@ -161,7 +161,7 @@ func (b *Backend) runs() run.Reader {
 	return run.Reader{Store: b.Store, TraitsOf: traitsOf}
 }
 
-func wayIn(p *plan.Plan, node plan.Node, _ string) problem.Problem {
+func shellAdvice(p *plan.Plan, node plan.Node, _ string) problem.Problem {
 	refusal := googlecloud.NoWayIn(p)
 	if p.IsTrial() {
 		return refusal.WithFix("use `gcloud compute ssh` on the host that `sortie status %s` names", p.ID)

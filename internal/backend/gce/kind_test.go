@@ -51,7 +51,7 @@ func TestWayInNamesTheMachineOfANode(t *testing.T) {
 		0: "`gcloud compute ssh " + first + " --project lab --zone here`",
 		4: "`gcloud compute tpus tpu-vm ssh " + native + "-3 --worker 1 --project lab --zone here`",
 	} {
-		if fix := gce.Kind.WayIn(p, p.Nodes()[number], "").Fix; !strings.Contains(fix, want) {
+		if fix := gce.Kind.ShellAdvice(p, p.Nodes()[number], "").Fix; !strings.Contains(fix, want) {
 			t.Errorf("node %d gets %s", number, fix)
 		}
 	}
@@ -77,11 +77,11 @@ func TestHostOfASliceFindsItsNode(t *testing.T) {
 			"agent-worker-number":      c.number,
 			"preempted":                "TRUE",
 		})
-		seat, err := gce.Kind.Enter(t.Context(), backend.Arrival{Plan: slicesPlan(), Placement: "3"})
-		if got := fmt.Sprint(seat.Node, err); got != c.want {
+		position, err := gce.Kind.Join(t.Context(), backend.StartInfo{Plan: slicesPlan(), Placement: "3"})
+		if got := fmt.Sprint(position.Node, err); got != c.want {
 			t.Errorf("got %q, want %q", got, c.want)
 		}
-		if verdict := seat.Allocation.Verdict(t.Context()); verdict != run.ReasonPreempted {
+		if verdict := position.Allocation.Verdict(t.Context()); verdict != run.ReasonPreempted {
 			t.Errorf("the verdict is %q", verdict)
 		}
 	}

@@ -28,11 +28,11 @@ type proof struct {
 
 func proofKey(k run.Key) string { return run.Folder(k.Run).Launch() + "/proof" }
 
-// bootPatience is how long a machine may be up before its runner shows itself in the bucket.
-const bootPatience = 14 * time.Minute
+// bootTimeout is how long a machine may be up before its runner shows itself in the bucket.
+const bootTimeout = 14 * time.Minute
 
-// Prove is the keeper's first step. It stores what its account lacks, and reports whether that is nothing.
-func (b *Backend) Prove(ctx context.Context, p *plan.Plan, k run.Key) (bool, error) {
+// CheckRights is the keeper's first step. It stores what its account lacks, and reports whether that is nothing.
+func (b *Backend) CheckRights(ctx context.Context, p *plan.Plan, k run.Key) (bool, error) {
 	var found proof
 	err := store.GetJSON(ctx, b.Store, proofKey(k), &found)
 	if err == nil {
@@ -108,7 +108,7 @@ func (b *Backend) awaitProof(ctx context.Context, k run.Key, keeper instance) er
 	if err != nil {
 		return err
 	}
-	deadline := time.Now().Add(bootPatience)
+	deadline := time.Now().Add(bootTimeout)
 	pause := backoff.Backoff{Min: 100 * time.Millisecond, Max: 2 * time.Second}
 	for {
 		// The keeper is looked at first, since it leaves once it has stored a refusal.
@@ -190,7 +190,7 @@ type sighting struct {
 // isOverdue reports whether a machine has been up for longer than its runner can take to start, by Google's clock.
 func (b *Backend) isOverdue(ctx context.Context, k run.Key, m instance) (bool, error) {
 	if !m.started.IsZero() {
-		return m.seen.Sub(m.started) > bootPatience, nil
+		return m.seen.Sub(m.started) > bootTimeout, nil
 	}
 
 	// A queued resource does not say when its TPU came up, so the first to see that notes it.
@@ -204,5 +204,5 @@ func (b *Backend) isOverdue(ctx context.Context, k run.Key, m instance) (bool, e
 	if err != nil {
 		return false, err
 	}
-	return m.seen.Sub(first.Time) > bootPatience, nil
+	return m.seen.Sub(first.Time) > bootTimeout, nil
 }

@@ -67,7 +67,7 @@ func TestStatus(t *testing.T) {
 		s.launch()
 		s.Cloud.PowerOff(first)
 		googletest.Settle()
-		testenv.Must(t, s.Mend(s.ctx, []run.Key{key}))
+		testenv.Must(t, s.ReplaceLost(s.ctx, []run.Key{key}))
 		s.WantExisting(first, second)
 		s.wantStatus(run.PhaseEnded, "", "no route to Google")
 	})
@@ -108,10 +108,10 @@ func newResuming(t *testing.T, maxAttempts int) *scene {
 
 // mend takes the two steps that replace a TPU: it frees the name, and asks again.
 func (s *scene) mend(b *gce.Backend) error {
-	testenv.Must(s.T, b.Mend(s.ctx, []run.Key{key}))
+	testenv.Must(s.T, b.ReplaceLost(s.ctx, []run.Key{key}))
 	googletest.Settle()
 	defer googletest.Settle()
-	return b.Mend(s.ctx, []run.Key{key})
+	return b.ReplaceLost(s.ctx, []run.Key{key})
 }
 
 func TestPreemptedMachineIsReplacedAsOftenAsThePlanAllows(t *testing.T) {

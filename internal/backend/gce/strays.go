@@ -65,7 +65,7 @@ func asStrays(machines []instance) []backend.Stray {
 	return strays
 }
 
-// Leftovers implements backend.Hoarder. It has none, but fails if gc could not have seen a TPU that was left.
+// Leftovers implements backend.LeftoverLister. It has none, but fails if gc could not have seen a TPU that was left.
 // A user who runs only VMs need not see TPUs.
 func (b *Backend) Leftovers(ctx context.Context, plans []*plan.Plan) ([]backend.Leftover, error) {
 	hasTPUsHere := func(p *plan.Plan) bool { return p.WantsTPUs() && settingsOf(p).Zone == b.Zone }

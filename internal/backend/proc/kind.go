@@ -23,7 +23,7 @@ var Local = backend.Kind{
 	Polling: polling,
 	Open:    open,
 	Draft:   draft,
-	Enter:   enter,
+	Join:    join,
 }
 
 // SSH is a host that has no scheduler.
@@ -34,7 +34,7 @@ var SSH = backend.Kind{
 	Complete: requireHost,
 	Open:     open,
 	Draft:    draft,
-	Enter:    enter,
+	Join:     join,
 }
 
 var polling = backoff.Backoff{Min: 50 * time.Millisecond, Max: time.Second}
@@ -55,7 +55,7 @@ func draft(c backend.Config, p *plan.Plan) backend.Request {
 	return request(c.Root, run.Key{Run: p.ID})
 }
 
-func enter(context.Context, backend.Arrival) (backend.Seat, error) {
+func join(context.Context, backend.StartInfo) (backend.Position, error) {
 	allocation := backend.OneHost{Native: strconv.Itoa(os.Getpid())}
-	return backend.Seat{Allocation: allocation, Env: shell.Current()}, nil
+	return backend.Position{Allocation: allocation, Env: shell.Current()}, nil
 }

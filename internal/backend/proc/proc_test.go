@@ -98,9 +98,9 @@ func TestSSHTargetNeedsAHost(t *testing.T) {
 }
 
 func TestLeadersPIDIsTheJobsID(t *testing.T) {
-	seat, err := proc.Local.Enter(t.Context(), backend.Arrival{})
+	position, err := proc.Local.Join(t.Context(), backend.StartInfo{})
 	testenv.Must(t, err)
-	if native, _ := seat.Allocation.Job(); native != strconv.Itoa(os.Getpid()) {
+	if native, _ := position.Allocation.Job(); native != strconv.Itoa(os.Getpid()) {
 		t.Errorf("the id is %q", native)
 	}
 }

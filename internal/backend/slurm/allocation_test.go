@@ -42,19 +42,19 @@ func TestJobDropsWhatItInheritsFromSbatch(t *testing.T) {
 		"SLURM_ARRAY_TASK_COUNT": "4",
 		"SLURM_RESTART_COUNT":    "2",
 	})
-	seat, err := Kind.Enter(t.Context(), backend.Arrival{Plan: leastPlan(), Store: f.store, Placement: "0"})
+	position, err := Kind.Join(t.Context(), backend.StartInfo{Plan: leastPlan(), Store: f.store, Placement: "0"})
 	testenv.Must(t, err)
 
-	equal(t, "the variables", seat.Env.Only("CONDA_PREFIX", "PATH", "USER", "SLURM_JOB_ID"),
+	equal(t, "the variables", position.Env.Only("CONDA_PREFIX", "PATH", "USER", "SLURM_JOB_ID"),
 		shell.Environ{"PATH": "/usr/bin", "USER": "alice", "SLURM_JOB_ID": "70"})
-	equal(t, "the worker", seat.Worker, 3)
-	equal(t, "the workers", seat.Workers, 4)
-	native, requeues := seat.Allocation.Job()
+	equal(t, "the worker", position.Worker, 3)
+	equal(t, "the workers", position.Workers, 4)
+	native, requeues := position.Allocation.Job()
 	equal(t, "the native id", native, "70")
 	equal(t, "the requeues", requeues, 2)
 
 	// It still finds Slurm's commands, and they act on this one task.
-	a := seat.Allocation.(*allocation)
+	a := position.Allocation.(*allocation)
 	a.tools.execute = f.execute
 	testenv.Must(t, a.Requeue(t.Context()))
 	equal(t, "the command", f.onlyCall(t, "scontrol").line, "scontrol requeue 70_3")

@@ -35,7 +35,7 @@ var Kind = backend.Kind{
 	Draft:  draft,
 	Detect: detect,
 
-	Enter:    enter,
+	Join:     join,
 	OwnNodes: ownNodes,
 }
 
@@ -55,11 +55,11 @@ func detect(ctx context.Context, t plan.Target, host *backend.Host) (*backend.Ov
 	return New("", host.LoginEnv, host.JobEnv).Survey(ctx, t) // A survey uses no store.
 }
 
-func enter(ctx context.Context, a backend.Arrival) (backend.Seat, error) {
+func join(ctx context.Context, start backend.StartInfo) (backend.Position, error) {
 	// This drops the variables that the job must not inherit, so they are read after it.
-	alloc := newAllocation(ctx, a.Store.(dir.Store), run.Key{Run: a.Plan.ID}, a.Placement)
+	alloc := newAllocation(ctx, start.Store.(dir.Store), run.Key{Run: start.Plan.ID}, start.Placement)
 	env := shell.Current()
-	return backend.Seat{
+	return backend.Position{
 		Allocation: alloc,
 		Env:        env,
 		Worker:     atoi(env["SLURM_ARRAY_TASK_ID"]),

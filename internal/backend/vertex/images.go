@@ -13,7 +13,7 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 )
 
-// Leftovers implements backend.Hoarder. They are the images that were pushed for runs that have since been removed.
+// Leftovers implements backend.LeftoverLister. They are the images that were pushed for runs that have since been removed.
 func (b *Backend) Leftovers(ctx context.Context, plans []*plan.Plan) ([]backend.Leftover, error) {
 	images, err := b.listImages(ctx)
 	if err != nil {

@@ -39,17 +39,17 @@ var Kind = backend.Kind{
 		base := googlecloud.Open(c, s)
 		return &Backend{Base: base, Region: base.Settings.Region}
 	},
-	WayIn: wayIn,
+	ShellAdvice: shellAdvice,
 
-	Enter:        enter,
+	Join:         join,
 	CheckMachine: checkMachine,
 }
 
 var (
-	_ backend.Service   = (*Backend)(nil)
-	_ backend.Vault     = (*Backend)(nil)
-	_ backend.Hoarder   = (*Backend)(nil)
-	_ backend.Publisher = (*Backend)(nil)
+	_ backend.Service        = (*Backend)(nil)
+	_ backend.Vault          = (*Backend)(nil)
+	_ backend.LeftoverLister = (*Backend)(nil)
+	_ backend.Publisher      = (*Backend)(nil)
 )
 
 var keys = []backend.Key{
@@ -81,7 +81,7 @@ func complete(c *backend.Config) error {
 	return nil
 }
 
-func wayIn(p *plan.Plan, _ plan.Node, console string) problem.Problem {
+func shellAdvice(p *plan.Plan, _ plan.Node, console string) problem.Problem {
 	refusal := googlecloud.NoWayIn(p)
 	if google.SettingsOf(p.Target.Options).WebAccess {
 		return refusal.WithFix("open %s and choose \"Launch web terminal\"; Vertex AI forwards no ports", console)

@@ -30,24 +30,24 @@ type clusterSpec struct {
 	}
 }
 
-func enter(_ context.Context, a backend.Arrival) (backend.Seat, error) {
+func join(_ context.Context, start backend.StartInfo) (backend.Position, error) {
 	env := shell.Current()
-	seat := backend.Seat{Allocation: allocation{}, Env: jobVariables(env), StopGrace: googlecloud.StopGrace}
-	native, number, err := findReplica(a.Plan, env)
+	position := backend.Position{Allocation: allocation{}, Env: jobVariables(env), StopGrace: googlecloud.StopGrace}
+	native, number, err := findReplica(start.Plan, env)
 	if err != nil {
-		return seat, err // A seat with an allocation lets the runner end the run with the error.
+		return position, err // A position with an allocation lets the runner end the run with the error.
 	}
 
-	seat.Allocation = allocation{
+	position.Allocation = allocation{
 		OneHost:  backend.OneHost{Native: native},
-		store:    a.Store,
-		ownerKey: run.Folder(a.Plan.ID).Owner(),
-		timeout:  timeoutOf(a.Plan),
+		store:    start.Store,
+		ownerKey: run.Folder(start.Plan.ID).Owner(),
+		timeout:  timeoutOf(start.Plan),
 	}
-	nodes := len(a.Plan.Nodes())
-	seat.Worker = number / nodes
-	seat.Node = number % nodes
-	return seat, nil
+	nodes := len(start.Plan.Nodes())
+	position.Worker = number / nodes
+	position.Node = number % nodes
+	return position, nil
 }
 
 // findReplica tells, from a replica's variables, which job it is in, and its place in Plan.Machines.

@@ -53,18 +53,18 @@ func TestReplicaKnowsItsJobItsDriverAndItsEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		bucket := &mem.Store{}
 		testenv.Must(t, store.PutJSON(t.Context(), bucket, run.Folder("run").Owner(), run.Owner{Time: time.Now()}))
-		seat, err := Kind.Enter(t.Context(), backend.Arrival{Plan: threePools(), Store: bucket})
+		position, err := Kind.Join(t.Context(), backend.StartInfo{Plan: threePools(), Store: bucket})
 		testenv.Must(t, err)
 
-		native, _ := seat.Allocation.Job()
-		if native != "7001" || seat.Env["TF_CONFIG"] != "" || seat.Env["LD_LIBRARY_PATH"] != "/usr/local/nvidia/lib64" {
-			t.Errorf("job %q has TF_CONFIG=%q and LD_LIBRARY_PATH=%q", native, seat.Env["TF_CONFIG"], seat.Env["LD_LIBRARY_PATH"])
+		native, _ := position.Allocation.Job()
+		if native != "7001" || position.Env["TF_CONFIG"] != "" || position.Env["LD_LIBRARY_PATH"] != "/usr/local/nvidia/lib64" {
+			t.Errorf("job %q has TF_CONFIG=%q and LD_LIBRARY_PATH=%q", native, position.Env["TF_CONFIG"], position.Env["LD_LIBRARY_PATH"])
 		}
-		if end, err := seat.Allocation.End(t.Context()); time.Until(end) != 75*time.Minute || err != nil {
+		if end, err := position.Allocation.End(t.Context()); time.Until(end) != 75*time.Minute || err != nil {
 			t.Errorf("it ends in %s, %v", time.Until(end), err)
 		}
 		time.Sleep(2 * time.Hour)
-		if end, err := seat.Allocation.End(t.Context()); !end.IsZero() || err != nil {
+		if end, err := position.Allocation.End(t.Context()); !end.IsZero() || err != nil {
 			t.Errorf("once it has outlived its limit, it ends at %s, %v", end, err)
 		}
 	})

@@ -44,7 +44,7 @@ func TestWaitEndsWithItsContext(t *testing.T) {
 	})
 }
 
-func TestUntilPollsForAtMostItsPatience(t *testing.T) {
+func TestUntilPollsForAtMostItsTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
 		cameTrue := Until(t.Context(), time.Minute, func() bool { return time.Since(began) > 10*time.Second })

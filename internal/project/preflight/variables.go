@@ -170,14 +170,14 @@ func (r role) knownVariables(p *plan.Plan, found target.Probed) map[string]bool 
 	}
 
 	// A made-up list of nodes gives the names of sortie's and the framework's variables.
-	seat := rendezvous.Seat{Plan: p, GPUs: 1}
+	view := rendezvous.View{Plan: p, GPUs: 1}
 	for _, n := range p.Nodes() {
-		seat.Members = append(seat.Members, link.Member{FrameworkPorts: make([]int, rendezvous.Ports(n))})
+		view.Members = append(view.Members, link.Member{FrameworkPorts: make([]int, rendezvous.Ports(n))})
 		if n.Role == r.Role && n.Rank == 0 {
-			seat.Node = n
+			view.Node = n
 		}
 	}
-	for name := range seat.NodeVariables().With(seat.Defaults()).With(seat.ProcessVariables(0)) {
+	for name := range view.NodeVariables().With(view.Defaults()).With(view.ProcessVariables(0)) {
 		known[name] = true
 	}
 	return known

@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// tidyPatience bounds the time for which machines are held only to remove files.
-	tidyPatience = 2 * time.Minute
-	// lookPatience bounds the search for a changed file, which delays a requeue.
-	lookPatience = time.Second
+	// tidyTimeout bounds the time for which machines are held only to remove files.
+	tidyTimeout = 2 * time.Minute
+	// lookTimeout bounds the search for a changed file, which delays a requeue.
+	lookTimeout = time.Second
 )
 
 // inPlace returns the run's own folder, and whether the job works there. Otherwise the store is a bucket.
@@ -55,7 +55,7 @@ func (a *attempt) changedNoFile() bool {
 	if err != nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(a.ctx, lookPatience)
+	ctx, cancel := context.WithTimeout(a.ctx, lookTimeout)
 	defer cancel()
 	return workspace.IsUntouched(ctx, place.Dir(), claim.ModTime())
 }
@@ -66,7 +66,7 @@ func (l *leader) tidy() {
 	if !ok {
 		return
 	}
-	ctx, cancel := context.WithTimeout(l.ctx, tidyPatience)
+	ctx, cancel := context.WithTimeout(l.ctx, tidyTimeout)
 	defer cancel()
 
 	if _, err := place.Tidy(ctx); err != nil {

@@ -21,8 +21,8 @@ import (
 	"github.com/sortie/sortie/internal/store"
 )
 
-// clientPatience is how long an attached client may be silent, and how long an interactive run waits for its own.
-const clientPatience = 3 * time.Minute
+// clientTimeout is how long an attached client may be silent, and how long an interactive run waits for its own.
+const clientTimeout = 3 * time.Minute
 
 // An ownerSession is the session for which an interactive run exists.
 type ownerSession struct {
@@ -53,7 +53,7 @@ func (n *node) serveAttach(ctx context.Context) error {
 		OnSession:    n.owner.begin,
 		Hosts:        n.ownHosts(),
 		PrivateDir:   n.folders.private,
-		SilenceLimit: clientPatience,
+		SilenceLimit: clientTimeout,
 	}
 
 	// The server runs even if the write seems to fail, since it may have taken effect.
@@ -69,12 +69,12 @@ func (n *node) serveAttach(ctx context.Context) error {
 
 // ownHosts lists where a server on this node may have bound its port.
 func (n *node) ownHosts() []string {
-	return []string{"127.0.0.1", net.IPv6loopback.String(), n.seat.Members[n.Number].IP}
+	return []string{"127.0.0.1", net.IPv6loopback.String(), n.view.Members[n.Number].IP}
 }
 
 func (n *node) sessionCommand(s attach.Session) (*exec.Cmd, error) {
 	local := max(0, s.Index-n.self.FirstIndex())
-	env := n.env.With(n.seat.ProcessVariables(local))
+	env := n.env.With(n.view.ProcessVariables(local))
 	if s.Command.IsZero() {
 		words := []string{shell.Interpreter(env)}
 		if filepath.Base(words[0]) == "bash" { // A ~/.bashrc could put another Python first.
@@ -110,8 +110,8 @@ func (n *node) awaitOwner(ctx context.Context, id plan.Process) {
 		select {
 		case <-n.owner.begun:
 		case <-ctx.Done():
-		case <-time.After(clientPatience):
-			waited := units.Duration(clientPatience)
+		case <-time.After(clientTimeout):
+			waited := units.Duration(clientTimeout)
 			n.fail(run.Imposed(run.ReasonCancelled, "nobody came for the shell within %s", waited))
 		}
 		select {

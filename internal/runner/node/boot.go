@@ -19,8 +19,8 @@ import (
 	"github.com/sortie/sortie/internal/runner/rendezvous"
 )
 
-// servicePatience is how long the processes wait for a service to open its port.
-const servicePatience = time.Minute
+// serviceTimeout is how long the processes wait for a service to open its port.
+const serviceTimeout = time.Minute
 
 // boot starts what must be up before the role's processes.
 func (n *node) boot(ctx context.Context) (err error) {
@@ -82,7 +82,7 @@ func (n *node) startService(ctx context.Context, s plan.Service) error {
 		return nil
 	}
 
-	opened := backoff.Until(alive, servicePatience, func() bool {
+	opened := backoff.Until(alive, serviceTimeout, func() bool {
 		conn, err := attach.DialPort(n.ownHosts(), s.Port)
 		return err == nil && conn.Close() == nil
 	})
@@ -111,8 +111,8 @@ func (n *node) startRay(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	command := plan.Command{Words: text.Convert[text.Raw](n.seat.RayCommand(runtime.NumCPU()))}
-	env := n.env.With(n.seat.RayVariables()).Without("RAY_ADDRESS")
+	command := plan.Command{Words: text.Convert[text.Raw](n.view.RayCommand(runtime.NumCPU()))}
+	env := n.env.With(n.view.RayVariables()).Without("RAY_ADDRESS")
 	env["PYTHONUNBUFFERED"] = "1"
 	_, wait := n.start(ctx, program{command: command, env: env, log: log})
 	n.tasks.Go(func() {

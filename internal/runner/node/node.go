@@ -51,7 +51,7 @@ type node struct {
 	// killed is closed once every process has been sent KILL.
 	killed chan struct{}
 
-	seat     rendezvous.Seat
+	view     rendezvous.View
 	supplies provision.Supplies
 	folders  folders
 	// saver is nil where the job works in the store itself.

@@ -103,7 +103,7 @@ func (n *node) startPrograms(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		env := n.env.With(n.seat.ProcessVariables(local))
+		env := n.env.With(n.view.ProcessVariables(local))
 		p := program{command: n.self.Role.Command, env: env, log: log, ofRole: true}
 		n.tasks.Go(func() { n.supervise(ctx, id, p) })
 	}

@@ -31,7 +31,7 @@ func (n *node) setUp(ctx context.Context, members []link.Member) error {
 	if err := n.readSecrets(ctx); err != nil {
 		return err
 	}
-	n.seat = n.findSeat(ctx, members, base)
+	n.view = n.findView(ctx, members, base)
 
 	steps := n.setupSteps()
 	if err := n.runSetup(ctx, base, steps); err != nil {
@@ -59,8 +59,8 @@ func (n *node) readSecrets(ctx context.Context) (err error) {
 	return nil
 }
 
-func (n *node) findSeat(ctx context.Context, members []link.Member, env shell.Environ) rendezvous.Seat {
-	seat := rendezvous.Seat{
+func (n *node) findView(ctx context.Context, members []link.Member, env shell.Environ) rendezvous.View {
+	view := rendezvous.View{
 		Plan:    n.Plan,
 		Attempt: n.Attempt,
 		Node:    n.self,
@@ -68,10 +68,10 @@ func (n *node) findSeat(ctx context.Context, members []link.Member, env shell.En
 		Token:   n.Key.Derive("framework"),
 	}
 	if n.self.Role.Framework != "" || n.self.Role.Display != "" {
-		seat.GPUs = countGPUs(ctx, env)
-		seat.Interface = interfaceOf(members[n.Number].IP)
+		view.GPUs = countGPUs(ctx, env)
+		view.Interface = interfaceOf(members[n.Number].IP)
 	}
-	return seat
+	return view
 }
 
 // runSetup runs the steps in one shell, and sets n.env to the variables that they leave.
@@ -86,11 +86,11 @@ func (n *node) runSetup(ctx context.Context, base shell.Environ, steps []shell.S
 		return err
 	}
 
-	own := n.seat.NodeVariables().With(base.Only(gpu.Visible)).With(n.folderVariables())
+	own := n.view.NodeVariables().With(base.Only(gpu.Visible)).With(n.folderVariables())
 	session := shell.Session{
 		Login:   n.Plan.Target.Traits.LoginShell && !n.isInContainer(),
 		Dir:     n.folders.work,
-		Env:     n.seat.Defaults().With(base).With(own).With(n.logs.secrets.Of(n.self.Role)),
+		Env:     n.view.Defaults().With(base).With(own).With(n.logs.secrets.Of(n.self.Role)),
 		Output:  log,
 		OnStep:  n.step,
 		OnStart: func(child *process.Child) { n.started = append(n.started, child) },
@@ -147,7 +147,7 @@ func withoutDeadDisplay(env shell.Environ) shell.Environ {
 func (n *node) openDisplay() error {
 	switch n.self.Role.Display {
 	case plan.EGLDisplay:
-		hasGPUs := n.seat.GPUs > 0
+		hasGPUs := n.view.GPUs > 0
 		n.env = display.EGL(hasGPUs).With(n.env).Without("DISPLAY")
 	case plan.VirtualDisplay:
 		n.step("start the display")

@@ -80,8 +80,8 @@ func (n *node) stopProcesses(ctx context.Context, order stopOrder) interruption 
 	return stopped
 }
 
-// leftoverPatience is how long a program's helpers may take to notice that it has ended.
-const leftoverPatience = 300 * time.Millisecond
+// leftoverTimeout is how long a program's helpers may take to notice that it has ended.
+const leftoverTimeout = 300 * time.Millisecond
 
 // nameLeftovers tells the user what a command that succeeded has left running, since that may be the training itself.
 func (n *node) nameLeftovers(ctx context.Context, programs []*process.Child) {
@@ -89,7 +89,7 @@ func (n *node) nameLeftovers(ctx context.Context, programs []*process.Child) {
 		return !hasEnded(child) || child.Wait().Code != 0
 	})
 	var left []string
-	backoff.Until(ctx, leftoverPatience, func() bool {
+	backoff.Until(ctx, leftoverTimeout, func() bool {
 		left = process.LeftBy(succeeded)
 		return left == nil
 	})

@@ -10,9 +10,9 @@ import (
 )
 
 // torch sets what torchrun would, and the PET_* defaults that torchrun itself reads.
-func (s Seat) torch(local int) shell.Environ {
-	w := s.world()
-	master := s.coordinator()
+func (v View) torch(local int) shell.Environ {
+	w := v.world()
+	master := v.coordinator()
 	port := strconv.Itoa(master.FrameworkPorts[0])
 	nodeRank := strconv.Itoa(w.nodeRank)
 	nodes := strconv.Itoa(len(w.nodes))
@@ -22,15 +22,15 @@ func (s Seat) torch(local int) shell.Environ {
 		"RANK":             strconv.Itoa(w.firstRank + local),
 		"WORLD_SIZE":       strconv.Itoa(w.size),
 		"LOCAL_RANK":       strconv.Itoa(local),
-		"LOCAL_WORLD_SIZE": strconv.Itoa(s.Node.Procs()),
+		"LOCAL_WORLD_SIZE": strconv.Itoa(v.Node.Procs()),
 		"GROUP_RANK":       nodeRank,
 		"GROUP_WORLD_SIZE": nodes,
 		"NODE_RANK":        nodeRank,
-		"ROLE_NAME":        s.Node.Role.Name,
-		"ROLE_RANK":        strconv.Itoa(s.Node.FirstIndex() + local),
-		"ROLE_WORLD_SIZE":  strconv.Itoa(s.Node.Role.Count()),
+		"ROLE_NAME":        v.Node.Role.Name,
+		"ROLE_RANK":        strconv.Itoa(v.Node.FirstIndex() + local),
+		"ROLE_WORLD_SIZE":  strconv.Itoa(v.Node.Role.Count()),
 
-		"TORCHELASTIC_RUN_ID":        s.Plan.ID,
+		"TORCHELASTIC_RUN_ID":        v.Plan.ID,
 		"TORCHELASTIC_RESTART_COUNT": "0",
 		"TORCHELASTIC_MAX_RESTARTS":  "0",
 
@@ -62,7 +62,7 @@ func taskType(role *plan.Role, index int) string {
 }
 
 // tensorFlow sets TF_CONFIG, in which every process has a port of its own.
-func (s Seat) tensorFlow(local int) shell.Environ {
+func (v View) tensorFlow(local int) shell.Environ {
 	type task struct {
 		Type  string `json:"type"`
 		Index int    `json:"index"`
@@ -71,11 +71,11 @@ func (s Seat) tensorFlow(local int) shell.Environ {
 		Cluster map[string][]string `json:"cluster"`
 		Task    task                `json:"task"`
 	}{Cluster: map[string][]string{}}
-	for _, n := range s.world().nodes {
-		member := s.Members[n.Number]
+	for _, n := range v.world().nodes {
+		member := v.Members[n.Number]
 		for i, port := range member.FrameworkPorts {
 			name := taskType(n.Role, n.FirstIndex()+i)
-			if n.Number == s.Node.Number && i == local {
+			if n.Number == v.Node.Number && i == local {
 				config.Task = task{Type: name, Index: len(config.Cluster[name])}
 			}
 			config.Cluster[name] = append(config.Cluster[name], address(member, port))
@@ -87,12 +87,12 @@ func (s Seat) tensorFlow(local int) shell.Environ {
 
 // jax speaks as Slurm would, on every target: JAX has no variables of its own for
 // a process's number, and a bare jax.distributed.initialize() reads Slurm's.
-func (s Seat) jax(local int) shell.Environ {
-	if s.Node.Role.Resources.TPU != "" && s.Plan.Target.Traits.HasTPUs { // A slice tells JAX all of this itself.
+func (v View) jax(local int) shell.Environ {
+	if v.Node.Role.Resources.TPU != "" && v.Plan.Target.Traits.HasTPUs { // A slice tells JAX all of this itself.
 		return nil
 	}
-	w := s.world()
-	coordinator := s.coordinator()
+	w := v.world()
+	coordinator := v.coordinator()
 	env := shell.Environ{
 		"JAX_COORDINATOR_ADDRESS": address(coordinator, coordinator.FrameworkPorts[0]),
 		"SLURM_STEP_NODELIST":     coordinator.Host,
@@ -100,12 +100,12 @@ func (s Seat) jax(local int) shell.Environ {
 		"SLURM_PROCID":            strconv.Itoa(w.firstRank + local),
 		"SLURM_LOCALID":           strconv.Itoa(local),
 	}
-	if !s.Plan.Target.Traits.HasLoginNode { // A batch job has a real one.
+	if !v.Plan.Target.Traits.HasLoginNode { // A batch job has a real one.
 		env["SLURM_JOB_ID"] = "0"
 	}
-	if procs := s.Node.Procs(); procs > 1 && s.GPUs > 0 {
-		share := max(1, s.GPUs/procs)
-		env["JAX_LOCAL_DEVICE_IDS"] = span(local*share%s.GPUs, share)
+	if procs := v.Node.Procs(); procs > 1 && v.GPUs > 0 {
+		share := max(1, v.GPUs/procs)
+		env["JAX_LOCAL_DEVICE_IDS"] = span(local*share%v.GPUs, share)
 	}
 	return env
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/sortie/sortie/internal/runner/link"
 )
 
-// A Seat is one node's view of a run.
-type Seat struct {
+// A View is one node's view of a run.
+type View struct {
 	Plan    *plan.Plan
 	Attempt int
 	Node    plan.Node
@@ -41,24 +41,24 @@ func Ports(n plan.Node) int {
 }
 
 // NodeVariables returns what is the same for all of a node's processes, and its setup.
-func (s Seat) NodeVariables() shell.Environ {
+func (v View) NodeVariables() shell.Environ {
 	env := shell.Environ{
-		"SORTIE_RUN_ID":    s.Plan.ID,
-		"SORTIE_ATTEMPT":   strconv.Itoa(s.Attempt),
-		"SORTIE_ROLE":      s.Node.Role.Name,
-		"SORTIE_INDEX":     strconv.Itoa(s.Node.FirstIndex()),
-		"SORTIE_COUNT":     strconv.Itoa(s.Node.Role.Count()),
-		"SORTIE_NODE_RANK": strconv.Itoa(s.Node.Rank),
-		"SORTIE_NUM_NODES": strconv.Itoa(s.Node.Role.Hosts()),
+		"SORTIE_RUN_ID":    v.Plan.ID,
+		"SORTIE_ATTEMPT":   strconv.Itoa(v.Attempt),
+		"SORTIE_ROLE":      v.Node.Role.Name,
+		"SORTIE_INDEX":     strconv.Itoa(v.Node.FirstIndex()),
+		"SORTIE_COUNT":     strconv.Itoa(v.Node.Role.Count()),
+		"SORTIE_NODE_RANK": strconv.Itoa(v.Node.Rank),
+		"SORTIE_NUM_NODES": strconv.Itoa(v.Node.Role.Hosts()),
 	}
-	if s.Plan.GitCommit != "" {
-		env["SORTIE_GIT_COMMIT"] = s.Plan.GitCommit
+	if v.Plan.GitCommit != "" {
+		env["SORTIE_GIT_COMMIT"] = v.Plan.GitCommit
 	}
 
 	var ips []string
-	for _, n := range s.Plan.Nodes() {
-		member := s.Members[n.Number]
-		if n.Role.Name == s.Node.Role.Name {
+	for _, n := range v.Plan.Nodes() {
+		member := v.Members[n.Number]
+		if n.Role.Name == v.Node.Role.Name {
 			ips = append(ips, member.IP)
 		}
 		if n.Rank > 0 {
@@ -77,38 +77,38 @@ func (s Seat) NodeVariables() shell.Environ {
 }
 
 // ProcessVariables returns what the node's local-th process gets on top of the job's own variables.
-func (s Seat) ProcessVariables(local int) shell.Environ {
-	env := shell.Environ{"SORTIE_INDEX": strconv.Itoa(s.Node.FirstIndex() + local)}
-	switch s.Node.Role.Framework {
+func (v View) ProcessVariables(local int) shell.Environ {
+	env := shell.Environ{"SORTIE_INDEX": strconv.Itoa(v.Node.FirstIndex() + local)}
+	switch v.Node.Role.Framework {
 	case plan.Torch:
-		return env.With(s.torch(local))
+		return env.With(v.torch(local))
 	case plan.TensorFlow:
-		return env.With(s.tensorFlow(local))
+		return env.With(v.tensorFlow(local))
 	case plan.JAX:
-		return env.With(s.jax(local))
+		return env.With(v.jax(local))
 	case plan.Ray:
-		return env.With(s.RayVariables())
+		return env.With(v.RayVariables())
 	}
 	return env
 }
 
 // Defaults returns the variables that a job gets unless it sets them itself.
-func (s Seat) Defaults() shell.Environ {
+func (v View) Defaults() shell.Environ {
 	env := shell.Environ{"PYTHONUNBUFFERED": "1"}
-	switch s.Node.Role.Framework {
+	switch v.Node.Role.Framework {
 	case plan.Torch:
-		if s.Interface != "" { // Gloo goes by the host's name, which often leads to loopback.
-			env["GLOO_SOCKET_IFNAME"] = s.Interface
+		if v.Interface != "" { // Gloo goes by the host's name, which often leads to loopback.
+			env["GLOO_SOCKET_IFNAME"] = v.Interface
 		}
-		if s.Node.Procs() > 1 {
+		if v.Node.Procs() > 1 {
 			env["OMP_NUM_THREADS"] = "1"
-		} else if s.Node.Role.Resources.GPUs > 0 && s.GPUs > 0 {
-			env["PET_NPROC_PER_NODE"] = strconv.Itoa(s.GPUs)
+		} else if v.Node.Role.Resources.GPUs > 0 && v.GPUs > 0 {
+			env["PET_NPROC_PER_NODE"] = strconv.Itoa(v.GPUs)
 		}
 	case plan.JAX:
 		// JAX would otherwise take one device, however many the process has to itself.
-		if s.GPUs > 0 && s.Node.Procs() == 1 {
-			env["JAX_LOCAL_DEVICE_IDS"] = span(0, s.GPUs)
+		if v.GPUs > 0 && v.Node.Procs() == 1 {
+			env["JAX_LOCAL_DEVICE_IDS"] = span(0, v.GPUs)
 		}
 	case plan.Ray:
 		env["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -126,12 +126,12 @@ type world struct {
 	firstRank int
 }
 
-func (s Seat) world() (w world) {
-	for _, n := range s.Plan.Nodes() {
-		if n.Role.Framework != s.Node.Role.Framework {
+func (v View) world() (w world) {
+	for _, n := range v.Plan.Nodes() {
+		if n.Role.Framework != v.Node.Role.Framework {
 			continue
 		}
-		if n.Number == s.Node.Number {
+		if n.Number == v.Node.Number {
 			w.nodeRank = len(w.nodes)
 			w.firstRank = w.size
 		}
@@ -141,7 +141,7 @@ func (s Seat) world() (w world) {
 	return w
 }
 
-func (s Seat) coordinator() link.Member { return s.Members[s.world().nodes[0].Number] }
+func (v View) coordinator() link.Member { return v.Members[v.world().nodes[0].Number] }
 
 func address(m link.Member, port int) string { return net.JoinHostPort(m.IP, strconv.Itoa(port)) }
 

@@ -114,13 +114,13 @@ func (v Vault) Get(ctx context.Context, key string, off int64) (io.ReadCloser, e
 	return io.NopCloser(bytes.NewReader(rest)), nil
 }
 
-// grantPatience is how long a new grant may take to arrive. Google says that it can be 7 minutes.
-const grantPatience = 8 * time.Minute
+// grantTimeout is how long a new grant may take to arrive. Google says that it can be 7 minutes.
+const grantTimeout = 8 * time.Minute
 
 // access reads a secret. A machine can be up before the grant that Lend has made is in force,
 // so a refusal is tried again.
 func (v Vault) access(ctx context.Context, name string) ([]byte, error) {
-	deadline := time.Now().Add(grantPatience)
+	deadline := time.Now().Add(grantTimeout)
 	pause := backoff.Backoff{Min: 200 * time.Millisecond, Max: 15 * time.Second}
 	for {
 		value, err := v.project.API.GetSecretValue(ctx, name)

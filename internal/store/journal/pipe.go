@@ -16,8 +16,8 @@ const (
 	staysAwake = 2 * time.Second
 )
 
-// drainPatience is how long Close waits for a process that still holds the pipe.
-const drainPatience = 5 * time.Second
+// drainTimeout is how long Close waits for a process that still holds the pipe.
+const drainTimeout = 5 * time.Second
 
 // A Pipe is a file that processes write to, and that leads into a journal. Unlike
 // the journal's own file, it survives `echo > /dev/stderr` and a store that stalls.
@@ -38,7 +38,7 @@ func NewPipe(w io.WriteCloser, watch func([]byte)) (*Pipe, error) {
 	if err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
-	p := &Pipe{File: file, drained: make(chan struct{}), patience: drainPatience, w: w, watch: watch}
+	p := &Pipe{File: file, drained: make(chan struct{}), patience: drainTimeout, w: w, watch: watch}
 	go p.drain(r)
 	return p, nil
 }

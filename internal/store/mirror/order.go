@@ -13,9 +13,9 @@ import (
 // A filesystem's clock moves in ticks, of a few milliseconds or of a whole second. Two files get
 // different change times only if a tick lies between them, so this bounds how many are waited for.
 const (
-	mostTicks    = 500
-	tickPatience = 20 * time.Second
-	longestTick  = 2 * time.Second
+	mostTicks   = 500
+	tickTimeout = 20 * time.Second
+	longestTick = 2 * time.Second
 	// newestApart is how many of the newest entries are always kept apart.
 	newestApart = 4
 )
@@ -43,7 +43,7 @@ func Order(l Listing, dir *os.Root) error {
 		}
 	}
 	twoTicks := max(time.Since(began), time.Nanosecond)
-	ticks := min(mostTicks, int(2*tickPatience/twoTicks))
+	ticks := min(mostTicks, int(2*tickTimeout/twoTicks))
 
 	apart := widestGaps(entries, ticks)
 	for i := 1; i < len(entries); i++ {

@@ -13,20 +13,20 @@ import (
 	"github.com/sortie/sortie/internal/store"
 )
 
-// Mend implements backend.Fleet.
-func (b *Backend) Mend(ctx context.Context, keys []run.Key) error {
+// ReplaceLost implements backend.Fleet.
+func (b *Backend) ReplaceLost(ctx context.Context, keys []run.Key) error {
 	fleet, err := b.list(ctx)
 	if err != nil {
 		return err
 	}
 	var errs []error
 	for _, k := range keys {
-		errs = append(errs, b.mendRun(ctx, k, fleet))
+		errs = append(errs, b.replaceLostOf(ctx, k, fleet))
 	}
 	return errors.Join(errs...)
 }
 
-func (b *Backend) mendRun(ctx context.Context, k run.Key, fleet map[string]instance) error {
+func (b *Backend) replaceLostOf(ctx context.Context, k run.Key, fleet map[string]instance) error {
 	o, err := b.observe(ctx, k, fleet)
 	if err != nil {
 		return err
