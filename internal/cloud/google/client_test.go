@@ -228,11 +228,13 @@ func TestEachWayToLogIn(t *testing.T) {
 func TestCredentialsThatDoNotWork(t *testing.T) {
 	log := startTrace(t)
 	missing := map[string]string{"GOOGLE_APPLICATION_CREDENTIALS": filepath.Join(t.TempDir(), "none")}
+	keyForPath := map[string]string{"GOOGLE_APPLICATION_CREDENTIALS": `{"private_key": "hidden"}`}
 	for name, c := range map[string]struct {
 		env map[string]string
 		id  string
 	}{
 		"no file":          {missing, problem.NoCredentials},
+		"a key for a path": {keyForPath, problem.NoCredentials},
 		"not JSON":         {withFile(t, "hidden"), problem.NoCredentials},
 		"revoked":          {withFile(t, usersFile(tokenServer(t, http.StatusBadRequest))), problem.NoCredentials},
 		"a server's fault": {withFile(t, usersFile(tokenServer(t, http.StatusBadGateway))), problem.CloudUnavailable},
@@ -248,6 +250,7 @@ func TestCredentialsThatDoNotWork(t *testing.T) {
 func TestTraceHasEachTryAndNoContent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		log := startTrace(t)
+		//nolint:bodyclose // The client closes them.
 		answers := []*http.Response{
 			answer(503, `{"error": {"message": "hidden", "status": "UNAVAILABLE"}}`),
 			answer(403, `{"error": {"message": "hidden", "details": [{"reason": "SERVICE_DISABLED"}]}}`),

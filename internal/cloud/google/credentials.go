@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"strings"
@@ -85,7 +86,8 @@ func loadCredentials(path string) (*googleauth.Credentials, error) {
 
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		// The path is left out, since people put the key itself in its place.
+		return nil, fmt.Errorf("cannot read the file that GOOGLE_APPLICATION_CREDENTIALS names: %w", errors.Unwrap(err))
 	}
 	var file credentialsFile
 	if json.Unmarshal(data, &file) != nil { // Its error could quote the file.
