@@ -2,6 +2,8 @@
 package all
 
 import (
+	"encoding/json"
+	"maps"
 	"slices"
 
 	"github.com/sortie/sortie/internal/backend"
@@ -32,6 +34,19 @@ var Local = proc.Local
 
 // SharedKeys are the settings that a target of any kind may have, to reach buckets and registries.
 var SharedKeys = []backend.Key{googlecloud.EndpointKey}
+
+// accessOptions names the options without which a target's runs cannot be reached.
+var accessOptions = []string{"google"}
+
+// AccessOptions returns those of a target's options. The others only shape new runs, and may hold secrets.
+func AccessOptions(options plan.Options) plan.Options {
+	kept := maps.Clone(options)
+	maps.DeleteFunc(kept, func(name string, _ json.RawMessage) bool { return !slices.Contains(accessOptions, name) })
+	if len(kept) == 0 {
+		return nil
+	}
+	return kept
+}
 
 // Get returns a kind by its name.
 func Get(name string) (backend.Kind, error) {

@@ -50,7 +50,7 @@ func (x Index) Put(e Entry) error {
 		Kind:    e.Where.Kind,
 		Cache:   e.Where.Cache,
 		Traits:  e.Where.Traits,
-		Options: e.Where.Options,
+		Options: kinds.AccessOptions(e.Where.Options),
 	}
 
 	was, _ := x.Get(e.Run.ID) // It may be new.

@@ -75,3 +75,19 @@ func TestADamagedEntryHidesNoOther(t *testing.T) {
 		t.Errorf("the newest is damaged, and latest gives %q, %v", e.Run.ID, err)
 	}
 }
+
+func TestAnEntryKeepsOnlyTheOptionsThatLeadToItsRun(t *testing.T) {
+	x := Index(t.TempDir())
+	e := Entry{Run: run.Summary{ID: plan.NewID(time.Now())}}
+	e.Where.Options = plan.Options{
+		"google":         []byte(`{"project":"lab"}`),
+		"sbatch_options": []byte(`["--export=TOKEN=hidden"]`),
+	}
+	testenv.Must(t, x.Put(e))
+
+	stored, err := x.Get(e.Run.ID)
+	testenv.Must(t, err)
+	if options := stored.Where.Options; len(options) != 1 || options["google"] == nil {
+		t.Errorf("it has the options %s", options)
+	}
+}
