@@ -8,7 +8,7 @@ linters:
     errcheck:
       # Closing what was only read, and tidying up on the way out, have no one to report to.
       # A file that was written is closed with its error joined to the write's.
-      exclude-functions: [fmt.Fprintf, fmt.Fprintln]
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
     misspell:
       ignore-rules: [cancelled, cancelling]
     nolintlint:

@@ -9,7 +9,7 @@ import (
 
 const module = "github.com/sortie/sortie/"
 
-// layers lists the folders of internal from the bottom up.
+// layers lists the folders of internal in order, the most basic first.
 var layers = strings.Fields("lib plan cloud store run env backend diagnose target runner project client cli")
 
 // productImports returns what each package in internal imports, leaving out the helpers of tests.
@@ -35,7 +35,7 @@ func layerOf(path string) int {
 	return slices.Index(layers, folder)
 }
 
-func TestFoldersImportOnlyThoseBelowThem(t *testing.T) {
+func TestFoldersImportOnlyThoseBeforeThem(t *testing.T) {
 	for pkg, imports := range productImports(t) {
 		if layerOf(pkg) < 0 {
 			t.Errorf("%s is in none of the folders %v", pkg, layers)
@@ -46,7 +46,7 @@ func TestFoldersImportOnlyThoseBelowThem(t *testing.T) {
 				continue
 			}
 			if layerOf(imported) < 0 || layerOf(imported) > layerOf(pkg) {
-				t.Errorf("%s imports %s, which is not below it", pkg, imported)
+				t.Errorf("%s imports %s, which does not come before it", pkg, imported)
 			}
 		}
 	}

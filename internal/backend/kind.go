@@ -23,6 +23,8 @@ type Kind struct {
 	Name string
 	// Platform is the name under which users look up a job's native id. It is empty if they have no use for that id.
 	Platform string
+	// Provider names the service that starts the nodes, if one does.
+	Provider string
 	// Traits are all that the client and the runner know of the kind.
 	Traits plan.Traits
 	// Arch is that of its machines, if the platform starts them and the client must supply their runner.

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/env/display"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -192,7 +193,8 @@ func runShellInNewRun(ctx context.Context, con *console, c *client.Client, reque
 func checkShellJob(ctx context.Context, c *client.Client, o jobOptions) (*client.Checked, error) {
 	all, _ := c.Targets() // The check reports what is wrong with them.
 	if settings, err := all.Get(o.on); err == nil && settings.Traits.PlatformStartsNodes {
-		return nil, problem.Errorf(problem.PlatformAccess, "%s is on Google Cloud, which has its own way in", o.on).
+		kind, _ := kinds.Get(settings.Kind) // The targets file has no other kinds.
+		return nil, problem.Errorf(problem.PlatformAccess, "%s is on %s, which has its own way in", o.on, kind.Provider).
 			WithFix("start a run, as with `sortie run -d --on %s --time 1h -- sleep 3600`; "+
 				"`sortie shell` then says how to get into it", o.on)
 	}

@@ -57,7 +57,7 @@ func (c *Checked) stageAndQueue(ctx context.Context, s *stager) (*Run, error) {
 	}
 
 	for _, notice := range receipt.Notices {
-		c.client.reporter.Warn(problem.Warnf(problem.SchedulerNotice, "sbatch: %s", notice))
+		c.client.reporter.Warn(problem.Warnf(problem.SchedulerNotice, "%s", notice))
 	}
 	entry.Run.SetNative(receipt.Native)
 	if receipt.Native != "" {

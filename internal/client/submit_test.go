@@ -54,7 +54,7 @@ func TestSubmitQueuesTheJobAndListsIt(t *testing.T) {
 	clienttest.Equal(t, "the project", string(entry.Workdir), u.Project)
 	clienttest.Equal(t, "the files that were sent", storedPlan(t, r).Snapshot.Files, 2)
 	clienttest.Equal(t, "the checked plan's snapshot", checked.Plan.Snapshot, plan.Snapshot{})
-	clienttest.Contains(t, u.Reporter.String(), "snapshot of 2 files", "sbatch: your quota is low")
+	clienttest.Contains(t, u.Reporter.String(), "snapshot of 2 files", "your quota is low")
 }
 
 func TestFailedSubmitStaysListedOnlyIfARunMayBeLeft(t *testing.T) {

@@ -57,12 +57,13 @@ func TestFollowGoesOnFromWhereTheConnectionBroke(t *testing.T) {
 	}
 
 	var log []byte
-	keep := func(chunk target.Chunk) error {
+	watcher := client.Watcher{Follow: true, Logs: &target.LogQuery{Tail: new(5)}}
+	watcher.Chunk = func(chunk target.Chunk) error {
 		log = append(log, chunk.Data...)
 		return nil
 	}
 	synctest.Test(t, func(t *testing.T) {
-		_, err := r.Watch(t.Context(), client.Watcher{Follow: true, Logs: &target.LogQuery{Tail: new(5)}, Chunk: keep})
+		_, err := r.Watch(t.Context(), watcher)
 		testenv.Must(t, err)
 	})
 

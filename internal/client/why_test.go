@@ -27,7 +27,7 @@ func TestWhySaysWhatHasChangedSinceTheLastSuccess(t *testing.T) {
 	verdict, err := r.Why(t.Context(), u.Status(r))
 	testenv.Must(t, err)
 
-	clienttest.Equal(t, "the cause", string(verdict.Cause), "user-exception")
+	clienttest.Equal(t, "the cause", verdict.Cause, "user-exception")
 	clienttest.Equal(t, "the run that it is compared with", verdict.Changed.Since, success.ID())
 	clienttest.Equal(t, "the changed files", verdict.Changed.Files, []string{"sortie.yaml", "train.py"})
 	clienttest.Contains(t, strings.Join(verdict.Changed.Settings, "\n"), `LR was "1" and is "2"`)

@@ -17,16 +17,12 @@ import (
 	"github.com/sortie/sortie/internal/target"
 )
 
-// debugFlag comes before the verb, and turns on the log of calls.
-const debugFlag = "--debug"
-
 // noWorker is the value of --worker for any process but a sweep's worker that the runner itself has started.
 const noWorker = -1
 
 // arguments is a command line. All verbs take the same flags, which parse describes.
 type arguments struct {
-	verb  string
-	debug bool
+	verb string
 
 	root    string
 	options string
@@ -50,10 +46,6 @@ type arguments struct {
 
 func parse(args []string) (arguments, error) {
 	var a arguments
-	if len(args) > 0 && args[0] == debugFlag {
-		a.debug = true
-		args = args[1:]
-	}
 	if len(args) == 0 {
 		return a, errors.New("this command is for sortie's own use")
 	}

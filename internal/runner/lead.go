@@ -108,5 +108,5 @@ func keepWorker(evicted context.Context, args []string) error {
 			break
 		}
 	}
-	return nil
+	return nil //nolint:nilerr // A sleep that is cut short means TERM, which is no failure.
 }

@@ -52,7 +52,7 @@ func Main(args []string) int {
 	}
 	// That one runs inside the job's own shell, whose variables it must pass on as they are.
 	if a.verb != "env" {
-		setUpDebugLog(a)
+		setUpDebugLog()
 	}
 
 	code, err := do(a)
@@ -68,8 +68,8 @@ func fail(a arguments, err error) int {
 }
 
 // setUpDebugLog turns the log on if it is asked for. The variable then goes, so that a job is the same with and without it.
-func setUpDebugLog(a arguments) {
-	if a.debug || trace.IsWanted() {
+func setUpDebugLog() {
+	if trace.IsWanted() {
 		trace.Enable(os.Stderr, "side", "runner")
 		_ = os.Unsetenv(trace.Variable) // Its name is valid.
 	}

@@ -13,17 +13,17 @@ import (
 	"github.com/sortie/sortie/test/testenv"
 )
 
-func TestFlagsArePassedOnWithoutTheDebugFlagOrOperands(t *testing.T) {
-	a, err := parse([]string{"--debug", "machine", "--root", "/r", "--attempt", "2", "c1:0"})
+func TestFlagsArePassedOnWithoutOperands(t *testing.T) {
+	a, err := parse([]string{"machine", "--root", "/r", "--attempt", "2", "c1:0"})
 	testenv.Must(t, err)
-	got := fmt.Sprintln(a.debug, a.verb, a.attempt, a.flags, a.operands)
-	if got != "true machine 2 [--root /r --attempt 2] [c1:0]\n" {
+	got := fmt.Sprintln(a.verb, a.attempt, a.flags, a.operands)
+	if got != "machine 2 [--root /r --attempt 2] [c1:0]\n" {
 		t.Error(got)
 	}
 }
 
 func TestCommandLinesThatAreNotSortiesOwnFail(t *testing.T) {
-	for _, args := range [][]string{nil, {"--debug"}, {"dance"}, {"env"}} {
+	for _, args := range [][]string{nil, {"dance"}, {"env"}} {
 		if code := Main(args); code != run.ExitSortie {
 			t.Errorf("%q exits with %d", args, code)
 		}
@@ -40,7 +40,6 @@ func TestTheDebugLog(t *testing.T) {
 	}{
 		"is off":                {"", []string{"probe"}, false, ""},
 		"is off at 0":           {"0", []string{"probe"}, false, "0"},
-		"follows the flag":      {"", []string{"--debug", "probe"}, true, ""},
 		"follows the variable":  {"1", []string{"probe"}, true, ""},
 		"leaves a job's own be": {"1", []string{"env", filepath.Join(t.TempDir(), "env")}, false, "1"},
 	} {

@@ -44,13 +44,13 @@ func TestFaultInASubmitLeavesNothingBillingUnannounced(t *testing.T) {
 	})
 }
 
-func TestFaultInAMendIsMadeGoodByTheNext(t *testing.T) {
+func TestFaultInAReplacementIsMadeGoodByTheNext(t *testing.T) {
 	googletest.StrikeEveryCall(t, func(t *testing.T, strike googletest.Striker) {
 		s := newScene(t, noKeeper)
 		s.plan.Resume = &plan.Resume{MaxAttempts: 10}
 		s.launch()
 		s.delete(first)
-		s.preempt(second)
+		s.preemptSecond()
 		_ = strike(s.Target, func() error { return s.ReplaceLost(s.ctx, []run.Key{key}) }) // A watcher tries again anyway.
 
 		googletest.Settle()

@@ -52,7 +52,7 @@ type scene struct {
 
 func newScene(t *testing.T, settings google.Settings) *scene {
 	s := &scene{Target: googletest.NewTarget(t, gce.Kind, settings), ctx: t.Context()}
-	s.Backend = s.open(s.Target.Store)
+	s.Backend = s.open(s.Store)
 	s.plan = s.Plan(googletest.Role("head", 1, plan.Resources{}), googletest.Role("worker", 1, spotTPU))
 	return s
 }
@@ -112,8 +112,8 @@ var (
 	preempted = run.Event{Kind: run.Ended, Outcome: &run.Outcome{Reason: run.ReasonPreempted}}
 )
 
-func (s *scene) preempt(name string) {
-	s.Cloud.Preempt(name, 0)
+func (s *scene) preemptSecond() {
+	s.Cloud.Preempt(second, 0)
 	googletest.Settle()
 }
 
@@ -140,7 +140,7 @@ func TestConformance(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScene(t, google.Settings{})
 		s.RunOnBoot()
-		backendtest.Run(t, s.Backend, s.Target.Store, *s.plan)
+		backendtest.Run(t, s.Backend, s.Store, *s.plan)
 	})
 }
 

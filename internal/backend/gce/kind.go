@@ -34,10 +34,11 @@ var kindTraits = plan.Traits{
 
 // Kind is Compute Engine, with its VMs and TPUs.
 var Kind = backend.Kind{
-	Name:    "gce",
-	Traits:  kindTraits,
-	Arch:    googlecloud.Arch,
-	Polling: googlecloud.Polling,
+	Name:     "gce",
+	Provider: "Google Cloud",
+	Traits:   kindTraits,
+	Arch:     googlecloud.Arch,
+	Polling:  googlecloud.Polling,
 
 	Keys:     slices.Concat(googlecloud.Keys, keys),
 	Complete: complete,

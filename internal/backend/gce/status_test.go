@@ -83,7 +83,7 @@ func TestStatus(t *testing.T) {
 	play(t, "a follower goes, and then the leader", noKeeper, func(_ *testing.T, s *scene) {
 		s.launch()
 		s.record(started)
-		s.preempt(second)
+		s.preemptSecond()
 		s.wantStatus(run.PhaseRunning, "", "")
 		s.delete(first)
 		s.wantStatus(run.PhaseEnded, run.ReasonNodeLost, first+" is gone; with `resume: true` it would be replaced")
@@ -102,7 +102,7 @@ func newResuming(t *testing.T, maxAttempts int) *scene {
 	s.plan.Resume = &plan.Resume{MaxAttempts: maxAttempts}
 	s.launch()
 	s.record(started, preempted)
-	s.preempt(second)
+	s.preemptSecond()
 	return s
 }
 
@@ -121,7 +121,7 @@ func TestPreemptedMachineIsReplacedAsOftenAsThePlanAllows(t *testing.T) {
 		testenv.Must(t, s.mend(s.Backend))
 		s.wantStatus(run.PhaseRunning, "", "")
 
-		s.preempt(second)
+		s.preemptSecond()
 		testenv.Must(t, s.mend(s.Backend))
 		s.wantStatus(run.PhaseEnded, run.ReasonPreempted, "was preempted; it has been replaced 1 time (resume.max_attempts)")
 		if asked := s.count("queuedResources.create"); asked != 2 {
@@ -152,7 +152,7 @@ func TestShortageThatAnotherWatcherHasEndedIsForgotten(t *testing.T) {
 		s.wantStatus(run.PhaseEnded, run.ReasonPreempted, "for 30m, could not get the TPU")
 
 		s.Cloud.Set(func(c *fakegoogle.Settings) { c.Quotas = nil })
-		testenv.Must(t, s.mend(s.open(s.Target.Store)))
+		testenv.Must(t, s.mend(s.open(s.Store)))
 		s.delete(second)
 		s.wantStatus(run.PhaseQueued, "", "is replaced")
 	})

@@ -41,7 +41,11 @@ func (r sbatchResult) receipt() (run.Receipt, error) {
 	native := parseSubmitted(r.stdout)
 	switch {
 	case r.err == nil && native != "":
-		return run.Receipt{Native: native, Notices: notices(r.stderr)}, nil
+		receipt := run.Receipt{Native: native}
+		for _, notice := range notices(r.stderr) {
+			receipt.Notices = append(receipt.Notices, "sbatch: "+notice)
+		}
+		return receipt, nil
 	case r.err == nil:
 		return run.Receipt{}, fmt.Errorf("sbatch printed %q and no job id, so %w", r.stdout, backend.ErrUnknownOutcome)
 	case native != "" || isUnreachable(r.err):

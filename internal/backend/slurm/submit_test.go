@@ -35,7 +35,7 @@ func TestSubmitSendsTheScriptAndPassesOnNotices(t *testing.T) {
 	testenv.Must(t, err)
 	equal(t, "the receipt", receipt, run.Receipt{
 		Native:  "7",
-		Notices: []string{"no such feature 42, ignoring", "40 hours left"},
+		Notices: []string{"sbatch: no such feature 42, ignoring", "sbatch: 40 hours left"},
 	})
 	sbatch := f.onlyCall(t, "sbatch")
 	equal(t, "the command", sbatch.line, "sbatch --parsable")

@@ -18,6 +18,7 @@ var regionForm = text.Pattern(`^[a-z]+(-[a-z]+)+\d+$`)
 // Kind is Vertex AI.
 var Kind = backend.Kind{
 	Name:     "vertex",
+	Provider: "Google Cloud",
 	Platform: "Vertex AI",
 	Traits: plan.Traits{
 		MayEvict:            true,

@@ -32,7 +32,7 @@ type scene struct {
 
 func newScene(t *testing.T, settings google.Settings) *scene {
 	s := &scene{Target: googletest.NewTarget(t, vertex.Kind, settings), ctx: t.Context()}
-	s.Backend = vertex.Kind.Open(s.Config, s.Target.Store, nil).(*vertex.Backend)
+	s.Backend = vertex.Kind.Open(s.Config, s.Store, nil).(*vertex.Backend)
 	s.plan = s.Plan(googletest.Role("main", 1, plan.Resources{GPUs: 1}))
 	return s
 }
@@ -59,7 +59,7 @@ func TestConformance(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newScene(t, google.Settings{})
 		s.RunOnBoot()
-		backendtest.Run(t, s.Backend, s.Target.Store, *s.plan)
+		backendtest.Run(t, s.Backend, s.Store, *s.plan)
 	})
 }
 

@@ -3,6 +3,7 @@ package config
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -110,8 +111,10 @@ func TestEveryKeyOfEveryKindIsWrittenAndRead(t *testing.T) {
 
 func TestTheDocsNameEveryKey(t *testing.T) {
 	var docs string
-	for _, page := range []string{"targets.md", "google-cloud.md"} {
-		content, err := os.ReadFile("../../../docs/" + page)
+	pages, err := filepath.Glob("../../../docs/*.md")
+	testenv.Must(t, err)
+	for _, page := range pages {
+		content, err := os.ReadFile(page)
 		testenv.Must(t, err)
 		docs += string(content)
 	}

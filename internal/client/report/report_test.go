@@ -45,7 +45,7 @@ func TestReportFollowsARunToItsEnd(t *testing.T) {
 
 	ended := build(t, builder)[0]
 	clienttest.Equal(t, "the state", ended.State, run.Failed)
-	clienttest.Equal(t, "the cause", string(ended.Why.Cause), "user-exception")
+	clienttest.Equal(t, "the cause", ended.Why.Cause, "user-exception")
 	clienttest.Equal(t, "the files", ended.Files, []report.File{
 		{Path: "outputs/model", Size: 7},
 		{Path: "outputs/plot.PNG", Size: 3, Image: "data:image/png;base64,YWJj"},

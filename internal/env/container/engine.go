@@ -129,7 +129,7 @@ func execArgs(b Box, mounts []plan.Mount, argv []string) []string {
 	if b.GPUs {
 		args = append(args, "--nv")
 	}
-	if os.Getuid() == 0 { // The engine would ask for every capability, which root in a sandbox lacks.
+	if os.Getuid() == 0 { // The engine would ask for every capability, which root in an unprivileged container lacks.
 		args = append(args, "--no-privs")
 	}
 

@@ -8,11 +8,13 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 )
 
-// Variable turns the log on when it is set to anything but 0.
+// Variable turns the log on when it is set to 1 or true.
 const Variable = "SORTIE_DEBUG"
 
 // A Channel is a way out of the program.
@@ -30,8 +32,8 @@ var logger atomic.Pointer[slog.Logger]
 
 // IsWanted reports whether the environment asks for the log.
 func IsWanted() bool {
-	value := os.Getenv(Variable)
-	return value != "" && value != "0"
+	isWanted, _ := strconv.ParseBool(os.Getenv(Variable)) // Any other value means no.
+	return isWanted
 }
 
 // Enable sends the log to w, and adds attrs to each of its lines.
@@ -68,7 +70,7 @@ func (c Call) End(err error, attrs ...any) {
 	if c.logger == nil {
 		return
 	}
-	all := append(c.attrs[:len(c.attrs):len(c.attrs)], attrs...)
+	all := slices.Concat(c.attrs, attrs)
 	all = append(all, "took", time.Since(c.began).Round(time.Microsecond))
 	if err != nil {
 		all = append(all, "error", err.Error())

@@ -36,7 +36,7 @@ func TestNothingIsLoggedOnceDisabled(t *testing.T) {
 }
 
 func TestIsWanted(t *testing.T) {
-	for value, want := range map[string]bool{"": false, "0": false, "1": true, "yes": true} {
+	for value, want := range map[string]bool{"": false, "0": false, "1": true, "true": true, "false": false} {
 		t.Setenv(Variable, value)
 		if IsWanted() != want {
 			t.Errorf("%s=%s gives %t", Variable, value, !want)

@@ -30,7 +30,7 @@ func TestValuesStayAsTypedAndOwnKeysBeatMergedOnes(t *testing.T) {
 }
 
 func TestOnePassFindsEveryFault(t *testing.T) {
-	f := mustParse(t, "name: [a]\nspot: maybe\nspot: yes\nnmae: b\ncmd: c\nzzzzzz: d\n")
+	f := mustParse(t, "name: [a]\nspot: maybe\nspot: yes\nnamee: b\ncmd: c\nzzzzzz: d\n")
 	f.Root().Read(Fields{
 		"name": func(n Node) { n.Text() },
 		"spot": func(n Node) { n.Bool() },
@@ -43,7 +43,7 @@ func TestOnePassFindsEveryFault(t *testing.T) {
 		"f:1: name: this must be a single value | put quotes around text that holds ': ' or starts with [ or {",
 		`f:2: spot: "maybe" is not a choice here | use one of true, false, yes, no, on, off`,
 		"f:3: spot: this key is already on line 2 | keep one of the two",
-		`f:4: unknown key "nmae" | did you mean "name"?`,
+		`f:4: unknown key "namee" | did you mean "name"?`,
 		`f:5: unknown key "cmd" | write run`,
 		`f:6: unknown key "zzzzzz" | the keys here are name, spot`,
 	}

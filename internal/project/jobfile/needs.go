@@ -11,6 +11,7 @@ import (
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/yamlfile"
 	"github.com/sortie/sortie/internal/plan"
+	stores "github.com/sortie/sortie/internal/store/all"
 	"github.com/sortie/sortie/internal/store/secret"
 )
 
@@ -75,8 +76,6 @@ func localPath(base, s string) string {
 	return filepath.Join(base, given)
 }
 
-var bucketAddress = text.Pattern(`^gs://[a-z0-9][a-z0-9._-]+(/.*)?$`)
-
 func (d *draft) readInputs(n yamlfile.Node) {
 	for name, value := range n.Pairs() {
 		checkProcessName(value, name)
@@ -93,7 +92,7 @@ func (d *draft) readInputs(n yamlfile.Node) {
 }
 
 func (d *draft) parseInput(s string) (plan.Data, error) {
-	if bucketAddress().MatchString(s) {
+	if stores.IsInput(s) {
 		return plan.Data{URL: s}, nil
 	}
 	return parseData(d.base, s)

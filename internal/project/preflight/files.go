@@ -52,10 +52,10 @@ func scriptOf(c call) (name string, direct bool) {
 
 // takesProgramFrom reports whether a flag gives an interpreter its program, in place of a file.
 func (c call) takesProgramFrom(flag string) bool {
-	switch {
-	case flag == "-", flag == "--module":
+	switch flag {
+	case "-", "--module":
 		return true
-	case flag == "-e":
+	case "-e":
 		return !c.isShell()
 	}
 	return !strings.HasPrefix(flag, "--") && strings.ContainsAny(flag, "cm")

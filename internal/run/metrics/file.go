@@ -79,7 +79,7 @@ func (f *file) startOver() {
 func (f *file) harvest(to *json.Encoder, last bool) error {
 	info, err := os.Stat(f.path)
 	if err != nil {
-		return nil //nolint:nilerr // the job may not have made it yet
+		return nil // The job may not have made it yet.
 	}
 	changed := info.Size() != f.size || !info.ModTime().Equal(f.modified)
 	hasUnreadEnd := f.parser != nil && f.offset != f.size
@@ -96,7 +96,7 @@ func (f *file) harvest(to *json.Encoder, last bool) error {
 
 	r, err := os.Open(f.path)
 	if err != nil {
-		return nil //nolint:nilerr // the job may have just removed it
+		return nil // The job may have just removed it.
 	}
 	defer r.Close()
 	_, isAlwaysRewritten := f.newParser().(tfruns)

@@ -66,6 +66,7 @@ func (l *leader) runAttempt(past []run.Attempt) (attemptEnd, error) {
 	a := &attempt{
 		leader:    l,
 		number:    number,
+		phase:     preparing,
 		inbox:     newInbox(),
 		events:    eventLog{writer},
 		nodes:     newNodeStates(l.Plan),

@@ -178,7 +178,7 @@ func (l *leader) requeue() (err error) {
 			return err
 		}
 		if pause.Wait(l.evicted) != nil {
-			return nil // The platform has taken the job back after all.
+			return nil //nolint:nilerr // The platform has taken the job back after all.
 		}
 	}
 	return err

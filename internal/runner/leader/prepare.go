@@ -77,7 +77,7 @@ func (a *attempt) prepare() (resources, error) {
 	err = a.unpack(place)
 	if a.evicted.Err() != nil {
 		a.evict()
-		return held, nil
+		return held, nil //nolint:nilerr // The eviction is why the unpacking stopped.
 	}
 	if err != nil {
 		return held, fmt.Errorf("unpacking: %w", err)

@@ -181,7 +181,7 @@ func (h containerHost) leaveVariables(trust shell.Environ) error {
 	return os.WriteFile(filepath.Join(tmp, variablesFile), []byte(strings.Join(env.List(), "\x00")), 0o600)
 }
 
-// TakeOver, inside a container, sets the variables that the process outside has left for the node.
+// TakeOver sets the variables that the process outside a container has left for the node inside it.
 func TakeOver() error {
 	file := "/tmp/" + variablesFile
 	data, err := os.ReadFile(file)

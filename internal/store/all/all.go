@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sortie/sortie/internal/cloud/google"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
@@ -33,6 +34,11 @@ func Open(address string, access Access) store.Store {
 
 // IsBucket reports whether an address is a bucket's.
 func IsBucket(address string) bool { return strings.HasPrefix(address, gcs.Scheme) }
+
+var inputAddress = text.Pattern(`^gs://[a-z0-9][a-z0-9._-]+(/.*)?$`)
+
+// IsInput reports whether an address is a URL that ListInput takes.
+func IsInput(address string) bool { return inputAddress().MatchString(address) }
 
 // An Input is the files at a URL, as they were when it was listed.
 type Input struct {

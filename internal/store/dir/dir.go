@@ -34,7 +34,7 @@ func (s Store) locate(ctx context.Context, key string) (string, error) {
 // write makes a change to what lies behind a key.
 func (s Store) write(ctx context.Context, op, key string, change func(path string) error) (err error) {
 	call := s.begin(op, key)
-	defer func() { endWrite(call, err) }()
+	defer func() { store.EndWrite(call, err) }()
 	path, err := s.locate(ctx, key)
 	if err != nil {
 		return err
@@ -45,7 +45,7 @@ func (s Store) write(ctx context.Context, op, key string, change func(path strin
 // Get implements store.Store.
 func (s Store) Get(ctx context.Context, key string, off int64) (_ io.ReadCloser, err error) {
 	call := s.begin("Get", key)
-	defer func() { endRead(call, err) }()
+	defer func() { store.EndRead(call, err) }()
 	path, err := s.locate(ctx, key)
 	if err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func (s Store) Get(ctx context.Context, key string, off int64) (_ io.ReadCloser,
 func (s Store) Tail(key string, n int64) string {
 	call := s.begin("Tail", key)
 	f, err := os.Open(s.Path(key))
-	defer endRead(call, err)
+	defer store.EndRead(call, err)
 	if err != nil {
 		return ""
 	}

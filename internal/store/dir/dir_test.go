@@ -110,7 +110,7 @@ func TestTheLogTellsAnOrdinaryAnswerFromAFailure(t *testing.T) {
 func TestTheLogAllocatesNothingWhileItIsOff(t *testing.T) {
 	s := Store(t.TempDir())
 	key := strings.Repeat("k", 40)
-	if allocations := testing.AllocsPerRun(100, func() { endRead(s.begin("Get", key), fs.ErrNotExist) }); allocations > 0 {
+	if allocations := testing.AllocsPerRun(100, func() { store.EndRead(s.begin("Get", key), fs.ErrNotExist) }); allocations > 0 {
 		t.Errorf("a call makes %g allocations", allocations)
 	}
 }

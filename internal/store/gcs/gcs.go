@@ -64,7 +64,11 @@ func (s *Store) traced(operation, key string, act func(name string) error) error
 	}
 	call := trace.Begin(trace.Store, operation, "root", s.Address(), "key", key)
 	err := act(s.Object(key))
-	call.End(err)
+	if operation == "create" {
+		store.EndWrite(call, err)
+	} else {
+		store.EndRead(call, err)
+	}
 	return err
 }
 
