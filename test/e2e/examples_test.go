@@ -25,7 +25,7 @@ func TestHelloExample(t *testing.T) {
 }
 
 // withExample sets a user up to run an example in a framework's environment.
-// Frameworks run only inside a rig or the stand-in's machines, which have no route out: some probe cloud addresses.
+// Frameworks run only inside a rig or the simulator's machines, which have no route out: some probe cloud addresses.
 func withExample(t *testing.T, kind, example, framework string) *user {
 	bin := testenv.Tools(t, framework)
 	u := newUser(t, kind, "--setup", "export PATH="+bin+":$PATH", "--env", "GCE_METADATA_HOST=127.0.0.1:9",

@@ -134,8 +134,8 @@ echo "0, GPU-${GPU_SET:-rig}-a, NVIDIA A100-SXM4-80GB"
 echo "1, GPU-${GPU_SET:-rig}-b, NVIDIA A100-SXM4-80GB"
 `
 
-// furnish makes every login noisy, as on a real site, keeps Ray from asking clouds who it is, and has images compressed quickly.
-const furnish = `
+// prepareLogins makes every login noisy, as on a real site, keeps Ray from asking clouds who it is, and has images compressed quickly.
+const prepareLogins = `
 cd /home/alice
 printf 'echo "Welcome to the cluster"; echo "quota: 97%%" >&2; printf "no newline"\nPATH=/opt/gpus:$PATH\n' >.bashrc
 printf '. ~/.bashrc\necho "Broken conda" >&2\nexport FROM_PROFILE=yes SCRATCH=/home/alice/scratch\n' >.profile
@@ -155,7 +155,7 @@ func startRig(settings ...string) (*slurmrig.Rig, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := r.Command("login", furnish)
+	cmd := r.Command("login", prepareLogins)
 	cmd.Stdin = strings.NewReader(fakeGPUs)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return nil, errors.Join(fmt.Errorf("%w: %s", err, output), r.Down())

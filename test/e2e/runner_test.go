@@ -18,7 +18,7 @@ import (
 	"github.com/sortie/sortie/test/testenv"
 )
 
-// Delivering the 20 MB runner costs more than most tests do, so only some have it delivered:
+// Delivering the runner costs more than most tests do, so only some have it delivered:
 // those with a rig of their own, and the examples in the cloud.
 
 func runnerName() string {

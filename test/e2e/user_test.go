@@ -179,7 +179,7 @@ const ownBucket = "sortie-" + fakegoogle.Project + "-" + fakegoogle.Region
 // machineRoles are those that docs/google-cloud.md asks for the machines' account.
 var machineRoles = []string{"storage.objectAdmin", "compute.instanceAdmin.v1", "tpu.admin", "iam.serviceAccountUser"}
 
-// withCloud gives the user a stand-in for Google Cloud, set up as the docs say, and credentials for it.
+// withCloud gives the user a simulator of Google Cloud, set up as the docs say, and credentials for it.
 func (u *user) withCloud() {
 	u.cloud = fakegoogle.Start(u.t)
 	u.cloud.Grant(fakegoogle.DefaultAccount, machineRoles...)
