@@ -11,18 +11,19 @@ import (
 
 const parallelPacks = 4
 
-var encoder = sync.OnceValue(func() *zstd.Encoder {
+func newEncoder() *zstd.Encoder {
 	// The options are valid, so there is no error.
 	e, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(parallelPacks), zstd.WithEncoderLevel(zstd.SpeedFastest))
 	return e
-})
+}
 
 // A sendFunc takes a finished pack. It is called from several goroutines.
 type sendFunc func(ctx context.Context, name string, pack []byte) error
 
 // A packer gathers the blobs that a store lacks into packs, and sends them in the background.
 type packer struct {
-	send sendFunc
+	encoder *zstd.Encoder
+	send    sendFunc
 	// stored has the size of each pack that the store holds already.
 	stored map[string]int64
 	// progress is told of each pack's uncompressed bytes once it is stored.
@@ -89,7 +90,7 @@ func (p *packer) seal(ctx context.Context) {
 	p.sending.Go(func() {
 		defer func() { <-p.slots }()
 		size := int64(len(data)) // With this, the uncompressed bytes can be freed during the send.
-		pack := encoder().EncodeAll(data, make([]byte, 0, len(data)))
+		pack := p.encoder.EncodeAll(data, make([]byte, 0, len(data)))
 		name, isNew := p.place(pack, blobs)
 		p.naming.Done()
 		if isNew {

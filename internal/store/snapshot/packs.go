@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"strings"
-	"sync"
 
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/errgroup"
@@ -15,11 +14,14 @@ import (
 	"github.com/sortie/sortie/internal/store"
 )
 
-var decoder = sync.OnceValue(func() *zstd.Decoder {
-	// The options are valid, so there is no error.
-	d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(parallelPacks), zstd.WithDecoderMaxMemory(4*packSize))
-	return d
-})
+func decompress(pack []byte) ([]byte, error) {
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(4*packSize))
+	if err != nil {
+		return nil, err
+	}
+	defer decoder.Close()
+	return decoder.DecodeAll(pack, nil)
+}
 
 // Missing describes a pack that the store no longer holds whole.
 func Missing(pack string) problem.Problem {
@@ -43,7 +45,7 @@ func readPack(ctx context.Context, s store.Store, name string) ([]byte, error) {
 	if err != nil {
 		return nil, explainMissing(name, err)
 	}
-	data, err := decoder().DecodeAll(pack, nil)
+	data, err := decompress(pack)
 	if err != nil || Hash(pack) != name {
 		// The fault may be this host's, and other runs need the pack. So it is only marked, for the next submit to check.
 		markErr := s.Put(ctx, packKey(name)+SuspectSuffix, store.Bytes(nil))

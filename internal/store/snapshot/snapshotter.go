@@ -40,6 +40,7 @@ func (u Upload) newSnapshotter(send sendFunc, room int64) *snapshotter {
 	var loading sync.WaitGroup
 	loading.Go(func() { s.hashes = OpenHashes(u.CacheDir, u.Dir, "contents") })
 	s.packer = &packer{
+		encoder:  newEncoder(),
 		send:     send,
 		stored:   u.Stored,
 		progress: u.Progress,
