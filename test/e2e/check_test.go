@@ -31,7 +31,11 @@ func (u *user) finds(args []string, wanted ...string) checkResult {
 			u.t.Errorf("want %q, but %s", want, s)
 		}
 	}
-	s.exits(map[bool]int{true: 1}[result.Problems.Err() != nil])
+	if result.Problems.Err() != nil {
+		s.exits(1)
+	} else {
+		s.exits(0)
+	}
 	return result
 }
 

@@ -173,7 +173,10 @@ func TestRemoveLeavesNothingThatAStoppingMachineWrites(t *testing.T) {
 		u.eventually("both machines are building", func() bool { return builds() == 2 })
 		u.cloud.Set(func(s *fakegoogle.Settings) {
 			s.Intercept = func(method, caller string) fakegoogle.Fault {
-				return map[bool]fakegoogle.Fault{true: 503}[isMachinesWrite(method, caller)]
+				if isMachinesWrite(method, caller) {
+					return 503
+				}
+				return 0
 			}
 		})
 		rm := u.start("rm", "--force", id)

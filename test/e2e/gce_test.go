@@ -201,7 +201,10 @@ func TestNothingIsLeftBilling(t *testing.T) {
 		u.job(fmt.Sprintf(swarm, "true"))
 		u.cloud.Set(func(s *fakegoogle.Settings) {
 			s.Intercept = func(id, caller string) fakegoogle.Fault {
-				return map[bool]fakegoogle.Fault{true: 400}[caller == fakegoogle.User && (id == "compute.instances.delete" || strings.HasSuffix(id, "queuedResources.create"))]
+				if caller == fakegoogle.User && (id == "compute.instances.delete" || strings.HasSuffix(id, "queuedResources.create")) {
+					return 400
+				}
+				return 0
 			}
 		})
 		u.try("run").exits(125).says("may still be billed")
@@ -248,6 +251,10 @@ func TestCreationIsAllOrNothing(t *testing.T) {
 			u.leavesNothingBilled()
 			equal(t, "runs", len(u.list()), 0)
 		})
+		keeper := "none"
+		if strings.Contains(s.method, "instances") || s.n == 1 && s.method != "queuedResources.create" {
+			keeper = "vm"
+		}
 		inParallel(t, fmt.Sprint("a client killed at ", s), func(t *testing.T, u *user) {
 			u.job(fmt.Sprintf(swarm, "true"))
 			u.cloud.Set(once(s.method, s.n, fakegoogle.Hang))
@@ -256,7 +263,7 @@ func TestCreationIsAllOrNothing(t *testing.T) {
 			testenv.Must(t, submit.cmd.Process.Kill())
 			u.ok("gc", "--on", "there")
 			u.leavesNothingBilled()
-		}, "--keeper", map[bool]string{true: "vm", false: "none"}[strings.Contains(s.method, "instances") || s.n == 1 && s.method != "queuedResources.create"])
+		}, "--keeper", keeper)
 	}
 	inParallel(t, "a refusal after the leader has begun", func(t *testing.T, u *user) {
 		u.job(fmt.Sprintf(swarm, "true"))
@@ -303,7 +310,10 @@ func TestStraysAreFlaggedAndOnlyTheyAreDeleted(t *testing.T) {
 	u := newUser(t, "gce")
 	u.cloud.Set(func(s *fakegoogle.Settings) {
 		s.Intercept = func(id, caller string) fakegoogle.Fault {
-			return map[bool]fakegoogle.Fault{true: 403}[id == "compute.instances.delete" && caller == fakegoogle.Account]
+			if id == "compute.instances.delete" && caller == fakegoogle.Account {
+				return 403
+			}
+			return 0
 		}
 	})
 	wait, finish := u.gate("finish") // a submit that finds the result would delete the machine itself
