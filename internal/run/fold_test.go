@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 func TestFold(t *testing.T) {
@@ -51,7 +52,7 @@ func TestFold(t *testing.T) {
 	} {
 		c.record.Plan = &plan.Plan{Roles: []plan.Role{{Nodes: 1}}, Resume: &plan.Resume{}}
 		view, verdict := Fold(&c.record, c.status, now)
-		equal(t, name, fmt.Sprint(view.State, " ", view.Reason), c.want)
+		testenv.Equal(t, name, fmt.Sprint(view.State, " ", view.Reason), c.want)
 		if (verdict != nil) != (view.State.Final() && c.record.Result == nil) {
 			t.Errorf("%s: the verdict to record is %v", name, verdict)
 		}

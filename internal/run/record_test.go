@@ -15,13 +15,6 @@ import (
 	"github.com/sortie/sortie/test/testenv"
 )
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s:\ngot  %v\nwant %v", what, got, want)
-	}
-}
-
 // put stores a value as it is.
 func put(t *testing.T, s store.Store, key, value string) {
 	t.Helper()
@@ -68,10 +61,10 @@ func TestKeys(t *testing.T) {
 		"runs/r/supplies.1.json":            trial.Supplies(1),
 		"runs/r/launches/1/owner":           trial.Owner(),
 	} {
-		equal(t, "the key", got, want)
+		testenv.Equal(t, "the key", got, want)
 	}
-	equal(t, "whether a run's secrets are known", IsSecrets("runs/r/secrets"), true)
-	equal(t, "whether a job's file passes for them", IsSecrets("runs/r/job/secrets"), false)
+	testenv.Equal(t, "whether a run's secrets are known", IsSecrets("runs/r/secrets"), true)
+	testenv.Equal(t, "whether a job's file passes for them", IsSecrets("runs/r/job/secrets"), false)
 }
 
 func TestRefreshReadsOnlyWhatIsWholeAndNew(t *testing.T) {
@@ -82,17 +75,17 @@ func TestRefreshReadsOnlyWhatIsWholeAndNew(t *testing.T) {
 	put(t, s, f.Events(1), started+`{"kind":"en`)
 	r, err := Read(t.Context(), s, "r")
 	testenv.Must(t, err)
-	equal(t, "the result", r.Result, nil)
-	equal(t, "the reason for waiting", r.Waited, "Priority")
-	equal(t, "events", len(r.Current()), 1)
+	testenv.Equal(t, "the result", r.Result, nil)
+	testenv.Equal(t, "the reason for waiting", r.Waited, "Priority")
+	testenv.Equal(t, "events", len(r.Current()), 1)
 
 	put(t, s, f.Events(1), started+`{"kind":"ended"}`+"\n")
 	put(t, s, f.Events(2), started)
 	put(t, s, f.Cancel(), "")
 	testenv.Must(t, r.Refresh(t.Context(), s))
-	equal(t, "attempts", len(r.Attempts), 2)
-	equal(t, "events of the first", len(r.Attempts[0]), 2)
-	equal(t, "whether it is cancelled", r.Facts(Routine).Cancelled, true)
+	testenv.Equal(t, "attempts", len(r.Attempts), 2)
+	testenv.Equal(t, "events of the first", len(r.Attempts[0]), 2)
+	testenv.Equal(t, "whether it is cancelled", r.Facts(Routine).Cancelled, true)
 }
 
 func TestAPlanThatCannotBeReadIsExplained(t *testing.T) {
@@ -102,10 +95,10 @@ func TestAPlanThatCannotBeReadIsExplained(t *testing.T) {
 
 	reader := Reader{Store: s}
 	_, err := reader.Record(t.Context(), "gone")
-	equal(t, "a missing plan", problem.First(err).ID, problem.RunNotFound)
+	testenv.Equal(t, "a missing plan", problem.First(err).ID, problem.RunNotFound)
 	for _, id := range []string{"copy", "torn"} {
 		_, err := reader.Record(t.Context(), id)
-		equal(t, id, problem.First(err).ID, problem.DamagedFile)
+		testenv.Equal(t, id, problem.First(err).ID, problem.DamagedFile)
 	}
 }
 
@@ -115,16 +108,16 @@ func TestTheReaderGivesAnOldPlanItsTraits(t *testing.T) {
 	reader := Reader{Store: s, TraitsOf: func(plan.Target) plan.Traits { return traits }}
 	r, err := reader.Record(t.Context(), "r")
 	testenv.Must(t, err)
-	equal(t, "the traits", r.Plan.Target.Traits, traits)
+	testenv.Equal(t, "the traits", r.Plan.Target.Traits, traits)
 }
 
 func TestTheOwnerNamesTheJobAndTheReceiptItsCluster(t *testing.T) {
 	r := &Record{Plan: &plan.Plan{ID: "r.2"}, Receipt: &Receipt{Native: "7;east"}}
-	equal(t, "by the receipt", r.Key(), Key{Run: "r", Native: "7;east"})
+	testenv.Equal(t, "by the receipt", r.Key(), Key{Run: "r", Native: "7;east"})
 	r.Owner = &Owner{Native: "8"}
-	equal(t, "by both", r.Key().Native, "8;east")
+	testenv.Equal(t, "by both", r.Key().Native, "8;east")
 	r.Receipt = nil
-	equal(t, "by the owner", r.Key().Native, "8")
+	testenv.Equal(t, "by the owner", r.Key().Native, "8")
 }
 
 func TestTheFirstResultStandsAndTheSecretsGo(t *testing.T) {
@@ -138,15 +131,15 @@ func TestTheFirstResultStandsAndTheSecretsGo(t *testing.T) {
 	put(t, s, f.Secrets(), "token")
 
 	testenv.Must(t, Conclude(ctx, s, "r.1", Result{}))
-	equal(t, "whether the secrets outlast a trial", hasSecrets(), true)
+	testenv.Equal(t, "whether the secrets outlast a trial", hasSecrets(), true)
 	testenv.Must(t, Conclude(ctx, s, f, Result{Outcome: Outcome{Message: "first"}}))
-	equal(t, "whether they outlast the run", hasSecrets(), false)
+	testenv.Equal(t, "whether they outlast the run", hasSecrets(), false)
 
-	equal(t, "whether a second is refused", errors.Is(Conclude(ctx, s, f, Result{}), fs.ErrExist), true)
+	testenv.Equal(t, "whether a second is refused", errors.Is(Conclude(ctx, s, f, Result{}), fs.ErrExist), true)
 	testenv.Must(t, EnsureConcluded(ctx, s, f, Result{}))
 	r, err := Read(ctx, s, "r")
 	testenv.Must(t, err)
-	equal(t, "the result", r.Result.Message, "first")
+	testenv.Equal(t, "the result", r.Result.Message, "first")
 }
 
 func TestATrialIsCancelledWithItsSweep(t *testing.T) {
@@ -154,7 +147,7 @@ func TestATrialIsCancelledWithItsSweep(t *testing.T) {
 	put(t, s, f.Cancel(), "")
 	cancelled, err := IsCancelled(t.Context(), s, "r.1")
 	testenv.Must(t, err)
-	equal(t, "whether it is cancelled", cancelled, true)
+	testenv.Equal(t, "whether it is cancelled", cancelled, true)
 }
 
 func TestABuildIsNoAttemptWithMetrics(t *testing.T) {
@@ -163,7 +156,7 @@ func TestABuildIsNoAttemptWithMetrics(t *testing.T) {
 	put(t, s, f.Attempt(1), "")
 	folders, err := f.MetricsFolders(t.Context(), s)
 	testenv.Must(t, err)
-	equal(t, "the folders", fmt.Sprint(folders), "[runs/r/attempts/1/metrics]")
+	testenv.Equal(t, "the folders", fmt.Sprint(folders), "[runs/r/attempts/1/metrics]")
 }
 
 func TestFormatOneFiles(t *testing.T) {
@@ -180,6 +173,6 @@ func TestFormatOneFiles(t *testing.T) {
 		files = append(files, fmt.Sprintf("%s %o %s", e.Path, e.Mode, e.Key))
 	}
 	slices.Sort(files)
-	equal(t, "the files", strings.Join(files, "\n"),
+	testenv.Equal(t, "the files", strings.Join(files, "\n"),
 		"outputs/m 666 runs/r/outputs.1/m\nwork.1/d 777 \nwork/go.sh 777 runs/r/work/go.sh")
 }

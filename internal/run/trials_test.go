@@ -82,9 +82,9 @@ func TestFoldOfASweep(t *testing.T) {
 		},
 	} {
 		v, verdict := Fold(sweepRecord(sweepPlan(c.method, 2), c.trials...), c.status, epoch)
-		equal(t, name, fmt.Sprintf("%s: %s", v.State, v.Message), c.want)
-		equal(t, name+", whether there is a result to record", verdict != nil, v.State.Final())
-		equal(t, name+", the last step", v.Timeline[len(v.Timeline)-1].Name, "trials")
+		testenv.Equal(t, name, fmt.Sprintf("%s: %s", v.State, v.Message), c.want)
+		testenv.Equal(t, name+", whether there is a result to record", verdict != nil, v.State.Final())
+		testenv.Equal(t, name+", the last step", v.Timeline[len(v.Timeline)-1].Name, "trials")
 	}
 }
 
@@ -101,11 +101,11 @@ func TestTrialsWithResultsRankFirst(t *testing.T) {
 		return fmt.Sprint(v.Best(), ids)
 	}
 
-	equal(t, "by the lowest", ranking(), "4 [r.4 r.3 r.2 r.1]")
+	testenv.Equal(t, "by the lowest", ranking(), "4 [r.4 r.3 r.2 r.1]")
 	r.Plan.Sweep.Maximize = true
-	equal(t, "by the highest", ranking(), "3 [r.3 r.4 r.2 r.1]")
+	testenv.Equal(t, "by the highest", ranking(), "3 [r.3 r.4 r.2 r.1]")
 	r.Trials = r.Trials[:2]
-	equal(t, "with no result", ranking(), "0 [r.2 r.1]")
+	testenv.Equal(t, "with no result", ranking(), "0 [r.2 r.1]")
 }
 
 func TestATrialThatCannotBeReadYetCountsAsRunning(t *testing.T) {
@@ -114,27 +114,27 @@ func TestATrialThatCannotBeReadYetCountsAsRunning(t *testing.T) {
 	write(Trial{Number: 2, Worker: 1, State: Running, Values: []string{"0.2"}})
 	r, err := Read(t.Context(), s, "r")
 	testenv.Must(t, err)
-	equal(t, "trials", len(r.Trials), 2)
-	equal(t, "whether worker 0 is busy", r.IsBusy(0), false)
-	equal(t, "whether worker 1 is busy", r.IsBusy(1), true)
+	testenv.Equal(t, "trials", len(r.Trials), 2)
+	testenv.Equal(t, "whether worker 0 is busy", r.IsBusy(0), false)
+	testenv.Equal(t, "whether worker 1 is busy", r.IsBusy(1), true)
 
 	write(Trial{Number: 2, State: Succeeded, Values: []string{"0.2"}})
 	write(Trial{Number: 1, State: Succeeded, Values: []string{"too", "many"}})
 	testenv.Must(t, r.Refresh(t.Context(), s))
-	equal(t, "whether one runs", r.HasRunningTrial(), true)
+	testenv.Equal(t, "whether one runs", r.HasRunningTrial(), true)
 
 	write(Trial{Number: 1, State: Succeeded, Values: []string{"0.1"}})
 	testenv.Must(t, r.Refresh(t.Context(), s))
-	equal(t, "whether one runs once all are read", r.HasRunningTrial(), false)
+	testenv.Equal(t, "whether one runs once all are read", r.HasRunningTrial(), false)
 }
 
 func TestAValueIsANumberInJSONOnlyIfItReadsAsOne(t *testing.T) {
 	values := []Value{"1e-3", "0.10", "007", "1e999", "adam"}
 	data, err := json.Marshal(values)
 	testenv.Must(t, err)
-	equal(t, "the JSON", string(data), `[1e-3,0.10,"007","1e999","adam"]`)
+	testenv.Equal(t, "the JSON", string(data), `[1e-3,0.10,"007","1e999","adam"]`)
 
 	var read []Value
 	testenv.Must(t, json.Unmarshal(data, &read))
-	equal(t, "what is read back", fmt.Sprint(read), fmt.Sprint(values))
+	testenv.Equal(t, "what is read back", fmt.Sprint(read), fmt.Sprint(values))
 }

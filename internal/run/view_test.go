@@ -44,7 +44,7 @@ func TestTimelineOfTwoAttempts(t *testing.T) {
 	const first = "1 submitted () 1-1\n1 queued (Priority) 1-2\n1 unpack () 2-4\n1 run () 4-5\n1 ended (out of time) 5-5\n"
 
 	v, _ := Fold(r, Status{Phase: PhaseQueued, Requeues: 1, Detail: "Resources"}, minute(6))
-	equal(t, "while it is queued again", rows(v), first+"2 queued (Resources) 5-")
+	testenv.Equal(t, "while it is queued again", rows(v), first+"2 queued (Resources) 5-")
 
 	r.Attempts = append(r.Attempts, Attempt{
 		{Kind: Waiting, Text: "it needs 1 GPU"},
@@ -53,13 +53,13 @@ func TestTimelineOfTwoAttempts(t *testing.T) {
 		{Kind: Ended, Outcome: &Outcome{Reason: ReasonExited}, Final: true, Time: minute(8)},
 	})
 	v, _ = Fold(r, Status{Phase: PhaseEnded}, minute(9))
-	equal(t, "at its end", rows(v), first+"2 queued (it needs 1 GPU) 5-7\n2 run () 7-8")
-	equal(t, "its start", *v.Started, minute(2))
-	equal(t, "its end", *v.Ended, minute(8))
-	equal(t, "its job", v.NativeID, "7")
-	equal(t, "its warnings", fmt.Sprint(v.Warnings), "[slow disk]")
-	equal(t, "whether it has run", v.HasReached(StepRun), true)
-	equal(t, "whether an earlier attempt's step counts", v.HasReached(StepUnpack), false)
+	testenv.Equal(t, "at its end", rows(v), first+"2 queued (it needs 1 GPU) 5-7\n2 run () 7-8")
+	testenv.Equal(t, "its start", *v.Started, minute(2))
+	testenv.Equal(t, "its end", *v.Ended, minute(8))
+	testenv.Equal(t, "its job", v.NativeID, "7")
+	testenv.Equal(t, "its warnings", fmt.Sprint(v.Warnings), "[slow disk]")
+	testenv.Equal(t, "whether it has run", v.HasReached(StepRun), true)
+	testenv.Equal(t, "whether an earlier attempt's step counts", v.HasReached(StepUnpack), false)
 }
 
 func TestTimelineOfARunThatIsBuiltAhead(t *testing.T) {
@@ -67,11 +67,11 @@ func TestTimelineOfARunThatIsBuiltAhead(t *testing.T) {
 	r.Plan.Created = minute(1)
 	r.Plan.Roles[0].Environment.Conda = "environment.yml"
 	v, _ := Fold(r, Status{}, minute(2))
-	equal(t, "while it is built", rows(v), "1 submitted () 1-1\n1 prepare () 1-")
+	testenv.Equal(t, "while it is built", rows(v), "1 submitted () 1-1\n1 prepare () 1-")
 
 	r.Receipt = &Receipt{Native: "7", Time: minute(3)}
 	v, _ = Fold(r, Status{Phase: PhaseQueued}, minute(4))
-	equal(t, "once it is queued", rows(v), "1 submitted () 1-1\n1 prepare () 1-3\n1 queued () 3-")
+	testenv.Equal(t, "once it is queued", rows(v), "1 submitted () 1-1\n1 prepare () 1-3\n1 queued () 3-")
 }
 
 func TestRolesCountTheirProcessesAndPeaks(t *testing.T) {
@@ -96,12 +96,12 @@ func TestRolesCountTheirProcessesAndPeaks(t *testing.T) {
 
 	v, _ := Fold(r, Status{Phase: PhaseRunning}, epoch)
 	role := v.Roles[0]
-	equal(t, "while it runs", counts(role), [5]int{1, 1, 1, 1, 1})
-	equal(t, "arrivals and hosts", fmt.Sprint(role.Arrived, role.Hosts), "2 [c1]")
-	equal(t, "the peak", *role.Peak, Usage{Memory: 5, CPUs: 2, GPUBusy: 80})
+	testenv.Equal(t, "while it runs", counts(role), [5]int{1, 1, 1, 1, 1})
+	testenv.Equal(t, "arrivals and hosts", fmt.Sprint(role.Arrived, role.Hosts), "2 [c1]")
+	testenv.Equal(t, "the peak", *role.Peak, Usage{Memory: 5, CPUs: 2, GPUBusy: 80})
 
 	v, _ = Fold(r, Status{Phase: PhaseEnded}, epoch)
-	equal(t, "once its job is gone", counts(v.Roles[0]), [5]int{0, 1, 1, 2, 1})
+	testenv.Equal(t, "once its job is gone", counts(v.Roles[0]), [5]int{0, 1, 1, 2, 1})
 }
 
 func TestADeadRunnerOfFormatOneHasItsFilesNamed(t *testing.T) {
@@ -113,14 +113,14 @@ func TestADeadRunnerOfFormatOneHasItsFilesNamed(t *testing.T) {
 		{Kind: Stopped, Text: "/tmp/job"},
 	}}
 	v, _ := Fold(r, Status{Phase: PhaseRunning}, epoch)
-	equal(t, "warnings while it runs", len(v.Warnings), 0)
+	testenv.Equal(t, "warnings while it runs", len(v.Warnings), 0)
 	v, _ = Fold(r, Status{Phase: PhaseEnded}, epoch)
-	equal(t, "warnings", fmt.Sprint(v.Warnings),
+	testenv.Equal(t, "warnings", fmt.Sprint(v.Warnings),
 		"[the runner died after a process had finished; anything unsaved is left in /tmp/job on c1]")
 }
 
 func TestAReasonThatIsNotKnownYetIsNull(t *testing.T) {
 	data, err := json.Marshal([]Reason{"", ReasonTimeLimit})
 	testenv.Must(t, err)
-	equal(t, "the JSON", string(data), `[null,"time-limit"]`)
+	testenv.Equal(t, "the JSON", string(data), `[null,"time-limit"]`)
 }

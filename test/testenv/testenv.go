@@ -56,6 +56,14 @@ func Must(t testing.TB, err error) {
 	}
 }
 
+// Equal fails the test if a value is not the wanted one, and lets it go on.
+func Equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s:\ngot  %v\nwant %v", what, got, want)
+	}
+}
+
 // Write makes files below dir, with their folders. One that starts with #! is executable.
 func Write(t testing.TB, dir string, files map[string]string) {
 	t.Helper()

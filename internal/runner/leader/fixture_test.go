@@ -31,13 +31,6 @@ var (
 	cloud   = plan.Traits{MayEvict: true, PlatformStartsNodes: true, MachinePerNode: true, DiskDiesWithRun: true}
 )
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
 func role(name string, nodes, procs int) plan.Role {
 	return plan.Role{Name: name, Nodes: nodes, ProcsPerNode: procs, Command: plan.Command{Script: "train"}}
 }

@@ -45,20 +45,20 @@ func TestTheCodeIsUnpackedForTheNodesAndRemovedAtTheEnd(t *testing.T) {
 	r.lead(func(n *fakeNode) {
 		n.start()
 		code, _ := os.ReadFile(filepath.Join(work, "train.py"))
-		equal(t, "the code", string(code), "pass")
+		testenv.Equal(t, "the code", string(code), "pass")
 		if n.attempt == 1 {
 			n.die()
 			return
 		}
-		equal(t, "the error of a write", os.WriteFile(filepath.Join(work, "model"), nil, 0o600), nil)
+		testenv.Equal(t, "the error of a write", os.WriteFile(filepath.Join(work, "model"), nil, 0o600), nil)
 		n.exit(0, 0)
 	})
 
 	r.wantResult(run.ReasonExited, 0, "")
-	equal(t, "starts", r.count(run.Started), 2)
+	testenv.Equal(t, "starts", r.count(run.Started), 2)
 	left, err := filepath.Glob(filepath.Join(work, "*"))
 	testenv.Must(t, err)
-	equal(t, "what is left", strings.Join(left, " "), filepath.Join(work, "model"))
+	testenv.Equal(t, "what is left", strings.Join(left, " "), filepath.Join(work, "model"))
 }
 
 func TestCodeThatHasBeenPurgedFailsTheSetup(t *testing.T) {
@@ -75,6 +75,6 @@ func TestCodeThatHasBeenPurgedFailsTheSetup(t *testing.T) {
 func TestNodesSeeOnlyTheLeasedGPUs(t *testing.T) {
 	held := resources{lease: &gpu.Lease{GPUs: []gpu.GPU{{Index: "1"}, {Index: "3"}}}}
 	env := held.limit(shell.Environ{gpu.Visible: "0,1,2,3"})
-	equal(t, "the GPUs", env[gpu.Visible], "1,3")
-	equal(t, "their order", env["CUDA_DEVICE_ORDER"], "PCI_BUS_ID")
+	testenv.Equal(t, "the GPUs", env[gpu.Visible], "1,3")
+	testenv.Equal(t, "their order", env["CUDA_DEVICE_ORDER"], "PCI_BUS_ID")
 }

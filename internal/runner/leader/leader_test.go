@@ -22,7 +22,7 @@ func TestSuccess(t *testing.T) {
 		r.put(r.folder.Secrets(), "token")
 		code := r.lead(func(n *fakeNode) {
 			n.start()
-			equal(t, "starts that are stored ahead of any output", r.count(run.Started), 1)
+			testenv.Equal(t, "starts that are stored ahead of any output", r.count(run.Started), 1)
 			if n.Role.Primary {
 				n.exit(0, 0)
 				return
@@ -31,15 +31,15 @@ func TestSuccess(t *testing.T) {
 			n.exit(0, 143)
 		})
 
-		equal(t, "the exit code", code, 0)
+		testenv.Equal(t, "the exit code", code, 0)
 		r.wantResult(run.ReasonExited, 0, "")
-		equal(t, "stopped processes", r.count(run.Stopped), 1)
-		equal(t, "whether the attempt is final", r.record().Current().IsFinal(), true)
-		equal(t, "whether the secrets are left", r.has(r.folder.Secrets()), false)
+		testenv.Equal(t, "stopped processes", r.count(run.Stopped), 1)
+		testenv.Equal(t, "whether the attempt is final", r.record().Current().IsFinal(), true)
+		testenv.Equal(t, "whether the secrets are left", r.has(r.folder.Secrets()), false)
 
 		var call node.Call
 		testenv.Must(t, store.GetJSON(t.Context(), r.store, r.folder.Call(0), &call))
-		equal(t, "the call", strings.Join(call.Args, " "), "--run run --attempt 1 --leader leader:1 --eviction-grace 25s")
+		testenv.Equal(t, "the call", strings.Join(call.Args, " "), "--run run --attempt 1 --leader leader:1 --eviction-grace 25s")
 	})
 }
 
@@ -68,9 +68,9 @@ func TestFirstFailureIsTheCause(t *testing.T) {
 			n.exit(0, 1)
 		})
 
-		equal(t, "the exit code", code, 42)
+		testenv.Equal(t, "the exit code", code, 42)
 		r.wantResult(run.ReasonExited, 42, "actor/1 on h2 exited with 42; 2 other processes stopped as a consequence")
-		equal(t, "the cause", *r.record().Result.Cause, plan.Process{Role: "actor", Index: 1})
+		testenv.Equal(t, "the cause", *r.record().Result.Cause, plan.Process{Role: "actor", Index: 1})
 	})
 }
 
@@ -87,7 +87,7 @@ func TestARestartDoesNotEndTheAttempt(t *testing.T) {
 		})
 
 		r.wantResult(run.ReasonExited, 0, "")
-		equal(t, "the node that restarted", r.events(run.Restarted)[0].Node, 1)
+		testenv.Equal(t, "the node that restarted", r.events(run.Restarted)[0].Node, 1)
 	})
 }
 
@@ -115,7 +115,7 @@ func TestAFailedSetupIsNotRetried(t *testing.T) {
 		})
 
 		r.wantResult(run.ReasonSetupFailed, 125, "pip failed")
-		equal(t, "attempts", len(r.record().Attempts), 1)
+		testenv.Equal(t, "attempts", len(r.record().Attempts), 1)
 	})
 }
 
@@ -129,7 +129,7 @@ func TestCancel(t *testing.T) {
 	inBubble(t, "in the queue", func(t *testing.T) {
 		r := resuming(t, cluster)
 		r.put(r.folder.Cancel(), "")
-		equal(t, "the exit code", r.lead(neverRuns), 130)
+		testenv.Equal(t, "the exit code", r.lead(neverRuns), 130)
 		r.wantResult(run.ReasonCancelled, 130, "cancelled")
 	})
 	inBubble(t, "with TERM", func(t *testing.T) {
@@ -138,7 +138,7 @@ func TestCancel(t *testing.T) {
 			n.start()
 			r.put(r.folder.Cancel(), "")
 			r.evict()
-			equal(t, "whether it is to save first", n.await(link.Stop).Checkpoint, false)
+			testenv.Equal(t, "whether it is to save first", n.await(link.Stop).Checkpoint, false)
 		})
 		r.wantResult(run.ReasonCancelled, 130, "cancelled")
 	})
@@ -158,7 +158,7 @@ func TestCancel(t *testing.T) {
 			n.exit(0, 1)
 		})
 		r.wantResult(run.ReasonCancelled, 130, "cancelled")
-		equal(t, "attempts", len(r.record().Attempts), 1)
+		testenv.Equal(t, "attempts", len(r.record().Attempts), 1)
 	})
 }
 
@@ -169,8 +169,8 @@ func TestTERM(t *testing.T) {
 			n.start()
 			r.evict()
 			stop := n.await(link.Stop)
-			equal(t, "the grace", stop.Grace, 25*time.Second)
-			equal(t, "whether it is to save first", stop.Checkpoint, true)
+			testenv.Equal(t, "the grace", stop.Grace, 25*time.Second)
+			testenv.Equal(t, "whether it is to save first", stop.Checkpoint, true)
 		})
 		r.wantResult(run.ReasonCancelled, 130, "its runner was sent TERM")
 	})
@@ -184,8 +184,8 @@ func TestTERM(t *testing.T) {
 			time.AfterFunc(time.Second, r.evict)
 		})
 		r.wantNoResult()
-		equal(t, "the outcome", r.record().Current().Outcome().Message, "stopped by the scheduler (preempted)")
-		equal(t, "whether the secrets are left", r.has(r.folder.Secrets()), true)
+		testenv.Equal(t, "the outcome", r.record().Current().Outcome().Message, "stopped by the scheduler (preempted)")
+		testenv.Equal(t, "whether the secrets are left", r.has(r.folder.Secrets()), true)
 	})
 	inBubble(t, "does not undo an earlier success", func(t *testing.T) {
 		r := newRun(t, cluster)
@@ -205,8 +205,8 @@ func TestTERM(t *testing.T) {
 			r.evict()
 		})
 		r.wantNoResult()
-		equal(t, "whether the secrets are left", r.has(r.folder.Secrets()), false)
-		equal(t, "requeues", r.allocation.requeues, 0)
+		testenv.Equal(t, "whether the secrets are left", r.has(r.folder.Secrets()), false)
+		testenv.Equal(t, "requeues", r.allocation.requeues, 0)
 	})
 }
 
@@ -262,19 +262,19 @@ func TestALeaderThatLosesAClaimStartsNothing(t *testing.T) {
 	inBubble(t, "of the run", func(t *testing.T) {
 		r := newRun(t, cluster)
 		testenv.Must(t, store.CreateJSON(t.Context(), r.store, r.folder.Owner(), run.Owner{Native: "2"}))
-		equal(t, "the exit code", r.lead(neverRuns), 0)
+		testenv.Equal(t, "the exit code", r.lead(neverRuns), 0)
 		r.wantNoResult()
 	})
 	inBubble(t, "of an attempt", func(t *testing.T) {
 		r := newRun(t, host)
 		r.plan.Retries = 1
 		_, err := r.leadThrough(r.store, func(n *fakeNode) {
-			equal(t, "the attempt", n.attempt, 1)
+			testenv.Equal(t, "the attempt", n.attempt, 1)
 			n.start()
 			r.put(r.folder.Attempt(2), "")
 			n.exit(0, 1)
 		})
-		equal(t, "whether the claim was taken", errors.Is(err, fs.ErrExist), true)
+		testenv.Equal(t, "whether the claim was taken", errors.Is(err, fs.ErrExist), true)
 		r.wantNoResult()
 	})
 }

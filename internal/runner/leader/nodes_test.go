@@ -11,6 +11,7 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/link"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 func TestALostNode(t *testing.T) {
@@ -116,7 +117,7 @@ func TestANodeThatNeverArrives(t *testing.T) {
 		r.lead(nothing)
 		r.wantResult(run.ReasonNodeLost, 125,
 			"node 0 of main, node 1 of main never arrived within 35m (limits.queue and limits.arrival)")
-		equal(t, "whether the leader's own node was ended", r.interrupted, true)
+		testenv.Equal(t, "whether the leader's own node was ended", r.interrupted, true)
 	})
 }
 
@@ -141,7 +142,7 @@ func TestTheRosterHasAddressesThatAllCanReach(t *testing.T) {
 		r := newRun(t, cluster, role("main", 2, 1))
 		r.lead(func(n *fakeNode) {
 			members := n.arrive().Members
-			equal(t, "the addresses", members[0].IP+" "+members[1].IP, "10.0.0.100 10.0.0.1")
+			testenv.Equal(t, "the addresses", members[0].IP+" "+members[1].IP, "10.0.0.100 10.0.0.1")
 			n.boot()
 			n.exit(0, 0)
 		})
@@ -167,7 +168,7 @@ func TestTheFirstNodeWithEachSetupGoesAloneInASharedFolder(t *testing.T) {
 				n.boot()
 				n.exit(0, 0)
 			})
-			equal(t, "when each was admitted", fmt.Sprint(admitted), want)
+			testenv.Equal(t, "when each was admitted", fmt.Sprint(admitted), want)
 		})
 	}
 }
@@ -187,6 +188,6 @@ func TestRayBootsItsHeadFirstAndOneWorkerToAHost(t *testing.T) {
 			n.reply(link.Booted, link.Start)
 			n.exit(0, 0)
 		})
-		equal(t, "when each was told to boot", fmt.Sprint(told), "[0s 1m0s 2m0s 1m0s 0s]")
+		testenv.Equal(t, "when each was told to boot", fmt.Sprint(told), "[0s 1m0s 2m0s 1m0s 0s]")
 	})
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/mem"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 // saveOnce takes part in one save, with a part that has no files.
@@ -42,7 +43,7 @@ func TestPartsAreCommittedTogether(t *testing.T) {
 			}
 			n.saveOnce(link.Message{Whole: true})
 			n.await(link.Committed)
-			equal(t, "when it was committed", time.Since(began), time.Second)
+			testenv.Equal(t, "when it was committed", time.Since(began), time.Second)
 
 			commit, _ := store.Read(t.Context(), r.store, r.folder.Saves()+"/commits/2")
 			if !strings.Contains(string(commit), `{"0":"parts/0","1":"parts/1"}`) {
@@ -66,7 +67,7 @@ func TestATornSaveIsPutOffForAWhile(t *testing.T) {
 				n.saveOnce(link.Message{Whole: n.Number == 0})
 				time.Sleep(40 * time.Second)
 				if n.Number == 0 {
-					equal(t, fmt.Sprint("whether round ", round, " was committed"), len(n.orders) > 0, isCommitted)
+					testenv.Equal(t, fmt.Sprint("whether round ", round, " was committed"), len(n.orders) > 0, isCommitted)
 				}
 			}
 			n.exit(0, 0)
@@ -88,7 +89,7 @@ func TestARunWhoseFilesWereNotSavedNeitherSucceedsNorGoesOn(t *testing.T) {
 				n.done.Text = "quota"
 			})
 			r.wantResult(run.ReasonExited, want.ExitCode, want.Message)
-			equal(t, "attempts", len(r.record().Attempts), 1)
+			testenv.Equal(t, "attempts", len(r.record().Attempts), 1)
 		})
 	}
 }
@@ -203,9 +204,9 @@ func surviveFault(t *testing.T, faulty *faultyStore) {
 	case result == nil:
 		t.Error("the run has no result")
 	case result.ExitCode == 0:
-		equal(t, "processes that have finished", finished.Load(), 2)
+		testenv.Equal(t, "processes that have finished", finished.Load(), 2)
 	default:
-		equal(t, "processes that have finished", finished.Load(), 0)
-		equal(t, "whether the result names the fault", strings.Contains(result.Message, errInjected.Error()), true)
+		testenv.Equal(t, "processes that have finished", finished.Load(), 0)
+		testenv.Equal(t, "whether the result names the fault", strings.Contains(result.Message, errInjected.Error()), true)
 	}
 }

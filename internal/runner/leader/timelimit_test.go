@@ -9,6 +9,7 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/link"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 func TestSchedule(t *testing.T) {
@@ -53,7 +54,7 @@ func TestTimeLimitEndsARunThatDoesNotResume(t *testing.T) {
 		r.lead(func(n *fakeNode) { n.start() })
 
 		r.wantResult(run.ReasonTimeLimit, 124, "reached its time limit of 10m")
-		equal(t, "the time taken", time.Since(began), 10*time.Minute)
+		testenv.Equal(t, "the time taken", time.Since(began), 10*time.Minute)
 	})
 }
 
@@ -71,8 +72,8 @@ func TestExitAfterTheSignalMeansSavedAndTheRunResumes(t *testing.T) {
 		})
 
 		r.wantResult(run.ReasonExited, 0, "")
-		equal(t, "the first outcome", r.record().Attempts[0].Outcome().Reason, run.ReasonTimeLimit)
-		equal(t, "the time taken", time.Since(began), 8*time.Minute)
+		testenv.Equal(t, "the first outcome", r.record().Attempts[0].Outcome().Reason, run.ReasonTimeLimit)
+		testenv.Equal(t, "the time taken", time.Since(began), 8*time.Minute)
 		r.wantNotes()
 	})
 }
@@ -83,7 +84,7 @@ func TestResumeIsBoundedAndWarnsOfNoProgress(t *testing.T) {
 		r.lead(func(n *fakeNode) {
 			n.start()
 			n.answerWarning(0)
-			equal(t, "the time to finish a file", n.await(link.Stop).Finish, time.Minute)
+			testenv.Equal(t, "the time to finish a file", n.await(link.Stop).Finish, time.Minute)
 		})
 
 		r.wantResult(run.ReasonTimeLimit, 124,
@@ -106,12 +107,12 @@ func TestFailureAfterTheSignalDoesNotStopThoseThatStillSave(t *testing.T) {
 			}
 			n.answerWarning(1)
 			time.Sleep(time.Minute)
-			equal(t, "orders while it saves", len(n.orders), 0)
+			testenv.Equal(t, "orders while it saves", len(n.orders), 0)
 			n.send(link.Message{Kind: link.Paused})
 		})
 
-		equal(t, "the reason", r.record().Result.Reason, run.ReasonTimeLimit)
-		equal(t, "stopped processes", r.count(run.Stopped), 1)
+		testenv.Equal(t, "the reason", r.record().Result.Reason, run.ReasonTimeLimit)
+		testenv.Equal(t, "stopped processes", r.count(run.Stopped), 1)
 	})
 }
 
@@ -129,7 +130,7 @@ func TestAJobThatSaysItIsFinishedIsNotResumed(t *testing.T) {
 		})
 
 		r.wantResult(run.ReasonExited, 0, "")
-		equal(t, "attempts", len(r.record().Attempts), 1)
+		testenv.Equal(t, "attempts", len(r.record().Attempts), 1)
 	})
 }
 
@@ -142,7 +143,7 @@ func TestFailureAfterTheSignalCountsOnceTheJobIsFinished(t *testing.T) {
 			n.exit(1, 7)
 			n.send(link.Message{Kind: link.Finished})
 		})
-		equal(t, "the exit code", r.record().Result.ExitCode, 7)
+		testenv.Equal(t, "the exit code", r.record().Result.ExitCode, 7)
 	})
 }
 
@@ -162,7 +163,7 @@ func TestAClusterRequeuesAJobAtItsLimit(t *testing.T) {
 			r.allocation.requeueErr = c.requeueErr
 			r.lead(func(n *fakeNode) { n.start() })
 
-			equal(t, "requeues", r.allocation.requeues, c.requeues)
+			testenv.Equal(t, "requeues", r.allocation.requeues, c.requeues)
 			if c.result == "" {
 				r.wantNoResult()
 			} else {
@@ -186,7 +187,7 @@ func TestAJobThatOverrunsItsLimitWhileStoppingIsStillRequeued(t *testing.T) {
 		})
 
 		r.wantNoResult()
-		equal(t, "requeues", r.allocation.requeues, 1)
+		testenv.Equal(t, "requeues", r.allocation.requeues, 1)
 	})
 }
 
@@ -197,7 +198,7 @@ func TestThePlansLimitStandsInForAnEndThatCannotBeLearned(t *testing.T) {
 		r.allocation.endErr = errors.New("no answer")
 		r.lead(func(n *fakeNode) { n.start() })
 
-		equal(t, "the reason", r.record().Result.Reason, run.ReasonTimeLimit)
+		testenv.Equal(t, "the reason", r.record().Result.Reason, run.ReasonTimeLimit)
 		r.wantNotes("cannot learn when the allocation ends: no answer")
 	})
 }

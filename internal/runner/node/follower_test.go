@@ -36,7 +36,7 @@ func TestAFollowerLeavesWhenItHasNoPartInTheRun(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFollower(t)
 			testenv.Must(t, store.PutJSON(t.Context(), f.Store, c.key, c.value))
-			equal(t, name, f.Run(t.Context()), nil)
+			testenv.Equal(t, name, f.Run(t.Context()), nil)
 		})
 	}
 }
@@ -49,11 +49,11 @@ func TestAMachineThatIsStartedAgainWaitsForTheNextCall(t *testing.T) {
 		testenv.Must(t, f.Store.Create(ctx, testFolder.Answer(1, 1), nil))
 
 		began := time.Now()
-		equal(t, "the error", fmt.Sprint(f.Run(ctx)), "the leader has not called")
-		equal(t, "the wait", time.Since(began), f.Plan.ArrivalLimit())
+		testenv.Equal(t, "the error", fmt.Sprint(f.Run(ctx)), "the leader has not called")
+		testenv.Equal(t, "the wait", time.Since(began), f.Plan.ArrivalLimit())
 		why, err := store.Read(ctx, f.Store, testFolder.JoinErrors(1)+"/1")
 		testenv.Must(t, err)
-		equal(t, "what the leader is told", string(why), "its machine was started again")
+		testenv.Equal(t, "what the leader is told", string(why), "its machine was started again")
 	})
 }
 
@@ -61,7 +61,7 @@ func TestTERMIsAnErrorOnlyWhileTheRunLives(t *testing.T) {
 	f := newFollower(t)
 	evicted, evict := context.WithCancel(t.Context())
 	evict()
-	equal(t, "while it lives", fmt.Sprint(f.Run(evicted)), "it was sent TERM")
+	testenv.Equal(t, "while it lives", fmt.Sprint(f.Run(evicted)), "it was sent TERM")
 	testenv.Must(t, f.Store.Delete(t.Context(), testFolder.Root()))
-	equal(t, "once it is removed", f.Run(evicted), nil)
+	testenv.Equal(t, "once it is removed", f.Run(evicted), nil)
 }

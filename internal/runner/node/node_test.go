@@ -16,14 +16,8 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/attach"
+	"github.com/sortie/sortie/test/testenv"
 )
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s:\ngot  %v\nwant %v", what, got, want)
-	}
-}
 
 func planOf(roles ...plan.Role) *plan.Plan {
 	for i := range roles {
@@ -64,7 +58,7 @@ func TestGPUsAreDealtOut(t *testing.T) {
 				seen = append(seen, "all")
 			}
 		}
-		equal(t, name, strings.Join(seen, " "), c.want)
+		testenv.Equal(t, name, strings.Join(seen, " "), c.want)
 	}
 }
 
@@ -78,8 +72,8 @@ func TestInAContainerTheHostsSetupIsLeftOut(t *testing.T) {
 		}
 		return strings.Join(all, "; ")
 	}
-	equal(t, "on a host", scripts(Config{Plan: p}), "export PROXY=p; site; module load cuda; make")
-	equal(t, "in a container", scripts(Config{Plan: p, Box: "/box"}), "export PROXY=p; make")
+	testenv.Equal(t, "on a host", scripts(Config{Plan: p}), "export PROXY=p; site; module load cuda; make")
+	testenv.Equal(t, "in a container", scripts(Config{Plan: p, Box: "/box"}), "export PROXY=p; make")
 }
 
 func TestAFailedSetupStepKeepsItsCodeAndSaysIfItWasRepeated(t *testing.T) {
@@ -87,13 +81,13 @@ func TestAFailedSetupStepKeepsItsCodeAndSaysIfItWasRepeated(t *testing.T) {
 	failure := &shell.StepError{Name: "mkdir d", Exit: process.Exit{Code: 4}}
 	for number, isRepeated := range []bool{false, true} {
 		o := newNode(Config{Plan: p, Number: number}).setupFailure(failure)
-		equal(t, "the exit code", o.ExitCode, 4)
-		equal(t, "the cause", *o.Cause, plan.Process{Role: "role0", Index: number})
-		equal(t, "whether it names the key", strings.Contains(o.Message, "workspace: per-node"), isRepeated)
+		testenv.Equal(t, "the exit code", o.ExitCode, 4)
+		testenv.Equal(t, "the cause", *o.Cause, plan.Process{Role: "role0", Index: number})
+		testenv.Equal(t, "whether it names the key", strings.Contains(o.Message, "workspace: per-node"), isRepeated)
 	}
 
 	o := newNode(Config{Plan: planOf(plan.Role{})}).setupFailure(errors.New("two\nlines"))
-	equal(t, "another error", fmt.Sprint(o.ExitCode, " ", o.Message), "125 two; lines")
+	testenv.Equal(t, "another error", fmt.Sprint(o.ExitCode, " ", o.Message), "125 two; lines")
 }
 
 func TestUsageIsToldAtOnceOnlyIfMemoryHasGrown(t *testing.T) {
@@ -109,7 +103,7 @@ func TestUsageIsToldAtOnceOnlyIfMemoryHasGrown(t *testing.T) {
 		"in an old attempt": {run.Usage{Memory: 1<<30 + 1}, time.Minute, time.Hour, false},
 		"no change":         {told, time.Hour, time.Hour, false},
 	} {
-		equal(t, name, isWorthTelling(c.usage, told, c.sinceTold, c.age), c.want)
+		testenv.Equal(t, name, isWorthTelling(c.usage, told, c.sinceTold, c.age), c.want)
 	}
 }
 
@@ -117,7 +111,7 @@ func TestTheMeterKeepsTheFullestGPUAndTheMeanLoad(t *testing.T) {
 	var m meter
 	m.addGPUs([]gpu.Load{{Busy: 100, Used: 9, Total: 16}, {Busy: 20, Used: 3, Total: 80}})
 	m.addGPUs([]gpu.Load{{Busy: 0, Used: 1, Total: 16}})
-	equal(t, "the usage", m.usage, run.Usage{GPUMemory: 9, GPUCapacity: 16, GPUBusy: 40})
+	testenv.Equal(t, "the usage", m.usage, run.Usage{GPUMemory: 9, GPUCapacity: 16, GPUBusy: 40})
 }
 
 func TestOnlyTheFirstSessionThatClaimsAnInteractiveRunEndsIt(t *testing.T) {
@@ -132,11 +126,11 @@ func TestOnlyTheFirstSessionThatClaimsAnInteractiveRunEndsIt(t *testing.T) {
 	}
 	endFirst(3)
 	<-owner.ended
-	equal(t, "the exit code", owner.code, 3)
+	testenv.Equal(t, "the exit code", owner.code, 3)
 }
 
 func TestTheLastSaveWaitsOnlyForWhatMayPass(t *testing.T) {
-	equal(t, "a local file", patienceAfter(&fs.PathError{Err: fs.ErrPermission}), 0)
-	equal(t, "an outage", patienceAfter(problem.Errorf(problem.CloudUnavailable, "503")), 5*time.Minute)
-	equal(t, "anything else", patienceAfter(errors.New("403")), 30*time.Second)
+	testenv.Equal(t, "a local file", patienceAfter(&fs.PathError{Err: fs.ErrPermission}), 0)
+	testenv.Equal(t, "an outage", patienceAfter(problem.Errorf(problem.CloudUnavailable, "503")), 5*time.Minute)
+	testenv.Equal(t, "anything else", patienceAfter(errors.New("403")), 30*time.Second)
 }

@@ -88,11 +88,11 @@ func TestAProcessIsRestartedOnlyAsOftenAsItsRoleAllows(t *testing.T) {
 	n := startNode(t, `echo "$SORTIE_ROLE [$SORTIE_LINK_KEY]"; exit 5`, 1)
 	n.await(link.Happened, run.Restarted)
 	exited := n.await(link.Happened, run.Exited).Event
-	equal(t, "the outcome", exited.Outcome.Message, "exited with 5 after 1 restart")
+	testenv.Equal(t, "the outcome", exited.Outcome.Message, "exited with 5 after 1 restart")
 
 	n.leader.Send(link.Message{Kind: link.Stop})
-	equal(t, "what could not be stored", n.await(link.Done, "").Text, "")
-	equal(t, "the log", n.hangUp(), "role0 []\nrole0 []\n")
+	testenv.Equal(t, "what could not be stored", n.await(link.Done, "").Text, "")
+	testenv.Equal(t, "the log", n.hangUp(), "role0 []\nrole0 []\n")
 }
 
 func TestAJobsWordThatItIsFinishedComesBeforeItsExit(t *testing.T) {
@@ -102,5 +102,5 @@ func TestAJobsWordThatItIsFinishedComesBeforeItsExit(t *testing.T) {
 
 	n.hangUp() // A node that loses its leader stops itself.
 	_, err := os.Stat(n.folders.private)
-	equal(t, "whether its private folder is gone", errors.Is(err, fs.ErrNotExist), true)
+	testenv.Equal(t, "whether its private folder is gone", errors.Is(err, fs.ErrNotExist), true)
 }

@@ -23,13 +23,6 @@ import (
 	"github.com/sortie/sortie/test/testenv"
 )
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s:\ngot  %v\nwant %v", what, got, want)
-	}
-}
-
 // A testSweep is a grid over some values of one parameter. Its trials are functions.
 type testSweep struct {
 	t     *testing.T
@@ -89,15 +82,15 @@ func (s testSweep) states() string {
 
 func (t testTrial) writeJournal(key string, line any) {
 	writer, err := journal.NewWriter(t.store, key, t.t.TempDir())
-	equal(t.t, "the error of opening a journal", err, nil)
-	equal(t.t, "the error of writing it", json.NewEncoder(writer).Encode(line), nil)
-	equal(t.t, "the error of closing it", writer.Close(), nil)
+	testenv.Equal(t.t, "the error of opening a journal", err, nil)
+	testenv.Equal(t.t, "the error of writing it", json.NewEncoder(writer).Encode(line), nil)
+	testenv.Equal(t.t, "the error of closing it", writer.Close(), nil)
 }
 
 func (t testTrial) log(b metrics.Batch) { t.writeJournal(t.folder.MetricsOf(1, 0), b) }
 
 func (t testTrial) end(o run.Outcome) {
-	equal(t.t, "the error of ending a trial", run.Conclude(t.t.Context(), t.store, t.folder, run.Result{Outcome: o}), nil)
+	testenv.Equal(t.t, "the error of ending a trial", run.Conclude(t.t.Context(), t.store, t.folder, run.Result{Outcome: o}), nil)
 }
 
 var success = run.Outcome{Reason: run.ReasonExited}
@@ -121,12 +114,12 @@ func TestWorkersShareTheTrialsAndTheLastEndsTheSweep(t *testing.T) {
 		began := time.Now()
 		var workers sync.WaitGroup
 		for _, w := range []*Worker{s.worker(0, lossIsX), s.worker(1, lossIsX)} {
-			workers.Go(func() { equal(t, "a worker's error", w.Run(t.Context()), nil) })
+			workers.Go(func() { testenv.Equal(t, "a worker's error", w.Run(t.Context()), nil) })
 		}
 		workers.Wait()
 
-		equal(t, "the time taken", time.Since(began), 2*time.Minute)
-		equal(t, "the result", s.record().Result.Outcome,
+		testenv.Equal(t, "the time taken", time.Since(began), 2*time.Minute)
+		testenv.Equal(t, "the result", s.record().Result.Outcome,
 			run.Outcome{Reason: run.ReasonExited, Message: "4 of 4 trials: 4 succeeded; best is trial 2, with loss 1"})
 	})
 }
@@ -136,17 +129,17 @@ func TestATrialThatIsCutOffIsTakenUpAgainIfItMayRepeat(t *testing.T) {
 		s := newSweep(t, "1", "2")
 		s.plan.Resume = &plan.Resume{MaxAttempts: 2}
 		testenv.Must(t, s.worker(0, cutOff).Run(t.Context()))
-		equal(t, "after the cut", s.states(), "[running]")
+		testenv.Equal(t, "after the cut", s.states(), "[running]")
 
 		other := s.worker(1, lossIsX)
 		testenv.Must(t, other.Run(t.Context()))
-		equal(t, "after another worker", s.states(), "[running succeeded]")
-		equal(t, "the result so far", s.record().Result, nil)
+		testenv.Equal(t, "after another worker", s.states(), "[running succeeded]")
+		testenv.Equal(t, "the result so far", s.record().Result, nil)
 
 		testenv.Must(t, s.worker(0, lossIsX).Run(t.Context()))
 		other.AwaitEnd(t.Context())
-		equal(t, "after its own worker", s.states(), "[succeeded succeeded]")
-		equal(t, "the exit code", other.record.Result.ExitCode, 0)
+		testenv.Equal(t, "after its own worker", s.states(), "[succeeded succeeded]")
+		testenv.Equal(t, "the exit code", other.record.Result.ExitCode, 0)
 	})
 }
 
@@ -154,9 +147,9 @@ func TestATrialThatIsCutOffForGoodFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSweep(t, "1")
 		testenv.Must(t, s.worker(0, cutOff).Run(t.Context()))
-		equal(t, "the states", s.states(), "[failed]")
-		equal(t, "its message", s.record().Trials[0].Message, "preempted")
-		equal(t, "the sweep's exit code", s.record().Result.ExitCode, 1)
+		testenv.Equal(t, "the states", s.states(), "[failed]")
+		testenv.Equal(t, "its message", s.record().Trials[0].Message, "preempted")
+		testenv.Equal(t, "the sweep's exit code", s.record().Result.ExitCode, 1)
 	})
 }
 
@@ -181,7 +174,7 @@ func TestAQueuedWorkerHoldsItsAllocationForOneTrial(t *testing.T) {
 			w.Tasks = c.tasks
 			w.Allocation = c.allocation
 			testenv.Must(t, w.Run(t.Context()))
-			equal(t, name, s.states(), c.want)
+			testenv.Equal(t, name, s.states(), c.want)
 		})
 	}
 }
@@ -203,7 +196,7 @@ func TestATrialThatFallsBehindIsStopped(t *testing.T) {
 			trial.end(run.Imposed(run.ReasonCancelled, "%s", why))
 		})
 		testenv.Must(t, w.Run(t.Context()))
-		equal(t, "the result", s.record().Result.Message,
+		testenv.Equal(t, "the result", s.record().Result.Message,
 			"6 of 6 trials: 5 succeeded, 1 stopped; best is trial 1, with loss 1")
 	})
 }
@@ -222,9 +215,9 @@ func TestATrialWithNoValueSaysWhy(t *testing.T) {
 		testenv.Must(t, w.Run(t.Context()))
 
 		trials := s.record().Trials
-		equal(t, "the value of one that diverged", trials[0].Value, nil)
-		equal(t, "its message", trials[0].Message, "its last loss was NaN, infinite or missing")
-		equal(t, "what the other logged", fmt.Sprint(trials[1].Logged), "[accuracy]")
+		testenv.Equal(t, "the value of one that diverged", trials[0].Value, nil)
+		testenv.Equal(t, "its message", trials[0].Message, "its last loss was NaN, infinite or missing")
+		testenv.Equal(t, "what the other logged", fmt.Sprint(trials[1].Logged), "[accuracy]")
 	})
 }
 
@@ -235,7 +228,7 @@ func TestALongCurveKeepsItsEnds(t *testing.T) {
 		long.Values = append(long.Values, float64(-step))
 	}
 	short := sample(long)
-	equal(t, "points", len(short.Values), 200)
-	equal(t, "the first step", short.Steps[0], 0)
-	equal(t, "the last value", short.Values[199], -999)
+	testenv.Equal(t, "points", len(short.Values), 200)
+	testenv.Equal(t, "the first step", short.Steps[0], 0)
+	testenv.Equal(t, "the last value", short.Values[199], -999)
 }
