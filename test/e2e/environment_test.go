@@ -76,6 +76,7 @@ func (u *user) prepareThere(script string) {
 }
 
 func TestSecondRunOfEachKindOfEnvironmentBuildsNothing(t *testing.T) {
+	t.Parallel()
 	const versions = `python -c 'import alpha, beta, sys; print(alpha.VERSION, beta.VERSION, "/envs/" in sys.prefix)'`
 	const loads = `Rscript -e 'cat(format(packageVersion("holdout")), grepl("/envs/", find.package("holdout")), "\n")'`
 	requirements := map[string]string{"requirements.txt": "\ufeff-e .\r\n-r base.txt\r\n", "base.txt": "alpha==1.0", "pyproject.toml": "[project]\nname='mine'\nversion='1'"}

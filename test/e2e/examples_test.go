@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -24,15 +25,35 @@ func TestHelloExample(t *testing.T) {
 	})
 }
 
+// frameworkFlags are those of a target whose jobs find a framework on this path.
+func frameworkFlags(path string) []string {
+	return []string{
+		"--setup", "export PATH=" + path + ":$PATH",
+		"--env", "GCE_METADATA_HOST=127.0.0.1:9",
+		"--env", "JAX_PLATFORMS=cpu",
+		"--env", "RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9",
+		"--env", "OMP_NUM_THREADS=1",
+	}
+}
+
 // withExample sets a user up to run an example in a framework's environment.
 // Frameworks run only inside a rig or the simulator's machines, which have no route out: some probe cloud addresses.
 func withExample(t *testing.T, kind, example, framework string) *user {
-	bin := testenv.Tools(t, framework)
-	u := newUser(t, kind, "--setup", "export PATH="+bin+":$PATH", "--env", "GCE_METADATA_HOST=127.0.0.1:9",
-		"--env", "JAX_PLATFORMS=cpu", "--env", "RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9", "--env", "OMP_NUM_THREADS=1")
+	u := newUser(t, kind, frameworkFlags(testenv.Tools(t, framework))...)
 	u.copyExample(example)
 	u.deliversRunner()
 	return u
+}
+
+// withoutRaysDashboard spares a test the ten servers of Ray's own web pages, which cost more than all else that it does.
+func (u *user) withoutRaysDashboard() {
+	ray := testenv.Tools(u.t, "ray") + "/ray"
+	const wrapper = `#!/bin/sh
+case " $* " in *" --head "*) set -- "$@" --include-dashboard=false ;; esac
+exec %s "$@"
+`
+	testenv.Write(u.t, u.hostPath(u.there), map[string]string{"bin/ray": fmt.Sprintf(wrapper, ray)})
+	u.addTarget("there", frameworkFlags(u.there+"/bin:"+filepath.Dir(ray))...)
 }
 
 func TestPyTorchExampleTrainsOnSlurm(t *testing.T) {
@@ -61,9 +82,16 @@ func TestDistributedExamples(t *testing.T) {
 		{"jax", "jax", `(?s)(process \d of 2 fitted \[1.0, 2.0\].*){2}`},
 		{"ray", "ray", `pi is about 3.1\d, from 3 nodes`},
 	} {
-		for _, kind := range append([]string{"login/local", "slurm"}, map[string][]string{"actor-learner": cloudKinds}[example.name]...) {
+		on := []string{"login/local", "slurm"}
+		if example.name == "actor-learner" {
+			on = append(on, cloudKinds...)
+		}
+		for _, kind := range on {
 			t.Run(example.name+"/"+kind, func(t *testing.T) {
 				u := withExample(t, kind, example.name, example.framework)
+				if example.framework == "ray" && kind != "slurm" { // On Slurm it starts just as it does for users.
+					u.withoutRaysDashboard()
+				}
 				if s := u.ok("run"); !regexp.MustCompile(example.result).MatchString(s.out()) {
 					t.Fatal(s)
 				}
@@ -87,6 +115,7 @@ func TestJobThatCallsTorchrun(t *testing.T) {
 func TestRayNeedsItsToken(t *testing.T) {
 	t.Parallel()
 	u := withExample(t, "login/local", "ray", "ray")
+	u.withoutRaysDashboard()
 	u.job(`{framework: ray, run: "ray status >/dev/null && ! RAY_AUTH_TOKEN=wrong timeout 20 ray status"}`)
 	u.ok("run").says("oken")
 }

@@ -45,6 +45,7 @@ func TestRayOnTPUs(t *testing.T) {
 	// The example's own job, less what it would download.
 	prepare := func(t *testing.T, edits ...string) *user {
 		u := withExample(t, "gce", "ray-tpu", "ray")
+		u.withoutRaysDashboard()
 		job, err := os.ReadFile(u.dir + "/sortie.yaml")
 		testenv.Must(t, err)
 		u.job(strings.NewReplacer(append(edits, "num_nodes: 4", "num_nodes: 2", "pip install", "true")...).Replace(string(job)))
@@ -70,6 +71,7 @@ func TestRayOnTPUs(t *testing.T) {
 	})
 	t.Run("Ray's crash on a Spot machine is no preemption", func(t *testing.T) {
 		u := withExample(t, "gce", "ray-tpu", "ray")
+		u.withoutRaysDashboard()
 		u.job(`{framework: ray, resources: {use_spot: true}, run: echo up; sleep 600}`)
 		id := u.submit()
 		u.awaitLog("up\n", 1)

@@ -160,7 +160,7 @@ func startRig(settings ...string) (*slurmrig.Rig, error) {
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return nil, errors.Join(fmt.Errorf("%w: %s", err, output), r.Down())
 	}
-	if err := exec.Command("install", "-m", "755", binary(), r.HostPath("/opt/bin")).Run(); err != nil {
+	if err := exec.Command("install", "-m", "755", binary(), quickBinary(), r.HostPath("/opt/bin")).Run(); err != nil {
 		return nil, errors.Join(err, r.Down())
 	}
 	return r, nil

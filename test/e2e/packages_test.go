@@ -72,6 +72,7 @@ func (u *user) runs(edit map[string]string, want string, builds bool, args ...st
 const built, reused = true, false
 
 func TestWorkspaceMembersRunFromTheRunsOwnCode(t *testing.T) {
+	t.Parallel()
 	for _, installer := range []string{"uv", "pip"} {
 		t.Run(installer, func(t *testing.T) {
 			t.Parallel()
@@ -103,6 +104,7 @@ package = [
 }
 
 func TestPinsThatAreReachedIndirectly(t *testing.T) {
+	t.Parallel()
 	const setup = "import setuptools\nsetuptools.setup(name='mine', py_modules=[], install_requires=open('pins').read())"
 	const dynamic = "[project]\nname = 'mine'\nversion = '1'\ndynamic = ['dependencies']\n[tool.setuptools]\npy-modules = []\ndynamic = {dependencies = {file = 'pins'}}"
 	for name, c := range map[string]struct {
@@ -147,6 +149,7 @@ func TestCloudMachineFetchesOnlyTheEnvironmentThatFits(t *testing.T) {
 }
 
 func TestProjectHasItsScriptsAndMetadata(t *testing.T) {
+	t.Parallel()
 	const project = "[project]\nname = 'Tuner'\nversion = '0.3.0'\nscripts = {tuner-cli = 'tuner:main'}\n"
 	const code = "import importlib.metadata as m\ndef main(): print(m.version('tuner'), %d)"
 	for name, backend := range map[string]string{

@@ -89,6 +89,7 @@ roles:
 `
 
 func TestKillingPartsOfARun(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name, settings string
 		marks          []string
@@ -146,6 +147,7 @@ func TestCuttingANodesLink(t *testing.T) {
 }
 
 func TestSlurmLosesANodeOrPreempts(t *testing.T) {
+	t.Parallel()
 	const settings = "RIG_SLURM_CONF=PreemptType=preempt/partition_prio\nPreemptMode=REQUEUE\nPartitionName=urgent Nodes=ALL PriorityTier=9"
 	for name, strike := range map[string]string{
 		"preempted with notice": "scontrol update PartitionName=long GraceTime=20; sbatch -p urgent -N3 -c8 -o /dev/null --wrap 'sleep 1'",

@@ -59,6 +59,7 @@ roles:
 `
 
 func TestLearnerWithAGPUAndActorsWithout(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name, kind, layout string
 		hosts              int

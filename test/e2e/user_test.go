@@ -130,7 +130,7 @@ func newUserOf(t testing.TB, r *slurmrig.Rig, kind string, targetFlags ...string
 // addTarget adds a target of the user's kind. Later flags win.
 func (u *user) addTarget(name string, flags ...string) {
 	u.t.Helper()
-	u.ok(append(u.addArguments(name, flags...), "--no-check")...)
+	u.look(append(u.addArguments(name, flags...), "--no-check")...)
 }
 
 func (u *user) addArguments(name string, flags ...string) []string {
@@ -244,16 +244,26 @@ func (b *buffer) String() string {
 }
 
 func (u *user) command(args ...string) *session {
-	env := append([]string{"SORTIE_HOME=" + u.home, "GORACE=atexit_sleep_ms=0 log_path=" + scratch + "/race"}, u.env...)
-	program := binary()
-	if u.kind == "slurm" || u.isInCloud() { // to the client, a cluster is an ssh host
-		program = quickBinary()
+	isSlurmsClient := u.kind == "slurm" && !u.onLogin // To the client, a cluster is an ssh host.
+	if isSlurmsClient || u.isInCloud() {
+		return u.commandOf(quickBinary(), args...)
 	}
+	return u.commandOf(binary(), args...)
+}
+
+// look runs a command that only serves the test itself, and that it may repeat hundreds of times.
+func (u *user) look(args ...string) *session {
+	u.t.Helper()
+	return u.commandOf(quickBinary(), args...).start().wait().exits(0)
+}
+
+func (u *user) commandOf(program string, args ...string) *session {
+	env := append([]string{"SORTIE_HOME=" + u.home, "GORACE=atexit_sleep_ms=0 log_path=" + scratch + "/race"}, u.env...)
 	s := &session{u: u, cmd: exec.Command(program, args...)}
 	s.cmd.Dir, s.cmd.Env = u.dir, append(os.Environ(), env...)
 	if u.onLogin {
 		s.cmd = u.rig.Command("login", "cd "+u.there+"/project; exec setpriv --reuid alice --regid alice --clear-groups env HOME=/home/alice USER=alice "+
-			text.Quote(append(append(env, "/opt/bin/sortie"), args...)...))
+			text.Quote(append(append(env, "/opt/bin/"+filepath.Base(program)), args...)...))
 	}
 	s.cmd.Stdout, s.cmd.Stderr, s.cmd.WaitDelay = &s.stdout, &s.stderr, time.Second
 	return s
@@ -350,12 +360,12 @@ func decode[T any](s *session) (v T) {
 
 func (u *user) status(ref ...string) run.View {
 	u.t.Helper()
-	return decode[run.View](u.ok(append([]string{"status", "--json"}, ref...)...))
+	return decode[run.View](u.look(append([]string{"status", "--json"}, ref...)...))
 }
 
 func (u *user) list(flags ...string) []run.Summary {
 	u.t.Helper()
-	return decode[[]run.Summary](u.ok(append([]string{"ls", "--json"}, flags...)...))
+	return decode[[]run.Summary](u.look(append([]string{"ls", "--json"}, flags...)...))
 }
 
 // ended checks how the latest run ended, given as "state reason".
@@ -383,12 +393,15 @@ func (u *user) collected(name string) string {
 
 func (u *user) eventually(what string, done func() bool) {
 	u.t.Helper()
-	gently := func() bool { // a look often takes several commands, and the job needs the processor too
-		began := time.Now()
+	waitBegan := time.Now()
+	// A look often takes several commands, and the job needs the processor too. The longer the wait, the less a delay matters.
+	gently := func() bool {
+		lookBegan := time.Now()
 		if done() {
 			return true
 		}
-		time.Sleep(min(3*time.Since(began), time.Second))
+		longest := min(time.Second+time.Since(waitBegan)/10, 3*time.Second)
+		time.Sleep(min(8*time.Since(lookBegan), longest))
 		return false
 	}
 	if !backoff.Until(context.Background(), patience, gently) {
@@ -400,10 +413,10 @@ func (u *user) eventually(what string, done func() bool) {
 func (u *user) awaitLog(want string, n int) {
 	u.t.Helper()
 	u.eventually(fmt.Sprintf("the log has %q", want), func() bool {
-		if strings.Count(u.ok("logs").out(), want) >= n {
+		if strings.Count(u.look("logs").out(), want) >= n {
 			return true
 		}
-		if v := u.status(); v.State.Final() && strings.Count(u.ok("logs").out(), want) < n {
+		if v := u.status(); v.State.Final() && strings.Count(u.look("logs").out(), want) < n {
 			u.t.Fatalf("the run ended before it printed %q:\n%s%s", want, u.try("status").out(), u.runnerLog(v.ID))
 		}
 		return false
