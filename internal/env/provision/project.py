@@ -40,6 +40,9 @@ sys.meta_path.append(Finder)
 
 
 def read_pyproject(file):
+    # A project may be named by its setup.py, and then need not have the other file.
+    if Path(file).name == "setup.py":
+        file = Path(file).with_name("pyproject.toml")
     if not Path(file).is_file():
         return {}
     if sys.version_info >= (3, 11):
