@@ -2,9 +2,9 @@ package scaffold
 
 import (
 	"path"
+	"slices"
 	"strings"
 
-	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 )
 
@@ -34,90 +34,134 @@ func programFor(name string) string {
 	return ""
 }
 
-// An entry is where a job starts. It is zero if that is not known.
-type entry struct{ file, program, command string }
-
-func (f *File) setRun(p project, e entry) {
-	f.Run = e.command
-	if f.Run != "" {
-		f.note("found the entry script %s", e.file)
-		return
-	}
-	message := "found no entry script"
-	if scripts := p.filter(isTopScript); len(scripts) > 1 {
-		message = "cannot tell which is the entry script: " + text.Some(scripts, 5)
-	}
-	f.Warnings.Add(problem.Warnf(problem.NoCommand, "%s", message).
-		WithFix("write the command yourself, as in `run: python3 train.py`"))
+// An entry is where a job starts.
+type entry struct {
+	// file is empty if the script is not known. rivals then lists those that are equally likely.
+	file   string
+	rivals []string
 }
 
-var mainGuard = text.Pattern(`(?m)^if\b.*['"]__main__['"]`)
+// A candidate is a script that may be the entry.
+type candidate struct{ name, source string }
 
-// findEntry goes from the surest sign to the weakest, and takes one only if a single file shows it.
+// A sign is something that makes a candidate likely.
+type sign func(c candidate) bool
+
+var (
+	mainGuard    = text.Pattern(`(?m)^if\b.*['"]__main__['"]`)
+	trainingName = text.Pattern(`^(run_|main_)?(pre_?train|train|fine_?tune)`)
+	trainingCall = text.Pattern(`\.(backward|fit|learn)\(|(?i:trainer)\.train\(|\bvalue_and_grad\(|\bGradientTape\(`)
+	// sideName matches the scripts that come before or after a training.
+	sideName = text.Pattern(`(?i)^(eval|infer|predict|sample|demo|download|prep|convert|export|bench|utils?\.)`)
+)
+
+func (c candidate) isAtTop() bool { return !strings.Contains(c.name, "/") }
+
+func (c candidate) isNamed(base string) bool { return path.Base(c.name) == base }
+
+func (c candidate) hasTrainingName() bool { return trainingName().MatchString(path.Base(c.name)) }
+
+func (c candidate) isForSideWork() bool { return sideName().MatchString(path.Base(c.name)) }
+
+// strongSigns show that a script trains, or that it is the main one. The surest comes first.
+var strongSigns = []sign{
+	func(c candidate) bool { return c.isAtTop() && c.hasTrainingName() },
+	func(c candidate) bool { return c.isNamed("train.py") },
+	func(c candidate) bool { return c.isNamed("__main__.py") },
+	func(c candidate) bool { return c.isNamed("main.py") },
+	candidate.hasTrainingName,
+	func(c candidate) bool { return trainingCall().MatchString(c.source) && !c.isForSideWork() },
+}
+
+// weakSigns only show that there is nothing better.
+var weakSigns = []sign{
+	func(c candidate) bool { return c.isAtTop() && mainGuard().MatchString(c.source) && !c.isForSideWork() },
+	func(c candidate) bool { return c.isAtTop() && !c.isForSideWork() },
+	func(c candidate) bool { return mainGuard().MatchString(c.source) && !c.isForSideWork() },
+}
+
+// findEntry takes a script with a usual name, or else goes by the surest sign that any script shows.
 func (p project) findEntry() entry {
-	for _, stem := range []string{"train", "main", "run"} {
-		for _, folder := range []string{"", "src/", "scripts/"} {
-			for _, kind := range scriptKinds {
-				if name := folder + stem + kind.extension; p.has(name) {
-					return p.entryAt(name)
-				}
+	if name := p.usualEntry(); name != "" {
+		return entry{file: name}
+	}
+	candidates := p.candidates()
+	if len(candidates) == 1 && candidates[0].isAtTop() {
+		return entry{file: candidates[0].name}
+	}
+	for _, shows := range slices.Concat(strongSigns, weakSigns) {
+		var names []string
+		for _, c := range candidates {
+			if shows(c) {
+				names = append(names, c.name)
 			}
 		}
-	}
-	signs := []func(name string) bool{
-		func(name string) bool { return path.Base(name) == "train.py" && p.moduleOf(name) != "" },
-		func(name string) bool { return path.Base(name) == "__main__.py" && p.moduleOf(name) != "" },
-		func(name string) bool { return isTopScript(name) && strings.HasPrefix(name, "train") },
-		func(name string) bool { return isTopScript(name) && mainGuard().MatchString(p.read(name)) },
-		isTopScript,
-	}
-	for _, sign := range signs {
-		if names := p.filter(sign); len(names) == 1 {
-			return p.entryAt(names[0])
+		if len(names) == 1 {
+			return entry{file: names[0]}
+		}
+		if len(names) > 1 { // A weaker sign would pick the wrong one as often as not.
+			return entry{rivals: names}
 		}
 	}
 	return entry{}
 }
 
-var toolingName = text.Pattern(`^(\.|test_|(setup|install|conftest|noxfile|__init__)\.)|_test\.`)
-
-func isTopScript(name string) bool {
-	return !strings.Contains(name, "/") && programFor(name) != "" && !toolingName().MatchString(name)
-}
-
-var packageFile = text.Pattern(`^(?:src/)?([A-Za-z_]\w*)/(\w+)\.py$`)
-
-// moduleOf returns what `python -m` calls a file of a package at the top or in src/, or "".
-func (p project) moduleOf(name string) string {
-	m := packageFile().FindStringSubmatch(name)
-	if m == nil {
-		return ""
-	}
-	pkg, module := m[1], m[2]
-	switch {
-	case pkg == "tests" || pkg == "test":
-		return ""
-	case module == "__main__":
-		return pkg
-	case p.has(path.Dir(name) + "/__init__.py"):
-		return pkg + "." + module
+func (p project) usualEntry() string {
+	for _, stem := range []string{"train", "main", "run"} {
+		for _, folder := range []string{"", "src/", "scripts/"} {
+			for _, kind := range scriptKinds {
+				name := folder + stem + kind.extension
+				if p.has(name) && (candidate{name: name, source: p.read(name)}).doesSomething() {
+					return name
+				}
+			}
+		}
 	}
 	return ""
 }
 
-func (p project) entryAt(name string) entry {
-	e := entry{file: name, program: programFor(name)}
-	module := p.moduleOf(name)
-	switch {
-	case module != "": // run as a file, it could not import its own package
-		e.command = text.Quote(python, "-m", module)
-		if strings.HasPrefix(path.Dir(name), "src/") && p.PythonPath() != "src" {
-			e.command = "PYTHONPATH=src " + e.command
+var (
+	toolingName = text.Pattern(`^(\.|test_|(test|setup|install|conftest|noxfile|__init__)\.)|_test\.`)
+	// sideFolder matches the paths in folders that hold tests, documents or other people's code.
+	sideFolder = text.Pattern(`(?i)(^|/)(\.[^/]+|tests?|docs?|notebooks?|third_?party|vendor|external|node_modules)/`)
+)
+
+// maxEntryDepth is how many folders down an entry script is looked for.
+const maxEntryDepth = 3
+
+// candidates returns the scripts that do something when they are run, other than plot.
+func (p project) candidates() (found []candidate) {
+	for _, name := range p.names {
+		isAside := toolingName().MatchString(path.Base(name)) || sideFolder().MatchString(name)
+		if programFor(name) == "" || isAside || strings.Count(name, "/") > maxEntryDepth {
+			continue
 		}
-	case strings.HasPrefix(name, "-"):
-		e.command = text.Quote(e.program, "./"+name)
-	default:
-		e.command = text.Quote(e.program, name)
+		c := candidate{name: name, source: p.read(name)}
+		if c.doesSomething() && !c.onlyPlots() {
+			found = append(found, c)
+		}
 	}
-	return e
+	return found
+}
+
+func (c candidate) doesSomething() bool {
+	if programFor(c.name) == python {
+		return doesWork(c.source)
+	}
+	return text.CommandLines(c.source) != nil
+}
+
+var (
+	plottingName = text.Pattern(`(?i)(^|[/_-])(plot(s|ter|ting)?|visuali[sz]\w+|vi[sz]|figures?|figs?)([/_.\d-]|$)`)
+	plottingCode = text.Pattern(`\b(matplotlib|seaborn|plotly|altair|bokeh|ggplot2)\b`)
+	learningCode = text.Pattern(`\b(torch|jax|tensorflow|keras|sklearn|xgboost|lightgbm|gym(nasium)?|caret|tidymodels)\b`)
+)
+
+// onlyPlots reports whether a script is named for plotting, or plots with no sign of a model.
+func (c candidate) onlyPlots() bool {
+	if plottingName().MatchString(c.name) {
+		return true
+	}
+	learns := c.hasTrainingName() || learningCode().MatchString(c.source) || trainingCall().MatchString(c.source)
+	return plottingCode().MatchString(c.source) && !learns
 }

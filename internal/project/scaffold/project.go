@@ -17,6 +17,7 @@ import (
 // A project is the files that a run would get, so that nothing ignored is picked.
 type project struct {
 	*files.Tree
+	// names is sorted.
 	names []string
 }
 
@@ -27,6 +28,7 @@ func projectOf(tree *files.Tree) project {
 			p.names = append(p.names, file.Path)
 		}
 	}
+	slices.Sort(p.names)
 	return p
 }
 
@@ -35,7 +37,10 @@ func isText(name string) bool {
 	return utf8.ValidString(name) && !slices.ContainsFunc([]rune(name), unicode.IsControl)
 }
 
-func (p project) has(name string) bool { return slices.Contains(p.names, name) }
+func (p project) has(name string) bool {
+	_, found := slices.BinarySearch(p.names, name)
+	return found
+}
 
 // first returns the first of the names that the project has, or "".
 func (p project) first(names ...string) string {

@@ -24,6 +24,9 @@ func (f *File) render() string {
 		runComment = "Replace this with your command, as in `run: python3 train.py`."
 	}
 	section(runComment, "run: "+scalar(cmp.Or(f.Run, unknownRun)))
+	if f.spareRun != "" {
+		section("To train on all of the job's GPUs, use this in its place.", "# run: "+scalar(f.spareRun))
+	}
 
 	const image = "image: {dockerfile: " + dockerfile + "}"
 	switch {
@@ -31,6 +34,9 @@ func (f *File) render() string {
 		section("Installed once on each target, and again when the list changes.", mapping("environment", f.Environment))
 	case f.Dockerfile != "":
 		section("Built on this machine, with Podman or Docker.", image)
+	}
+	if f.spareLists != nil {
+		section("To have packages installed, take the line with the right list.", commentedLists(f.spareLists))
 	}
 	if f.hasSpareDockerfile {
 		section("To run in the project's container, use this in place of `environment`.", "# "+image)
@@ -46,6 +52,14 @@ func mapping(key string, values map[string]string) string {
 	lines := []string{key + ":"}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		lines = append(lines, "  "+name+": "+scalar(values[name]))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func commentedLists(lists []packageList) string {
+	var lines []string
+	for _, list := range lists {
+		lines = append(lines, "# environment: {"+list.key+": "+scalar(list.name)+"}")
 	}
 	return strings.Join(lines, "\n")
 }

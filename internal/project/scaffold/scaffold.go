@@ -29,6 +29,10 @@ type File struct {
 	// Warnings say what is left to do before the job can run.
 	Warnings problem.List `json:"-"`
 
+	// spareRun is a command that a comment offers in place of Run.
+	spareRun string
+	// spareLists are the lists of packages that a comment offers, if none is clearly the one.
+	spareLists []packageList
 	// hasSpareDockerfile is set if the project has a Dockerfile that the job does without.
 	hasSpareDockerfile bool
 }
@@ -60,7 +64,7 @@ func Create(ctx context.Context, own []string) (*File, error) {
 	p := projectOf(tree)
 	entry := p.findEntry()
 	f.setRun(p, entry)
-	f.setEnvironment(p, entry.program)
+	f.setEnvironment(p, entry.file)
 	f.setInputs(data)
 	for _, fault := range tree.Problems {
 		if fault.Severity == problem.Error { // it will stop a run, but the file is still of use

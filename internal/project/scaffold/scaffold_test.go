@@ -18,7 +18,11 @@ import (
 
 type contents = map[string]string
 
-const guard = "if __name__ == '__main__':\n    main()\n"
+const (
+	guard  = "if __name__ == '__main__':\n    main()\n"
+	works  = "print(1)\n"
+	module = "import torch\n\ndef train(model):\n    model.fit()\n"
+)
 
 // create writes a job file in the current folder, and returns its role as the parser reads it.
 func create(t *testing.T) (*File, plan.Role) {
@@ -37,22 +41,40 @@ func TestEntryScript(t *testing.T) {
 		project contents
 		want    string
 	}{
-		{contents{"train.py": "", "main.py": "", "train.sh": ""}, "python3 train.py"},
-		{contents{"train.py": "", "main.py": "", ".gitignore": "train.py"}, "python3 main.py"},
-		{contents{"scripts/train.sh": "", "model.py": ""}, "bash scripts/train.sh"},
-		{contents{"train.R": "", "plots.R": ""}, "Rscript train.R"},
-		{contents{"src/train.py": ""}, "python3 src/train.py"},
-		{contents{"src/train.py": "", "src/__init__.py": ""}, "python3 -m src.train"},
-		{contents{"net/train.py": "", "net/__init__.py": ""}, "python3 -m net.train"},
-		{contents{"net/__main__.py": "", "tests/__main__.py": ""}, "python3 -m net"},
-		{contents{"src/net/__main__.py": "", "pyproject.toml": ""}, "python3 -m net"},
-		{contents{"src/net/__main__.py": ""}, "PYTHONPATH=src python3 -m net"},
+		{contents{"train.py": works, "main.py": works, "train.sh": works}, "python3 train.py"},
+		{contents{"train.py": works, "main.py": works, ".gitignore": "train.py"}, "python3 main.py"},
+		{contents{"scripts/train.sh": works, "model.py": works}, "bash scripts/train.sh"},
+		{contents{"train.R": works, "plots.R": works}, "Rscript train.R"},
+		{contents{"src/train.py": works}, "python3 src/train.py"},
+		{contents{"src/train.py": works, "src/__init__.py": ""}, "python3 -m src.train"},
+		{contents{"net/train.py": works, "net/__init__.py": ""}, "python3 -m net.train"},
+		{contents{"net/cli/train.py": works, "net/cli/__init__.py": ""}, "python3 -m net.cli.train"},
+		{contents{"net/train.py": "import model\n" + works, "net/model.py": "", "net/__init__.py": ""}, "python3 net/train.py"},
+		{contents{"tools/train.py": works, "tools/test.py": works, "demo.py": guard}, "python3 tools/train.py"},
+		{contents{"net/__main__.py": works, "tests/__main__.py": works}, "python3 -m net"},
+		{contents{"src/net/__main__.py": works, "pyproject.toml": ""}, "python3 -m net"},
+		{contents{"src/net/__main__.py": works}, "PYTHONPATH=src python3 -m net"},
 		{contents{"train_gpt.py": guard, "sample.py": guard}, "python3 train_gpt.py"},
-		{contents{"fit.py": guard, "model.py": "", "setup.py": guard, "test_fit.py": guard}, "python3 fit.py"},
-		{contents{"analysis.R": ""}, "Rscript analysis.R"},
-		{contents{"-v.py": ""}, "python3 ./-v.py"},
-		{contents{"my fit.py": ""}, "python3 'my fit.py'"},
-		{contents{"it's #1 $é.py": ""}, `python3 'it'\''s #1 $é.py'`},
+		{contents{"fit.py": guard, "model.py": works, "setup.py": guard, "test_fit.py": guard}, "python3 fit.py"},
+		{contents{"a.py": guard, "b.py": guard + "def main():\n  loss.backward()\n"}, "python3 b.py"},
+		{contents{"analysis.R": works}, "Rscript analysis.R"},
+		{contents{"-v.py": works}, "python3 ./-v.py"},
+		{contents{"my fit.py": works}, "python3 'my fit.py'"},
+		{contents{"it's #1 $é.py": works}, `python3 'it'\''s #1 $é.py'`},
+
+		// A module that does nothing when it is run.
+		{contents{"train.py": module, "main.py": guard}, "python3 main.py"},
+		{contents{"net/train.py": module, "net/main.py": guard, "net/__init__.py": ""}, "python3 -m net.main"},
+		{contents{"train.py": module}, unknownRun},
+		{contents{"train.py": "", "train.sh": "# to do\n"}, unknownRun},
+
+		// A script that plots.
+		{contents{"plot.py": guard, "agent/main.py": guard, "agent/__init__.py": ""}, "python3 -m agent.main"},
+		{contents{"plot_training.py": guard, "figures/main.py": guard}, unknownRun},
+		{contents{"curves.py": "import matplotlib\n" + guard}, unknownRun},
+		{contents{"mnist.py": "import matplotlib, torch\n" + guard}, "python3 mnist.py"},
+
+		{contents{"train_a.py": guard, "train_b.py": guard, "net/main.py": guard}, unknownRun},
 		{contents{"a.py": guard, "b.py": guard}, unknownRun},
 		{nil, unknownRun},
 	} {
@@ -67,24 +89,56 @@ func TestEntryScript(t *testing.T) {
 
 func TestEnvironment(t *testing.T) {
 	const pyproject = "[project]\nname = 'x'\ndependencies = [\n  'numpy',\n]\n"
+	const conda = "dependencies: [python=3.12]"
+	const setup = "setup(install_requires=['numpy'])"
 	for _, c := range []struct {
 		project contents
 		want    plan.Environment
 		inImage bool
 	}{
-		{project: contents{"train.py": "", "requirements.txt": "", "pyproject.toml": pyproject, "Dockerfile": ""}, want: plan.Environment{Requirements: "requirements.txt"}},
-		{project: contents{"train.py": "", "requirements.txt": "", "pyproject.toml": pyproject, "uv.lock": ""}, want: plan.Environment{Pyproject: "pyproject.toml"}},
-		{project: contents{"train.py": "", "pyproject.toml": pyproject, "DESCRIPTION": ""}, want: plan.Environment{Pyproject: "pyproject.toml"}},
-		{project: contents{"train.py": "", "pyproject.toml": "[project]\nname = 'x'\n[tool.hatch.envs.test]\ndependencies = []\n"}},
-		{project: contents{"train.py": "", "environment.yaml": "", "requirements.txt": ""}, want: plan.Environment{Conda: "environment.yaml"}},
-		{project: contents{"train.R": "", "renv.lock": "", "DESCRIPTION": "", "requirements.txt": ""}, want: plan.Environment{R: "renv.lock"}},
-		{project: contents{"train.sh": "", "DESCRIPTION": "", "requirements.txt": ""}, want: plan.Environment{Requirements: "requirements.txt", R: "DESCRIPTION"}},
-		{project: contents{"train.py": "", "Dockerfile": ""}, inImage: true},
+		{project: contents{"train.py": works, "requirements.txt": "", "pyproject.toml": pyproject, "Dockerfile": ""}, want: plan.Environment{Requirements: "requirements.txt"}},
+		{project: contents{"train.py": works, "requirements.txt": "", "pyproject.toml": pyproject, "uv.lock": ""}, want: plan.Environment{Pyproject: "pyproject.toml"}},
+		{project: contents{"train.py": works, "pyproject.toml": pyproject, "DESCRIPTION": ""}, want: plan.Environment{Pyproject: "pyproject.toml"}},
+		{project: contents{"train.py": works, "pyproject.toml": "[project]\nname = 'x'\n[tool.hatch.envs.test]\ndependencies = []\n"}},
+		{project: contents{"train.py": works, "environment.yaml": "", "requirements.txt": ""}, want: plan.Environment{Conda: "environment.yaml"}},
+		{project: contents{"train.R": works, "renv.lock": "", "DESCRIPTION": "", "requirements.txt": ""}, want: plan.Environment{R: "renv.lock"}},
+		{project: contents{"train.sh": works, "DESCRIPTION": "", "requirements.txt": ""}, want: plan.Environment{Requirements: "requirements.txt", R: "DESCRIPTION"}},
+		{project: contents{"train.py": works, "Dockerfile": ""}, inImage: true},
+		{
+			project: contents{"conda_environment.yaml": conda, "conda_environment_real.yaml": conda, "setup.py": setup},
+			want:    plan.Environment{Conda: "conda_environment.yaml"},
+		},
+		{project: contents{"env-gpu.yml": conda, "env-macos.yml": conda}, want: plan.Environment{Conda: "env-gpu.yml"}},
+		{project: contents{"env.yaml": "task: cartpole"}},
+		{
+			project: contents{"requirements-training.txt": "", "requirements-dev.txt": "", "requirements-demo.txt": ""},
+			want:    plan.Environment{Requirements: "requirements-training.txt"},
+		},
+		{
+			project: contents{"requirements/gpu.txt": "", "requirements/docs.txt": ""},
+			want:    plan.Environment{Requirements: "requirements/gpu.txt"},
+		},
+		{
+			project: contents{"net/train.py": works, "net/requirements.txt": ""},
+			want:    plan.Environment{Requirements: "net/requirements.txt"},
+		},
+		{project: contents{"setup.py": setup, "requirements-dev.txt": ""}, want: plan.Environment{Pyproject: "setup.py"}},
+		{project: contents{"setup.py": "setup(name='x')"}},
 	} {
 		t.Chdir(testenv.Dir(t, c.project))
 		if _, role := create(t); role.Environment != c.want || (role.Image != nil) != c.inImage {
 			t.Errorf("%v gives %+v and the image %v", c.project, role.Environment, role.Image)
 		}
+	}
+}
+
+func TestListsThatAreEquallyLikelyAreOffered(t *testing.T) {
+	t.Chdir(testenv.Dir(t, contents{"requirements-cpu.txt": "", "requirements-cuda.txt": ""}))
+	file, role := create(t)
+	const want = "# environment: {requirements: requirements-cpu.txt}\n" +
+		"# environment: {requirements: requirements-cuda.txt}\n"
+	if role.Environment.HasPython() || !strings.Contains(file.render(), want) {
+		t.Errorf("got:\n%s", file.render())
 	}
 }
 
