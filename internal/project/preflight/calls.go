@@ -29,9 +29,10 @@ func (r role) reviewCalls(p *plan.Plan, tree *files.Tree, found target.Probed) (
 
 	untouched := true
 	hasLeftFolder := false
-	var defined []string
+	var defined, written []string
 	for i, s := range r.scripts() {
 		defined = append(defined, s.sets...)
+		written = append(written, s.written...)
 		if i < r.tried {
 			continue
 		}
@@ -43,11 +44,14 @@ func (r role) reviewCalls(p *plan.Plan, tree *files.Tree, found target.Probed) (
 			c.findsProjectUntouched = untouched && c.always
 			name := c.name()
 			if tree != nil && !hasLeftFolder {
-				problems.Add(reviewFiles(tree, c)...)
+				problems.Add(reviewFiles(tree, startedBySrun(c))...)
 				problems.Add(reviewArguments(tree, c)...)
+				problems.Add(reviewEngineFiles(tree, c, written)...)
 			}
 			isProvided := slices.Contains(defined, name+"()") || r.shellProvides(name, found)
-			if isCommand && c.findsProjectUntouched && !setsPath && !isProvided {
+			// No earlier command brings Slurm, and a batch script would go on without its tasks and succeed.
+			mustBeThere := c.findsProjectUntouched || name == "srun" && c.always && !p.Target.Traits.HasLoginNode
+			if isCommand && mustBeThere && !setsPath && !isProvided {
 				problems.Add(reviewProgram(p, name, found)...)
 			}
 
@@ -96,6 +100,9 @@ func reviewProgram(p *plan.Plan, name string, found target.Probed) problem.List 
 	if pythonName().MatchString(name) {
 		return problem.List{missing.WithFix("%s", missingPythonFix(p, found))}
 	}
+	if name == "srun" && !p.Target.Traits.HasLoginNode {
+		return problem.List{missing.WithFix("pick a Slurm target with --on, or use `num_nodes` and `procs_per_node` in its place")}
+	}
 	if p.Target.Traits.HasLoginNode { // Compute nodes have programs that login nodes lack.
 		missing = missing.AsWarning()
 		missing.Message += "'s login node"
@@ -129,6 +136,24 @@ func unwrap(c call) call {
 	}
 	if strings.Contains(c.name(), "=") {
 		c.words = nil
+	}
+	return c
+}
+
+// startedBySrun returns the command that srun starts in the same folder, if that is plain to see, and otherwise c.
+func startedBySrun(c call) call {
+	if c.name() != "srun" {
+		return c
+	}
+	for i, w := range c.words[1:] {
+		if !strings.HasPrefix(w.text, "-") {
+			c.words = c.words[1+i:]
+			break
+		}
+		isWhole := strings.HasPrefix(w.text, "--") && strings.Contains(w.text, "=") || w.text == "-u"
+		if !isWhole || strings.HasPrefix(w.text, "--chdir") || strings.HasPrefix(w.text, "--container") {
+			break
+		}
 	}
 	return c
 }

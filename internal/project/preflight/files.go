@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"bufio"
+	"cmp"
 	"io"
 	"os"
 	"path"
@@ -89,7 +90,7 @@ func reviewFiles(tree *files.Tree, c call) problem.List {
 	case !filepath.IsLocal(use.path):
 		return c.weigh(problem.Errorf(problem.FileNotFound,
 			"%s is outside the project, %s, and is not sent", given, tree.Dir).
-			WithFix("run sortie from a folder that holds it, or set `workdir:`"))
+			WithFix("%s", fixForOutside(tree, use.path)))
 	case statErr != nil:
 		return use.reviewMissing(tree)
 	case leftOut != "":
@@ -126,6 +127,9 @@ func (u scriptUse) reviewMissing(tree *files.Tree) problem.List {
 		return nil // The shell looks on the PATH for the file of `source activate`.
 	}
 	fault := problem.Errorf(problem.FileNotFound, "the project, %s, has no %s", tree.Dir, u.given)
+	if fix := fixFromAbove(tree, u.path); fix != "" {
+		return u.weigh(fault.WithFix("%s", fix))
+	}
 	if meant := likelyFile(tree, u.path); meant != "" {
 		return u.weigh(fault.WithFix("did you mean %s?", meant))
 	}
@@ -181,8 +185,8 @@ func reviewEnvironment(tree *files.Tree, e plan.Environment) (problems problem.L
 			problems.Add(problem.Errorf(problem.FileNotFound, "%s is not sent: %s", name, why).
 				WithFix("add a line `!%s` to .sortieignore", name))
 		} else if !slices.ContainsFunc(tree.Files, func(f snapshot.File) bool { return f.Path == name }) {
-			problems.Add(problem.Errorf(problem.FileNotFound, "the project, %s, has no %s", tree.Dir, name).
-				WithFix("give the environment's file as a path from there"))
+			fix := cmp.Or(fixFromAbove(tree, name), "give the environment's file as a path from there")
+			problems.Add(problem.Errorf(problem.FileNotFound, "the project, %s, has no %s", tree.Dir, name).WithFix("%s", fix))
 		}
 	}
 	return problems

@@ -46,6 +46,8 @@ type script struct {
 	calls []call
 	// reads lists the variables that it expands with no fallback, and sets those that it assigns.
 	reads, sets []string
+	// written lists the files that it redirects output into.
+	written []string
 	// substitutes is set if it runs commands to make arguments.
 	substitutes bool
 }
@@ -78,6 +80,10 @@ func parseScript(source text.Raw) (s script, err error) {
 		switch n := node.(type) {
 		case *syntax.Stmt:
 			s.addCall(call{words: wordsOf(n), always: always[n], redirected: len(n.Redirs) > 0})
+		case *syntax.Redirect:
+			if strings.Contains(n.Op.String(), ">") {
+				s.written = append(s.written, path.Clean(parseWord(n.Word).text))
+			}
 		case *syntax.Assign:
 			if n.Name != nil {
 				s.sets = append(s.sets, n.Name.Value)
