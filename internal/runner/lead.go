@@ -44,7 +44,8 @@ func runLeader(evicted context.Context, j job) (int, error) {
 		return 0, runWorkers(evicted, config, j.args.flags)
 	}
 	worker := sweep.Worker{Config: config, Tasks: position.Workers}
-	return 0, worker.Run(evicted)
+	err = worker.Run(evicted)
+	return worker.ExitCode(context.WithoutCancel(evicted)), err
 }
 
 // runWorkers runs a sweep where no scheduler does. Each worker is a process,
