@@ -20,8 +20,8 @@ type PlaceChecker interface {
 
 // A Locator has to ask which place it is at, such as which cluster, and stores the answer with each run.
 type Locator interface {
-	// Locate returns a new run's options, with what CheckPlace will need.
-	Locate(ctx context.Context, options plan.Options) plan.Options
+	// Locate returns the options of a new run's target, with what CheckPlace will need.
+	Locate(ctx context.Context, t plan.Target) plan.Options
 }
 
 // A Service is reached with credentials, from the user's machine. It stands in place of a host.

@@ -28,6 +28,12 @@ type Allocation interface {
 	Verdict(ctx context.Context) run.Reason
 }
 
+// A Forewarner is an Allocation whose platform may announce a preemption some time ahead.
+type Forewarner interface {
+	// AwaitPreemption reports whether one was announced before ctx ended. End then says when the job must be gone.
+	AwaitPreemption(ctx context.Context) bool
+}
+
 // OneHost is the Allocation of one host, with no time limit. Others embed it for the methods that they have no use for.
 type OneHost struct {
 	// Native is the job's id.

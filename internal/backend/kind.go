@@ -44,8 +44,8 @@ type Kind struct {
 	// Draft, if set, returns a plan's request as far as it can be made without reaching the target.
 	Draft func(c Config, p *plan.Plan) Request
 	// Detect, if set, describes this kind's scheduler on a host, whichever kind the target has.
-	// It returns nil if there is none.
-	Detect func(ctx context.Context, t plan.Target, host *Host) (*Overview, problem.List)
+	// It returns nil if there is none. root is the folder in which the target would keep its runs.
+	Detect func(ctx context.Context, t plan.Target, host *Host, root string) (*Overview, problem.List)
 	// ShellAdvice says how to get a shell on a node, if the platform starts the nodes.
 	// console is the address of the job's page.
 	ShellAdvice func(p *plan.Plan, node plan.Node, console string) problem.Problem
@@ -132,4 +132,6 @@ type Position struct {
 	Node int
 	// StopGrace, if set, is how long the job has after the platform's TERM.
 	StopGrace time.Duration
+	// UnfinishedCode, if set, is the exit code by which a leader tells the platform that the run has not ended.
+	UnfinishedCode int
 }

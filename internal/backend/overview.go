@@ -1,6 +1,10 @@
 package backend
 
-import "time"
+import (
+	"time"
+
+	"github.com/sortie/sortie/internal/lib/problem"
+)
 
 // An Overview is what a cluster offers its user. Any part may be missing: sites hide things.
 type Overview struct {
@@ -12,8 +16,18 @@ type Overview struct {
 	DefaultAccount string      `json:"default_account"`
 	// NeedsAccount is set if the target names no account, and the scheduler refuses a job for that.
 	NeedsAccount bool `json:"needs_account"`
-	// NeededPartition is one to name, if the target names none and the scheduler refuses a job for that.
-	NeededPartition string `json:"needed_partition"`
+	// Proposals are the other settings that the target lacks, and that jobs need there.
+	Proposals []Proposal `json:"proposals"`
+	// Warnings say which jobs the scheduler refuses even with those.
+	Warnings problem.List `json:"warnings"`
+}
+
+// A Proposal is a setting that a target lacks, and would be better for.
+type Proposal struct {
+	// Key is that of the targets file.
+	Key   string `json:"key"`
+	Value string `json:"value"`
+	Why   string `json:"why"`
 }
 
 // A Partition is a queue of an Overview.

@@ -33,9 +33,7 @@ func addJobFlags(f *factory, cmd *cobra.Command, o *jobOptions) {
 	set.StringVar(&job.Image, "image", "", "a container `image`: a name, docker-archive:FILE, oci:DIR or a .sif")
 	set.StringArrayVar(&job.Envs, "env", nil, "set `NAME=value` for the job; NAME alone passes on its value here")
 	set.StringArrayVar(&job.EnvFiles, "env-file", nil, "read NAME=value lines from a `file`")
-	set.StringVar(&job.Partition, "partition", "", "the Slurm `partition`")
-	set.StringVar(&job.Account, "account", "", "the Slurm `account`")
-	set.StringVar(&job.QOS, "qos", "", "the Slurm `QOS`")
+	addSlurmFlags(set, &job.Slurm)
 
 	cmd.DisableFlagsInUseLine = true
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -54,6 +52,17 @@ func addJobFlags(f *factory, cmd *cobra.Command, o *jobOptions) {
 		}
 		return refuseEmptyFlags(set)
 	}
+}
+
+func addSlurmFlags(set *pflag.FlagSet, slurm *jobfile.SlurmFlags) {
+	set.StringVar(&slurm.Partition, "partition", "", "the Slurm `partition`")
+	set.StringVar(&slurm.Account, "account", "", "the Slurm `account`")
+	set.StringVar(&slurm.QOS, "qos", "", "the Slurm `QOS`")
+	set.StringVar(&slurm.Constraint, "constraint", "", "the `features` that Slurm's nodes must have, such as 'a100&ib'")
+	set.StringVar(&slurm.Exclude, "exclude", "", "Slurm `nodes` to keep away from, such as 'gpu[01-03]'")
+	set.StringVar(&slurm.Reservation, "reservation", "", "the Slurm `reservation`")
+	set.StringArrayVar(&slurm.Options, "sbatch-option", nil, "one more `option` for sbatch, such as --exclusive")
+	set.BoolVar(&slurm.SkipTest, "skip-sbatch-test", false, "do not ask sbatch --test-only before the submit")
 }
 
 // missingDashError shows where the -- belongs in a command line that lacks it.

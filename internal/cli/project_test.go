@@ -84,9 +84,9 @@ func (surveyed) Close() error                                                 { 
 func TestProposalsAreStoredOnlyIfAccepted(t *testing.T) {
 	u := newUser(t, nil)
 	found := target.Survey{System: "Linux", Arch: "amd64", Scheduler: &backend.Overview{
-		Version:         "24.05",
-		Partitions:      []backend.Partition{{Name: "short", MaxTime: time.Hour, Up: true}},
-		NeededPartition: "short",
+		Version:    "24.05",
+		Partitions: []backend.Partition{{Name: "short", MaxTime: time.Hour, Up: true}},
+		Proposals:  []backend.Proposal{{Key: "partition", Value: "short"}},
 	}}
 	add := func(flags ...string) (said, partition string) {
 		var screen buffer

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/sortie/sortie/internal/backend"
 	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -29,7 +30,7 @@ func improveTarget(ctx context.Context, con *console, c *client.Client, o *targe
 	var rows table
 	for _, p := range proposals {
 		rows = append(rows, []string{"  " + p.Key + ": " + p.Value, "# " + p.Why})
-		if err := o.flags.Set(p.Key, p.Value); err != nil {
+		if err := o.flags.Set(backend.Key{Name: p.Key}.FlagName(), p.Value); err != nil {
 			return err
 		}
 	}
@@ -58,7 +59,7 @@ func improveTarget(ctx context.Context, con *console, c *client.Client, o *targe
 
 // surveyTarget reports on a target, and returns the settings to propose.
 // What it finds wrong is only a warning: the target may be meant for later, or for another network.
-func surveyTarget(ctx context.Context, con *console, t client.Target) ([]client.Proposal, error) {
+func surveyTarget(ctx context.Context, con *console, t client.Target) ([]backend.Proposal, error) {
 	settings := t.Config
 	kind, err := kinds.Get(settings.Kind)
 	if err != nil {

@@ -32,7 +32,7 @@ func surveyTable(settings backend.Config, found target.Survey) table {
 	for _, space := range found.Scratch {
 		scratch = append(scratch, describeSpace(space))
 	}
-	scratch = linesOr(scratch, "none found; --cache names a folder for large files")
+	scratch = linesOr(scratch, "none found; --root and --cache name folders for large files")
 	return append(rows, topicRows("scratch", scratch...)...)
 }
 

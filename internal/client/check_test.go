@@ -126,9 +126,22 @@ func TestAdvise(t *testing.T) {
 		"a cluster without defaults": {
 			settings: plan.Target{Traits: onSlurm},
 			found: target.Survey{Scheduler: &backend.Overview{
-				Partitions: partitions, NeededPartition: "short", NeedsAccount: true, Accounts: []string{"lab"},
+				Partitions:   partitions,
+				NeedsAccount: true,
+				Accounts:     []string{"lab"},
+				Proposals:    []backend.Proposal{{Key: "partition", Value: "short"}},
 			}},
-			proposals: []string{"partition=short", "account=lab"},
+			proposals: []string{"account=lab", "partition=short"},
+		},
+		"a cluster whose scratch space is a project's": {
+			settings: plan.Target{Traits: onSlurm},
+			found: target.Survey{
+				Scheduler:   &backend.Overview{Partitions: partitions},
+				RootInHome:  true,
+				CacheInHome: true,
+				Scratch:     []target.Space{{Name: "$WORK"}, {Name: "/scratch/lab", Writable: true, IsShared: true}},
+			},
+			proposals: []string{"root=/scratch/lab/$USER/sortie"},
 		},
 		"an account that has to be chosen": {
 			settings: plan.Target{Traits: onSlurm},
@@ -151,7 +164,8 @@ func TestAdvise(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			advice := client.Advise(backend.Config{Target: c.settings}, c.found)
+			settings := backend.Config{Target: c.settings, Access: backend.Access{Root: backend.DefaultRoot}}
+			advice := client.Advise(settings, c.found)
 			var proposals []string
 			for _, p := range advice.Proposals {
 				proposals = append(proposals, p.Key+"="+p.Value)

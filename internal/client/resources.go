@@ -64,10 +64,33 @@ func unusedResourceNotes(p *plan.Plan) []string {
 	if p.Limits.Queue != 0 && !makesMachines {
 		unused = append(unused, "limits.queue")
 	}
+	if !kindOf(p.Target).HasKey("sbatch_options") {
+		unused = append(unused, slurmSettings(p)...)
+	}
 	if unused == nil {
 		return nil
 	}
 
 	slices.Sort(unused)
 	return []string{"not used on " + p.Target.Name + ": " + strings.Join(slices.Compact(unused), ", ")}
+}
+
+// slurmSettings names those that a plan has.
+func slurmSettings(p *plan.Plan) []string {
+	var names []string
+	for _, role := range p.Roles {
+		if role.Resources.Constraint != "" {
+			names = append(names, "constraint")
+		}
+		if role.Resources.Exclude != "" {
+			names = append(names, "exclude")
+		}
+		if role.Resources.Reservation != "" {
+			names = append(names, "reservation")
+		}
+	}
+	if len(p.SbatchOptions) > 0 {
+		names = append(names, "sbatch_options")
+	}
+	return names
 }

@@ -39,22 +39,14 @@ func (t Target) surveyOver(ctx context.Context, connection target.Target) (targe
 	})
 }
 
-// A Proposal is a setting that a target lacks, and would be better for.
-type Proposal struct {
-	// Key is that of the targets file, which is also the flag's name.
-	Key   string
-	Value string
-	Why   string
-}
-
 // Advice is what follows from comparing a target's settings with what it has.
 type Advice struct {
-	Proposals []Proposal
+	Proposals []backend.Proposal
 	Warnings  problem.List
 }
 
 func (a *Advice) propose(key, value, why string) {
-	a.Proposals = append(a.Proposals, Proposal{Key: key, Value: value, Why: why})
+	a.Proposals = append(a.Proposals, backend.Proposal{Key: key, Value: value, Why: why})
 }
 
 // Advise compares a target's settings with what it has.
@@ -64,18 +56,27 @@ func Advise(settings backend.Config, found target.Survey) Advice {
 		a.adviseOnKind(settings, cluster)
 		a.adviseOnPartition(settings, cluster)
 		a.adviseOnAccount(settings, cluster)
+		a.Proposals = append(a.Proposals, cluster.Proposals...)
+		a.Warnings = slices.Concat(cluster.Warnings, a.Warnings)
 	}
 
-	scratch := slices.IndexFunc(found.Scratch, func(space target.Space) bool { return space.Writable })
-	if scratch >= 0 && settings.Cache == "" && found.CacheInHome {
-		a.propose("cache", found.Scratch[scratch].Name+"/sortie-cache",
-			"images, environments and inputs would fill your home folder")
-	}
+	a.adviseOnFolders(settings, found)
 	if settings.Engine != "" && !settings.Traits.MachinePerNode && !slices.Contains(found.Engines, settings.Engine) {
 		a.Warnings.Add(problem.Warnf(problem.NoContainerEngine, "%s has no %s", settings.Name, settings.Engine).
 			WithFix("install it, add its module with --module, or leave --engine out"))
 	}
 	return a
+}
+
+func (a *Advice) adviseOnFolders(settings backend.Config, found target.Survey) {
+	scratch, exists := target.FirstWritable(found.Scratch)
+	switch {
+	case !exists:
+	case found.Scheduler != nil && found.RootInHome && settings.Root == backend.DefaultRoot:
+		a.propose("root", scratch.Root(), "jobs would fill your home folder; collect results before the site purges them")
+	case settings.Cache == "" && found.CacheInHome:
+		a.propose("cache", scratch.Name+"/sortie-cache", "images, environments and inputs would fill your home folder")
+	}
 }
 
 func (a *Advice) adviseOnKind(settings backend.Config, cluster *backend.Overview) {
@@ -89,10 +90,6 @@ func (a *Advice) adviseOnKind(settings backend.Config, cluster *backend.Overview
 }
 
 func (a *Advice) adviseOnPartition(settings backend.Config, cluster *backend.Overview) {
-	if cluster.NeededPartition != "" {
-		a.propose("partition", cluster.NeededPartition, "the cluster has no default, and this one has the most nodes")
-	}
-
 	var offered []string
 	for _, partition := range cluster.Partitions {
 		offered = append(offered, partition.Name)

@@ -37,6 +37,8 @@ type Plan struct {
 	Interactive bool `json:"interactive,omitempty"`
 	// Workspace is Shared or PerNode. It is empty in a plan of format 1, whose nodes each had a private copy.
 	Workspace string `json:"workspace,omitempty"`
+	// SbatchOptions are the run's own. They come after the target's.
+	SbatchOptions []string `json:"sbatch_options,omitempty"`
 	// Packed asks for a plain Slurm job even if the roles' shapes differ.
 	Packed bool   `json:"packed,omitempty"`
 	Limits Limits `json:"limits"`
@@ -141,6 +143,11 @@ type Resources struct {
 	GPUs      int    `json:"gpus,omitempty"`
 	GPUType   string `json:"gpu_type,omitempty"`
 	Partition string `json:"partition,omitempty"`
+
+	// These narrow down a cluster's nodes, and are spelled as sbatch takes them.
+	Constraint  string `json:"constraint,omitempty"`
+	Exclude     string `json:"exclude,omitempty"`
+	Reservation string `json:"reservation,omitempty"`
 
 	// The rest is for clouds. TPU is a type as its API names it, such as v2-8.
 	Spot         bool   `json:"spot,omitempty"`

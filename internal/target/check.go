@@ -56,19 +56,19 @@ func (s *Site) checkHost(ctx context.Context, q CheckRequest) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	home, _ := os.UserHomeDir() // Without one, nothing is in it.
 	report := Report{
 		Root:        string(s.root),
 		Arch:        runtime.GOARCH,
-		CacheInHome: isBelow(string(s.cache), home),
+		CacheInHome: isInHome(string(s.cache)),
 		Probed:      make([]Probed, len(q.Probes)),
 	}
 
-	var ofFolders, ofBackend, ofRoles problem.List
+	var ofFolders, ofBackend, ofRoles, ofHome problem.List
 	var checks sync.WaitGroup
 	checks.Go(func() {
 		ofRoot := s.checkRoot(ctx, &report)
 		ofFolders = slices.Concat(ofRoot, s.checkCache(p), checkPaths(p))
+		ofHome = s.checkRootInHome(ctx, p.Target)
 	})
 	checks.Go(func() {
 		own := *p // The backend may change it, while the other checks read theirs.
@@ -84,7 +84,7 @@ func (s *Site) checkHost(ctx context.Context, q CheckRequest) (Report, error) {
 	})
 	checks.Wait()
 
-	report.Problems.Add(slices.Concat(ofFolders, ofBackend, ofRoles)...)
+	report.Problems.Add(slices.Concat(ofFolders, ofBackend, ofRoles, ofHome)...)
 	return report, ctx.Err()
 }
 

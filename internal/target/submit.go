@@ -123,7 +123,7 @@ func (s *submit) fitPlanToHost(ctx context.Context) error {
 		return err
 	}
 	if locator, ok := s.backend.(backend.Locator); ok {
-		p.Target.Options = locator.Locate(ctx, p.Target.Options)
+		p.Target.Options = locator.Locate(ctx, p.Target)
 	}
 	s.Plan = p
 	return nil

@@ -28,7 +28,8 @@ type Survey struct {
 	GPUs    []string `json:"gpus"`
 	Root    Space    `json:"root"`
 	Scratch []Space  `json:"scratch"`
-	// CacheInHome is set if the cache lies in the home folder, and not in scratch space there.
+	// RootInHome and CacheInHome are set if that lies in the home folder, and not in scratch space there.
+	RootInHome  bool         `json:"root_in_home"`
 	CacheInHome bool         `json:"cache_in_home"`
 	Problems    problem.List `json:"problems"`
 }
@@ -55,23 +56,39 @@ func (s *Site) surveyHost(ctx context.Context, t plan.Target) (Survey, error) {
 	survey := Survey{System: systemName(), Arch: runtime.GOARCH}
 	var ofFolders, ofPrograms, ofScheduler problem.List
 	var parts sync.WaitGroup
-	parts.Go(func() { ofFolders = s.surveyFolders(ctx, login, &survey) })
 	parts.Go(func() { ofPrograms = s.surveyPrograms(ctx, t, login, &survey) })
-	parts.Go(func() { survey.Scheduler, ofScheduler = s.detectScheduler(ctx, t) })
+	parts.Go(func() {
+		projects := projectsOf(ctx, t)
+		ofFolders = s.surveyFolders(ctx, login, projects, &survey)
+		survey.Scheduler, ofScheduler = s.detectScheduler(ctx, t, s.likelyRoot(survey.RootInHome, survey.Scratch))
+
+		// A project's scratch space may be named after an account that is none of the user's groups.
+		if _, hasScratch := FirstWritable(survey.Scratch); !hasScratch && survey.Scheduler != nil {
+			survey.Scratch = findScratch(login, append(projects, survey.Scheduler.Accounts...))
+		}
+	})
 	parts.Wait()
 
 	survey.Problems.Add(slices.Concat(ofFolders, ofPrograms, ofScheduler)...)
 	return survey, ctx.Err()
 }
 
+// likelyRoot returns the folder that jobs will be submitted from, if the user takes the advice to use scratch space.
+func (s *Site) likelyRoot(isRootInHome bool, spaces []Space) string {
+	if scratch, exists := FirstWritable(spaces); exists && isRootInHome && s.config.Root == backend.DefaultRoot {
+		return scratch.Path
+	}
+	return string(s.root)
+}
+
 // detectScheduler describes the first that this host has. Only the problems of the target's own kind count.
-func (s *Site) detectScheduler(ctx context.Context, t plan.Target) (*backend.Overview, problem.List) {
+func (s *Site) detectScheduler(ctx context.Context, t plan.Target, root string) (*backend.Overview, problem.List) {
 	var problems problem.List
 	for _, kind := range kinds.Kinds {
 		if kind.Detect == nil {
 			continue
 		}
-		overview, found := kind.Detect(ctx, t, s.host)
+		overview, found := kind.Detect(ctx, t, s.host, root)
 		if kinds.IsOf(s.config.Target, kind) {
 			problems = found
 		}
@@ -83,15 +100,14 @@ func (s *Site) detectScheduler(ctx context.Context, t plan.Target) (*backend.Ove
 	return nil, problems
 }
 
-func (s *Site) surveyFolders(ctx context.Context, login shell.Environ, survey *Survey) problem.List {
+func (s *Site) surveyFolders(ctx context.Context, login shell.Environ, projects []string, survey *Survey) problem.List {
 	var report Report
 	problems := s.checkRoot(ctx, &report)
 	survey.Root = Space{Path: string(s.root), Writable: len(problems) == 0, Free: report.Free}
 
-	home, _ := os.UserHomeDir() // Without one, nothing is in it.
-	survey.Scratch = findScratch(login, home)
-	holdsCache := func(space Space) bool { return isBelow(string(s.cache), space.Path) }
-	survey.CacheInHome = isBelow(string(s.cache), home) && !slices.ContainsFunc(survey.Scratch, holdsCache)
+	survey.Scratch = findScratch(login, projects)
+	survey.RootInHome = fillsHome(s.root, survey.Scratch)
+	survey.CacheInHome = fillsHome(s.cache, survey.Scratch)
 	return problems
 }
 

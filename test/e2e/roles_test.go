@@ -76,7 +76,7 @@ func TestLearnerWithAGPUAndActorsWithout(t *testing.T) {
 			u.awaitLog("sees []", 4)
 			u.awaitLog("learner/0 sees 1 GPU", 1)
 			equal(t, "hosts", len(hostsOf(u.status())), c.hosts)
-			jobs := func() string { return u.admin("login", "squeue -h -o %i -n "+id) }
+			jobs := func() string { return u.admin("login", "squeue -h -o %i -n "+u.status().Name+"."+id) }
 			if c.kind == "slurm" {
 				equal(t, "whether it is heterogeneous", strings.Contains(jobs(), u.status().NativeID+"+1"), c.layout == "auto")
 			}

@@ -50,6 +50,7 @@ func TestSbatchNoticesAreWarnings(t *testing.T) {
 const timedOut = `echo "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation" >&2; exit 1`
 
 func TestSubmitThatTimesOutRunsOnce(t *testing.T) {
+	t.Parallel()
 	for name, sbatch := range map[string]string{
 		"yet was queued": `$real "$@" >/dev/null; ` + timedOut,
 		"and was not":    `[[ ! -e $notes ]] || exec $real "$@"; touch $notes; ` + timedOut,

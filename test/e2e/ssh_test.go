@@ -112,7 +112,9 @@ func TestKilledSubmitLeavesNothingUnseen(t *testing.T) {
 	}
 	listed := fmt.Sprint(u.list("--all"))
 	for line := range strings.Lines(u.admin("login", "squeue -h -o '%j %Z'")) {
-		if id, dir, _ := strings.Cut(line, " "); strings.HasPrefix(dir, u.root+"/") && !strings.Contains(listed, id) {
+		name, dir, _ := strings.Cut(line, " ")
+		id := name[strings.LastIndex(name, ".")+1:]
+		if strings.HasPrefix(dir, u.root+"/") && !strings.Contains(listed, id) {
 			t.Errorf("%s is queued, and ls does not show it", id)
 		}
 	}

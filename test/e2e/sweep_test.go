@@ -226,7 +226,7 @@ func TestTensorBoardScriptIsSweptAsOneArray(t *testing.T) {
 	u.job(strings.Replace(string(job), "max_trials: 20", "max_trials: 4", 1))
 	u.ok("check").says("#SBATCH --array=0-3%2\n")
 	u.ok("run")
-	equal(t, "Slurm's jobs", u.admin("login", "squeue -h -t all -o %F -n "+u.status().ID+" | sort -u"), u.status().NativeID)
+	equal(t, "Slurm's jobs", u.admin("login", "squeue -h -t all -o %F -n "+u.status().Name+"."+u.status().ID+" | sort -u"), u.status().NativeID)
 	best := u.trials()[0]
 	model := filepath.Join(u.dir, "sortie-runs", u.status().ID, "trials", strconv.Itoa(best.Trial), "work", "model.pt")
 	loss, err := exec.Command(testenv.Tools(t, "torch")+"/python", "-c", `import sys, torch; print("%.5f" % torch.load(sys.argv[1])["val_loss"])`, model).Output()

@@ -3,16 +3,20 @@ package slurm
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/sortie/sortie/internal/env/gpu"
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/dir"
 )
@@ -26,6 +30,8 @@ type allocation struct {
 	placement string
 	store     dir.Store
 	key       run.Key
+	// hidesGPUs is set if the GPUs in the job's machines are other jobs'.
+	hidesGPUs bool
 }
 
 // newAllocation returns the allocation that this process is the batch script of.
@@ -65,6 +71,22 @@ func toolEnvInJob(ctx context.Context, sbatchPath string) (shell.Environ, error)
 	return env, nil
 }
 
+// seesOthersGPUs reports whether the job has been given no GPUs, on machines whose GPUs Slurm hands out.
+// Not every cluster fences those off. GPUs that Slurm does not count come with the machine, as they do under sbatch.
+func (a *allocation) seesOthersGPUs(ctx context.Context, p *plan.Plan, env shell.Environ) bool {
+	hasOwn := len(env.Only(gpuVariables...)) > 0 || env["SLURM_JOB_GPUS"] != ""
+	if hasOwn || p.WantsGPUs() || optionsOf(p.Target).GPURequest == notAtAll {
+		return false
+	}
+
+	// The job need not wait long for a controller that is down. Without an answer it sees what sbatch would show it.
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	machines := slices.Sorted(maps.Values(env.Only("SLURM_JOB_NODELIST*")))
+	gres, _ := a.tools.output(ctx, "sinfo", "--noheader", "--all", "--nodes="+strings.Join(machines, ","), "--format=%G")
+	return len(parseGres(strings.Join(strings.Fields(gres), ","))) > 0
+}
+
 // Job implements backend.Allocation.
 func (a *allocation) Job() (native string, requeues int) {
 	return a.native, atoi(os.Getenv("SLURM_RESTART_COUNT"))
@@ -81,8 +103,14 @@ var firstComponentVariables = []string{
 	"SLURM_MEM_PER_GPU",
 	"SLURM_CPUS_PER_TASK",
 	"SLURM_TRES_PER_TASK",
-	"CUDA_VISIBLE_DEVICES",
 }
+
+// overlap keeps the job's own srun from waiting for what a step of sortie's holds.
+// A Slurm that is too old for --overlap ignores the variable.
+const overlap = "SLURM_OVERLAP=1"
+
+// hideGPUs runs the command that follows it with no GPU in sight. Slurm would drop that variable from srun's.
+var hideGPUs = []string{"/bin/sh", "-c", "export " + gpu.Visible + `=; exec "$@"`, "sh"}
 
 // Spread implements backend.Allocation, with one srun for each component.
 func (a *allocation) Spread(argv []string) ([]*exec.Cmd, error) {
@@ -90,6 +118,9 @@ func (a *allocation) Spread(argv []string) ([]*exec.Cmd, error) {
 	var commands []*exec.Cmd
 	for i, machines := range components {
 		args := srunArgs(components, i)
+		if a.hidesGPUs {
+			args = append(args, hideGPUs...)
+		}
 		args = append(args, argv...)
 		args = append(args, machines)
 		cmd, err := a.tools.command("srun", args...)
@@ -98,11 +129,9 @@ func (a *allocation) Spread(argv []string) ([]*exec.Cmd, error) {
 		}
 
 		if len(components) > 1 {
-			cmd.Env = shell.Parse(cmd.Env).Without(firstComponentVariables...).List()
+			cmd.Env = shell.Parse(cmd.Env).Without(firstComponentVariables...).Without(gpuVariables...).List()
 		}
-		// The job's own srun must not wait for what this step holds.
-		// A Slurm that is too old for --overlap ignores the variable.
-		cmd.Env = append(cmd.Env, "SLURM_OVERLAP=1")
+		cmd.Env = append(cmd.Env, overlap)
 
 		// The leader runs it for as long as the attempt lasts, so this line can have no exit status.
 		beginTrace(cmd).End(nil, "exit", "pending")
@@ -119,6 +148,8 @@ func srunArgs(components []string, index int) []string {
 		"--ntasks=" + machines,
 		"--export=ALL",
 		"--mpi=none",
+		// The task starts all of its machine's processes, so a site's default must not bind it to one core.
+		"--cpu-bind=none",
 		// The leader decides what a failure means, so Slurm must not act on one first.
 		"--kill-on-bad-exit=0",
 		"--wait=0",
@@ -190,9 +221,7 @@ func (a *allocation) Verdict(ctx context.Context) run.Reason {
 	}
 
 	// A preemption with a grace time starts by signalling the steps alone, and logs nothing.
-	// If squeue fails, there is no verdict.
-	preemptTime, _ := a.tools.output(ctx, "squeue", "--noheader", "--jobs="+a.id, "--Format=PreemptTime")
-	if strings.ContainsAny(preemptTime, "123456789") {
+	if a.isPreempted(ctx) {
 		return run.ReasonPreempted
 	}
 	return ""

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/env/shell"
+	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/test/testenv"
 )
@@ -31,6 +32,8 @@ func setEnv(t *testing.T, env shell.Environ) {
 func TestJobDropsWhatItInheritsFromSbatch(t *testing.T) {
 	f := newFakeSlurm(t)
 	f.env["CONDA_PREFIX"] = "/opt/conda"
+	f.env["LOADEDMODULES"] = "from-bashrc:from-profile"
+	f.jobEnv["LOADEDMODULES"] = "from-bashrc"
 	_, err := f.Submit(t.Context(), requestFor(leastPlan()))
 	testenv.Must(t, err)
 
@@ -45,8 +48,8 @@ func TestJobDropsWhatItInheritsFromSbatch(t *testing.T) {
 	position, err := Kind.Join(t.Context(), backend.StartInfo{Plan: leastPlan(), Store: f.store, Placement: "0"})
 	testenv.Must(t, err)
 
-	equal(t, "the variables", position.Env.Only("CONDA_PREFIX", "PATH", "USER", "SLURM_JOB_ID"),
-		shell.Environ{"PATH": "/usr/bin", "USER": "alice", "SLURM_JOB_ID": "70"})
+	equal(t, "the variables", position.Env.Only("CONDA_PREFIX", "LOADEDMODULES", "PATH", "USER", "SLURM_JOB_ID"),
+		shell.Environ{"LOADEDMODULES": "from-bashrc", "PATH": "/usr/bin", "USER": "alice", "SLURM_JOB_ID": "70"})
 	equal(t, "the worker", position.Worker, 3)
 	equal(t, "the workers", position.Workers, 4)
 	native, requeues := position.Allocation.Job()
@@ -59,6 +62,27 @@ func TestJobDropsWhatItInheritsFromSbatch(t *testing.T) {
 	testenv.Must(t, a.Requeue(t.Context()))
 	equal(t, "the command", f.onlyCall(t, "scontrol").line, "scontrol requeue 70_3")
 	equal(t, "this process's PATH", os.Getenv("PATH"), "/usr/bin")
+}
+
+func TestOnlyGPUsThatSlurmHandsToOthersAreHidden(t *testing.T) {
+	uncounted := leastPlan()
+	uncounted.Target = targetWith(targetOptions{GPURequest: notAtAll})
+	for name, c := range map[string]struct {
+		plan  *plan.Plan
+		env   shell.Environ
+		sinfo string
+		want  bool
+	}{
+		"on nodes with GPUs":         {plan: leastPlan(), sinfo: "(null)\ngpu:a100:4(S:0-1)\n", want: true},
+		"where Slurm counts none":    {plan: leastPlan(), sinfo: "(null)\n"},
+		"the target says so":         {plan: uncounted, sinfo: "gpu:4\n"},
+		"they came with whole nodes": {plan: leastPlan(), env: shell.Environ{"SLURM_JOB_GPUS": "0,1"}, sinfo: "gpu:2\n"},
+	} {
+		f := newFakeSlurm(t)
+		f.on("sinfo --noheader --all --nodes=c1,g1 ", reply{stdout: c.sinfo})
+		env := c.env.With(shell.Environ{"SLURM_JOB_NODELIST": "c1,g1"})
+		equal(t, name, f.allocation("7", "0").seesOthersGPUs(t.Context(), c.plan, env), c.want)
+	}
 }
 
 func TestOnlySeveralMachinesAreDistributed(t *testing.T) {
@@ -74,7 +98,7 @@ func TestSpreadStartsOneTaskOnEachMachine(t *testing.T) {
 		"SLURM_CPUS_PER_TASK_HET_GROUP_1": "6",
 	})
 	f := newFakeSlurm(t)
-	const common = "--export=ALL --mpi=none --kill-on-bad-exit=0 --wait=0 --input=none"
+	const common = "--export=ALL --mpi=none --cpu-bind=none --kill-on-bad-exit=0 --wait=0 --input=none"
 
 	for _, c := range []struct {
 		placement   string

@@ -3,11 +3,12 @@ package slurm
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sortie/sortie/internal/env/gpu"
 	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
 )
@@ -33,24 +34,41 @@ func (t tools) describe(ctx context.Context) (cluster, error) {
 	var config, partitions, nodes string
 	ask(&config, "scontrol", "show", "config")
 	ask(&partitions, "scontrol", "--oneliner", "show", "partition")
-	ask(&nodes, "sinfo", "--noheader", "--exact", "--format=%R|%D|%c|%m|%G")
+	ask(&nodes, "sinfo", "--noheader", "--exact", nodeFormat)
 	err := group.Wait()
 	return parseCluster(config, partitions, nodes), err
 }
 
-// parseCluster reads the three answers that describe gets.
-func parseCluster(config, partitions, nodes string) cluster {
+// nodeFormat makes sinfo print what parseNodes reads.
+const nodeFormat = "--format=%R|%D|%c|%m|%G|%f"
+
+// nodesOutOfService returns the nodes that take no jobs for now, by partition. If sinfo fails, there are none.
+func (t tools) nodesOutOfService(ctx context.Context) map[string][]nodeKind {
+	nodes, _ := t.output(ctx, "sinfo", "--states=down,drain,fail,maint,no_respond", "--noheader", "--exact", nodeFormat)
+	return parseNodes(nodes)
+}
+
+// parseNodes returns the kinds of node in each partition.
+func parseNodes(nodes string) map[string][]nodeKind {
 	kinds := map[string][]nodeKind{}
-	for _, row := range rows(nodes, 5) {
-		name := row[0]
-		kinds[name] = append(kinds[name], nodeKind{
+	for _, row := range rows(nodes, 6) {
+		kind := nodeKind{
 			count:  atoi(row[1]),
 			cpus:   atoi(row[2]),
 			memory: int64(atoi(row[3])) * units.MB,
 			gpus:   parseGres(row[4]),
-		})
+		}
+		if features := row[5]; features != "" && features != "(null)" {
+			kind.features = strings.Split(features, ",")
+		}
+		kinds[row[0]] = append(kinds[row[0]], kind)
 	}
+	return kinds
+}
 
+// parseCluster reads the three answers that describe gets.
+func parseCluster(config, partitions, nodes string) cluster {
+	kinds := parseNodes(nodes)
 	c := cluster{identity: identityOf(config), config: parseSettings(config)}
 	for line := range strings.Lines(partitions) {
 		s := parseSettings(line)
@@ -72,6 +90,22 @@ func (c cluster) partition(list string) (partition, bool) {
 	return partition{}, false
 }
 
+// listsNodes reports whether the site shows any of its nodes.
+func (c cluster) listsNodes() bool {
+	return slices.ContainsFunc(c.partitions, func(p partition) bool { return p.size() > 0 })
+}
+
+// partitionOf returns the partition that a shape is sure to get, if there is one.
+// Where a job names none, a site's plugin may choose another than the default.
+func (c cluster) partitionOf(shape plan.Resources) (partition, bool) {
+	plugins := c.config["JobSubmitPlugins"]
+	siteChooses := shape.Partition == "" && plugins != "" && plugins != "(null)"
+	if siteChooses || strings.Contains(shape.Partition, ",") {
+		return partition{}, false
+	}
+	return c.partition(shape.Partition)
+}
+
 // partitionsWhere returns the names of the partitions that pass a test.
 func (c cluster) partitionsWhere(passes func(partition) bool) []string {
 	var names []string
@@ -83,29 +117,27 @@ func (c cluster) partitionsWhere(passes func(partition) bool) []string {
 	return names
 }
 
-// gpuType returns the site's spelling of a type, looking first in the named partition.
-func (c cluster) gpuType(wanted, partitionName string) string {
-	if wanted == "" {
-		return ""
-	}
-	first, _ := c.partition(partitionName)
-	types := first.gpuTypes()
+// featuresOf lists the features of the nodes that pass a test, with the commonest first.
+func (c cluster) featuresOf(passes func(nodeKind) bool) []string {
+	counts := map[string]int{}
 	for _, p := range c.partitions {
-		types = append(types, p.gpuTypes()...)
+		for _, kind := range p.kinds {
+			if !passes(kind) {
+				continue
+			}
+			for _, feature := range kind.features {
+				counts[feature] += kind.count
+			}
+		}
 	}
+	return commonestFirst(counts)
+}
 
-	// The very name, anywhere, beats a longer one that has its words.
-	for _, name := range types {
-		if strings.EqualFold(name, wanted) {
-			return name
-		}
-	}
-	for _, name := range types {
-		if gpu.IsType(name, wanted) {
-			return name
-		}
-	}
-	return wanted
+// commonestFirst returns the names that have been counted.
+func commonestFirst(counts map[string]int) []string {
+	return slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
+	})
 }
 
 // defaultMemory returns what a node gets if the job does not say, or 0 if that is all of it.

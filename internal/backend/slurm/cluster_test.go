@@ -3,7 +3,6 @@
 package slurm
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -13,19 +12,6 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 )
-
-func TestGPUTypeTakesTheSitesSpelling(t *testing.T) {
-	site := parseCluster(siteConfig, sitePartitions, siteNodes)
-	for wanted, want := range map[string]string{
-		"A100":      "nvidia_a100-sxm4-80gb",
-		"a100-80GB": "nvidia_a100-sxm4-80gb",
-		"A10":       "a10",
-		"H100":      "H100",
-		"":          "",
-	} {
-		equal(t, "the type for "+wanted, site.gpuType(wanted, ""), want)
-	}
-}
 
 func TestSurveyDescribesTheCluster(t *testing.T) {
 	f := newFakeSlurm(t)
@@ -58,42 +44,9 @@ func TestSurveyDescribesTheCluster(t *testing.T) {
 	})
 }
 
-func TestSurveyFindsWhatAJobMustName(t *testing.T) {
-	for name, c := range map[string]struct {
-		target       targetOptions
-		accounts     string
-		needsAccount bool
-		partition    string
-	}{
-		"both":                  {accounts: "lab|\n", needsAccount: true, partition: "gpu"},
-		"no account to try":     {needsAccount: true},
-		"the target has one":    {target: targetOptions{Account: "lab"}, partition: "gpu"},
-		"its options have both": {target: targetOptions{SbatchOptions: []string{"-A lab", "-p cpu"}}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := newFakeSlurm(t)
-			f.on("sacctmgr", reply{stdout: c.accounts})
-			f.on("scontrol --oneliner", reply{stdout: "PartitionName=cpu State=DOWN\nPartitionName=gpu\n"})
-			f.onCall("sbatch", func(c call) reply {
-				if !strings.Contains(c.line, "--account=lab") {
-					return refusal("You must specify an Account")
-				}
-				if !strings.Contains(c.line, "--partition=") {
-					return refusal("No partition specified or system default partition")
-				}
-				return reply{}
-			})
-
-			overview, _ := f.Survey(t.Context(), targetWith(c.target))
-			equal(t, "whether it needs an account", overview.NeedsAccount, c.needsAccount)
-			equal(t, "the partition that it needs", overview.NeededPartition, c.partition)
-		})
-	}
-}
-
 func TestSurveyOfAHostWithoutSlurm(t *testing.T) {
 	host := &backend.Host{LoginEnv: func() (shell.Environ, error) { return shell.Environ{"PATH": t.TempDir()}, nil }}
-	overview, problems := Kind.Detect(t.Context(), plan.Target{}, host)
+	overview, problems := Kind.Detect(t.Context(), plan.Target{}, host, "")
 	if overview != nil || !problem.Has(problems, problem.CommandNotFound) {
 		t.Errorf("it gives %+v and %v", overview, problems)
 	}
@@ -101,7 +54,7 @@ func TestSurveyOfAHostWithoutSlurm(t *testing.T) {
 
 func TestRunsBelongToTheClusterThatTookThem(t *testing.T) {
 	f := newFakeSlurm(t)
-	options := f.Locate(t.Context(), nil)
+	options := f.Locate(t.Context(), plan.Target{})
 	equal(t, "the cluster", options.Text("cluster"), "tiger at head:6817")
 
 	for _, c := range []struct {

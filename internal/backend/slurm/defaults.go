@@ -1,7 +1,7 @@
 package slurm
 
 import (
-	"fmt"
+	"cmp"
 	"strings"
 
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -14,40 +14,57 @@ import (
 const lowMemory = 2 * units.GB
 
 // describeDefaults says what each component will get, marking what the site chose.
-// It says nothing of what the target's own options may have set.
-func (c cluster) describeDefaults(batch batchJob) (notes []string, warnings problem.List) {
-	added := addedOptions(batch.plan.Target)
-	if hasOption(added, "partition") {
-		return nil, nil
+// chosen is the partition that sbatch has named for the job, if it has.
+func (c cluster) describeDefaults(batch batchJob, chosen string) (notes []string, warnings problem.List) {
+	if len(batch.components) > 1 {
+		chosen = ""
 	}
-
-	for _, comp := range batch.components {
-		part, isKnown := c.partition(comp.shape.Partition)
+	for i, comp := range batch.components {
+		options := batch.options[i]
+		part, isKnown := c.partition(cmp.Or(chosen, valueOf(options, "partition")))
 		if !isKnown {
+			part = partition{name: chosen}
+		}
+		if part.name == "" {
 			continue
 		}
 
-		var defaults []string
-		if comp.shape.CPUs == 0 && !hasOption(added, "cpus", "exclusive") {
-			defaults = append(defaults, "1 CPU")
-		}
-		memory := c.defaultMemory(comp.shape)
-		if comp.shape.Memory == 0 && memory > 0 && !hasOption(added, "mem") {
-			defaults = append(defaults, units.Size(memory))
-			warnings.Add(checkDefaultMemory(memory)...)
-		}
-		limit := part.defaultTime()
-		if batch.plan.Time == 0 && limit > 0 && !hasOption(added, "time") {
+		defaults, ofMemory := c.defaultSize(batch.plan, comp.shape, part, options)
+		warnings.Add(ofMemory...)
+		if limit := part.defaultTime(); limit > 0 && !hasOption(options, "time") {
 			defaults = append(defaults, "a limit of "+units.Duration(limit))
 		}
 
-		note := describeComponent(comp, part, added)
+		note := describeComponent(comp, part, options)
 		if len(defaults) > 0 {
 			note += "; by the site's default, " + strings.Join(defaults, ", ")
 		}
 		notes = append(notes, note)
 	}
-	return notes, warnings
+	return append(notes, describeOmissions(batch.plan)...), warnings
+}
+
+// defaultSize lists the CPUs and memory that a node gets because its options do not say.
+func (c cluster) defaultSize(
+	p *plan.Plan, shape plan.Resources, part partition, options []option,
+) (defaults []string, warnings problem.List) {
+	if part.isExclusive() {
+		return []string{"whole nodes"}, nil
+	}
+	// A site that takes no request for memory deals out shares of nodes by rules of its own.
+	if optionsOf(p.Target).MemoryRequest == notAtAll {
+		return nil, nil
+	}
+
+	if !hasOption(options, "cpus", "exclusive") {
+		defaults = append(defaults, "1 CPU")
+	}
+	shape.Partition = part.name
+	memory := c.defaultMemory(shape)
+	if memory == 0 || hasOption(options, "mem") {
+		return defaults, nil
+	}
+	return append(defaults, units.Size(memory)), checkDefaultMemory(memory)
 }
 
 func checkDefaultMemory(memory int64) problem.List {
@@ -61,15 +78,39 @@ func checkDefaultMemory(memory int64) problem.List {
 }
 
 // describeComponent says what a component asks for.
-func describeComponent(comp component, part partition, added []option) string {
-	note := fmt.Sprintf("%s in partition %s", text.Count(len(comp.machines), "node"), part.name)
-	if hasOption(added, "nodes", "ntasks") {
-		note = "the nodes that the target's sbatch_options ask for, in partition " + part.name
+func describeComponent(comp component, part partition, options []option) string {
+	note := text.Count(len(comp.machines), "node") + " in partition " + part.name
+	if len(comp.machines) == 1 && valueOf(options, "nodes") != "1" {
+		note = "the command runs once, and its own srun has the nodes that sbatch_options ask for, in partition " +
+			part.name
 	}
 
-	anySize := plan.Resources{Partition: comp.shape.Partition}
-	if comp.shape != anySize {
-		note += " with " + describeShape(comp.shape)
+	size := plan.Resources{
+		CPUs:    comp.shape.CPUs,
+		Memory:  comp.shape.Memory,
+		GPUs:    comp.shape.GPUs,
+		GPUType: comp.shape.GPUType,
+	}
+	if size != (plan.Resources{}) {
+		note += " with " + describeShape(size)
+	}
+	if constraint := valueOf(options, "constraint"); constraint != "" {
+		note += ", constrained to " + constraint
 	}
 	return note
+}
+
+// describeOmissions says what the job asks for, and Slurm is not told.
+func describeOmissions(p *plan.Plan) []string {
+	var notes []string
+	target := optionsOf(p.Target)
+	if target.GPURequest == notAtAll && p.WantsGPUs() {
+		notes = append(notes, "Slurm is not asked for GPUs here, and the job has all that are in its nodes")
+	}
+	for _, role := range p.Roles {
+		if target.MemoryRequest == notAtAll && role.Resources.Memory > 0 {
+			return append(notes, "Slurm is not asked for memory here, and the job has what the site gives it")
+		}
+	}
+	return notes
 }

@@ -43,9 +43,9 @@ SlurmctldPort           = 6817
 	sitePartitions = `PartitionName=cpu Default=YES MaxTime=3-00:00:00 DefaultTime=01:00:00 State=UP
 PartitionName=gpu Default=NO MaxTime=UNLIMITED DefMemPerNode=4096
 `
-	siteNodes = `cpu|100|48|192000|(null)
-gpu|2|16|128000|gpu:nvidia_a100-sxm4-80gb:4(S:0-1),gpu:a10:2,mps:400
-gpu|5|8|64000|gpu:4(S:0,1)
+	siteNodes = `cpu|100|48|192000|(null)|(null)
+gpu|2|16|128000|gpu:nvidia_a100-sxm4-80gb:4(S:0-1),gpu:a10:2,mps:400|ib
+gpu|5|8|64000|gpu:4(S:0,1)|ib,GPU_SKU:V100_SXM2
 `
 )
 
@@ -151,6 +151,8 @@ func (f *fakeSlurm) work(c call) reply {
 		return reply{stdout: siteConfig}
 	case is("scontrol --oneliner show partition"):
 		return reply{stdout: sitePartitions}
+	case is("sinfo --states="):
+		return reply{}
 	case is("sinfo "):
 		return reply{stdout: siteNodes}
 	case is("sbatch --test-only"), is("scontrol requeue "):

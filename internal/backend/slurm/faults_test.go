@@ -170,7 +170,7 @@ func TestFaultInPrepareLeavesARequestAndQueuesNothing(t *testing.T) {
 			t.Errorf("a silent controller gives %s", spelledOut(problems))
 		}
 		// No half-read identity is kept.
-		equal(t, "the cluster", f.Locate(t.Context(), nil).Text("cluster"), "tiger at head:6817")
+		equal(t, "the cluster", f.Locate(t.Context(), plan.Target{}).Text("cluster"), "tiger at head:6817")
 	})
 }
 
@@ -199,7 +199,7 @@ func TestFaultInASurveyInventsNoNeed(t *testing.T) {
 			equal(t, "whether it says why it is empty", problem.Has(problems, problem.SchedulerUnreachable), true)
 		}
 		equal(t, "whether it needs an account", overview.NeedsAccount, false)
-		equal(t, "the partition that it needs", overview.NeededPartition, "")
+		equal(t, "the proposals", len(overview.Proposals), 0)
 	})
 }
 

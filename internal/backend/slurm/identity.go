@@ -42,9 +42,9 @@ func (b *Backend) identify(ctx context.Context) (string, error) {
 }
 
 // Locate implements backend.Locator.
-func (b *Backend) Locate(ctx context.Context, options plan.Options) plan.Options {
-	identity, _ := b.identify(ctx) // A site that keeps its settings to itself still takes jobs.
-	return options.With(targetOptions{Cluster: identity})
+func (b *Backend) Locate(ctx context.Context, t plan.Target) plan.Options {
+	identity, _ := b.after(ctx, t.Setup).identify(ctx) // A site that keeps its settings to itself still takes jobs.
+	return t.Options.With(targetOptions{Cluster: identity})
 }
 
 // CheckPlace implements backend.PlaceChecker. Several clusters may share one home folder.
@@ -53,7 +53,11 @@ func (b *Backend) CheckPlace(ctx context.Context, record *run.Record) error {
 	if there == "" {
 		return nil
 	}
-	here, err := b.identify(ctx)
+	owner, err := b.ofRun(ctx, record.Plan.ID)
+	if err != nil {
+		return err
+	}
+	here, err := owner.identify(ctx)
 	if err != nil {
 		return err
 	}

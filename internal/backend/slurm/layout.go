@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
@@ -35,29 +36,27 @@ func describeShape(r plan.Resources) string {
 	return strings.Join(parts, ", ")
 }
 
-// layOut places a plan's nodes on machines: one each, unless they are to be packed.
-func (c cluster) layOut(p *plan.Plan) []component {
-	target := optionsOf(p.Target)
+// layOut places a plan's nodes on machines: one each, unless they are to be packed. Its problems are warnings.
+func (c cluster) layOut(p *plan.Plan) ([]component, problem.List) {
+	s := c.shaperFor(p)
+	shapes, warnings := s.shapesOf(p)
 	var components []component
-	var shapes []plan.Resources
-	for _, node := range p.Nodes() {
-		shape := node.Role.Resources
-		shape.Partition = cmp.Or(shape.Partition, target.Partition)
-		shape.GPUType = c.gpuType(shape.GPUType, shape.Partition)
-		shapes = append(shapes, shape)
-
+	for node, shape := range shapes {
 		i := slices.IndexFunc(components, func(comp component) bool { return comp.shape == shape })
 		if i < 0 {
 			i = len(components)
 			components = append(components, component{shape: shape})
 		}
-		components[i].machines = append(components[i].machines, []int{node.Number})
+		components[i].machines = append(components[i].machines, []int{node})
+	}
+	if len(components) == 1 || !p.Packed && !s.target.Packed {
+		return components, warnings
 	}
 
-	if len(components) > 1 && (p.Packed || target.Packed) {
-		return []component{c.pack(shapes)}
+	if p.WantsGPUs() { // All machines are alike, so all have GPUs.
+		shapes, warnings = s.onGPUNodes().shapesOf(p)
 	}
-	return components
+	return []component{c.pack(shapes)}, warnings
 }
 
 // pack puts nodes of any shapes on the fewest machines of one shape that the first node's partition has.
@@ -76,7 +75,7 @@ func (c cluster) pack(shapes []plan.Resources) component {
 // packOnto puts the nodes on count machines in turn. All machines get the shape that the fullest needs.
 func (c cluster) packOnto(count int, shapes []plan.Resources) component {
 	packed := component{
-		shape:    plan.Resources{Partition: shapes[0].Partition},
+		shape:    commonPlace(shapes),
 		machines: make([][]int, count),
 	}
 	asksForMemory := slices.ContainsFunc(shapes, func(r plan.Resources) bool { return r.Memory > 0 })
@@ -100,6 +99,17 @@ func (c cluster) packOnto(count int, shapes []plan.Resources) component {
 		packed.shape.GPUs = max(packed.shape.GPUs, load.GPUs)
 	}
 	return packed
+}
+
+// commonPlace returns the part of a shape that says which machines will do for all of these nodes.
+func commonPlace(shapes []plan.Resources) plan.Resources {
+	place := plan.Resources{Partition: shapes[0].Partition}
+	for _, shape := range slices.Compact(slices.Clone(shapes)) {
+		place.Constraint = bothConstraints(place.Constraint, shape.Constraint)
+		place.Exclude = joinNodeLists(place.Exclude, shape.Exclude)
+		place.Reservation = cmp.Or(place.Reservation, shape.Reservation)
+	}
+	return place
 }
 
 // formatPlacement tells the leader the layout, as in "0/1+2,3+4". A slash parts

@@ -23,37 +23,91 @@ var (
 var longNames = map[string]string{
 	"A": "account",
 	"a": "array",
+	"C": "constraint",
 	"c": "cpus-per-task",
+	"D": "chdir",
+	"e": "error",
+	"F": "nodefile",
 	"G": "gpus",
 	"J": "job-name",
 	"M": "clusters",
 	"N": "nodes",
+	"n": "ntasks",
 	"o": "output",
 	"p": "partition",
 	"q": "qos",
 	"t": "time",
 	"W": "wait",
+	"w": "nodelist",
+	"x": "exclude",
 }
 
-// replaces maps a target's option to the one of sortie's that it cannot stand beside.
-var replaces = map[string]string{
+// topics groups the options that say the same thing in different ways.
+var topics = map[string]string{
 	"mem-per-cpu":   "mem",
 	"mem-per-gpu":   "mem",
-	"gpus":          "gres",
-	"gpus-per-node": "gres",
+	"gpus-per-node": "gpus",
 	"cpus-per-gpu":  "cpus-per-task",
-	"requeue":       "no-requeue",
 	"no-requeue":    "requeue",
 }
 
-// forbiddenOptions would change what is submitted, or keep sbatch from returning.
-var forbiddenOptions = []string{"array", "wait", "wrap"}
+// topic returns what an option decides. For most, that is their name.
+func (o option) topic() string {
+	if o.name == "gres" && len(parseGres(o.value)) > 0 {
+		return "gpus"
+	}
+	if topic, ok := topics[o.name]; ok {
+		return topic
+	}
+	return o.name
+}
 
-// A givenOption is an item of a target's sbatch_options.
+// forbiddenOptions would change what is submitted, or keep sbatch from returning.
+var forbiddenOptions = []string{"array", "test-only", "wait", "wrap"}
+
+// A givenOption is an item of sbatch_options.
 type givenOption struct {
 	option
 	// isRemoval is set for a name with an equals sign and an empty value.
 	isRemoval bool
+	// source is fromTarget or fromJob.
+	source string
+}
+
+// givenOptions are the sbatch_options of a target or of a job.
+type givenOptions []givenOption
+
+// These name the two sources of options in messages.
+const (
+	fromTarget = "the target's sbatch_options"
+	fromJob    = "the job's sbatch_options"
+)
+
+// parseOptions reads the items of a source, and leaves out those that are faulty.
+func parseOptions(source string, items []string) (givenOptions, problem.List) {
+	var options givenOptions
+	var problems problem.List
+	for _, item := range items {
+		given, ok := parseGivenOption(item)
+		switch {
+		case !ok:
+			problems.Add(invalid("%s has %q, which is not an option", source, item).
+				WithFix("write one option in each item, such as --constraint=v100"))
+		case slices.Contains(forbiddenOptions, given.name):
+			problems.Add(invalid("%s has --%s, which a sortie run cannot use", source, given.name).WithFix("remove it"))
+		default:
+			given.source = source
+			options = append(options, given)
+		}
+	}
+	return options, problems
+}
+
+// optionsGivenTo returns the options of a plan's target and of its job. It passes over faults, which buildJob reports.
+func optionsGivenTo(p *plan.Plan) (ofTarget, ofJob givenOptions) {
+	ofTarget, _ = parseOptions(fromTarget, optionsOf(p.Target).SbatchOptions)
+	ofJob, _ = parseOptions(fromJob, p.SbatchOptions)
+	return ofTarget, ofJob
 }
 
 func parseGivenOption(raw string) (givenOption, bool) {
@@ -85,36 +139,50 @@ func unquote(s string) string {
 	return s
 }
 
-// applyTargetOptions lets a target add an option, replace one, or drop one by giving it an empty value.
-func applyTargetOptions(options []option, items []string) ([]option, problem.List) {
-	var problems problem.List
-	for _, item := range items {
-		given, ok := parseGivenOption(item)
-		if !ok {
-			problems.Add(invalid("the target's sbatch_options has %q, which is not an option", item).
-				WithFix("write one option in each item, such as --constraint=v100"))
-			continue
-		}
-		if slices.Contains(forbiddenOptions, given.name) {
-			problems.Add(invalid("the target's sbatch_options has --%s, which a sortie run cannot use", given.name).
-				WithFix("remove it"))
+// applyTo adds each option to a list, in place of those that it displaces. A removal adds nothing.
+func (g givenOptions) applyTo(own []option) []option {
+	var all givenOptions
+	for _, o := range own {
+		all = append(all, givenOption{option: o})
+	}
+	for _, given := range g {
+		// One --gres has to hold both the job's GPUs and anything else, such as a local disk.
+		gpuGres := slices.IndexFunc(all, func(o givenOption) bool { return o.name == "gres" && o.topic() == "gpus" })
+		if gpuGres >= 0 && given.topic() == "gres" && !given.isRemoval {
+			all[gpuGres].value += "," + given.value
 			continue
 		}
 
-		options = slices.DeleteFunc(options, func(o option) bool {
-			return o.name == given.name || o.name == replaces[given.name]
-		})
+		all = slices.DeleteFunc(all, given.displaces)
 		if !given.isRemoval {
-			options = append(options, given.option)
+			all = append(all, given)
 		}
 	}
-	return options, problems
+
+	var options []option
+	for _, given := range all {
+		options = append(options, given.option)
+	}
+	return options
 }
 
-// addedOptions returns the options that a target adds. It passes over faulty ones, which a check reports.
-func addedOptions(t plan.Target) []option {
-	options, _ := applyTargetOptions(nil, optionsOf(t).SbatchOptions)
-	return options
+// displaces reports whether an option takes the place of an earlier one.
+// Whether two of one source can stand together, as --gpus and --gpus-per-node can, is for sbatch to say.
+func (o givenOption) displaces(earlier givenOption) bool {
+	return o.name == earlier.name || o.topic() == earlier.topic() && o.source != earlier.source
+}
+
+// value returns that of the last option with a name, or "".
+func (g givenOptions) value(name string) string { return valueOf(g.applyTo(nil), name) }
+
+// valueOf returns the value of the option with a name, or "".
+func valueOf(options []option, name string) string {
+	for _, o := range options {
+		if o.name == name {
+			return o.value
+		}
+	}
+	return ""
 }
 
 // hasOption reports whether the name of any option starts with one of the prefixes.

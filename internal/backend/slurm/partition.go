@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 )
 
@@ -25,18 +24,11 @@ type nodeKind struct {
 	memory      int64
 	// gpus counts a node's GPUs by type. The type is "" where the site names none.
 	gpus map[string]int
+	// features are the names that a constraint can ask for.
+	features []string
 }
 
-var gresForm = text.Pattern(`(?:^|,)gpu(?::([^:,(]+))??:(\d+)(?:\([^)]*\))?(?:$|\b)`)
-
-// parseGres counts the GPUs in a list such as "gpu:a100:4(S:0-1),mps:400" by type.
-func parseGres(gres string) map[string]int {
-	gpus := map[string]int{}
-	for _, match := range gresForm().FindAllStringSubmatch(gres, -1) {
-		gpus[match[1]] += atoi(match[2])
-	}
-	return gpus
-}
+func (k nodeKind) hasGPUs() bool { return k.hasAtLeast(plan.Resources{GPUs: 1}) }
 
 // hasAtLeast reports whether one such node can give r.
 func (k nodeKind) hasAtLeast(r plan.Resources) bool {
@@ -63,6 +55,9 @@ func (k nodeKind) hardware() string {
 func (p partition) isDefault() bool { return p.settings["Default"] == "YES" }
 
 func (p partition) isUp() bool { return cmp.Or(p.settings["State"], "UP") == "UP" }
+
+// isExclusive reports whether every job gets whole nodes.
+func (p partition) isExclusive() bool { return p.settings["OverSubscribe"] == "EXCLUSIVE" }
 
 // maxTime returns the longest that a job may ask for, or 0 if there is no limit.
 func (p partition) maxTime() time.Duration { return parseTime(p.settings["MaxTime"]) }
@@ -98,10 +93,24 @@ func (p partition) capacity(r plan.Resources) int {
 // size counts all of the partition's nodes.
 func (p partition) size() int { return p.capacity(plan.Resources{}) }
 
+// byHardware returns the kinds of node, with those that differ only in their features counted together.
+func (p partition) byHardware() []nodeKind {
+	var kinds []nodeKind
+	for _, kind := range p.kinds {
+		i := slices.IndexFunc(kinds, func(listed nodeKind) bool { return listed.hardware() == kind.hardware() })
+		if i < 0 {
+			kinds = append(kinds, kind)
+		} else {
+			kinds[i].count += kind.count
+		}
+	}
+	return kinds
+}
+
 // describeNodes lists each kind of node with its number.
 func (p partition) describeNodes() string {
 	var kinds []string
-	for _, kind := range p.kinds {
+	for _, kind := range p.byHardware() {
 		kinds = append(kinds, fmt.Sprintf("%d x %s", kind.count, kind.hardware()))
 	}
 	return strings.Join(kinds, "; ")

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"
 )
@@ -40,9 +41,12 @@ func TestPrepareTellsWhatTheSiteChooses(t *testing.T) {
 		},
 		"the target sets all": {
 			plan: withOptions("--exclusive", "--mem=0", "-t 5", "-N 3"),
-			note: "the nodes that the target's sbatch_options ask for, in partition cpu",
+			note: "the command runs once, and its own srun has the nodes that sbatch_options ask for, in partition cpu",
 		},
-		"the target sets the partition": {plan: withOptions("-p gpu")},
+		"the target sets the partition": {
+			plan: withOptions("-p gpu", "-C ib"),
+			note: "1 node in partition gpu, constrained to ib; by the site's default, 1 CPU, 4 GB",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFakeSlurm(t)
@@ -99,26 +103,100 @@ func TestPrepareExplainsARefusal(t *testing.T) {
 			want: `the cluster has no partition "lng" | use --partition with one of cpu (up to 3d), gpu` + "\n" +
 				"1 node of 64 CPUs cannot be had in any partition | ask for less; cpu has 100 x 48 CPUs, 187.5 GB",
 		},
-		"nothing that can be seen": {
-			role: plan.Role{Nodes: 1},
-			want: "Slurm refuses the job: Not today | `sortie check` prints the batch script; " +
-				"the target's sbatch_options can add, replace or drop any option",
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFakeSlurm(t)
 			f.on("sbatch", refusal("Not today"))
 			p := planOf(c.role)
 			p.Time = c.time
-			equal(t, "the errors", f.errorsOf(t, p), c.want)
+			const quoted = "Slurm refuses the job: Not today | see below for what the cluster offers\n"
+			equal(t, "the errors", f.errorsOf(t, p), quoted+c.want)
 		})
+	}
+}
+
+func TestPrepareQuotesTheSiteAndGuessesNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		answer reply
+		want   string
+	}{
+		"a plugin": {
+			answer: reply{stderr: "sbatch: error: no policy fits\nallocation failure: Unspecified error", code: 1},
+			want:   "no policy fits; Unspecified error | " + generalAdvice,
+		},
+		"a wrapper": {
+			answer: reply{stdout: "-----\n--> Verifying the host...OK\n--> give -N\n", code: 1},
+			want:   "--> give -N | " + generalAdvice,
+		},
+		"a limit of the QOS": {
+			answer: reply{stderr: "QOSMaxWallDurationPerJobLimit\nJob violates accounting/QOS policy", code: 1},
+			want: "QOSMaxWallDurationPerJobLimit; Job violates accounting/QOS policy | " +
+				"lower --time, or use another --qos; with `resume:` a run goes on across limits",
+		},
+		"a feature": {
+			answer: refusal("Invalid feature specification"),
+			want: "Invalid feature specification | " +
+				"correct --constraint; the features that the cluster lists are ib, GPU_SKU:V100_SXM2",
+		},
+	} {
+		// The default partition has no GPUs, and the site's plugin may not use it.
+		f := newFakeSlurm(t)
+		f.on("scontrol show config", reply{stdout: siteConfig + "JobSubmitPlugins = lua\n"})
+		f.on("sbatch", c.answer)
+		equal(t, name, f.errorsOf(t, planOf(nodesOf(1, plan.Resources{GPUs: 1}))), "Slurm refuses the job: "+c.want)
+	}
+}
+
+func TestPrepareTakesThePartitionFromSbatchAndTestsInTheRoot(t *testing.T) {
+	f := newFakeSlurm(t)
+	existing := string(f.store)
+	f.store += "/not/yet"
+	f.on("sbatch", reply{stderr: "sbatch: Job 7 to start at 12:00 using 1 processors on nodes g1 in partition gpu"})
+	request, _ := f.prepare(t, leastPlan())
+	equal(t, "the notes", request.Notes, []string{"1 node in partition gpu; by the site's default, 1 CPU, 4 GB"})
+	equal(t, "sbatch's folder", f.onlyCall(t, "sbatch").dir, existing)
+}
+
+func TestPrepareCanSkipTheTest(t *testing.T) {
+	f := newFakeSlurm(t)
+	p := leastPlan()
+	p.Target = targetWith(targetOptions{SkipTest: true})
+	equal(t, "the errors", f.errorsOf(t, p), "")
+	equal(t, "calls of sbatch", len(f.callsOf("sbatch")), 0)
+}
+
+func TestPrepareAsksForNoGPUsWhereSlurmCountsNone(t *testing.T) {
+	f := newFakeSlurm(t)
+	f.on("sinfo", reply{stdout: "cpu|100|48|192000|(null)|(null)\n"})
+	f.onCall("sbatch", func(c call) reply {
+		if strings.Contains(c.stdin, "--gres") {
+			return refusal("Invalid generic resource (gres) specification")
+		}
+		return reply{}
+	})
+	request, problems := f.prepare(t, planOf(nodesOf(1, plan.Resources{GPUs: 1, Memory: units.GB})))
+	equal(t, "the problems", problems, problem.List{uncountedGPUs()})
+	equal(t, "whether it asks", strings.Contains(string(request.Text), "--gres"), false)
+}
+
+func TestPrepareTellsDrainedNodesFromMissingOnes(t *testing.T) {
+	p := planOf(nodesOf(1, plan.Resources{GPUs: 1, Partition: "gpu"}))
+	for outOfService, want := range map[string]string{
+		"gpu|5|8|64000|gpu:4|ib\n":  problem.NodesUnavailable,
+		"cpu|5|8|64000|(null)|ib\n": problem.SlurmRequestInvalid,
+	} {
+		f := newFakeSlurm(t)
+		f.on("sbatch", refusal("Requested node configuration is not available"))
+		f.on("sinfo --states=", reply{stdout: outOfService})
+		_, problems := f.prepare(t, p)
+		equal(t, "the problem with "+outOfService, problems[0].ID, want)
 	}
 }
 
 func TestPrepareListsTheAccountsWhenOneIsRefused(t *testing.T) {
 	f := newFakeSlurm(t)
 	f.on("sbatch", refusal("Invalid account"))
-	const want = "Slurm refuses the account or QOS: Invalid account | name one with --account or --qos, or in the target"
+	const want = "Slurm refuses the job: Invalid account | name one with --account or --qos, or in the target"
 	equal(t, "without accounting", f.errorsOf(t, leastPlan()), want)
 
 	f.on("sacctmgr", reply{stdout: "lab|high,low\ncourse|\n"})

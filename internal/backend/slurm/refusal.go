@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,44 +13,72 @@ import (
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/units"
-	"github.com/sortie/sortie/internal/plan"
 )
 
-// explainRefusal turns sbatch's one complaint into every fault that can be seen.
-func (b *Backend) explainRefusal(ctx context.Context, c cluster, batch batchJob, stderr string) problem.List {
-	var problems problem.List
-	for _, comp := range batch.components {
-		problems.Add(c.faults(comp, batch.plan.Time)...)
-	}
-
-	said := strings.Join(notices(stderr), "; ")
-	lower := strings.ToLower(said)
-	if strings.Contains(lower, "account") || strings.Contains(lower, "qos") {
-		problems.Add(invalid("Slurm refuses the account or QOS: %s", said).WithFix("%s", b.accountAdvice(ctx)))
-	}
-	if len(problems) > 0 {
-		return problems
-	}
-
-	if len(batch.components) > 1 && b.acceptsEachComponent(ctx, batch) {
+// explainRefusal quotes sbatch, and then adds every fault that can be seen, since sbatch names only one.
+func (b *Backend) explainRefusal(ctx context.Context, c cluster, batch batchJob, said string) problem.List {
+	faults := c.faultsOf(batch, said)
+	if faults == nil && len(batch.components) > 1 && b.acceptsEachComponent(ctx, batch) {
 		return problem.List{
 			invalid("Slurm takes each role's nodes, but not as one heterogeneous job: %s", said).
 				WithFix("if the site forbids such jobs, set `layout: packed` in the job or the target; " +
 					"otherwise ask for fewer nodes"),
 		}
 	}
-	return problem.List{
-		invalid("Slurm refuses the job: %s", said).
-			WithFix("`sortie check` prints the batch script; " +
-				"the target's sbatch_options can add, replace or drop any option"),
+
+	fix := b.adviceOn(ctx, c, said)
+	if fix == "" && faults != nil {
+		fix = "see below for what the cluster offers"
 	}
+	refusal := invalid("Slurm refuses the job: %s", said).WithFix("%s", cmp.Or(fix, generalAdvice))
+	return append(problem.List{refusal}, faults...)
+}
+
+const generalAdvice = "`sortie check` prints the batch script, and `sortie target add` finds the form that the site " +
+	"wants; if only sbatch's test is at fault, --skip-sbatch-test goes on"
+
+// complaints pairs the words in a refusal with their remedy. The first that fits is taken.
+var complaints = []struct {
+	form func() *regexp.Regexp
+	fix  string
+}{
+	{text.Pattern(`MaxWall`), "lower --time, or use another --qos; with `resume:` a run goes on across limits"},
+	// A site that allows no jobs to the default account says this too.
+	{text.Pattern(`AssocMaxSubmit`), "wait for some of your jobs to end, or name another --account"},
+	{text.Pattern(`(Max|Grp)Submit`), "wait for some of your jobs to end"},
+	{text.Pattern(`QOSMin`), "ask for more, since the QOS has a least size, or use another --qos"},
+	{text.Pattern(`(QOS|Assoc)(Max|Grp)`), "ask for less, or use another --qos or --account"},
+	{text.Pattern(`(?i)/home\b|home (dir|folder|file)`), "give the target a `root` outside your home folder"},
+	{text.Pattern(`Invalid node name`), "correct --exclude; `sinfo -N` on the cluster lists its nodes"},
+	{text.Pattern(`(?i)reservation`), "correct --reservation; `scontrol show reservation` on the cluster lists them"},
+}
+
+// namesAccountOrQOS matches a complaint about which of them a job has, and not about their limits.
+var namesAccountOrQOS = text.Pattern(`(?i)\baccounts?\b|invalid qos|(specify|give|name|choose|select) a qos|` +
+	`qos (is )?(required|not permitted|must)`)
+
+// adviceOn returns the remedy for a refusal, or "" if its words suggest none.
+func (b *Backend) adviceOn(ctx context.Context, c cluster, said string) string {
+	for _, complaint := range complaints {
+		if complaint.form().MatchString(said) {
+			return complaint.fix
+		}
+	}
+	if namesAccountOrQOS().MatchString(said) {
+		return b.accountAdvice(ctx)
+	}
+	if strings.Contains(said, "Invalid feature") {
+		features := c.featuresOf(func(nodeKind) bool { return true })
+		return "correct --constraint; the features that the cluster lists are " + cmp.Or(text.Some(features, 20), "none")
+	}
+	return ""
 }
 
 // acceptsEachComponent reports whether sbatch would take every component as a job of its own.
 func (b *Backend) acceptsEachComponent(ctx context.Context, batch batchJob) bool {
-	for _, directives := range batch.directives {
-		alone := backend.Request{Text: batchScript([]string{directives}, []string{"true"})}
-		if b.sbatch(ctx, alone, "", "--test-only").err != nil {
+	for _, options := range batch.options {
+		alone := backend.Request{Text: batchScript([][]option{options}, []string{"true"})}
+		if b.sbatch(ctx, alone, b.testFolder(), "--test-only").err != nil {
 			return false
 		}
 	}
@@ -68,9 +97,25 @@ func (b *Backend) accountAdvice(ctx context.Context) string {
 	return advice + "; your accounts are " + text.Some(slices.Compact(offers), 10)
 }
 
+// faultsOf lists the faults of a job that sbatch has refused with these words.
+func (c cluster) faultsOf(batch batchJob, said string) problem.List {
+	var problems problem.List
+	for _, comp := range batch.components {
+		// A site's plugin may choose the partition, so having none is a fault only if sbatch says so.
+		name := comp.shape.Partition
+		_, exists := c.partition(name)
+		isMissed := name != "" || strings.Contains(said, "No partition specified")
+		if !exists && isMissed && len(c.partitions) > 0 {
+			problems.Add(c.noSuchPartition(name))
+		}
+		problems.Add(c.faults(comp, batch.plan.Time)...)
+	}
+	return problems
+}
+
 // faults lists the ways in which the cluster cannot give a component for that long, each with what it does offer.
 func (c cluster) faults(comp component, duration time.Duration) problem.List {
-	if len(c.partitions) == 0 {
+	if !c.listsNodes() {
 		return nil
 	}
 
@@ -83,10 +128,9 @@ func (c cluster) faults(comp component, duration time.Duration) problem.List {
 		shape.GPUType = ""
 	}
 
-	chosen, isKnown := c.partition(shape.Partition)
+	chosen, isKnown := c.partitionOf(shape)
 	where := "partition " + chosen.name
 	if !isKnown {
-		problems.Add(c.noSuchPartition(shape.Partition))
 		chosen = c.longestPartition()
 		where = "any partition"
 	}
@@ -114,12 +158,6 @@ func (c cluster) faults(comp component, duration time.Duration) problem.List {
 			WithFix("%sask for less; %s has %s", others, chosen.name, chosen.describeNodes()))
 	}
 	return problems
-}
-
-// hasGPUs reports whether any node has a GPU of a type, or of any type for "".
-func (c cluster) hasGPUs(gpuType string) bool {
-	oneGPU := plan.Resources{GPUs: 1, GPUType: gpuType}
-	return slices.ContainsFunc(c.partitions, func(p partition) bool { return p.capacity(oneGPU) > 0 })
 }
 
 func (c cluster) noSuchGPUs(gpuType string) problem.Problem {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/sortie/sortie/internal/backend"
@@ -42,7 +43,7 @@ var tooManyJobsForm = text.Pattern(`MaxSubmit|GrpSubmit|job submit limit|Invalid
 func (b *Backend) sbatchWithinLimit(ctx context.Context, r *backend.Request, dir string, args ...string) sbatchResult {
 	for {
 		result := b.sbatch(ctx, *r, dir, args...)
-		if !result.isRefusal() || !tooManyJobsForm().MatchString(result.stderr) {
+		if !result.isRefusal() || !tooManyJobsForm().MatchString(result.complaint()) {
 			return result
 		}
 		smaller, ok := halveArray(string(r.Text))
@@ -79,6 +80,28 @@ func (r sbatchResult) isRefusal() bool {
 	return r.hasFailed() && !isUnreachable(r.err) && parseSubmitted(r.stdout) == ""
 }
 
+// noNews matches the lines of a wrapper's output that are only a rule, or a check that has passed.
+var noNews = text.Pattern(`^[^\pL\pN]*$|\.\.\.\s*OK$`)
+
+// complaint returns the words of a refusal. A site's wrapper may print them on either stream.
+func (r sbatchResult) complaint() string {
+	lines := slices.DeleteFunc(slices.Concat(notices(r.stdout), notices(r.stderr)), noNews().MatchString)
+	if len(lines) == 0 {
+		return "sbatch gave no reason"
+	}
+	return strings.Join(lines, "; ")
+}
+
+var partitionForm = text.Pattern(`to start at .* in partition (\S+)`)
+
+// partition returns the one in which --test-only says that the job would start, or "".
+func (r sbatchResult) partition() string {
+	if match := partitionForm().FindStringSubmatch(r.stdout + r.stderr); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
 // submittedForm matches both ways to give a job's id, since a site's wrapper may ignore --parsable, or print more.
 var submittedForm = text.Pattern(`(?m)^(?:(\d+)(?:;(\S+))?|Submitted batch job (\d+)(?: on cluster (\S+))?)\s*$`)
 
@@ -101,10 +124,10 @@ func parseSubmitted(stdout string) string {
 
 var noticePrefixes = []string{"sbatch: ", "error: ", "Batch job submission failed: ", "allocation failure: "}
 
-// notices returns the last lines of sbatch's standard error, without its prefixes.
-func notices(stderr string) []string {
+// notices returns the last lines that sbatch has printed on a stream, without its prefixes.
+func notices(output string) []string {
 	var lines []string
-	for _, line := range text.LastLines(stderr, 20) {
+	for _, line := range text.LastLines(output, 20) {
 		for _, prefix := range noticePrefixes {
 			line = strings.TrimPrefix(line, prefix)
 		}
@@ -120,11 +143,12 @@ var directiveName = text.Pattern(`(?m)^#SBATCH --([a-z-]+)`)
 
 // irregularVariables lists, by option, the variables that beat it and are not named after it.
 var irregularVariables = map[string][]string{
-	"time":       {"SBATCH_TIMELIMIT"},
-	"mem":        {"SBATCH_MEM_PER_*"},
-	"gres":       {"SBATCH_GPUS*"},
-	"requeue":    {"SBATCH_NO_REQUEUE"},
-	"no-requeue": {"SBATCH_REQUEUE"},
+	"time":          {"SBATCH_TIMELIMIT"},
+	"gpus-per-node": {"SBATCH_GRES", "SBATCH_GPUS*"},
+	"mem":           {"SBATCH_MEM_PER_*"},
+	"gres":          {"SBATCH_GPUS*"},
+	"requeue":       {"SBATCH_NO_REQUEUE"},
+	"no-requeue":    {"SBATCH_REQUEUE"},
 }
 
 // overridingVariables lists the SBATCH_* variables that would beat the script's own lines.

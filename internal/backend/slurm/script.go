@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -30,19 +31,23 @@ const taskSuffix = ".%a"
 type batchJob struct {
 	plan       *plan.Plan
 	components []component
-	// directives holds each component's #SBATCH lines.
-	directives []string
-	request    backend.Request
+	// options holds each component's.
+	options [][]option
+	request backend.Request
+}
+
+func (b batchJob) asksForGPUs() bool {
+	return slices.ContainsFunc(b.components, func(comp component) bool { return comp.shape.GPUs > 0 })
 }
 
 // buildJob lays a plan out on the cluster, and writes its batch script. root is the folder of the store.
 func (c cluster) buildJob(root string, p *plan.Plan, k run.Key) (batchJob, problem.List) {
-	var problems problem.List
-	batch := batchJob{plan: p, components: c.layOut(p)}
-	for _, comp := range batch.components {
-		options, faults := applyTargetOptions(c.optionsFor(p, comp), optionsOf(p.Target).SbatchOptions)
-		problems.Add(faults...)
-		batch.directives = append(batch.directives, formatDirectives(options))
+	components, problems := c.layOut(p)
+	problems.Add(checkGivenOptions(p, components)...)
+	batch := batchJob{plan: p, components: components}
+	given := c.shaperFor(p).otherOptions()
+	for _, comp := range components {
+		batch.options = append(batch.options, given.applyTo(c.optionsFor(p, comp, given)))
 	}
 	if p.Sweep != nil && len(batch.components) > 1 {
 		problems.Add(invalid("a sweep is a job array, which cannot have nodes of different shapes").
@@ -56,7 +61,7 @@ func (c cluster) buildJob(root string, p *plan.Plan, k run.Key) (batchJob, probl
 		"--placement", formatPlacement(batch.components),
 		"--eviction-grace", c.evictionGrace().String(),
 	}
-	batch.request = backend.Request{Key: k, Text: batchScript(batch.directives, leader)}
+	batch.request = backend.Request{Key: k, Text: batchScript(batch.options, leader)}
 	for _, role := range p.Roles {
 		batch.request.Withheld = append(batch.request.Withheld, role.Secrets...)
 	}
@@ -70,37 +75,80 @@ func (c cluster) evictionGrace() time.Duration {
 }
 
 // optionsFor returns the fewest options that will do for a component, since sites reject all sorts.
-func (c cluster) optionsFor(p *plan.Plan, comp component) []option {
-	options := c.jobOptions(p)
+// given are those that the target and the job will add.
+func (c cluster) optionsFor(p *plan.Plan, comp component, given givenOptions) []option {
 	target := optionsOf(p.Target)
-	shape := comp.shape
-
-	if shape.Partition != "" {
-		options = append(options, option{"partition", shape.Partition})
-	}
-	if target.Account != "" {
-		options = append(options, option{"account", target.Account})
-	}
-	if target.QOS != "" {
-		options = append(options, option{"qos", target.QOS})
-	}
+	options := slices.Concat(c.jobOptions(p), placeOptions(comp.shape))
+	options = append(options, thoseSet(option{"account", target.Account}, option{"qos", target.QOS})...)
 	if p.Time > 0 {
 		options = append(options, option{"time", formatTime(p.Time)})
 	}
-	if len(comp.machines) > 1 {
-		options = append(options, option{"nodes", strconv.Itoa(len(comp.machines))})
+
+	machines := strconv.Itoa(len(comp.machines))
+	if len(comp.machines) > 1 || !given.maySpanNodes() {
+		options = append(options, option{"nodes", machines})
 	}
-	if shape.CPUs > 0 {
-		options = append(options, option{"cpus-per-task", strconv.Itoa(shape.CPUs)})
+	if target.TaskRequest == perNode && !hasOption(given.applyTo(nil), "ntasks") {
+		options = append(options, option{"ntasks", cmp.Or(given.leastNodes(), machines)})
 	}
-	if shape.Memory > 0 {
-		megabytes := (shape.Memory + units.MB - 1) / units.MB
-		options = append(options, option{"mem", fmt.Sprintf("%dM", megabytes)})
-	}
-	if shape.GPUs > 0 {
-		options = append(options, option{"gres", formatGres(shape)})
+
+	options = append(options, sizeOptions(comp.shape)...)
+	if comp.shape.GPUs > 0 {
+		options = append(options, gpuOption(comp.shape, target.GPURequest))
 	}
 	return options
+}
+
+// maySpanNodes reports whether the options leave it to Slurm to work out a number of nodes, which may be above one.
+func (g givenOptions) maySpanNodes() bool {
+	namesSeveral := strings.ContainsAny(g.value("nodelist"), ",[/") || g.value("nodefile") != ""
+	return namesSeveral || atoi(g.value("ntasks")) > 1 || g.value("gpus") != ""
+}
+
+// leastNodes returns the first number of a --nodes such as 2-4, or "".
+func (g givenOptions) leastNodes() string {
+	least, _, _ := strings.Cut(g.value("nodes"), "-")
+	return least
+}
+
+// thoseSet returns the options that have a value.
+func thoseSet(options ...option) []option {
+	return slices.DeleteFunc(options, func(o option) bool { return o.value == "" })
+}
+
+// placeOptions returns the options that say which of the cluster's nodes will do.
+func placeOptions(r plan.Resources) []option {
+	return thoseSet(
+		option{"partition", r.Partition},
+		option{"constraint", r.Constraint},
+		option{"exclude", r.Exclude},
+		option{"reservation", r.Reservation},
+	)
+}
+
+// sizeOptions returns the options for a node's CPUs and memory.
+func sizeOptions(r plan.Resources) []option {
+	var options []option
+	if r.CPUs > 0 {
+		options = append(options, option{"cpus-per-task", strconv.Itoa(r.CPUs)})
+	}
+	if r.Memory > 0 {
+		megabytes := (r.Memory + units.MB - 1) / units.MB
+		options = append(options, option{"mem", fmt.Sprintf("%dM", megabytes)})
+	}
+	return options
+}
+
+// gpuOption returns the option for a node's GPUs. form is the target's gpu_request.
+func gpuOption(shape plan.Resources, form string) option {
+	gpus := strconv.Itoa(shape.GPUs)
+	if shape.GPUType != "" {
+		gpus = shape.GPUType + ":" + gpus
+	}
+	if form == perNode {
+		return option{"gpus-per-node", gpus}
+	}
+	return option{"gres", "gpu:" + gpus}
 }
 
 // jobOptions returns the options that do not depend on the machines: the name, the log, requeueing and the array.
@@ -123,30 +171,26 @@ func (c cluster) jobOptions(p *plan.Plan) []option {
 		}
 	}
 
-	options := []option{{"job-name", p.ID}, {"output", log}, {"open-mode", "append"}, {name: requeue}}
+	options := []option{{"job-name", jobName(p)}, {"output", log}, {"open-mode", "append"}, {name: requeue}}
 	if array != "" {
 		options = append(options, option{"array", array})
 	}
 	return options
 }
 
-func formatGres(shape plan.Resources) string {
-	if shape.GPUType == "" {
-		return fmt.Sprintf("gpu:%d", shape.GPUs)
-	}
-	return fmt.Sprintf("gpu:%s:%d", shape.GPUType, shape.GPUs)
-}
-
-func formatDirectives(options []option) string {
-	var lines strings.Builder
-	for _, o := range options {
-		fmt.Fprintf(&lines, "#SBATCH %s\n", o)
-	}
-	return lines.String()
-}
-
 // batchScript returns a script that execs argv, so that Slurm's signals reach it and its exit code is the job's.
-func batchScript(directives, argv []string) text.Raw {
-	header := "#!/bin/sh\n" + strings.Join(directives, "#SBATCH hetjob\n")
-	return text.Raw(header + "exec " + text.Quote(argv...) + "\n")
+// It has a list of options for each component.
+func batchScript(components [][]option, argv []string) text.Raw {
+	var script strings.Builder
+	script.WriteString("#!/bin/sh\n")
+	for i, options := range components {
+		if i > 0 {
+			script.WriteString("#SBATCH hetjob\n")
+		}
+		for _, o := range options {
+			fmt.Fprintf(&script, "#SBATCH %s\n", o)
+		}
+	}
+	fmt.Fprintf(&script, "exec %s\n", text.Quote(argv...))
+	return text.Raw(script.String())
 }

@@ -33,6 +33,7 @@ func TestScriptOfTheLeastJob(t *testing.T) {
 #SBATCH --output=runner.log
 #SBATCH --open-mode=append
 #SBATCH --no-requeue
+#SBATCH --nodes=1
 `+leaderLine("0"))
 }
 
@@ -47,6 +48,7 @@ func TestScriptOfAHeterogeneousJob(t *testing.T) {
 #SBATCH --requeue
 #SBATCH --partition=gpu
 #SBATCH --time=2-01:01:00
+#SBATCH --nodes=1
 #SBATCH --cpus-per-task=4
 #SBATCH --gres=gpu:a10:1
 #SBATCH hetjob
@@ -87,7 +89,7 @@ func TestScriptOfASweep(t *testing.T) {
 #SBATCH --job-name=1t6qtcwern5m
 #SBATCH --output=runner.log.%a
 #SBATCH --open-mode=append
-`+lines+leaderLine("0"))
+`+lines+"#SBATCH --nodes=1\n"+leaderLine("0"))
 	}
 }
 
@@ -110,13 +112,14 @@ func TestTargetCanAddReplaceAndDropOptions(t *testing.T) {
 	equal(t, "the script", requestFor(p).Text, `#!/bin/sh
 #SBATCH --job-name=1t6qtcwern5m
 #SBATCH --output=runner.log
+#SBATCH --constraint=a|b
 #SBATCH --account=lab
 #SBATCH --qos=high
+#SBATCH --nodes=1
 #SBATCH --gres=gpu:2
 #SBATCH --partition=other
 #SBATCH --mem-per-cpu=2G
 #SBATCH --requeue
-#SBATCH -C a|b
 #SBATCH --comment="say \"hi\" # $(id)"
 #SBATCH --exclusive
 `+leaderLine("0"))
@@ -129,7 +132,7 @@ func TestFaultyTargetOptionsAreRefused(t *testing.T) {
 		"--array=1-3":  "the target's sbatch_options has --array, which a sortie run cannot use",
 		"-W":           "the target's sbatch_options has --wait, which a sortie run cannot use",
 	} {
-		options, problems := applyTargetOptions(nil, []string{item})
+		options, problems := parseOptions(fromTarget, []string{item})
 		equal(t, "the problem", problems.Error(), want)
 		equal(t, "the options", len(options), 0)
 	}

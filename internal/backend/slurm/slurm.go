@@ -5,6 +5,7 @@
 package slurm
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/sortie/sortie/internal/backend"
@@ -19,6 +20,11 @@ type Backend struct {
 	jobEnv shell.Environ
 	// identity is the cluster's, once Slurm has told it.
 	identity atomic.Pointer[string]
+
+	// route is what a target's modules and envs have added to the variables of tools, if anything.
+	route shell.Environ
+	// routes holds the route of each setup that has been tried, and routed the backend for each route.
+	routes, routed sync.Map
 }
 
 var (
@@ -40,7 +46,7 @@ func New(s dir.Store, toolEnv func() (shell.Environ, error), jobEnv shell.Enviro
 func outsideJob(env shell.Environ) shell.Environ {
 	outside := env.Without("SLURM_*", "SLURMD_*", "SRUN_*", "PMI_*", "PMIX_*")
 	if env["SLURM_JOB_ID"] != "" {
-		outside = outside.Without("CUDA_VISIBLE_DEVICES", "TMPDIR")
+		outside = outside.Without("TMPDIR").Without(gpuVariables...)
 	}
 	return outside.With(env.Only("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT"))
 }

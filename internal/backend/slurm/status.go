@@ -2,10 +2,12 @@ package slurm
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
 
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 )
@@ -21,38 +23,70 @@ type job struct {
 // belongsTo reports whether j is a job of the run. It goes by name, which finds a job whose submit timed out,
 // and by id, so that a job may be renamed. Ids start again when a cluster is rebuilt, so another run's name wins.
 func (j job) belongsTo(k run.Key) bool {
-	if j.name == k.Run {
-		return true
+	if named := runOfJobName(j.name); named != "" {
+		return named == k.Run
 	}
 	id, _ := splitNative(k.Native)
-	return j.id == id && !plan.IsID(j.name)
+	return j.name == k.Run || j.id == id
+}
+
+// unsafeInName matches what is kept out of a job's name, which sites put into their scripts and reports.
+var unsafeInName = text.Pattern(`[^\pL\pN._+-]+`)
+
+// jobName returns the user's name for a run, which squeue shows, and then its id, by which the job is found.
+func jobName(p *plan.Plan) string {
+	name := unsafeInName().ReplaceAllString(p.Name, "_")
+	return strings.TrimPrefix(fmt.Sprintf("%.60s.%s", name, p.ID), ".")
+}
+
+// runOfJobName returns the id of the run that a job's name ends in, or "". A name may also be the id alone.
+func runOfJobName(name string) string {
+	if last := name[strings.LastIndexByte(name, '.')+1:]; plan.IsID(last) {
+		return last
+	}
+	return ""
+}
+
+// A queue is where squeue lists a job: with a backend's commands, on one of their clusters.
+type queue struct {
+	*Backend
+	cluster string
+}
+
+func (b *Backend) queueOf(ctx context.Context, k run.Key) (queue, error) {
+	owner, err := b.ofRun(ctx, k.Run)
+	_, cluster := splitNative(k.Native)
+	return queue{Backend: owner, cluster: cluster}, err
 }
 
 // Status implements backend.Backend.
 func (b *Backend) Status(ctx context.Context, keys []run.Key) (map[run.Key]run.Status, error) {
-	byCluster := map[string][]run.Key{}
+	byQueue := map[queue][]run.Key{}
 	for _, k := range keys {
-		_, cluster := splitNative(k.Native)
-		byCluster[cluster] = append(byCluster[cluster], k)
+		q, err := b.queueOf(ctx, k)
+		if err != nil {
+			return nil, err
+		}
+		byQueue[q] = append(byQueue[q], k)
 	}
 
 	statuses := map[run.Key]run.Status{}
-	for cluster, keys := range byCluster {
-		queue, err := b.listQueue(ctx, cluster)
+	for q, keys := range byQueue {
+		jobs, err := q.list(ctx)
 		if err != nil {
 			return nil, err
 		}
 
 		var forgotten []run.Key
 		for _, k := range keys {
-			if status, found := statusIn(queue, k); found {
+			if status, found := statusIn(jobs, k); found {
 				statuses[k] = status
 			} else {
 				forgotten = append(forgotten, k)
 			}
 		}
 
-		history := b.listHistory(ctx, cluster, forgotten)
+		history := q.listHistory(ctx, forgotten)
 		for _, k := range forgotten {
 			statuses[k] = statusOfForgotten(history, k)
 		}
@@ -66,17 +100,17 @@ func (b *Backend) Status(ctx context.Context, keys []run.Key) (map[run.Key]run.S
 	return statuses, nil
 }
 
-// listQueue lists all of this user's jobs on a cluster. That costs the controller less
+// list lists all of this user's jobs. That costs the controller less
 // than a list of ids, and does not fail for an id that it has forgotten.
-func (b *Backend) listQueue(ctx context.Context, cluster string) ([]job, error) {
-	args := onCluster(cluster,
+func (q queue) list(ctx context.Context) ([]job, error) {
+	args := onCluster(q.cluster,
 		"--noheader",
 		"--all",
 		"--states=all",
 		"--user="+strconv.Itoa(os.Getuid()),
 		"--Format=JobID:|,State:|,RestartCnt:|,Requeue:|,Reason:|,Name:",
 	)
-	output, err := b.tools.output(ctx, "squeue", args...)
+	output, err := q.tools.output(ctx, "squeue", args...)
 	if err != nil {
 		return nil, unreachable(err)
 	}
@@ -99,7 +133,7 @@ func parseQueue(output string) []job {
 }
 
 // listHistory asks accounting about jobs that squeue has forgotten.
-func (b *Backend) listHistory(ctx context.Context, cluster string, keys []run.Key) []job {
+func (q queue) listHistory(ctx context.Context, keys []run.Key) []job {
 	var ids []string
 	for _, k := range keys {
 		if id, _ := splitNative(k.Native); id != "" {
@@ -110,7 +144,7 @@ func (b *Backend) listHistory(ctx context.Context, cluster string, keys []run.Ke
 		return nil
 	}
 
-	args := onCluster(cluster,
+	args := onCluster(q.cluster,
 		"--noheader",
 		"--parsable2",
 		"--allocations",
@@ -118,7 +152,7 @@ func (b *Backend) listHistory(ctx context.Context, cluster string, keys []run.Ke
 		"--format=JobIDRaw,State,JobName",
 	)
 	// Many sites have no accounting. A failure loses only how a job ended, since squeue has said that it is gone.
-	output, _ := b.tools.output(ctx, "sacct", args...)
+	output, _ := q.tools.output(ctx, "sacct", args...)
 
 	var jobs []job
 	for _, row := range rows(output, 3) {

@@ -67,7 +67,12 @@ func TestStatus(t *testing.T) {
 		},
 		"an unknown wait":  {evidence{squeue: "7|PENDING|0|0|Licenses|RUN\n"}, queued("Licenses")},
 		"an unknown state": {evidence{squeue: "7|EXPEDITING|0|0|None|RUN\n"}, queued("Slurm says EXPEDITING")},
-		"a renamed job":    {evidence{squeue: "CLUSTER: east\n7|PENDING|0|0|None|mine\n"}, queued("")},
+		"a job with its run's name": {
+			evidence{squeue: "8|RUNNING|0|0|None|v1.2.RUN\n"},
+			run.Status{Phase: run.PhaseRunning, Native: "8"},
+		},
+		"another run of that name": {evidence{squeue: "7|RUNNING|0|0|None|v1.2." + otherID}, absent},
+		"a renamed job":            {evidence{squeue: "CLUSTER: east\n7|PENDING|0|0|None|mine\n"}, queued("")},
 		"it may yet be requeued": {
 			evidence{squeue: "7|PREEMPTED|2|1|None|RUN\n"},
 			run.Status{
@@ -113,6 +118,18 @@ func TestStatus(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) { equal(t, "the status", c.seen.status(t), c.want) })
+	}
+}
+
+func TestJobNameIsTheUsersAndThenTheID(t *testing.T) {
+	for name, want := range map[string]string{
+		"cartpole":               "cartpole." + runID,
+		"café $(id) | v2":        "café_id_v2." + runID,
+		strings.Repeat("é", 200): strings.Repeat("é", 60) + "." + runID,
+	} {
+		p := leastPlan()
+		p.Name = name
+		equal(t, "the job's name", jobName(p), want)
 	}
 }
 

@@ -13,12 +13,23 @@ import (
 
 // Submit implements backend.Backend.
 func (b *Backend) Submit(ctx context.Context, r backend.Request) (run.Receipt, error) {
-	if err := b.recordInherited(ctx, r.Key); err != nil {
+	site := b
+	p, err := run.ReadPlan(ctx, b.store, r.Key.Run)
+	if err == nil {
+		site = b.after(ctx, p.Target.Setup)
+	} else if !problem.Has(err, problem.RunNotFound) {
+		return run.Receipt{}, err
+	}
+
+	if err := b.recordRoute(ctx, r.Key.Run, site.route.Without(r.Withheld...)); err != nil {
+		return run.Receipt{}, err
+	}
+	if err := site.recordInherited(ctx, r); err != nil {
 		return run.Receipt{}, err
 	}
 
 	folder := b.store.Path(run.Folder(r.Key.Run).Launch())
-	result := b.sbatchWithinLimit(ctx, &r, folder, submitArgs(folder, string(r.Text))...)
+	result := site.sbatchWithinLimit(ctx, &r, folder, submitArgs(folder, string(r.Text))...)
 	return result.receipt()
 }
 
@@ -51,8 +62,7 @@ func (r sbatchResult) receipt() (run.Receipt, error) {
 	case native != "" || isUnreachable(r.err):
 		return run.Receipt{}, fmt.Errorf("%w; %w", r.err, backend.ErrUnknownOutcome)
 	case r.isRefusal():
-		said := strings.Join(notices(r.stderr), "; ")
-		return run.Receipt{}, problem.Errorf(problem.SlurmRequestInvalid, "Slurm refused the job: %s", said).
+		return run.Receipt{}, problem.Errorf(problem.SlurmRequestInvalid, "Slurm refused the job: %s", r.complaint()).
 			WithFix("`sortie check` prints the batch script, and `sortie ls` what you have queued")
 	}
 	return run.Receipt{}, r.err
@@ -61,8 +71,11 @@ func (r sbatchResult) receipt() (run.Receipt, error) {
 // Release implements backend.Backend.
 func (b *Backend) Release(ctx context.Context, k run.Key) error {
 	// Asking first finds a job whose id was never learnt, and spares one that has since got this id.
-	_, cluster := splitNative(k.Native)
-	jobs, err := b.listQueue(ctx, cluster)
+	q, err := b.queueOf(ctx, k)
+	if err != nil {
+		return err
+	}
+	jobs, err := q.list(ctx)
 	if err != nil {
 		return err
 	}
@@ -77,6 +90,6 @@ func (b *Backend) Release(ctx context.Context, k run.Key) error {
 		return nil
 	}
 
-	_, err = b.tools.output(ctx, "scancel", onCluster(cluster, ids...)...)
+	_, err = q.tools.output(ctx, "scancel", onCluster(q.cluster, ids...)...)
 	return err
 }

@@ -31,7 +31,7 @@ func TestRealCommands(t *testing.T) {
 
 	receipt, err := withSbatch(t, "grep -c SBATCH").Submit(t.Context(), request)
 	testenv.Must(t, err)
-	equal(t, "the id, which here counts the script's options", receipt.Native, "4")
+	equal(t, "the id, which here counts the script's options", receipt.Native, "5")
 
 	_, err = withSbatch(t, "echo no >&2; exit 1").Submit(t.Context(), request)
 	equal(t, "a refusal", err, "Slurm refused the job: no")

@@ -36,6 +36,15 @@ var ownValues = map[string]any{
 	"boot_image":      "my-image",
 	"runtime_version": "my-runtime",
 	"endpoint":        "http://example.test",
+
+	"constraint":       "cpu",
+	"gpu_partition":    "gh",
+	"gpu_constraint":   "gpu",
+	"gpu_type":         "h100",
+	"gpu_request":      "per-node",
+	"memory_request":   "none",
+	"task_request":     "per-node",
+	"skip_sbatch_test": true,
 }
 
 // fullEntry returns an entry with every key that a kind takes.
@@ -80,9 +89,11 @@ func TestEveryKeyOfEveryKindIsWrittenAndRead(t *testing.T) {
 			hostSetup + `}`,
 		"ssh": `{"cache":"/cache","engine":"podman",` + endpoint + `,"host":"box","kind":"ssh","name":"new",` +
 			`"root":"/runs",` + hostSetup + `,"ssh_args":["-F","my config"]}`,
-		"slurm": `{"account":"010","build_in_job":true,"cache":"/cache","engine":"podman",` + endpoint +
-			`,"host":"box","kind":"slurm","name":"new","packed":true,"partition":"gpu","qos":"high","root":"/runs",` +
-			`"sbatch_options":["--constraint=v100"],` + hostSetup + `,"ssh_args":["-F","my config"]}`,
+		"slurm": `{"account":"010","build_in_job":true,"cache":"/cache","constraint":"cpu","engine":"podman",` + endpoint +
+			`,"gpu_constraint":"gpu","gpu_partition":"gh","gpu_request":"per-node","gpu_type":"h100"` +
+			`,"host":"box","kind":"slurm","memory_request":"none","name":"new","packed":true,"partition":"gpu"` +
+			`,"qos":"high","root":"/runs","sbatch_options":["--constraint=v100"],` + hostSetup +
+			`,"skip_sbatch_test":true,"ssh_args":["-F","my config"],"task_request":"per-node"}`,
 		"vertex": `{"google":{"project":"my-project","region":"us-central1",` + account +
 			`,"web_access":true},"kind":"vertex",` + cloudEnd,
 		"gce": `{"engine":"podman","google":{"project":"my-project","region":"us-west4","zone":"us-west4-a",` + account +

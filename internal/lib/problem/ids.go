@@ -76,6 +76,7 @@ const (
 	PlatformAccess        = "platform-access"
 	PortInUse             = "port-in-use"
 	Run                   = "run"
+	RootInHome            = "root-in-home"
 	RunActive             = "run-active"
 	RunEnded              = "run-ended"
 	RunForgotten          = "run-forgotten"

@@ -44,6 +44,10 @@ var topHints = map[string]string{
 	"memory":       "put it under `resources:`",
 	"time":         "put it under `resources:`",
 	"accelerators": "put it under `resources:`",
+	"partition":    "put it under `resources:`",
+	"constraint":   "put it under `resources:`",
+	"exclude":      "put it under `resources:`",
+	"reservation":  "put it under `resources:`",
 	"gpus":         "write `resources: {accelerators: 1}`",
 	"modules":      "put it under `environment:`",
 	"command":      `did you mean "run"?`,
@@ -66,6 +70,8 @@ func (r *reader) read(root yamlfile.Node) []draft {
 		"limits":    r.readLimits,
 		"sweep":     func(n yamlfile.Node) { p.Sweep = readSweep(n) },
 		"roles":     func(n yamlfile.Node) { roles = &n },
+
+		"sbatch_options": func(n yamlfile.Node) { p.SbatchOptions = n.Texts() },
 	}
 
 	top := draft{
@@ -198,6 +204,9 @@ func (d *draft) readResources(n yamlfile.Node) {
 		"memory":          func(n yamlfile.Node) { r.Memory = yamlfile.As(n, units.ParseSize) },
 		"time":            func(n yamlfile.Node) { d.time = yamlfile.As(n, parseLimit) },
 		"partition":       func(n yamlfile.Node) { r.Partition = yamlfile.As(n, yamlfile.ParseWord) },
+		"constraint":      func(n yamlfile.Node) { r.Constraint = yamlfile.As(n, yamlfile.ParseWord) },
+		"exclude":         func(n yamlfile.Node) { r.Exclude = readNodeList(n) },
+		"reservation":     func(n yamlfile.Node) { r.Reservation = yamlfile.As(n, yamlfile.ParseWord) },
 		"use_spot":        func(n yamlfile.Node) { r.Spot = n.Bool() },
 		"instance_type":   func(n yamlfile.Node) { r.InstanceType = strings.ToLower(yamlfile.As(n, yamlfile.ParseWord)) },
 		"disk_size":       func(n yamlfile.Node) { r.Disk = yamlfile.As(n, parseDisk) },
@@ -205,7 +214,11 @@ func (d *draft) readResources(n yamlfile.Node) {
 		"runtime_version": func(n yamlfile.Node) { r.Runtime = yamlfile.As(n, yamlfile.ParseWord) },
 		"tpu_hosts":       func(n yamlfile.Node) { r.TPUHosts = yamlfile.As(n, wholeNumber(1, 4096)) },
 		"accelerators":    d.readAccelerators,
-	}, map[string]string{"gpus": `did you mean "accelerators"?`, "gpu": `did you mean "accelerators"?`})
+	}, map[string]string{
+		"gpus":           `did you mean "accelerators"?`,
+		"gpu":            `did you mean "accelerators"?`,
+		"sbatch_options": "it applies to the whole run; move it to the top of the file",
+	})
 }
 
 // readAccelerators reads A100:4, or {A100: 4} as SkyPilot also takes it.

@@ -9,7 +9,6 @@ import (
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/units"
-	"github.com/sortie/sortie/internal/lib/yamlfile"
 	"github.com/sortie/sortie/internal/plan"
 )
 
@@ -17,9 +16,10 @@ import (
 type Flags struct {
 	Name, CPUs, Memory, GPUs, Time, Nodes string
 	ProcsPerNode, Framework               string
-	Partition, Account, QOS, Image        string
+	Image                                 string
 	Envs, EnvFiles                        []string
 	Command                               []string
+	Slurm                                 SlurmFlags
 	// Interactive makes the job a place for a shell: its first role, once.
 	Interactive bool
 }
@@ -44,7 +44,7 @@ func (f Flags) apply(p *plan.Plan) (given map[string]bool, problems problem.List
 		}
 	}
 	f.applyImage(p, &problems)
-	f.applyOptions(p, &problems)
+	f.Slurm.apply(p, &problems)
 	f.applyCommand(p)
 	given = f.applyEnvs(p, &problems)
 	return given, problems
@@ -86,25 +86,6 @@ func (f Flags) applyImage(p *plan.Plan, problems *problem.List) {
 	if image, ok := parseGiven(problems, "--image", f.Image, parse); ok {
 		for i := range p.Roles {
 			p.Roles[i].Image = image
-		}
-	}
-}
-
-// applyOptions applies the flags that beat the target's keys of the same names, if its kind has them.
-func (f Flags) applyOptions(p *plan.Plan, problems *problem.List) {
-	setOption := func(name, value string) {
-		p.Target.Options = p.Target.Options.With(map[string]string{name: value})
-	}
-	if account, ok := parseGiven(problems, "--account", f.Account, yamlfile.ParseWord); ok {
-		setOption("account", account)
-	}
-	if qos, ok := parseGiven(problems, "--qos", f.QOS, yamlfile.ParseWord); ok {
-		setOption("qos", qos)
-	}
-	if partition, ok := parseGiven(problems, "--partition", f.Partition, yamlfile.ParseWord); ok {
-		setOption("partition", partition)
-		for i := range p.Roles {
-			p.Roles[i].Resources.Partition = ""
 		}
 	}
 }

@@ -109,12 +109,14 @@ func (a *attempt) execute() error {
 		go a.pollStore()
 	}
 
+	stopWatching := a.watchForPreemption()
 	launcher := a.newLauncher(a.Config, held)
 	err = a.startNodes(launcher)
 	if err == nil {
 		a.serve()
 	}
 	a.inbox.close()
+	stopWatching()
 	a.dismissNodes(launcher)
 	return err
 }

@@ -23,6 +23,8 @@ type ending struct {
 	evictedAt time.Time
 	// neverGathered is set if the cause is that the platform did not bring up every machine in time.
 	neverGathered bool
+	// wasForewarned is set if the platform has announced a preemption, which then takes the time limit's place.
+	wasForewarned bool
 }
 
 func (a *attempt) isSettled() bool { return a.ending.outcome != nil }
@@ -87,8 +89,8 @@ func (a *attempt) judge() judgement {
 		}
 	case evicted:
 		return judgement{outcome: termOutcome()}
-	case verdict == run.ReasonPreempted:
-		return judgement{outcome: stoppedByPlatform(verdict)}
+	case verdict == run.ReasonPreempted, a.ending.wasForewarned && outcome.Reason == run.ReasonTimeLimit:
+		return judgement{outcome: stoppedByPlatform(run.ReasonPreempted)}
 	}
 
 	if stopped := a.processes.stopped; stopped > 0 && outcome.Reason == run.ReasonExited && outcome.ExitCode != 0 {

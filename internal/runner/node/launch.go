@@ -47,10 +47,7 @@ func (l Launcher) Start(numbers []int) ([]*process.Child, error) {
 
 // dealGPUs gives each node its own GPUs, going round again if there are too few.
 func (l Launcher) dealGPUs(numbers []int) []shell.Environ {
-	visible, limited := l.Env[gpu.Visible]
-	pool := gpu.Split(visible)
-	// On a cluster that does not fence GPUs off, those in sight are other people's.
-	othersInSight := l.Plan.Target.Traits.MayEvict && !limited
+	pool := gpu.Split(l.Env[gpu.Visible])
 	nodes := l.Plan.Nodes()
 
 	envs := make([]shell.Environ, len(numbers))
@@ -67,7 +64,7 @@ func (l Launcher) dealGPUs(numbers []int) []shell.Environ {
 				next++
 			}
 			envs[i] = l.Env.With(shell.Environ{gpu.Visible: strings.Join(own, ",")})
-		case wanted == 0 && (l.Plan.WantsGPUs() || othersInSight):
+		case wanted == 0 && l.Plan.WantsGPUs():
 			envs[i] = l.Env.With(shell.Environ{gpu.Visible: ""})
 		default:
 			envs[i] = l.Env

@@ -42,7 +42,7 @@ func TestGPUsAreDealtOut(t *testing.T) {
 		"too few are shared":       {planOf(wants(2, 3)), plan.Traits{}, four, "[0,1,2] [3,0,1]"},
 		"none for those without":   {planOf(wants(1, 1), wants(1, 0)), plan.Traits{}, four, "[0] []"},
 		"a run that asks for none": {planOf(wants(1, 0)), plan.Traits{}, nil, "all"},
-		"a cluster with no fence":  {planOf(wants(1, 0)), plan.Traits{MayEvict: true}, nil, "[]"},
+		"GPUs that nobody counts":  {planOf(wants(1, 2)), plan.Traits{MayEvict: true}, nil, "all"},
 		"a machine of its own":     {planOf(wants(1, 1)), plan.Traits{MachinePerNode: true}, four, "[0,1,2,3]"},
 	} {
 		c.plan.Target.Traits = c.traits
