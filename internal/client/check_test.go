@@ -88,7 +88,7 @@ sweep: {parallel: 2, params: {x: [1, 2, 3]}}`)
 
 func TestSlurmFlagsAreOnlyAWarningElsewhere(t *testing.T) {
 	u, _ := newFakeUser(t, nil)
-	job, _ := jobfile.Load("", jobfile.Flags{Command: []string{"true"}, Account: "lab"})
+	job, _ := jobfile.Load("", jobfile.Flags{Command: []string{"true"}, Slurm: jobfile.SlurmFlags{Account: "lab"}})
 
 	checked := u.Client.Check(t.Context(), job, "")
 
