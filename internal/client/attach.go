@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -82,16 +83,37 @@ func (l Location) Attach(ctx context.Context) (*attach.Client, error) {
 }
 
 // dialWhenReady is Attach, and also returns the view of the attempt that it has connected to.
-func (l Location) dialWhenReady(ctx context.Context) (*attach.Client, run.View, error) {
+func (l Location) dialWhenReady(ctx context.Context) (attached *attach.Client, view run.View, err error) {
+	view, err = l.reachWhenReady(ctx, func(conn net.Conn, server attach.Endpoint) (err error) {
+		attached, err = attach.NewClient(conn, server)
+		return err
+	})
+	return attached, view, err
+}
+
+// dial tries once to connect to the node, in the attempt that view shows.
+func (l Location) dial(ctx context.Context, view run.View) (attached *attach.Client, err error) {
+	err = l.reach(ctx, view, func(conn net.Conn, server attach.Endpoint) (err error) {
+		attached, err = attach.NewClient(conn, server)
+		return err
+	})
+	return attached, err
+}
+
+// A connUser takes a connection to an attach server. If it fails, the server's next address is tried.
+type connUser func(conn net.Conn, server attach.Endpoint) error
+
+// reachWhenReady is reach, in the attempt that is running once any setup is over. It returns that attempt's view.
+func (l Location) reachWhenReady(ctx context.Context, use connUser) (run.View, error) {
 	hasSaidSo := false
 	for {
 		view, err := l.run.Status(ctx)
 		if err != nil {
-			return nil, view, err
+			return view, err
 		}
-		connection, err := l.dial(ctx, view)
+		err = l.reach(ctx, view, use)
 		if !problem.Has(err, problem.RunSettingUp) {
-			return connection, view, err
+			return view, err
 		}
 
 		if !hasSaidSo {
@@ -99,53 +121,48 @@ func (l Location) dialWhenReady(ctx context.Context) (*attach.Client, run.View, 
 			l.run.client.reporter.Say("%s; waiting for it", problem.First(err).Message)
 		}
 		if err := backoff.Sleep(ctx, time.Second); err != nil {
-			return nil, view, err
+			return view, err
 		}
 	}
 }
 
-// dial tries once to connect to the node, in the attempt that view shows.
-func (l Location) dial(ctx context.Context, view run.View) (*attach.Client, error) {
+// reach tries once to open a connection to the node's attach server, in the attempt that view shows.
+func (l Location) reach(ctx context.Context, view run.View, use connUser) error {
 	connection, err := l.run.connect()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := requireRunning(view); err != nil {
-		return nil, err
+		return err
 	}
 	dialer, canDial := connection.(target.Dialer)
 	if !canDial || l.plan.Target.Traits.PlatformStartsNodes {
 		// sortie has no path to the machine, so the kind says how to get in.
-		return nil, kindOf(l.plan.Target).ShellAdvice(l.plan, l.node, view.Console)
+		return kindOf(l.plan.Target).ShellAdvice(l.plan, l.node, view.Console)
 	}
 
 	server, err := l.findServer(ctx, view.Attempt)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, whyNoServer(view)
+		return whyNoServer(view)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 
 	var failures []string
 	for _, address := range server.Addresses {
-		attached, err := dialServer(ctx, dialer, address, server)
+		conn, err := dialer.Dial(ctx, address)
+		if err == nil {
+			err = use(conn, server)
+		}
 		if err == nil || ctx.Err() != nil || problem.Has(err, problem.ConnectionLost) {
-			return attached, err
+			return err
 		}
 		failures = append(failures, problem.First(err).Message)
 	}
-	return nil, problem.Errorf(problem.NodeUnreachable,
+	return problem.Errorf(problem.NodeUnreachable,
 		"cannot reach %s from %s: %s", l.node, view.Target, text.Some(failures, 3)).
 		WithFix("see whether the run still runs; if so, the site's firewall keeps its login node from the nodes' ports")
-}
-
-func dialServer(ctx context.Context, dialer target.Dialer, address string, server attach.Endpoint) (*attach.Client, error) {
-	conn, err := dialer.Dial(ctx, address)
-	if err != nil {
-		return nil, err
-	}
-	return attach.NewClient(conn, server)
 }
 
 func requireRunning(view run.View) error {

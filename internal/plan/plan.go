@@ -35,6 +35,12 @@ type Plan struct {
 	Sweep   *Sweep        `json:"sweep,omitempty"`
 	// Interactive is set if a user's shell takes the place of the processes.
 	Interactive bool `json:"interactive,omitempty"`
+	// Hold, if set, makes it a run that keeps its allocation for others. It is then also Interactive.
+	Hold *Hold `json:"hold,omitempty"`
+	// In is the id of the hold that the run is a guest of, if it has no allocation of its own.
+	In string `json:"in,omitempty"`
+	// TakesInput is set if the client feeds the standard input of the first process.
+	TakesInput bool `json:"takes_input,omitempty"`
 	// Workspace is Shared or PerNode. It is empty in a plan of format 1, whose nodes each had a private copy.
 	Workspace string `json:"workspace,omitempty"`
 	// SbatchOptions are the run's own. They come after the target's.

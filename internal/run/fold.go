@@ -20,6 +20,7 @@ func Fold(r *Record, status Status, now time.Time) (View, *Result) {
 		Command:   r.Plan.Roles[0].Command.String(),
 		GitCommit: r.Plan.GitCommit,
 		RerunOf:   r.Plan.RerunOf,
+		In:        r.Plan.In,
 		Sweep:     r.Plan.Sweep,
 	}
 	v.Attempt = max(1, len(r.Attempts))

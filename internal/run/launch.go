@@ -11,6 +11,8 @@ type Key struct {
 	Run string `json:"run"`
 	// Native is the platform's id for it, once that is known.
 	Native string `json:"native,omitempty"`
+	// In is the id of the hold whose job it is, if the run is a guest there. No backend may be given such a key.
+	In string `json:"in,omitempty"`
 }
 
 // A Receipt is the platform's answer to a request.

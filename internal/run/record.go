@@ -71,7 +71,7 @@ func (r *Record) Folder() Folder { return Folder(r.Plan.ID) }
 
 // Key names the run's native job. The owner knows best, should a submit have been repeated.
 func (r *Record) Key() Key {
-	k := Key{Run: string(r.Folder().Top())}
+	k := Key{Run: string(r.Folder().Top()), In: r.Plan.In}
 	if r.Receipt != nil {
 		k.Native = r.Receipt.Native
 	}

@@ -34,6 +34,8 @@ type View struct {
 	Command   string `json:"command"`
 	GitCommit string `json:"git_commit,omitempty"`
 	RerunOf   string `json:"rerun_of,omitempty"`
+	// In is the id of the hold that the run is a guest of.
+	In string `json:"in,omitempty"`
 	// Console is the address of the platform's own page for the job.
 	Console  string        `json:"console,omitempty"`
 	Cause    *plan.Process `json:"cause,omitempty"`

@@ -30,6 +30,9 @@ func (s *Site) Cancel(ctx context.Context, id string) error {
 	if err := s.checkPlace(ctx, record); problem.Has(err, problem.WrongHost) {
 		return err
 	}
+	if record.Plan.In != "" {
+		return s.cancelGuest(ctx, record)
+	}
 
 	// A full disk must not keep a job running. Without the mark, it reads as cancelled from outside.
 	// But only the mark can stop a job that is yet to be queued.

@@ -71,6 +71,10 @@ func (s *Site) checkHost(ctx context.Context, q CheckRequest) (Report, error) {
 		ofHome = s.checkRootInHome(ctx, p.Target)
 	})
 	checks.Go(func() {
+		if p.In != "" {
+			report.Request = GuestRequest(p)
+			return
+		}
 		own := *p // The backend may change it, while the other checks read theirs.
 		report.Request, ofBackend = s.backend.Prepare(ctx, &own, run.Key{Run: p.ID})
 	})

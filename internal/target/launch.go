@@ -36,6 +36,9 @@ func (l launch) run(ctx context.Context) (run.Receipt, error) {
 
 // queueOnce looks for the job before it tries again, since a submit that timed out may still have happened.
 func (l launch) queueOnce(ctx context.Context) (run.Receipt, error) {
+	if l.request.Key.In != "" {
+		return l.enterHold(ctx, l.request.Key)
+	}
 	pause := backoff.Backoff{Min: l.kind.Polling.Min, Max: 10 * time.Second}
 	lastErr := backend.ErrUnknownOutcome
 	for range launchTries {

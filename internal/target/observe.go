@@ -34,7 +34,7 @@ func (s *Site) askBackend(ctx context.Context, keys []run.Key) (map[run.Key]run.
 		return s.backend.Status(ctx, keys)
 	}
 	handedOn, orphaned := s.sortByBuilder(ctx, keys)
-	statuses, err := s.backend.Status(ctx, handedOn)
+	statuses, err := s.askJobsAndHolds(ctx, handedOn)
 	if err != nil {
 		return nil, err
 	}

@@ -83,6 +83,7 @@ func (s *submit) claim(ctx context.Context) (isFirst bool, err error) {
 // stage stores all that the job needs.
 func (s *submit) stage(ctx context.Context) error {
 	return runSteps(ctx,
+		s.checkHold,
 		s.fitPlanToHost,
 		s.inheritFiles,
 		s.storePlan,
@@ -122,7 +123,7 @@ func (s *submit) fitPlanToHost(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if locator, ok := s.backend.(backend.Locator); ok {
+	if locator, ok := s.backend.(backend.Locator); ok && p.In == "" { // A guest has its hold's options.
 		p.Target.Options = locator.Locate(ctx, p.Target)
 	}
 	s.Plan = p

@@ -107,10 +107,16 @@ func (w *watch) run(ctx context.Context) error {
 	return err
 }
 
+// promptPause is the longest pause between two looks at a run that the user can type to.
+const promptPause = 150 * time.Millisecond
+
 // follow looks at the runs again and again, until all have ended.
 func (w *watch) follow(ctx context.Context) error {
 	pace := w.storage.readPace()
 	idle := backoff.Backoff{Min: pace.Min, Max: 5 * pace.Min}
+	if w.logs != nil && w.logs.record.Plan.TakesInput { // Someone at a debugger's prompt waits for each answer.
+		pace.Max = min(pace.Max, promptPause)
+	}
 	lastNews := time.Now()
 	for {
 		began := time.Now()

@@ -45,6 +45,7 @@ const (
 	Incomplete            = "incomplete"
 	Index                 = "index"
 	JobFileExists         = "job-file-exists"
+	LargerThanHold        = "larger-than-hold"
 	LinkLeavesProject     = "link-leaves-project"
 	LinkLeavesRun         = "link-leaves-run"
 	LinkNotMade           = "link-not-made"
