@@ -13,6 +13,8 @@ type Needs struct {
 	Image       *Image      `json:"image,omitempty"`
 	Mounts      []Mount     `json:"mounts,omitempty"`
 	Inputs      []Input     `json:"inputs,omitempty"`
+	// Download has the steps that fetch models and data, where there is internet, before the job starts.
+	Download []text.Raw `json:"download,omitempty"`
 	// Secrets holds names, never values.
 	Secrets []string `json:"secrets,omitempty"`
 	// TargetSecrets are those of them that only the target gave.
@@ -46,9 +48,9 @@ func (e Environment) HasPython() bool { return e.Requirements+e.Pyproject+e.Cond
 
 // Data is a file or a folder that is on the target already, or that is sent there.
 type Data struct {
-	// There is its path on the target, if it was there already.
+	// There is its path on the target, if it was there already. It may use ~ and variables.
 	There text.Raw `json:"there,omitempty"`
-	// URL is its gs:// address, if the target is to get it from there.
+	// URL is its address in a bucket, if the target is to get it from there.
 	URL string `json:"url,omitempty"`
 	// Here is its path on the user's machine, and Tree the id of the copy that was sent.
 	Here text.Raw `json:"here,omitempty"`
@@ -61,7 +63,7 @@ type Data struct {
 type Input struct {
 	Name string `json:"name"`
 	Data
-	// At is its place in the project, if it lies inside it.
+	// At is its place in the project, if it lies inside it or has been given one.
 	At text.Raw `json:"at,omitempty"`
 }
 
@@ -83,8 +85,12 @@ const (
 	DockerArchive = "docker-archive"
 	OCIFolder     = "oci"
 	SIF           = "sif"
+	SquashFS      = "sqsh"
 	Dockerfile    = "dockerfile"
 )
+
+// IsEngineFile reports whether the image is a file in one engine's own format, which is run as it is.
+func (i *Image) IsEngineFile() bool { return i.Format == SIF || i.Format == SquashFS }
 
 // A Mount shows a path of the host inside a container.
 type Mount struct {
@@ -93,10 +99,10 @@ type Mount struct {
 	ReadOnly bool   `json:"read_only,omitempty"`
 }
 
-// NeedsSupplies reports whether an image, an environment or an input must be got ready before the run.
+// NeedsSupplies reports whether an image, an environment, an input or a download must be got ready before the run.
 func (p *Plan) NeedsSupplies() bool {
 	return slices.ContainsFunc(p.Roles, func(r Role) bool {
-		return p.Engages(&r) || r.Environment != Environment{} || len(r.Inputs) > 0
+		return p.Engages(&r) || r.Environment != Environment{} || len(r.Inputs) > 0 || len(r.Download) > 0
 	})
 }
 
@@ -110,7 +116,8 @@ func (p *Plan) BuildsAhead() bool {
 
 // IsInProject reports whether a mount's source is a path in the job's working folder.
 func (m Mount) IsInProject() bool {
-	return !strings.HasPrefix(m.Host, "/") && !strings.HasPrefix(m.Host+"/", "~/")
+	startsWith := func(prefix string) bool { return strings.HasPrefix(m.Host+"/", prefix) }
+	return !startsWith("/") && !startsWith("~/") && !startsWith("$")
 }
 
 // HasSecrets reports whether any role has a secret.

@@ -19,8 +19,33 @@ type Target struct {
 	Engine string `json:"engine,omitempty"`
 	// BuildInJob is for sites that forbid builds on their login nodes.
 	BuildInJob bool `json:"build_in_job,omitempty"`
+	// Installer, if set, is the program that installs Python packages.
+	Installer string `json:"installer,omitempty"`
+	// Interface, if set, starts the name of the network interface over which nodes talk.
+	Interface string `json:"interface,omitempty"`
+	// NodeScratch, if set, is the folder for each node's temporary files. It may use ~ and variables.
+	NodeScratch string `json:"node_scratch,omitempty"`
+	// BusyGPUs, if set, says what a run does about GPUs that other programs use.
+	BusyGPUs string `json:"busy_gpus,omitempty"`
 	// Options are stored beside the fields above, and not in an object of their own.
 	Options Options `json:"-"`
+}
+
+// The values of Target.Installer.
+const (
+	Pip = "pip"
+	UV  = "uv"
+)
+
+// The values of Target.BusyGPUs.
+const (
+	WaitForGPUs = "wait"
+	ShareGPUs   = "share"
+)
+
+// SharesGPUs reports whether a run may take GPUs that other programs use. On the user's own machine, those are the user's.
+func (t Target) SharesGPUs() bool {
+	return t.BusyGPUs == ShareGPUs || t.BusyGPUs == "" && t.Traits.IsLocal
 }
 
 // Traits say how a kind of target differs from a plain host. A kind declares them, and the plan stores them.
@@ -46,6 +71,8 @@ type Traits struct {
 	// PlatformStartsNodes is set if the leader cannot start the other nodes, and calls them through the store.
 	// The user's machine has no route to such nodes.
 	PlatformStartsNodes bool `json:"platform_starts_nodes,omitempty"`
+	// PlatformForwards is set if the platform carries connections to those nodes all the same.
+	PlatformForwards bool `json:"platform_forwards,omitempty"`
 	// LeaderPort, if set, is the one port that the platform keeps open between nodes.
 	LeaderPort int `json:"leader_port,omitempty"`
 	// MachinePerNode is set if each node gets a new machine, which is billed and has nothing on it.
@@ -97,7 +124,10 @@ func (o Options) Text(name string) string {
 type targetFields Target
 
 // targetKeys are the keys of a Target's own fields.
-var targetKeys = []string{"name", "kind", "traits", "setup", "cache", "engine", "build_in_job"}
+var targetKeys = []string{
+	"name", "kind", "traits", "setup", "cache", "engine", "build_in_job",
+	"installer", "interface", "node_scratch", "busy_gpus",
+}
 
 // MarshalJSON implements json.Marshaler.
 func (t Target) MarshalJSON() ([]byte, error) {

@@ -35,10 +35,12 @@ const (
 	Inputs       = "inputs"
 )
 
-// Scratch holds temporary files, and Downloads the package managers' own caches.
+// The folders that hold no entries. Scratch has temporary files, Downloads the package
+// managers' own caches, and JobDownloads the models and data that jobs have asked for.
 const (
-	Scratch   = "tmp"
-	Downloads = "package-downloads"
+	Scratch      = "tmp"
+	Downloads    = "package-downloads"
+	JobDownloads = "downloads"
 )
 
 // A Cache is a folder of entries, as one run uses it.
