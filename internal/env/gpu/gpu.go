@@ -13,19 +13,33 @@ import (
 	"github.com/sortie/sortie/internal/lib/process"
 )
 
-// Visible is the variable that limits which GPUs a process sees.
-const Visible = "CUDA_VISIBLE_DEVICES"
-
-// A GPU is a device as nvidia-smi lists it.
+// A GPU is a device of NVIDIA's or AMD's.
 type GPU struct {
+	// Index is its number for the vendor's own libraries. UUID identifies it on its host.
 	Index, UUID, Name string
+	IsAMD             bool
 }
 
-// List returns the GPUs that a process with env would see. A host without a
-// working nvidia-smi has none.
-func List(ctx context.Context, env shell.Environ) []GPU { return query(ctx, env, "name") }
+// List returns the GPUs that a process with env would see: those of nvidia-smi, or if it has none, AMD's.
+func List(ctx context.Context, env shell.Environ) []GPU {
+	gpus := query(ctx, env, "name")
+	if len(gpus) == 0 {
+		for _, g := range listAMD() {
+			gpus = append(gpus, g.GPU)
+		}
+	}
+	return slices.DeleteFunc(gpus, func(g GPU) bool { return !g.isInSight(env) })
+}
 
-// query is List with other fields in place of each GPU's name.
+// Count returns how many GPUs a process with env would see.
+func Count(ctx context.Context, env shell.Environ) int {
+	if ids, isLimited := InSight(env); isLimited {
+		return len(ids)
+	}
+	return len(List(ctx, env))
+}
+
+// query returns all the GPUs of nvidia-smi, with these fields in place of each one's name.
 func query(ctx context.Context, env shell.Environ, fields string) []GPU {
 	tool, err := process.LookPath("nvidia-smi", env["PATH"]+":/usr/lib/wsl/lib", "")
 	if err != nil {
@@ -40,30 +54,22 @@ func query(ctx context.Context, env shell.Environ, fields string) []GPU {
 		return nil
 	}
 
-	visible, isLimited := env[Visible]
 	var gpus []GPU
 	for line := range strings.Lines(out) {
 		columns := strings.SplitN(line, ",", 3)
 		if len(columns) < 3 {
 			continue
 		}
-		g := GPU{
+		gpus = append(gpus, GPU{
 			Index: strings.TrimSpace(columns[0]),
 			UUID:  strings.TrimSpace(columns[1]),
 			Name:  strings.TrimSpace(columns[2]),
-		}
-		if !isLimited || slices.ContainsFunc(Split(visible), g.isNamedBy) {
-			gpus = append(gpus, g)
-		}
+		})
 	}
 	return gpus
 }
 
-func (g GPU) isNamedBy(id string) bool {
-	return id == g.Index || strings.HasPrefix(id, "GPU-") && strings.HasPrefix(g.UUID, id)
-}
-
-// Split returns the ids in a value of Visible.
+// Split returns the ids in a value of one of Variables.
 func Split(visible string) []string {
 	return strings.FieldsFunc(visible, func(r rune) bool { return r == ',' || r == ' ' })
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,7 +16,10 @@ import (
 	"github.com/sortie/sortie/test/testenv"
 )
 
-var pool = []GPU{{"0", "GPU-aaa", "NVIDIA A10"}, {"1", "GPU-bbb", "NVIDIA A100-SXM4-80GB"}}
+var pool = []GPU{
+	{Index: "0", UUID: "GPU-aaa", Name: "NVIDIA A10"},
+	{Index: "1", UUID: "GPU-bbb", Name: "NVIDIA A100-SXM4-80GB"},
+}
 
 // hostThatSays returns the variables of a host whose nvidia-smi prints these lines.
 func hostThatSays(t *testing.T, lines string) shell.Environ {
@@ -37,7 +41,7 @@ func TestOnlyVisibleGPUsAreListed(t *testing.T) {
 
 func TestLoadsLeaveOutWhatIsNotKnown(t *testing.T) {
 	env := hostThatSays(t, "0, GPU-aaa, 75 %, 1 MiB, 4 MiB\n1, GPU-bbb, [N/A], [N/A], [N/A]")
-	if got := fmt.Sprint(Loads(t.Context(), env)); got != "[{75 1048576 4194304}]" {
+	if got := fmt.Sprint(Loads(t.Context(), env)); got != "[{GPU-aaa 75 1048576 4194304}]" {
 		t.Errorf("the loads are %s", got)
 	}
 }
@@ -50,26 +54,92 @@ func TestTypesMatchByWholeWords(t *testing.T) {
 	}
 }
 
+// onMachine makes the package see these files in place of /dev and /sys.
+func onMachine(t *testing.T, files map[string]string) {
+	was := systemRoot
+	systemRoot = testenv.Dir(t, files)
+	t.Cleanup(func() { systemRoot = was })
+}
+
+// amdMachine has a processor, its integrated graphics, and two cards.
+var amdMachine = map[string]string{
+	"dev/kfd": "",
+	"sys/class/kfd/kfd/topology/nodes/0/properties":       "cpu_cores_count 16\nsimd_count 0\n",
+	"sys/class/kfd/kfd/topology/nodes/1/properties":       "simd_count 4\ndrm_render_minor 130\n",
+	"sys/class/kfd/kfd/topology/nodes/2/properties":       "simd_count 416\ndrm_render_minor 129\n",
+	"sys/class/kfd/kfd/topology/nodes/3/properties":       "simd_count 416\ndrm_render_minor 128\n",
+	"sys/class/drm/renderD130/device/mem_info_vram_total": "536870912\n",
+	"sys/class/drm/renderD129/device/product_name":        "AMD Instinct MI210\n",
+	"sys/class/drm/renderD128/device/mem_info_vram_total": "68702699520\n",
+	"sys/class/drm/renderD128/device/mem_info_vram_used":  "1000\n",
+	"sys/class/drm/renderD128/device/gpu_busy_percent":    "97\n",
+}
+
+func TestAMDsGPUsAreListedAndMeasured(t *testing.T) {
+	onMachine(t, amdMachine)
+	all := List(t.Context(), nil)
+	testenv.Equal(t, "all", fmt.Sprint(all), "[{1 renderD129 AMD Instinct MI210 true} {2 renderD128 AMD GPU true}]")
+
+	env := LimitTo(shell.Environ{Visible: "1,2"}, all[1:])
+	testenv.Equal(t, "the variables", fmt.Sprint(env.List()), "[ROCR_VISIBLE_DEVICES=2]")
+	testenv.Equal(t, "those in sight", fmt.Sprint(List(t.Context(), env)), fmt.Sprint(all[1:]))
+	testenv.Equal(t, "the loads", fmt.Sprint(Loads(t.Context(), env)), "[{renderD128 97 1000 68702699520}]")
+}
+
+func TestALimitUsesTheVariableOfTheMachinesVendor(t *testing.T) {
+	both := shell.Environ{Visible: "2,3", visibleAMD: "2,3"}
+	for _, c := range []struct {
+		machine map[string]string
+		env     shell.Environ
+		ids     []string
+		want    string
+	}{
+		{nil, both, []string{"3"}, "[CUDA_VISIBLE_DEVICES=3 ROCR_VISIBLE_DEVICES=2,3]"},
+		{nil, shell.Environ{visibleAMD: "2,3"}, []string{"3"}, "[ROCR_VISIBLE_DEVICES=3]"},
+		{amdMachine, both, []string{"3"}, "[ROCR_VISIBLE_DEVICES=3]"},
+		{amdMachine, nil, nil, "[CUDA_VISIBLE_DEVICES= ROCR_VISIBLE_DEVICES=]"},
+	} {
+		onMachine(t, c.machine)
+		limited := Limit(c.env, c.ids)
+		testenv.Equal(t, fmt.Sprint(c.env), fmt.Sprint(limited.List()), c.want)
+		testenv.Equal(t, "the count", Count(t.Context(), limited), len(c.ids))
+	}
+}
+
+// request asks for some of the pool, on a host whose GPUs do what loads says.
+func request(dir string, count int, loads *[]Load) Request {
+	return Request{LockDir: dir, Pool: pool, Count: count, Loads: func() []Load { return *loads }, Waiting: func(string) {}}
+}
+
+// acquireLater makes a request in the background, and returns once it waits.
+func acquireLater(t *testing.T, r Request) <-chan *Lease {
+	result := make(chan *Lease)
+	go func() {
+		lease, err := r.Acquire(t.Context())
+		if err != nil {
+			t.Error(err)
+		}
+		result <- lease
+	}()
+	synctest.Wait()
+	return result
+}
+
 func TestASmallRunCannotPassALargeOneThatWaits(t *testing.T) {
 	dir := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
-		first, err := Acquire(t.Context(), dir, pool, 1, func() { t.Error("the first run waits") })
+		var idle []Load
+		first, err := request(dir, 1, &idle).Acquire(t.Context())
 		testenv.Must(t, err)
 
 		notices := 0
-		large := make(chan *Lease)
-		go func() {
-			lease, err := Acquire(t.Context(), dir, pool, 2, func() { notices++ })
-			if err != nil {
-				t.Error(err)
-			}
-			large <- lease
-		}()
-		synctest.Wait()
+		both := request(dir, 2, &idle)
+		both.Waiting = func(string) { notices++ }
+		large := acquireLater(t, both)
 
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 		defer cancel()
-		if _, err := Acquire(ctx, dir, pool, 1, func() {}); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := request(dir, 1, &idle).Acquire(ctx); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("the small run ends with %v", err)
 		}
 
@@ -80,4 +150,50 @@ func TestASmallRunCannotPassALargeOneThatWaits(t *testing.T) {
 			t.Errorf("the large run has %v, after %d notices", lease.GPUs, notices)
 		}
 	})
+}
+
+func TestARunWaitsForAGPUThatAnotherProgramUses(t *testing.T) {
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		loads := []Load{{UUID: "GPU-aaa", Used: 20 << 30, Total: 24 << 30}}
+		var why string
+		both := request(dir, 2, &loads)
+		both.Waiting = func(reason string) { why = reason }
+		large := acquireLater(t, both)
+		if !strings.HasPrefix(why, "it needs 2 GPUs, and other programs are using 1 of the 2;") {
+			t.Errorf("the large run waits since %q", why)
+		}
+
+		small, err := request(dir, 1, &loads).Acquire(t.Context())
+		testenv.Must(t, err)
+		testenv.Equal(t, "the small run's GPU", small.GPUs[0], pool[1])
+		small.Release()
+
+		loads = nil
+		lease := <-large
+		defer lease.Release()
+		testenv.Equal(t, "the large run's GPUs", len(lease.GPUs), 2)
+	})
+}
+
+func TestTheLeastUsedGPUIsTaken(t *testing.T) {
+	for name, c := range map[string]struct {
+		first, second Load
+		mayShare      bool
+		want          GPU
+	}{
+		"both idle":           {first: Load{Used: 9 << 20}, second: Load{Used: 4 << 20}, want: pool[0]},
+		"a desktop":           {first: Load{Used: 900 << 20}, want: pool[1]},
+		"a small job":         {first: Load{Busy: 90, Used: 400 << 20}, second: Load{Used: 900 << 20}, want: pool[1]},
+		"sharing the emptier": {first: Load{Used: 20 << 30}, second: Load{Used: 10 << 30}, mayShare: true, want: pool[1]},
+	} {
+		c.first.UUID = pool[0].UUID
+		c.second.UUID = pool[1].UUID
+		r := request(t.TempDir(), 1, &[]Load{c.first, c.second})
+		r.MayShare = c.mayShare
+		lease, err := r.Acquire(t.Context())
+		testenv.Must(t, err)
+		testenv.Equal(t, name, fmt.Sprint(lease.GPUs), fmt.Sprint([]GPU{c.want}))
+		lease.Release()
+	}
 }

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/sortie/sortie/internal/env/gpu"
 	"github.com/sortie/sortie/internal/env/provision"
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/process"
-	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/dir"
 )
@@ -41,12 +39,7 @@ func (r resources) limit(env shell.Environ) shell.Environ {
 	if r.lease == nil || len(r.lease.GPUs) == 0 {
 		return env
 	}
-	var indices []string
-	for _, g := range r.lease.GPUs {
-		indices = append(indices, g.Index)
-	}
-	// CUDA numbers devices by speed unless it is told to agree with nvidia-smi.
-	return env.With(shell.Environ{gpu.Visible: strings.Join(indices, ","), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"})
+	return gpu.LimitTo(env, r.lease.GPUs)
 }
 
 // prepare does what must come before the nodes start. It may settle the attempt.
@@ -92,12 +85,14 @@ func (a *attempt) acquireGPUs() (resources, error) {
 		return resources{}, nil
 	}
 	pool := gpu.OfType(gpu.List(a.evicted, a.Env), kind)
-	wanted = min(wanted, len(pool))
-
-	lease, err := gpu.Acquire(a.evicted, gpu.LockDir, pool, wanted, func() {
-		why := fmt.Sprintf("it needs %s, which other sortie runs hold", text.Count(wanted, "GPU"))
-		a.events.add(run.Event{Kind: run.Waiting, Text: why})
-	})
+	lease, err := gpu.Request{
+		LockDir:  gpu.LockDir,
+		Pool:     pool,
+		Count:    min(wanted, len(pool)),
+		Loads:    func() []gpu.Load { return gpu.Loads(a.evicted, a.Env) },
+		MayShare: a.Plan.Target.SharesGPUs(),
+		Waiting:  func(why string) { a.events.add(run.Event{Kind: run.Waiting, Text: why}) },
+	}.Acquire(a.evicted)
 	if err != nil {
 		return resources{}, err
 	}
