@@ -98,6 +98,9 @@ func (l *processLauncher) openPort() (net.Listener, []string, error) {
 	if !hasOtherMachines {
 		return link.ListenOnLoopback()
 	}
+	if name := l.Plan.Target.Interface; name != "" { // Each node is then known by its address on that network.
+		return link.ListenOnInterface(name)
+	}
 	if traits.LeaderPort > 0 {
 		// If that port is taken, another may still be open.
 		if listener, addresses, err := link.ListenOnPort(traits.LeaderPort); err == nil {

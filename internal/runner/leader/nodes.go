@@ -73,20 +73,20 @@ func (nodes nodeStates) broadcast(message link.Message) {
 	}
 }
 
-// roster gives each node the address that it came from. A node beside the leader
-// may have come over loopback, and gets the address at which the others found the leader.
+// roster gives each node the address that it came from. A node beside the leader may have come over
+// loopback, or a network that only it can reach, so it gets the address at which the others found the leader.
 func (nodes nodeStates) roster() []link.Member {
 	var leaderIP net.IP
 	for _, n := range nodes {
-		if ip := n.conn.LocalAddr().(*net.TCPAddr).IP; !ip.IsLoopback() {
-			leaderIP = ip
+		if !n.isBesideLeader() {
+			leaderIP = ipOf(n.conn.LocalAddr())
 		}
 	}
 
 	var members []link.Member
 	for _, n := range nodes {
-		ip := n.conn.RemoteAddr().(*net.TCPAddr).IP
-		if ip.IsLoopback() && leaderIP != nil {
+		ip := ipOf(n.conn.RemoteAddr())
+		if n.isBesideLeader() && leaderIP != nil {
 			ip = leaderIP
 		}
 		member := n.member
@@ -95,3 +95,11 @@ func (nodes nodeStates) roster() []link.Member {
 	}
 	return members
 }
+
+// isBesideLeader reports whether a node that has arrived is on the leader's machine.
+func (n *nodeState) isBesideLeader() bool {
+	from := ipOf(n.conn.RemoteAddr())
+	return from.IsLoopback() || from.Equal(ipOf(n.conn.LocalAddr()))
+}
+
+func ipOf(address net.Addr) net.IP { return address.(*net.TCPAddr).IP }

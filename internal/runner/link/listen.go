@@ -1,9 +1,11 @@
 package link
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"strconv"
+	"strings"
 )
 
 // ListenOnLoopback opens a free port for this machine alone, and returns the address that leads there.
@@ -19,7 +21,33 @@ func ListenOnLoopback() (net.Listener, []string, error) {
 func ListenOnNetwork() (net.Listener, []string, error) { return ListenOnPort(0) }
 
 // ListenOnPort opens a port to other machines, and returns the addresses that lead there, best first.
-func ListenOnPort(port int) (net.Listener, []string, error) {
+func ListenOnPort(port int) (net.Listener, []string, error) { return listenAs(ownNames(), port) }
+
+// ListenOnInterface is ListenOnNetwork with only the addresses of the interfaces whose names start with prefix.
+func ListenOnInterface(prefix string) (net.Listener, []string, error) {
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return nil, nil, err
+	}
+	var chosen, others []string
+	for _, candidate := range interfaces {
+		addresses, _ := candidate.Addrs() // One that cannot be asked has none.
+		ips := routableIPs(addresses)
+		if strings.HasPrefix(candidate.Name, prefix) {
+			chosen = append(chosen, ips...)
+		} else if len(ips) > 0 {
+			others = append(others, candidate.Name)
+		}
+	}
+	if len(chosen) == 0 {
+		host, _ := os.Hostname()
+		const format = "%s has no address on the target's `interface`, %s; it has one on: %s"
+		return nil, nil, fmt.Errorf(format, host, prefix, strings.Join(others, ", "))
+	}
+	return listenAs(chosen, 0)
+}
+
+func listenAs(names []string, port int) (net.Listener, []string, error) {
 	listener, err := net.Listen("tcp", ":"+strconv.Itoa(port))
 	if err != nil {
 		return nil, nil, err
@@ -27,7 +55,7 @@ func ListenOnPort(port int) (net.Listener, []string, error) {
 	opened := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 
 	var addresses []string
-	for _, name := range ownNames() {
+	for _, name := range names {
 		addresses = append(addresses, net.JoinHostPort(name, opened))
 	}
 	return listener, addresses, nil
@@ -41,10 +69,14 @@ func ownNames() []string {
 		names = append(names, host)
 	}
 	addresses, _ := net.InterfaceAddrs() // The name may do.
+	return append(names, routableIPs(addresses)...)
+}
+
+func routableIPs(addresses []net.Addr) (ips []string) {
 	for _, address := range addresses {
 		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
-			names = append(names, network.IP.String())
+			ips = append(ips, network.IP.String())
 		}
 	}
-	return names
+	return ips
 }
