@@ -12,6 +12,7 @@ import (
 	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/client/config"
+	"github.com/sortie/sortie/internal/env/container"
 	"github.com/sortie/sortie/internal/project/jobfile"
 )
 
@@ -70,8 +71,12 @@ func (o *targetAddOptions) bind(set *pflag.FlagSet) {
 	set.StringVar(&e.Root, "root", "", "the `folder` there in which runs are kept (default ~/.sortie)")
 	set.StringVar(&e.Cache, "cache", "", "the `folder` there for images, environments and inputs (default: the root)")
 	set.StringVar(&e.Engine, "engine", "",
-		"the container `engine`, if not the first of apptainer, singularity, podman and docker")
+		"the container `engine`: pyxis, or if not the first of them, "+strings.Join(container.Engines, ", "))
 	set.StringVar(&e.Build, "build", "", "`job`, if the site forbids builds on its login nodes")
+	set.StringVar(&e.Installer, "installer", "", "the `installer` of Python packages: pip or uv")
+	set.StringVar(&e.Interface, "interface", "", "the network `interface` between nodes, or the start of its name")
+	set.StringVar(&e.NodeScratch, "node-scratch", "", "the `folder` for each node's temporary files")
+	set.StringVar(&e.BusyGPUs, "busy-gpus", "", "the `choice` for GPUs that other programs use: wait or share")
 	set.StringArrayVar(&e.Setup, "setup", nil, "a shell `step` to run before each job's own setup")
 	set.StringSliceVar(&e.Modules, "module", nil, "a `module` to load for each job")
 	set.StringArrayVar(&o.envs, "env", nil, "set `NAME=value` for each job")

@@ -83,7 +83,7 @@ func checkCloudRole(p *plan.Plan, role *plan.Role) problem.List {
 	if role.Mounts != nil && !p.Engages(role) {
 		lacks("host to mount folders from", "give the data as an input, from this machine or from gs://")
 	}
-	if image := role.Image; image != nil && (image.Format == plan.SIF || image.Data.There != "") {
+	if image := role.Image; image != nil && (image.IsEngineFile() || image.Data.There != "") {
 		lacks("way to run "+image.Given, "name an image in a registry, a Docker archive on this machine, or a Dockerfile")
 	}
 

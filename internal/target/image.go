@@ -28,7 +28,7 @@ func (s *Site) FindImage(ctx context.Context, q ImageQuery) (ImageAnswer, error)
 	}
 	// Podman and Docker keep images where sortie does not see them go, so for those the source is always provided.
 	key := provision.ImageKey(q.Engine, q.Digest)
-	if container.UsesSIF(q.Engine) && cache.IsReady(ctx, s.cache, cache.Images, key) {
+	if container.RunsFiles(q.Engine) && cache.IsReady(ctx, s.cache, cache.Images, key) {
 		return ImageAnswer{Cached: true}, nil
 	}
 	if q.Ref == "" {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/sortie/sortie/internal/backend"
@@ -119,38 +118,10 @@ func folderOf(st store.Store) (dir.Store, bool) {
 
 // resolvePath expands ~ and a login shell's variables, such as $SCRATCH. A relative path starts at the home folder.
 func resolvePath(given string, loginEnv func() (shell.Environ, error)) (string, error) {
-	expanded, err := expandVariables(given, loginEnv)
-	if err != nil {
-		return "", err
+	folder, err := shell.ExpandPath(given, loginEnv)
+	if unset, ok := errors.AsType[shell.UnsetError](err); ok {
+		const format = "the folder %s uses $%s, which a login there does not set"
+		return "", problem.Errorf(problem.BadTarget, format, given, unset.Name).WithFix("write it out in the target")
 	}
-	if filepath.IsAbs(expanded) {
-		return filepath.Clean(expanded), nil
-	}
-
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", err
-	}
-	if expanded == "~" || strings.HasPrefix(expanded, "~/") {
-		expanded = expanded[1:]
-	}
-	return filepath.Join(home, expanded), nil
-}
-
-// expandVariables reports every variable that is not set. $$ stands for a dollar sign.
-func expandVariables(folder string, loginEnv func() (shell.Environ, error)) (string, error) {
-	var errs []error
-	expanded := os.Expand(folder, func(name string) string {
-		if name == "$" {
-			return name
-		}
-		env, err := loginEnv()
-		if err == nil && env[name] == "" {
-			err = problem.Errorf(problem.BadTarget, "the folder %s uses $%s, which a login there does not set", folder, name).
-				WithFix("write it out in the target")
-		}
-		errs = append(errs, err)
-		return env[name]
-	})
-	return expanded, errors.Join(errs...)
+	return folder, err
 }

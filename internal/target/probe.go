@@ -51,7 +51,8 @@ func (s *Site) probe(ctx context.Context, t plan.Target, role *plan.Role, probe 
 		return Probed{}, problems
 	}
 	probed := describeEnviron(env, probe.Programs)
-	probed.Engine, problems = checkNeeds(t, role, env)
+	probed.Engine, problems = checkNeeds(ctx, t, role, env)
+	problems = slices.Concat(checkRolePaths(t, role, env), problems)
 	access := stores.Access{Options: t.Options, Env: env}
 	return probed, append(problems, checkURLs(ctx, access, *role)...)
 }

@@ -34,6 +34,12 @@ type Entry struct {
 	Modules []string          `yaml:"modules,omitempty,flow"`
 	Envs    map[string]string `yaml:"envs,omitempty"`
 	Setup   []string          `yaml:"setup,omitempty"`
+
+	Installer   string `yaml:"installer,omitempty"`
+	Interface   string `yaml:"interface,omitempty"`
+	NodeScratch string `yaml:"node_scratch,omitempty"`
+	BusyGPUs    string `yaml:"busy_gpus,omitempty"`
+
 	// Own holds the values of the kinds' own keys, by name.
 	Own map[string]any `yaml:"-"`
 }

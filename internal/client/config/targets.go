@@ -115,16 +115,18 @@ func AddableKinds() []string {
 // takes reports whether a key means something to a kind.
 func takes(kind backend.Kind, key string) bool {
 	switch key {
-	case "kind", "setup", "envs":
+	case "kind", "installer", "setup", "envs":
 		return true
 	case "host", "ssh_args":
 		return kind.Traits.LoginShell
-	case "root", "cache", "modules":
+	case "root", "cache", "node_scratch", "modules":
 		return !kind.Traits.MachinePerNode
 	case "engine":
 		return !kind.Traits.PlatformRunsImage
-	case "build":
+	case "build", "interface":
 		return kind.Traits.HasLoginNode
+	case "busy_gpus":
+		return !kind.Traits.MayEvict && !kind.Traits.MachinePerNode
 	}
 	isShared := slices.ContainsFunc(kinds.SharedKeys, func(shared backend.Key) bool { return shared.Name == key })
 	return isShared || kind.HasKey(key)
@@ -143,17 +145,23 @@ func firstToTake(key string) string {
 // fieldsOf returns the readers of all keys, which fill c.
 func fieldsOf(c *backend.Config) yamlfile.Fields {
 	kindNames := append([]string{kinds.Local.Name}, AddableKinds()...)
+	engines := append(slices.Clone(container.Engines), container.Pyxis)
 	fields := yamlfile.Fields{
 		"kind":     func(n yamlfile.Node) { c.Kind = n.OneOf(kindNames...) },
 		"host":     func(n yamlfile.Node) { c.Host = yamlfile.As(n, yamlfile.ParseWord) },
 		"ssh_args": func(n yamlfile.Node) { c.SSHArgs = readArgs(n) },
 		"root":     func(n yamlfile.Node) { c.Root = n.Text() },
 		"cache":    func(n yamlfile.Node) { c.Cache = n.Text() },
-		"engine":   func(n yamlfile.Node) { c.Engine = n.OneOf(container.Engines...) },
+		"engine":   func(n yamlfile.Node) { c.Engine = n.OneOf(engines...) },
 		"build":    func(n yamlfile.Node) { c.BuildInJob = n.OneOf("login", "job") == "job" },
 		"setup":    func(n yamlfile.Node) { c.Setup.Steps = text.Convert[text.Raw](n.Texts()) },
 		"envs":     func(n yamlfile.Node) { c.Setup.Envs = jobfile.ReadEnvs(n, nil, nil) },
 		"modules":  func(n yamlfile.Node) { c.Setup.Modules = jobfile.ReadModules(n) },
+
+		"installer":    func(n yamlfile.Node) { c.Installer = n.OneOf(plan.Pip, plan.UV) },
+		"interface":    func(n yamlfile.Node) { c.Interface = yamlfile.As(n, yamlfile.ParseWord) },
+		"node_scratch": func(n yamlfile.Node) { c.NodeScratch = n.Text() },
+		"busy_gpus":    func(n yamlfile.Node) { c.BusyGPUs = n.OneOf(plan.WaitForGPUs, plan.ShareGPUs) },
 	}
 	for _, key := range kinds.Keys() {
 		fields[key.Name] = func(n yamlfile.Node) { key.Read(n, c) }
@@ -207,6 +215,12 @@ func readTarget(h Home, name string, n yamlfile.Node) backend.Config {
 		given["host"].Fail("a host cannot start with -", "put ssh's options in ssh_args")
 	}
 
+	if c.Engine == container.Pyxis {
+		c.Engine = container.Enroot
+		if _, isGiven := given["build"]; !isGiven {
+			c.BuildInJob = kind.Traits.HasLoginNode
+		}
+	}
 	if kind.Complete != nil {
 		n.Report(kind.Complete(&c))
 	}

@@ -3,7 +3,6 @@
 package image
 
 import (
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
@@ -77,69 +75,22 @@ func Find(ctx context.Context, image plan.Image, project, arch string, cloud Clo
 		return nil, problem.Errorf(problem.FileNotFound, "there is no image file %s", path).
 			WithFix("a path is on this machine, relative to the job file; write target:/path for one on the target")
 	}
-	var found v1.Image
 	switch image.Format {
 	case plan.Dockerfile:
 		return fromDockerfile(path, project, arch)
 	case plan.SIF:
 		return &Source{Size: info.Size()}, container.CheckSIF(path, arch)
-	case plan.DockerArchive:
-		found, err = tarball.Image(func() (io.ReadCloser, error) { return openArchive(path) }, nil)
-	default:
-		found, err = fromLayout(path, arch)
+	case plan.SquashFS:
+		return &Source{Size: info.Size()}, nil
 	}
+
+	found, err := container.OpenFile(image.Format, path, arch)
 	if err != nil {
 		return nil, problem.Errorf(problem.ImagePullFailed,
 			"%s is not one image in the %s format: %w", path, image.Format, err).
 			WithFix("make it with `docker save` or `podman save`, of a single image")
 	}
 	return &Source{Size: info.Size(), found: found}, checkArch(found, image.Given, arch)
-}
-
-// openArchive opens a tar file, which may be compressed.
-func openArchive(path string) (io.ReadCloser, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	if unzipped, err := gzip.NewReader(f); err == nil {
-		return struct {
-			io.Reader
-			io.Closer
-		}{unzipped, f}, nil
-	}
-	_, err = f.Seek(0, io.SeekStart)
-	return f, err
-}
-
-// fromLayout returns the image for arch in an OCI folder, or else the folder's first.
-func fromLayout(path, arch string) (v1.Image, error) {
-	index, err := layout.ImageIndexFromPath(path)
-	if err != nil {
-		return nil, err
-	}
-	return fromIndex(index, arch)
-}
-
-func fromIndex(index v1.ImageIndex, arch string) (v1.Image, error) {
-	manifest, err := index.IndexManifest()
-	if err != nil {
-		return nil, err
-	}
-	if len(manifest.Manifests) == 0 {
-		return nil, errors.New("it is empty")
-	}
-
-	isForArch := func(d v1.Descriptor) bool { return d.Platform != nil && d.Platform.Architecture == arch }
-	chosen := manifest.Manifests[max(0, slices.IndexFunc(manifest.Manifests, isForArch))]
-	if !chosen.MediaType.IsIndex() {
-		return index.Image(chosen.Digest)
-	}
-	inner, err := index.ImageIndex(chosen.Digest)
-	if err != nil {
-		return nil, err
-	}
-	return fromIndex(inner, arch)
 }
 
 func checkArch(image v1.Image, given, arch string) error {

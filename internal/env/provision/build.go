@@ -41,6 +41,8 @@ type environmentBuild struct {
 	name    string
 	entries []snapshot.Entry
 	vars    shell.Environ
+	// installer is what chooseInstaller has returned.
+	installer string
 	// project is the copy.
 	project string
 }
@@ -143,12 +145,13 @@ func (b *environmentBuild) runStage(ctx context.Context, dir, stage string, own 
 		"sortie_r":            spec.R,
 		"sortie_python":       spec.Python,
 		"sortie_image":        b.imageKey,
+		"sortie_installer":    b.installer,
 		"sortie_stage":        stage,
 		"sortie_own":          joinExtras(own),
 	}
 	err := b.run(ctx, buildScript, vars, map[string]plan.Mount{
 		"sortie_env":       {Inside: environmentInside, Host: dir},
-		"sortie_project":   {Inside: "/.sortie/project", Host: b.project},
+		"sortie_project":   {Inside: projectInside, Host: b.project},
 		"sortie_downloads": {Inside: "/.sortie/downloads", Host: downloads},
 	})
 	fix := "correct the file and submit again; `sortie logs " + b.plan.ID + "` has the whole build"

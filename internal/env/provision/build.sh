@@ -22,6 +22,23 @@ export PIP_CACHE_DIR="$sortie_downloads/pip" UV_CACHE_DIR="$sortie_downloads/uv"
 export RENV_PATHS_ROOT="$sortie_downloads/renv" UV_PYTHON_INSTALL_DIR="$sortie_env/pythons"
 export PYTHONNOUSERSITE=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_INPUT=1 PIP_USER=0 UV_LINK_MODE=copy UV_COMPILE_BYTECODE=1 NO_COLOR=1
 
+# is_made_for_uv: only uv can install the project as its authors meant.
+is_made_for_uv() {
+	[ -f uv.toml ] || {
+		[ -n "$sortie_pyproject" ] &&
+			{ [ -f "$(dirname "$sortie_pyproject")/uv.lock" ] || grep -q '^\[*tool\.uv' "$sortie_pyproject"; }
+	}
+}
+
+# uses_uv follows $sortie_installer, which is pip, prefer-pip, uv, or empty for whichever there is.
+uses_uv() {
+	case $sortie_installer in
+	pip) false ;;
+	prefer-pip) has uv && is_made_for_uv ;;
+	*) has uv ;;
+	esac
+}
+
 # shellcheck disable=SC2016
 build_conda() {
 	if has micromamba; then
@@ -38,6 +55,8 @@ build_conda() {
 	echo '[ -n "${sortie_stage-}" ] || for sortie_hook in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ ! -r "$sortie_hook" ] || . "$sortie_hook" || true; done' >>"$sortie_env/activate"
 }
 
+uv_venv() { uv venv --no-project --python "${sortie_python:-$(command -v python3 || echo 3)}" "$@" "$sortie_env/venv"; }
+
 # shellcheck disable=SC2016
 make_venv() {
 	base=python${sortie_python:-3}
@@ -47,8 +66,10 @@ make_venv() {
 		"$base" -m venv --system-site-packages --without-pip "$sortie_env/venv"
 		"$base" -c 'import site; print("; ".join(["import site"] + ["site.addsitedir(%r)" % p for p in site.getsitepackages()]))' \
 			>"$("$sortie_env/venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/image.pth"
-	elif has uv; then
-		uv venv --no-project --python "${sortie_python:-$(command -v python3 || echo 3)}" "$sortie_env/venv"
+	elif uses_uv; then
+		uv_venv
+	elif has uv && ! "$base" -c 'import ensurepip' 2>/dev/null; then
+		uv_venv --seed
 	else
 		has "$base" || fail "found no $base, and no uv to get one"
 		"$base" -m venv "$sortie_env/venv"
@@ -58,7 +79,7 @@ make_venv() {
 
 # pip_install ARGUMENT...: in an image pip comes first, since uv would install again what the image has.
 pip_install() {
-	if has uv && { [ -z "$sortie_image" ] || ! python -m pip --version >/dev/null 2>&1; }; then
+	if uses_uv && { [ -z "$sortie_image" ] || ! python -m pip --version >/dev/null 2>&1; }; then
 		uv pip install --python "$(command -v python)" "$@"
 	else
 		python -m pip install "$@"
@@ -75,13 +96,13 @@ kind_of() {
 	project kind "$1"
 }
 
-follows_lock() { has uv && [ -z "$sortie_image$sortie_conda" ] && [ -f "$(dirname "$1")/uv.lock" ]; }
+follows_lock() { uses_uv && [ -z "$sortie_image$sortie_conda" ] && [ -f "$(dirname "$1")/uv.lock" ]; }
 
 # install_dependencies PYPROJECT
 install_dependencies() {
 	if follows_lock "$1"; then
 		uv sync --project "$(dirname "$1")" --active --frozen --inexact --no-install-project
-	elif has uv && [ -z "$sortie_image" ]; then
+	elif uses_uv && [ -z "$sortie_image" ]; then
 		pip_install -r "$1"
 	else
 		project dependencies "$1" >.sortie-requirements.txt

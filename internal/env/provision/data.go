@@ -15,10 +15,13 @@ import (
 )
 
 // locate returns the path of some data, which it assembles if it was sent.
-func (b *builder) locate(ctx context.Context, name string, data plan.Data) (string, error) {
+func (b *roleBuilder) locate(ctx context.Context, name string, data plan.Data) (string, error) {
 	if data.There != "" {
-		path := Expand(string(data.There))
-		_, err := os.Stat(path)
+		path, err := b.expand(data.There)
+		if err != nil {
+			return "", err
+		}
+		_, err = os.Stat(path)
 		return path, err
 	}
 
@@ -49,7 +52,8 @@ func (b *builder) assemble(ctx context.Context, tree, dir string) error {
 	return input.Assemble(ctx, b.cache.Store, tree, dir)
 }
 
-// download returns the path of a copy of what is at a gs:// address now. It uses the target's own credentials.
+// download returns the path of a copy of what is at a bucket's address now.
+// It uses the target's own credentials.
 func (b *builder) download(ctx context.Context, name string, data plan.Data) (string, error) {
 	env, err := HostEnviron(ctx, b.base.With(b.secrets.Of(&b.plan.Roles[0])), b.plan, &plan.Role{}, b.scratch)
 	if err != nil {

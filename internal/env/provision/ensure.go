@@ -6,7 +6,6 @@ import (
 	"os"
 
 	"github.com/sortie/sortie/internal/env/shell"
-	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
@@ -21,7 +20,9 @@ type builder struct {
 	store store.Store
 	plan  *plan.Plan
 	// node is the one that the supplies are for, if nodes share no cache.
-	node    plan.Node
+	node plan.Node
+	// attempt is 0 before the job is queued.
+	attempt int
 	cache   cache.Cache
 	secrets secret.Values
 	log     *os.File
@@ -47,6 +48,7 @@ func EnsureOn(ctx context.Context, s store.Store, base shell.Environ, p *plan.Pl
 }
 
 func (b *builder) ensure(ctx context.Context, attempt int, roles []plan.Role) error {
+	b.attempt = attempt
 	folder := run.Folder(b.plan.ID)
 	var err error
 	b.secrets, err = secret.Read(ctx, b.store, folder.Secrets())
@@ -88,7 +90,8 @@ func (b *builder) ensure(ctx context.Context, attempt int, roles []plan.Role) er
 func (b *builder) supplyRoles(ctx context.Context, roles []plan.Role) error {
 	b.all.Roles = map[string]Supplies{}
 	for i := range roles {
-		supplies, err := b.supply(ctx, &roles[i])
+		forRole := &roleBuilder{builder: b, role: &roles[i]}
+		supplies, err := forRole.supply(ctx)
 		if err != nil {
 			return err
 		}
@@ -109,27 +112,4 @@ func (b *builder) get(ctx context.Context, r cache.Recipe) (string, error) {
 
 func (b *builder) say(format string, args ...any) {
 	fmt.Fprintf(b.log, "sortie: "+format+"\n", args...)
-}
-
-// supply gets one role's inputs, image and environment ready.
-func (b *builder) supply(ctx context.Context, role *plan.Role) (Supplies, error) {
-	s := Supplies{Inputs: map[string]text.Raw{}}
-	for _, in := range role.Inputs {
-		locate := b.locate
-		if in.URL != "" {
-			locate = b.download
-		}
-		path, err := locate(ctx, "the input "+in.Name, in.Data)
-		if err != nil {
-			return s, err
-		}
-		s.Inputs[in.Name] = text.Raw(path)
-	}
-
-	if !b.plan.Engages(role) && role.Environment == (plan.Environment{}) {
-		return s, nil
-	}
-	forRole := &roleBuilder{builder: b, role: role}
-	err := forRole.addImageAndEnvironment(ctx, &s)
-	return s, err
 }

@@ -39,9 +39,22 @@ func newTestHost(t *testing.T, podman string, needs plan.Needs) testHost {
 	return testHost{t: t, dir: top, store: dir.Store(top + "/root"), plan: p}
 }
 
-func (h testHost) ensure() error {
-	env := shell.Environ{"PATH": h.dir + ":/usr/bin:/bin", "CALLS": h.dir + "/calls"}
-	return Ensure(h.t.Context(), h.store, env, h.plan, 0)
+func (h testHost) ensure() error { return h.ensureFor(0) }
+
+func (h testHost) ensureFor(attempt int) error {
+	env := shell.Environ{"PATH": h.dir + ":/usr/bin:/bin", "CALLS": h.dir + "/calls", "HOME": h.dir}
+	return Ensure(h.t.Context(), h.store, env, h.plan, attempt)
+}
+
+func (h testHost) supplies() Supplies {
+	supplies, err := Read(h.t.Context(), h.store, h.plan, h.plan.Nodes()[0])
+	testenv.Must(h.t, err)
+	return supplies
+}
+
+func (h testHost) calls() string {
+	calls, _ := os.ReadFile(h.dir + "/calls")
+	return strings.ReplaceAll(string(calls), h.dir, "")
 }
 
 // send gives the plan a snapshot of these files.
@@ -115,6 +128,31 @@ func TestAnInputOnTheTargetMustExist(t *testing.T) {
 	if err := newTestHost(t, "", plan.Needs{Inputs: []plan.Input{in}}).ensure(); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the error is %v", err)
 	}
+}
+
+func TestAnInputOnTheTargetMayUseVariables(t *testing.T) {
+	h := newTestHost(t, "", plan.Needs{Inputs: []plan.Input{{Name: "data", Data: plan.Data{There: "$SETS/${NAME}"}}}})
+	testenv.Write(t, h.dir, map[string]string{"sets/mnist": ""})
+	h.plan.Target.Setup.Steps = []text.Raw{text.Raw("export SETS=" + h.dir + "/sets")}
+	if err := h.ensure(); !problem.Has(err, problem.BadValue) || !strings.Contains(err.Error(), "uses $NAME, which is not set") {
+		t.Errorf("without NAME the error is %v", err)
+	}
+
+	h.plan.Roles[0].Setup.Envs = []plan.Env{{Name: "NAME", Value: "mnist"}}
+	testenv.Must(t, h.ensure())
+	testenv.Equal(t, "the input", string(h.supplies().Inputs["data"]), h.dir+"/sets/mnist")
+}
+
+func TestOnlyTheBindsOfTheTargetReachAnEngine(t *testing.T) {
+	home := testenv.Dir(t, map[string]string{".profile": "export APPTAINER_BIND=/home APPTAINERENV_OWN=1"})
+	p := &plan.Plan{Target: plan.Target{Traits: plan.Traits{LoginShell: true}}}
+	p.Target.Setup.Steps = []text.Raw{`export APPTAINER_BIND="${APPTAINER_BIND:+$APPTAINER_BIND,}/opt/cray"`}
+	role := &plan.Role{Needs: plan.Needs{Image: registryImage}}
+	base := shell.Environ{"HOME": home, "PATH": "/usr/bin:/bin", "SINGULARITY_BIND": "/stray"}
+
+	env, err := HostEnviron(t.Context(), base, p, role, home)
+	testenv.Must(t, err)
+	testenv.Equal(t, "the binds", strings.Join(env.Only("APPTAINER*", "SINGULARITY*").List(), " "), "APPTAINER_BIND=/opt/cray")
 }
 
 func TestAContainerSeesItsSuppliesReadOnly(t *testing.T) {

@@ -23,6 +23,8 @@ import (
 const (
 	// environmentInside is where a container sees its environment, when it is built and when it is used.
 	environmentInside = "/.sortie/env"
+	// projectInside is where a container sees the builder's copy of the project.
+	projectInside = "/.sortie/project"
 	// sourcesFile, in an environment, says what it was made from.
 	sourcesFile = "sources.json"
 	// CodeVariable names the folder of the run's code, in which an environment finds the project's own packages.
@@ -54,9 +56,10 @@ func (b *roleBuilder) buildEnvironment(ctx context.Context) (string, error) {
 		name:        "the environment of " + cmp.Or(strings.Join(spec.Files(), " and "), "Python "+spec.Python),
 		entries:     entries,
 		vars:        vars,
+		installer:   b.chooseInstaller(vars),
 	}
 
-	key := cache.Key(buildScript, projectScript, spec, b.platform(), knownSources(spec).digest(entries, vars))
+	key := cache.Key(buildScript, projectScript, spec, build.installer, b.platform(), knownSources(spec).digest(entries, vars))
 	for {
 		if noted, ok := b.notedSources(ctx, key); ok {
 			if digest := noted.digest(entries, vars); digest != noted.Digest {
@@ -138,13 +141,7 @@ func (b *roleBuilder) buildVariables() shell.Environ {
 	if b.image != "" {
 		vars = vars.Only("PIP_*", "UV_*")
 	}
-	vars = vars.With(b.secrets.Of(b.role))
-	for _, env := range slices.Concat(b.plan.Target.Setup.Envs, b.role.Setup.Envs) {
-		vars[env.Name] = env.Expand(
-			func(literal string) string { return literal },
-			func(name string) string { return vars[name] })
-	}
-	return vars
+	return vars.With(b.secrets.Of(b.role)).WithEnvs(slices.Concat(b.plan.Target.Setup.Envs, b.role.Setup.Envs))
 }
 
 // platform is all that an environment depends on besides its sources.
@@ -154,7 +151,8 @@ func (b *roleBuilder) platform() []any {
 		return parts
 	}
 	release, _ := os.ReadFile("/etc/os-release")
-	parts = append(parts, release, b.plan.Target.Setup.Modules, b.role.Setup.Modules)
+	// pip leaves out the packages that it finds on PYTHONPATH.
+	parts = append(parts, release, b.plan.Target.Setup.Modules, b.role.Setup.Modules, b.host["PYTHONPATH"])
 	if b.plan.Target.Traits.MachinePerNode { // A default image's tag moves on to newer versions.
 		parts = append(parts, b.host.Only("R_VERSION", "PYTHON_VERSION"))
 	}

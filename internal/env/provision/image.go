@@ -20,49 +20,86 @@ func ImageKey(engine, digest string) string {
 	return cache.Key(container.CacheKeyPart(engine), digest)
 }
 
-// openImage finds an engine, and makes the role's image ready for it to run.
-func (b *roleBuilder) openImage(ctx context.Context) (err error) {
+// addImage makes the role's image ready to run, if it has one.
+func (b *roleBuilder) addImage(ctx context.Context, s *Supplies) (err error) {
 	image := b.role.Image
-	b.engine, err = container.Find(b.plan.Target, image, b.host)
+	if image == nil {
+		return nil
+	}
+	if !b.plan.Engages(b.role) { // The platform has started this process in the image.
+		b.imageKey = cmp.Or(image.Digest, image.Given)
+		return nil
+	}
+
+	b.engine, err = container.Find(b.plan.Target, image, b.limits().With(b.host))
 	if err != nil {
 		return err
 	}
-	digest, err := digestOf(image)
+	s.Engine = b.engine.Name
+	s.Image, s.Archive, err = b.getImage(ctx)
 	if err != nil {
 		return err
+	}
+	if err := b.loadImage(ctx, *s); err != nil {
+		return err
+	}
+	s.HostDisplay, err = b.tryImage(ctx)
+	return err
+}
+
+// getImage returns the role's image as the engine has imported it, and the archive of it if there is one.
+func (b *roleBuilder) getImage(ctx context.Context) (imported, archive string, err error) {
+	image := b.role.Image
+	digest, err := b.digestOf(image)
+	if err != nil {
+		return "", "", err
 	}
 	b.imageKey = ImageKey(b.engine.Name, digest)
 
 	name := "the image " + image.Given
-	if image.Format == plan.SIF {
-		b.image, err = b.locate(ctx, name, image.Data)
-		return err
+	if image.IsEngineFile() {
+		imported, err = b.locate(ctx, name, image.Data)
+		return imported, "", err
 	}
 	folder, err := b.get(ctx, cache.Recipe{
-		Kind:  cache.Images,
-		Key:   b.imageKey,
-		Name:  name,
-		Build: func(dir string) error { return b.importImage(ctx, name, dir) },
-		Usable: func(dir string) bool {
-			_, isUsable := b.engine.Imported(ctx, dir)
-			return isUsable
-		},
+		Kind:   cache.Images,
+		Key:    b.imageKey,
+		Name:   name,
+		Build:  func(dir string) error { return b.importImage(ctx, name, dir) },
+		Usable: func(dir string) bool { return b.engine.IsUsable(ctx, dir) },
 	})
+	if err != nil {
+		return "", "", err
+	}
+	imported, archive = b.engine.Imported(folder)
+	return imported, archive, nil
+}
+
+// loadImage lets the builder run the image itself, which another machine may have imported.
+func (b *roleBuilder) loadImage(ctx context.Context, s Supplies) error {
+	scratch, err := os.MkdirTemp(b.scratch, "")
 	if err != nil {
 		return err
 	}
-	b.image, _ = b.engine.Imported(ctx, folder)
+	b.image, err = b.engine.Load(ctx, s.Image, s.Archive, scratch)
+	if err != nil {
+		return problem.Errorf(problem.ImagePullFailed, "loading the image %s failed: %w", b.role.Image.Given, err).
+			WithFix("check that the engine's storage has room for it")
+	}
 	return nil
 }
 
 // digestOf identifies an image's content.
-func digestOf(image *plan.Image) (string, error) {
+func (b *roleBuilder) digestOf(image *plan.Image) (string, error) {
 	if image.Data.There == "" {
 		return cmp.Or(image.Digest, image.Data.Tree), nil
 	}
 
 	// A file on the target is too large to hash each time, so its size and time stand for it.
-	path := Expand(string(image.Data.There))
+	path, err := b.expand(image.Data.There)
+	if err != nil {
+		return "", err
+	}
 	if image.Format == plan.OCIFolder {
 		path = filepath.Join(path, "index.json")
 	}
@@ -81,7 +118,8 @@ func (b *roleBuilder) importImage(ctx context.Context, name, dir string) error {
 	}
 	scratch, err := os.MkdirTemp(b.scratch, "")
 	if err == nil {
-		err = b.engine.Import(ctx, b.role.Image, source, dir, scratch, b.log)
+		request := container.ImportRequest{Image: b.role.Image, Source: source, Dir: dir, Scratch: scratch, Log: b.log}
+		err = b.engine.Import(ctx, request)
 	}
 	const fix = "check the image's name, and that the target's cache has room for three times its size"
 	return toolFailure(err, problem.ImagePullFailed, "getting "+name, fix)

@@ -1,7 +1,6 @@
 package provision
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"os"
@@ -13,44 +12,98 @@ import (
 	"github.com/sortie/sortie/internal/env/container"
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 )
 
-// A roleBuilder builds one role's image and environment.
+// A roleBuilder gets one role's supplies ready.
 type roleBuilder struct {
 	*builder
-	role   *plan.Role
+	role *plan.Role
+	// host is the role's HostEnviron. It is nil if the role has no use for one.
 	host   shell.Environ
 	engine container.Engine
 	// image is what the engine runs, and imageKey what identifies it.
 	image, imageKey string
 }
 
-// addImageAndEnvironment builds those of the two that the role has, and notes in s where they are.
-func (b *roleBuilder) addImageAndEnvironment(ctx context.Context, s *Supplies) (err error) {
-	b.host, err = HostEnviron(ctx, b.base.With(b.secrets.Of(b.role)), b.plan, b.role, b.scratch)
-	if err != nil {
-		return err
+// supply gets the role's inputs, image, environment and downloads ready.
+func (b *roleBuilder) supply(ctx context.Context) (s Supplies, err error) {
+	if b.needsHost() {
+		// The packages of whoever submits are no part of an environment. A login or a module may set this again.
+		base := b.base.Without("PYTHONPATH").With(b.secrets.Of(b.role))
+		b.host, err = HostEnviron(ctx, base, b.plan, b.role, b.scratch)
+		if err != nil {
+			return s, err
+		}
 	}
 
-	if b.plan.Engages(b.role) {
-		if err := b.openImage(ctx); err != nil {
-			return err
+	steps := []func(context.Context, *Supplies) error{b.addInputs, b.addImage, b.addEnvironment, b.addDownloads}
+	for _, add := range steps {
+		if err := add(ctx, &s); err != nil {
+			return s, err
 		}
-		s.Engine = b.engine.Name
-		s.Image = b.image
-		s.HostDisplay, err = b.tryImage(ctx)
+	}
+	return s, nil
+}
+
+// needsHost reports whether the role's supplies depend on the host's variables, which cost a login.
+func (b *roleBuilder) needsHost() bool {
+	usesVariable := func(in plan.Input) bool { return strings.Contains(string(in.There), "$") }
+	runsTools := b.plan.Engages(b.role) || b.role.Environment != (plan.Environment{}) || len(b.role.Download) > 0
+	return runsTools || slices.ContainsFunc(b.role.Inputs, usesVariable)
+}
+
+// expand makes a path on the target absolute.
+func (b *roleBuilder) expand(path text.Raw) (string, error) {
+	return Expand(string(path), b.host.WithEnvs(b.role.Setup.Envs))
+}
+
+func (b *roleBuilder) addInputs(ctx context.Context, s *Supplies) error {
+	s.Inputs = map[string]text.Raw{}
+	for _, in := range b.role.Inputs {
+		locate := b.locate
+		if in.URL != "" {
+			locate = b.download
+		}
+		path, err := locate(ctx, "the input "+in.Name, in.Data)
 		if err != nil {
 			return err
 		}
-	} else if image := b.role.Image; image != nil { // The platform has started this process in the image.
-		b.imageKey = cmp.Or(image.Digest, image.Given)
+		s.Inputs[in.Name] = text.Raw(path)
 	}
+	return nil
+}
 
+func (b *roleBuilder) addEnvironment(ctx context.Context, s *Supplies) (err error) {
 	if b.role.Environment != (plan.Environment{}) {
 		s.Environment, err = b.buildEnvironment(ctx)
 	}
 	return err
+}
+
+// loginNodeLimits keep tools from starting a thread, or a compiler, for each of a login node's many cores.
+// Sites limit a user's threads and memory there, and tools that meet such a limit abort.
+var loginNodeLimits = shell.Environ{
+	"RAYON_NUM_THREADS":       "4",
+	"TOKIO_WORKER_THREADS":    "4",
+	"UV_CONCURRENT_BUILDS":    "2",
+	"UV_CONCURRENT_DOWNLOADS": "8",
+	"UV_CONCURRENT_INSTALLS":  "4",
+	"MAMBA_EXTRACT_THREADS":   "4",
+	"OMP_NUM_THREADS":         "4",
+	"OPENBLAS_NUM_THREADS":    "4",
+	"MAX_JOBS":                "4",
+	"GOMAXPROCS":              "4",
+	"ENROOT_MAX_PROCESSORS":   "4",
+}
+
+// limits returns the variables that tools get unless the user has set them.
+func (b *builder) limits() shell.Environ {
+	if b.plan.Target.Traits.HasLoginNode && b.attempt == 0 {
+		return loginNodeLimits
+	}
+	return nil
 }
 
 type exitError struct{ process.Exit }
@@ -94,7 +147,7 @@ func (b *roleBuilder) hostCommand(dir, script string, vars shell.Environ, folder
 		vars[name] = m.Host
 	}
 	cmd := exec.Command("/bin/sh", "-s")
-	cmd.Env = b.host.Without("VIRTUAL_ENV", "PYTHONPATH").With(shell.Environ{"TMPDIR": dir}).List()
+	cmd.Env = b.limits().With(b.host).Without("VIRTUAL_ENV").With(shell.Environ{"TMPDIR": dir}).List()
 	cmd.Stdin = shellInput(script, vars, b.role.Setup.Envs)
 	return cmd
 }
@@ -105,14 +158,17 @@ func (b *roleBuilder) containerCommand(dir, script string, vars shell.Environ, f
 		vars[name] = m.Inside
 		mounts = append(mounts, m)
 	}
-	mounts = append(mounts, HostMounts(b.role, "")...)
-	box := container.Box{Image: b.image, Dir: filepath.Join(dir, "box"), Mounts: mounts}
+	own, err := HostMounts(b.role, b.host, "")
+	if err != nil {
+		return nil, err
+	}
+	box := container.Box{Image: b.image, Dir: filepath.Join(dir, "box"), Mounts: append(mounts, own...)}
 	cmd, err := b.engine.Command(box, "/bin/sh", "-s")
 	if err != nil {
 		return nil, err
 	}
 
-	settings := b.host.Only("PIP_*", "UV_*").Without("PIP_CONFIG_FILE")
+	settings := b.limits().With(b.host.Only("PIP_*", "UV_*").Without("PIP_CONFIG_FILE"))
 	vars = container.Inherited(b.host).With(settings).With(trust).With(vars)
 	cmd.Stdin = shellInput(script, vars, slices.Concat(b.plan.Target.Setup.Envs, b.role.Setup.Envs))
 	return cmd, nil

@@ -1,12 +1,15 @@
-// Package provision gets ready what a run needs besides its code: inputs, images
-// and environments. All are kept in the target's cache and shared between runs.
+// Package provision gets ready what a run needs besides its code: inputs, images,
+// environments and downloads. All are kept in the target's cache and shared between runs.
 package provision
 
 import (
 	"context"
+	"maps"
 	"path/filepath"
 	"slices"
+	"time"
 
+	"github.com/sortie/sortie/internal/env/container"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
@@ -20,10 +23,14 @@ import (
 type Supplies struct {
 	Engine string `json:"engine,omitempty"`
 	Image  string `json:"image,omitempty"`
+	// Archive, if set, is a copy of the image for a node whose engine does not have it.
+	Archive string `json:"archive,omitempty"`
 	// HostDisplay is set if the image has no X server, so that the host's must serve.
 	HostDisplay bool                `json:"host_display,omitempty"`
 	Environment string              `json:"environment,omitempty"`
 	Inputs      map[string]text.Raw `json:"inputs,omitempty"`
+	// Downloads has the paths that the role's download steps were given, by the variables that name them.
+	Downloads map[string]text.Raw `json:"downloads,omitempty"`
 }
 
 // Inside returns a role's supplies as its container sees them, and the mounts that make it so.
@@ -35,15 +42,21 @@ func (s Supplies) Inside(role *plan.Role) (inside Supplies, mounts []plan.Mount)
 		mounts = append(mounts, plan.Mount{Inside: environmentInside, Host: s.Environment, ReadOnly: true})
 	}
 	for _, in := range role.Inputs {
-		// A cached input keeps its path, since the job's folders may link to it.
+		// An input keeps its path if the job's folders may link to it.
 		host := string(s.Inputs[in.Name])
 		m := plan.Mount{Inside: host, Host: host, ReadOnly: true}
-		if in.There != "" {
+		if in.There != "" && in.At == "" {
 			// It keeps its last name, whose extension a program may go by.
 			m.Inside = "/.sortie/inputs/" + in.Name + "/" + filepath.Base(host)
 		}
 		inside.Inputs[in.Name] = text.Raw(m.Inside)
 		if !slices.Contains(mounts, m) {
+			mounts = append(mounts, m)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Downloads)) {
+		folder := string(s.Downloads[name])
+		if m := (plan.Mount{Inside: folder, Host: folder}); !slices.Contains(mounts, m) {
 			mounts = append(mounts, m)
 		}
 	}
@@ -72,6 +85,21 @@ func InPlace(ctx context.Context, s store.Store, p *plan.Plan) bool {
 		}
 	}
 	return all.hasIntactInputs(ctx, p)
+}
+
+// LoadTime is how much longer a run's nodes may take to arrive, since each must first load or unpack an image.
+func LoadTime(ctx context.Context, s store.Store, p *plan.Plan) time.Duration {
+	var all stored
+	if !p.NeedsSupplies() || p.Target.Traits.MachinePerNode {
+		return 0
+	}
+	_ = store.GetJSON(ctx, s, run.Folder(p.ID).Supplies(0), &all) // The nodes will say what is wrong with it.
+	for _, supplies := range all.Roles {
+		if supplies.Archive != "" || supplies.Engine == container.Enroot {
+			return 30 * time.Minute
+		}
+	}
+	return 0
 }
 
 // CheckInputs reports whether the run's cached inputs are as they were sent.

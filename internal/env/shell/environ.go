@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/sortie/sortie/internal/plan"
 )
 
 // Environ is a set of environment variables.
@@ -40,6 +42,15 @@ func (e Environ) With(other Environ) Environ {
 	merged := Environ{}
 	maps.Copy(merged, e)
 	maps.Copy(merged, other)
+	return merged
+}
+
+// WithEnvs returns a copy of e with variables set in order, as the step of Exports would set them.
+func (e Environ) WithEnvs(envs []plan.Env) Environ {
+	merged := e.With(nil)
+	for _, env := range envs {
+		merged[env.Name] = env.Expand(strings.Clone, func(name string) string { return merged[name] })
+	}
 	return merged
 }
 

@@ -54,6 +54,15 @@ func Exports(envs []plan.Env) Step {
 	return Step{Script: script.String()}
 }
 
+// Unset returns the step that removes every variable whose name starts with one of the prefixes.
+func Unset(prefixes ...string) Step {
+	finder := []string{"sed", "-n"}
+	for _, prefix := range prefixes {
+		finder = append(finder, "-e", `s/^\(`+prefix+`[A-Za-z0-9_]*\)=.*/\1/p`)
+	}
+	return Step{Script: "for sortie_name in $(env | " + text.Quote(finder...) + `); do unset "$sortie_name"; done`}
+}
+
 // A process cannot hand its limits back to its parent, so they travel as the commands that set them.
 const (
 	limitsVariable = "SORTIE_SETUP_LIMITS"

@@ -5,6 +5,7 @@ import (
 	"path"
 	"time"
 
+	"github.com/sortie/sortie/internal/env/provision"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/run"
@@ -106,7 +107,8 @@ func (a *attempt) allowForSpot(n *nodeState, o run.Outcome) run.Outcome {
 // limitArrivals bounds the wait for the nodes. Those that have answered the call,
 // and are only getting their supplies, get more time once.
 func (a *attempt) limitArrivals() {
-	limit, more := a.Plan.ArrivalLimit(), a.Plan.SupplyLimit()
+	limit := a.Plan.ArrivalLimit() + provision.LoadTime(a.ctx, a.Store, a.Plan)
+	more := a.Plan.SupplyLimit()
 	a.inbox.postAfter(limit, func() {
 		if more > 0 && a.awaitsMachines() && a.haveAllAnswered() {
 			a.inbox.postAfter(more, func() { a.stopWaiting(limit + more) })

@@ -83,7 +83,7 @@ func (c Config) runEngine(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := h.leaveVariables(trust); err != nil {
+	if err := h.leaveVariables(ctx, trust); err != nil {
 		return err
 	}
 
@@ -120,7 +120,7 @@ func (c Config) openContainerHost(ctx context.Context) (h containerHost, err err
 	if err != nil {
 		return h, err
 	}
-	h.env = env.With(shell.Current().Only(gpu.Visible))
+	h.env = env.With(shell.Current().Only(gpu.Variables...))
 
 	where := c.Plan.Target
 	where.Engine = h.supplies.Engine
@@ -147,29 +147,69 @@ func (h containerHost) box(ctx context.Context, certificates []plan.Mount) (cont
 		project = filepath.Join(shared.Path(folder.Root()), workspace.WorkingFolder(h.Plan, h.Number))
 	}
 	_, supplied := h.supplies.Inside(h.role)
+	own, err := provision.HostMounts(h.role, h.env, project)
+	if err != nil {
+		return container.Box{}, err
+	}
+	image, err := h.engine.Load(ctx, h.supplies.Image, h.supplies.Archive, h.private)
+	if err != nil {
+		return container.Box{}, fmt.Errorf("loading its image: %w", err)
+	}
 
-	traits := h.Plan.Target.Traits
-	mayUseGPUs := container.UsesSIF(h.engine.Name) || h.role.Resources.GPUs > 0 || traits.MachinePerNode
 	return container.Box{
-		Image:      h.supplies.Image,
-		Dir:        h.private,
-		Graphics:   h.role.Display == plan.EGLDisplay,
-		Privileged: h.role.Resources.TPU != "" && traits.HasTPUs,
-		GPUs:       mayUseGPUs && countGPUs(ctx, h.env) > 0,
+		Image:          image,
+		Dir:            h.private,
+		GPUs:           h.gpuVendor(ctx),
+		Graphics:       h.role.Display == plan.EGLDisplay,
+		NetworkDevices: container.NetworkDevices(),
+		SiteSettings:   true,
+		Privileged:     h.role.Resources.TPU != "" && h.Plan.Target.Traits.HasTPUs,
 		Mounts: slices.Concat(
 			[]plan.Mount{{Inside: runnerInside, Host: runner, ReadOnly: true}},
 			certificates,
-			provision.HostMounts(h.role, project),
+			own,
 			runFolder,
 			supplied,
 		),
 	}, nil
 }
 
+// gpuVendor says whose GPUs the container is to see.
+func (h containerHost) gpuVendor(ctx context.Context) container.Vendor {
+	// The other engines need a toolkit for GPUs, whose absence must not fail a job that wants none.
+	mayUseGPUs := container.UsesSIF(h.engine.Name) || h.role.Resources.GPUs > 0 || h.Plan.Target.Traits.MachinePerNode
+	if !mayUseGPUs || gpu.Count(ctx, h.env) == 0 {
+		return container.NoGPUs
+	}
+	if gpu.HasOnlyAMD() {
+		return container.AMD
+	}
+	return container.NVIDIA
+}
+
+// gpusByUUID names the job's GPUs for a container of Docker's. Its daemon is outside
+// the scheduler's job, so the numbers that hold inside that job would lead to other people's.
+func (h containerHost) gpusByUUID(ctx context.Context) shell.Environ {
+	if h.engine.Name != container.Docker || !h.Plan.Target.Traits.HasLoginNode {
+		return nil
+	}
+	var ids []string
+	for _, g := range gpu.List(ctx, h.env) {
+		if !g.IsAMD {
+			ids = append(ids, g.UUID)
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	return shell.Environ{gpu.Visible: strings.Join(ids, ",")}
+}
+
 // leaveVariables writes the file that TakeOver reads. It first starts the display, if that is the host's to run.
-func (h containerHost) leaveVariables(trust shell.Environ) error {
+func (h containerHost) leaveVariables(ctx context.Context, trust shell.Environ) error {
 	tmp := filepath.Join(h.private, "tmp")
-	env := container.Inherited(h.env).With(trust).With(shell.Environ{link.KeyVariable: string(h.Key)})
+	env := h.engine.Inherited(h.env).With(h.gpusByUUID(ctx)).With(trust)
+	env[link.KeyVariable] = string(h.Key)
 	if h.supplies.HostDisplay { // Its socket is reached through the host's network.
 		server, err := display.Start(h.env, tmp)
 		if err != nil {

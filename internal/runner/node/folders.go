@@ -1,14 +1,12 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/sortie/sortie/internal/env/shell"
-	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/dir"
@@ -37,40 +35,6 @@ func (f *folders) removePrivate() {
 	}
 }
 
-// privateDir has the same name in every attempt, and on every machine of a cloud run,
-// since checkpoints record absolute paths.
-func privateDir(p *plan.Plan, node int) string {
-	// Outside a cluster /tmp is often memory, which is no place for large files.
-	base := cmp.Or(os.Getenv("TMPDIR"), "/var/tmp")
-	if p.Target.Traits.HasLoginNode {
-		base = cmp.Or(os.Getenv("SLURM_TMPDIR"), os.TempDir())
-	}
-	if resolved, err := filepath.EvalSymlinks(base); err == nil {
-		base = resolved
-	}
-	if p.Target.Traits.MachinePerNode {
-		node = 0
-	}
-	return filepath.Join(base, fmt.Sprintf("sortie-%s-%d", p.ID, node))
-}
-
-// ClearUp removes the private folder of a node that has gone.
-func ClearUp(p *plan.Plan, node int) {
-	if private := privateDir(p, node); process.IsPrivateDir(private) {
-		_ = dir.RemoveAll(private) // What stays only takes space.
-	}
-}
-
-// makePrivateDir takes another name if someone else has the usual one.
-func (c Config) makePrivateDir() (string, error) {
-	ClearUp(c.Plan, c.Number)
-	private := privateDir(c.Plan, c.Number)
-	if os.Mkdir(private, 0o700) != nil {
-		return os.MkdirTemp("", filepath.Base(private)+"-")
-	}
-	return private, nil
-}
-
 // openFolders finds the folders that the leader has filled or, on a machine of its own, fills them from a save.
 func (n *node) openFolders(ctx context.Context, base string) (err error) {
 	f := &n.folders
@@ -81,6 +45,7 @@ func (n *node) openFolders(ctx context.Context, base string) (err error) {
 	if err := os.Mkdir(f.scratch(), 0o777); err != nil {
 		return err
 	}
+	n.noteIfInMemory()
 	working := workspace.WorkingFolder(n.Plan, n.Number)
 
 	if shared, inPlace := n.Store.(dir.Store); inPlace {

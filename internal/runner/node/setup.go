@@ -44,6 +44,7 @@ func (n *node) setUp(ctx context.Context, members []link.Member) error {
 		n.env = withoutDeadDisplay(n.env)
 	}
 	n.pointAtCode()
+	n.env = bypassProxy(n.env, members)
 	return n.openDisplay()
 }
 
@@ -68,7 +69,7 @@ func (n *node) findView(ctx context.Context, members []link.Member, env shell.En
 		Token:   n.Key.Derive("framework"),
 	}
 	if n.self.Role.Framework != "" || n.self.Role.Display != "" {
-		view.GPUs = countGPUs(ctx, env)
+		view.GPUs = gpu.Count(ctx, env)
 		view.Interface = interfaceOf(members[n.Number].IP)
 	}
 	return view
@@ -86,11 +87,12 @@ func (n *node) runSetup(ctx context.Context, base shell.Environ, steps []shell.S
 		return err
 	}
 
-	own := n.view.NodeVariables().With(base.Only(gpu.Visible)).With(n.folderVariables())
+	own := n.view.NodeVariables().With(base.Only(gpu.Variables...)).With(n.folderVariables())
+	defaults := n.view.Defaults().With(interfaceDefaults(n.Plan.Target.Interface, n.view.Members[n.Number].IP))
 	session := shell.Session{
 		Login:   n.Plan.Target.Traits.LoginShell && !n.isInContainer(),
 		Dir:     n.folders.work,
-		Env:     n.view.Defaults().With(base).With(own).With(n.logs.secrets.Of(n.self.Role)),
+		Env:     defaults.With(base).With(own).With(n.logs.secrets.Of(n.self.Role)),
 		Output:  log,
 		OnStep:  n.step,
 		OnStart: func(child *process.Child) { n.started = append(n.started, child) },
@@ -108,6 +110,7 @@ func (n *node) setupSteps() []shell.Step {
 	job := n.self.Role.Setup
 	modules := plan.Setup{Modules: job.Modules}
 	job.Modules = nil
+	job.Envs = n.supplies.Envs(n.Plan, n.self.Role)
 	if n.isInContainer() { // Modules and the target's steps were for the host, and have found the engine.
 		site = plan.Setup{Envs: site.Envs}
 		modules = plan.Setup{}
@@ -175,11 +178,4 @@ func (n *node) startVirtualDisplay() error {
 	}
 	n.env = n.env.With(display.Software).With(server)
 	return nil
-}
-
-func countGPUs(ctx context.Context, env shell.Environ) int {
-	if visible, limited := env[gpu.Visible]; limited {
-		return len(gpu.Split(visible))
-	}
-	return len(gpu.List(ctx, env))
 }

@@ -26,10 +26,12 @@ type Given struct {
 	Inputs  []Input  `json:"inputs,omitempty"`
 }
 
-// An Input is cached data, and the path at which the job finds it.
+// An Input is data, and the path at which the job finds it.
 type Input struct {
 	At     text.Raw `json:"at"`
 	Source text.Raw `json:"source"`
+	// IsLink is set for data that is not the cache's. The job gets a symbolic link to it.
+	IsLink bool `json:"is_link,omitempty"`
 }
 
 // Sources returns where the cache has each of a node's inputs, by name.
@@ -42,8 +44,11 @@ func Give(p *plan.Plan, nodes []plan.Node, sources Sources, kept mirror.Listing)
 	for _, node := range nodes {
 		g.Folders = append(g.Folders, WorkingFolder(p, node.Number))
 		cached := sources(node)
-		for name, at := range InputPaths(p, node, cached) {
-			all = append(all, Input{At: text.Raw(at), Source: cached[name]})
+		paths := InputPaths(p, node, cached)
+		for _, in := range node.Role.Inputs {
+			if at, isPlaced := paths[in.Name]; isPlaced {
+				all = append(all, Input{At: text.Raw(at), Source: cached[in.Name], IsLink: in.There != ""})
+			}
 		}
 	}
 	g.Folders = slices.Compact(g.Folders)
@@ -76,11 +81,12 @@ func outerFirst(a, b Input) int {
 	return cmp.Or(cmp.Compare(len(a.At), len(b.At)), cmp.Compare(a.At, b.At), cmp.Compare(a.Source, b.Source))
 }
 
-// InputPaths returns where a node finds each input that sortie has cached. One that was on the target stays where it is.
+// InputPaths returns where a node finds each input in its own folders.
+// One that was on the target is left out, unless it has been given a place in the project.
 func InputPaths(p *plan.Plan, node plan.Node, sources map[string]text.Raw) map[string]string {
 	paths := map[string]string{}
 	for _, in := range node.Role.Inputs {
-		if in.There != "" {
+		if in.There != "" && in.At == "" {
 			continue
 		}
 		paths[in.Name] = inputPath(p, node, in)

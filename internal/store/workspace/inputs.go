@@ -39,6 +39,10 @@ func (g Given) place(ctx context.Context, in Input, dir string, taken map[text.R
 	if err := os.MkdirAll(filepath.Dir(at), 0o777); err != nil {
 		return err
 	}
+	if in.IsLink {
+		return ignoreExisting(os.Symlink(source, at))
+	}
+
 	contents, isSmall, err := listInput(source)
 	if err != nil {
 		return err

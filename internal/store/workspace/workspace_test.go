@@ -249,6 +249,17 @@ func TestInputIsARealFolderWhoseTopBelongsToTheRun(t *testing.T) {
 	check(t, "the cache", r.job("cd "+cached+"; find data -type f | sort"), "data/images/1.png data/images/2.png data/train.zip")
 }
 
+func TestInputOnTheTargetIsALinkAndNeverTheJobs(t *testing.T) {
+	r := newRun(t, map[string]string{"train.py": ""})
+	shared := testenv.Dir(t, map[string]string{"1.png": "one"})
+	r.inputs = map[string]text.Raw{"set": text.Raw(shared)}
+	r.Plan.Roles[0].Inputs = []plan.Input{{Name: "set", At: "data/set", Data: plan.Data{There: "$SCRATCH/set"}}}
+	r.prepare()
+	check(t, "the input", r.job("readlink data/set; cat data/set/1.png; touch data/set/index data/made"), shared+" one")
+	r.has("work/data/made")
+	check(t, "what is left", r.job("ls data; ls "+shared), "made 1.png index")
+}
+
 func TestAttemptThatWritesNothingIsKnown(t *testing.T) {
 	r := newRun(t, map[string]string{"code": ""})
 	began := time.Now().Add(-time.Second) // The code is given an older time than this.
