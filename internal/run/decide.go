@@ -59,6 +59,9 @@ type Facts struct {
 	// NeverGathered is set if the platform did not bring up all of the attempt's machines in time.
 	NeverGathered bool
 
+	// StartsOver says how the attempts have been seen to repeat the first, if that is certain.
+	StartsOver string
+
 	// Lost lists the machines that are gone.
 	Lost []LostMachine
 	// Expired is set if the run has outlived the longest life that its machines may have.
@@ -74,6 +77,9 @@ type LostMachine struct {
 	Shortage error
 	ShortFor time.Duration
 }
+
+// NotLoaded ends every message that says that a run's attempts start over.
+const NotLoaded = "the script does not load its checkpoint"
 
 // Facts returns those that the record holds.
 func (r *Record) Facts(occasion Occasion) Facts {
@@ -101,7 +107,7 @@ func (r *Record) Facts(occasion Occasion) Facts {
 //     only once Concluded is set: after a mere cancel or final attempt, a leader may still be writing.
 //   - A leader asks with JobStarted when it starts. On End, the run's outcome is Interruption(past).With(reason).
 //     It asks with Routine before each attempt, with a fresh Cancelled. It asks with AttemptEnded after each,
-//     with that attempt's outcome last in past, and sets Unsaved, Evicted and NeverGathered.
+//     with that attempt's outcome last in past, and sets Unsaved, Evicted, NeverGathered and StartsOver.
 //   - A sweep's worker asks with LeaderLeft about a trial that has no result, and passes only its last outcome.
 //     Whether the sweep itself starts another trial is Record.WantsTrials.
 //   - A fleet asks with MachinesLost, both for a status and before it replaces them, and sets Lost and Expired.
@@ -150,6 +156,8 @@ func afterAttempt(p *plan.Plan, past []Attempt, facts Facts) (Action, string) {
 	switch {
 	case len(facts.Unsaved) > 0: // Going on would build on files that were lost.
 		return End, "not all of its files and logs were saved: " + text.Some(facts.Unsaved, 3)
+	case facts.StartsOver != "":
+		return End, facts.StartsOver + ", so the run ends here"
 	case facts.Evicted:
 		return AwaitPlatform, ""
 	case facts.NeverGathered: // Each further wait would be billed.

@@ -127,10 +127,11 @@ func (f Folder) Logs(n int) string { return f.inAttempt(n, "logs") }
 // Log is the journal of one process's output.
 func (f Folder) Log(n int, p plan.Process) string { return f.Logs(n) + "/" + LogName(p) }
 
-func (f Folder) metrics(n int) string { return f.inAttempt(n, "metrics") }
+// Metrics holds the journals of attempt n's metrics.
+func (f Folder) Metrics(n int) string { return f.inAttempt(n, "metrics") }
 
 // MetricsOf is the journal of the metrics that a node has found in attempt n.
-func (f Folder) MetricsOf(n, node int) string { return f.metrics(n) + "/" + strconv.Itoa(node) }
+func (f Folder) MetricsOf(n, node int) string { return f.Metrics(n) + "/" + strconv.Itoa(node) }
 
 // MetricsFolders lists the folders of those journals, one for each attempt so far.
 func (f Folder) MetricsFolders(ctx context.Context, s store.Store) ([]string, error) {
@@ -141,7 +142,7 @@ func (f Folder) MetricsFolders(ctx context.Context, s store.Store) ([]string, er
 	var folders []string
 	for _, e := range attempts {
 		if e.Name != "0" { // That folder has the log of a build, and is no attempt.
-			folders = append(folders, f.metrics(len(folders)+1))
+			folders = append(folders, f.Metrics(len(folders)+1))
 		}
 	}
 	return folders, nil

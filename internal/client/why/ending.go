@@ -1,6 +1,8 @@
 package why
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -74,6 +76,13 @@ func (c Case) verdictOfReason(d *diagnose.Diagnosis) *verdict {
 	namesOtherCause := (d.Kind == diagnose.Root || d.Kind == diagnose.Specific) && d.Cause != "node-failure"
 
 	switch reason := c.View.Reason; {
+	case reason == run.ReasonTimeLimit && c.startsOver():
+		return &verdict{
+			cause:   "time-limit",
+			summary: "each attempt started again from the beginning: " + run.NotLoaded,
+			fix: "have it load its newest checkpoint when it starts, from a path that is the same in every attempt, " +
+				"and save more often than the time limit; Hydra's default folder has the time in its name",
+		}
 	case reason == run.ReasonTimeLimit && c.Plan.Resume != nil:
 		return &verdict{
 			cause:   "time-limit",
@@ -103,6 +112,14 @@ func (c Case) verdictOfReason(d *diagnose.Diagnosis) *verdict {
 		}
 	}
 	return nil
+}
+
+// startsOver reports whether the runner has seen the last attempt repeat the first.
+func (c Case) startsOver() bool {
+	ofLast := fmt.Sprintf("attempt %d started again", c.View.Attempt)
+	return slices.ContainsFunc(slices.Concat(c.View.Warnings, []string{c.View.Message}), func(said string) bool {
+		return strings.Contains(said, ofLast) && strings.Contains(said, "; "+run.NotLoaded)
+	})
 }
 
 // verdictOfExit is for a failure for which the logs name no cause.

@@ -156,6 +156,8 @@ func (a *attempt) hear(n *nodeState, message link.Message) {
 		a.scriptPaused(n)
 	case link.Finished:
 		a.jobFinished()
+	case link.Requeued:
+		a.jobRequeued()
 
 	case link.Due:
 		a.saveWanted()
@@ -168,12 +170,18 @@ func (a *attempt) hear(n *nodeState, message link.Message) {
 func (a *attempt) decide(past []run.Attempt, j judgement) attemptEnd {
 	ended := run.Attempt{{Kind: run.Ended, Outcome: &j.outcome}}
 	all := append(slices.Clone(past), ended)
-	action, reason := run.Decide(a.Plan, all, run.Facts{
+	facts := run.Facts{
 		Occasion:      run.AttemptEnded,
 		Unsaved:       a.saves.unsaved,
 		Evicted:       j.platformDecides,
 		NeverGathered: a.ending.neverGathered,
-	})
+	}
+	if found := a.findRepetition(all); found.isCertain {
+		facts.StartsOver = found.text
+	} else if found.text != "" {
+		a.events.note("%s", found.text)
+	}
+	action, reason := run.Decide(a.Plan, all, facts)
 
 	end := attemptEnd{outcome: j.outcome.With(reason), isFinal: action == run.End, dismissed: j.dismissed}
 	if len(a.saves.unsaved) > 0 && end.outcome.ExitCode == 0 {

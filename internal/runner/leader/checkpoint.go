@@ -65,3 +65,15 @@ func (a *attempt) jobFinished() {
 	}
 	a.nodes.broadcast(link.Message{Kind: link.Finished})
 }
+
+// requeuedItself is the message of an attempt that the job has ended ahead of any signal.
+const requeuedItself = "the job requeued itself"
+
+// jobRequeued ends an attempt whose job has saved, and has asked for the next.
+func (a *attempt) jobRequeued() {
+	outcome := run.Imposed(run.ReasonTimeLimit, requeuedItself)
+	if a.checkpoint.mayBeUnderWay() {
+		outcome = timeLimitOutcome(a.Plan)
+	}
+	a.settleWith(outcome, link.Message{Kind: link.Stop, Grace: link.StopGrace, Finish: link.StopGrace})
+}

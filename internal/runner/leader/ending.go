@@ -81,6 +81,9 @@ func (a *attempt) judge() judgement {
 		oom := run.Imposed(verdict, "killed for using more memory than it asked for")
 		oom.Cause = outcome.Cause
 		return judgement{outcome: oom}
+	case evicted && verdict == run.ReasonPreempted && a.checkpoint.mayBeUnderWay() && !a.ending.wasForewarned:
+		// The job has answered the resume signal by asking the scheduler itself for a requeue.
+		return judgement{outcome: timeLimitOutcome(a.Plan), platformDecides: true}
 	case evicted && a.Plan.Target.Traits.MayEvict:
 		return judgement{
 			outcome:         stoppedByPlatform(verdict),

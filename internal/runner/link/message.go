@@ -46,6 +46,8 @@ const (
 	Paused
 	// Finished: the job says that its work is done. The leader passes it on, and the scripts that wait go on.
 	Finished
+	// Requeued: the job has asked for its own requeue.
+	Requeued
 	// Stop: end the processes within Grace, then save. With Checkpoint, send the resume signal first.
 	// Before all that, give the files that are being written up to Finish to be closed.
 	Stop
