@@ -15,6 +15,16 @@ const (
 	Bayes  = "bayes"
 )
 
+// The ways in which a trial's values are written on its command line.
+const (
+	// FlagArgs writes --name=value.
+	FlagArgs = "flags"
+	// HydraArgs writes name=value.
+	HydraArgs = "hydra"
+	// NoArgs leaves the command as it is.
+	NoArgs = "none"
+)
+
 // A Sweep runs a job many times, with other values each time.
 type Sweep struct {
 	Method   string `json:"method"`
@@ -26,6 +36,8 @@ type Sweep struct {
 	EarlyStop bool    `json:"early_stop,omitempty"`
 	Seed      string  `json:"seed,omitempty"`
 	Params    []Param `json:"params"`
+	// Args is FlagArgs, HydraArgs or NoArgs. Empty means FlagArgs, once a check has found no sign of Hydra.
+	Args string `json:"args,omitempty"`
 }
 
 // A Param is a list of values, as they were typed, or else a range.
@@ -36,13 +48,24 @@ type Param struct {
 	Max    float64  `json:"max,omitempty"`
 	Log    bool     `json:"log,omitempty"`
 	Whole  bool     `json:"whole,omitempty"`
+	// Flag is the script's own spelling of the flag, if that is not --Name.
+	Flag string `json:"flag,omitempty"`
+	// Switch is set if the script's flag cannot be given true or false as its value.
+	Switch *Switch `json:"switch,omitempty"`
+}
+
+// A Switch holds the words that turn a setting on and off. An empty one is left out.
+type Switch struct {
+	On  string `json:"on,omitempty"`
+	Off string `json:"off,omitempty"`
 }
 
 var notInName = text.Pattern(`[^A-Z0-9]`)
 
 // Variable returns the name of the variable that holds a trial's value.
 func (p Param) Variable() string {
-	return "SORTIE_PARAM_" + notInName().ReplaceAllString(strings.ToUpper(p.Name), "_")
+	name := strings.TrimLeft(p.Name, "+") // That is how Hydra is told to add a key.
+	return "SORTIE_PARAM_" + notInName().ReplaceAllString(strings.ToUpper(name), "_")
 }
 
 // mostUnpacked bounds the files of code that a sweep's trials have unpacked at once, since sites limit a user's files.
@@ -114,7 +137,9 @@ func (p *Plan) Trial(n int, values []string) *Plan {
 	var args []text.Raw
 	var envs []Env
 	for i, param := range p.Sweep.Params {
-		args = append(args, text.Raw("--"+param.Name+"="+values[i]))
+		if arg := param.argument(p.Sweep.Args, values[i]); arg != "" {
+			args = append(args, text.Raw(arg))
+		}
 		envs = append(envs, Literal(param.Variable(), values[i]))
 	}
 
@@ -134,6 +159,7 @@ func (p *Plan) Trial(n int, values []string) *Plan {
 func (c Command) withArgs(args []text.Raw) Command {
 	line := strings.TrimSpace(string(c.Script))
 	switch {
+	case args == nil:
 	case c.Words != nil:
 		c.Words = slices.Concat(c.Words, args)
 	case !c.IsOneLine() || c.TakesOwnValues():

@@ -74,3 +74,38 @@ func TestOnlyATrialsIDSplits(t *testing.T) {
 		t.Errorf("got %q and %d", run, trial)
 	}
 }
+
+func TestHowAValueIsWritten(t *testing.T) {
+	plain := Param{Name: "a"}
+	storeTrue := Param{Name: "a", Switch: &Switch{On: "--a"}}
+	for _, c := range []struct {
+		param              Param
+		style, value, want string
+	}{
+		{plain, "", "true", "--a=true"},
+		{plain, NoArgs, "1", ""},
+		{Param{Name: "a_b", Flag: "--a-b"}, FlagArgs, "1", "--a-b=1"},
+		{storeTrue, FlagArgs, "True", "--a"},
+		{storeTrue, FlagArgs, "false", ""},
+		{storeTrue, FlagArgs, "maybe", "--a=maybe"},
+		{plain, HydraArgs, "1e-3", "a=1e-3"},
+		{plain, HydraArgs, "[1, 2]", "a=[1, 2]"},
+		{plain, HydraArgs, "${data.dir}/x", "a=${data.dir}/x"},
+		{plain, HydraArgs, "x,y", "a='x,y'"},
+		{plain, HydraArgs, "epoch=3.ckpt", "a='epoch=3.ckpt'"},
+		{plain, HydraArgs, `it's \`, `a='it\'s \\'`},
+	} {
+		if got := c.param.argument(c.style, c.value); got != c.want {
+			t.Errorf("%q as %q is %q, want %q", c.value, c.style, got, c.want)
+		}
+	}
+}
+
+func TestACommandThatGetsNoValuesStaysAsItIs(t *testing.T) {
+	command := Command{Script: "train | tee log"}
+	sweep := Plan{Roles: []Role{{Command: command}}, Sweep: &Sweep{Args: NoArgs, Params: []Param{{Name: "+seed"}}}}
+	want := Role{Command: command, Setup: Setup{Envs: []Env{{"SORTIE_PARAM_SEED", "1"}}}}
+	if got := sweep.Trial(1, []string{"1"}).Roles[0]; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v", got)
+	}
+}

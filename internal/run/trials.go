@@ -34,7 +34,12 @@ type Trial struct {
 	Curve metrics.Series `json:"curve,omitzero"`
 	// Logged names the metrics of a trial that lacks the sweep's.
 	Logged []string `json:"logged,omitempty"`
+	// BadArguments is set if it is one of the first ProbeTrials, and its program refused its command line.
+	BadArguments bool `json:"bad_arguments,omitempty"`
 }
+
+// ProbeTrials is how many of a sweep's first trials must die of their arguments for it to start no more.
+const ProbeTrials = 3
 
 // UnreadTrial stands for a trial that some worker has claimed, and whose record cannot be read yet.
 func UnreadTrial(number int) Trial { return Trial{Number: number, State: Running, Worker: -1} }
@@ -143,9 +148,16 @@ func (r *Record) missingMetric() string {
 	return missing + ", nor any other metric; write TensorBoard files, or JSON lines to $SORTIE_METRICS"
 }
 
-// WantsTrials reports whether a sweep has more to start. A search with nothing to go by has not.
+// hasBadArguments reports whether all of the sweep's first trials have died of their arguments.
+func (r *Record) hasBadArguments() bool {
+	tookThem := func(t Trial) bool { return !t.BadArguments }
+	return len(r.Trials) >= ProbeTrials && !slices.ContainsFunc(r.Trials[:ProbeTrials], tookThem)
+}
+
+// WantsTrials reports whether a sweep has more to start.
+// It has not if its program refuses the values, or if it is a search with nothing to go by.
 func (r *Record) WantsTrials() bool {
-	if r.Result != nil || r.Cancelled || len(r.Trials) >= r.Plan.Sweep.Trials {
+	if r.Result != nil || r.Cancelled || len(r.Trials) >= r.Plan.Sweep.Trials || r.hasBadArguments() {
 		return false
 	}
 	return r.Plan.Sweep.Method != plan.Bayes || r.missingMetric() == ""
@@ -180,6 +192,10 @@ func (r *Record) SweepOutcome() Outcome {
 
 	o := Outcome{Reason: ReasonExited, Message: cmp.Or(r.missingMetric(), r.tally(Failed))}
 	if !hasResult || sweep.Method == plan.Grid && hasFailure {
+		o.ExitCode = 1
+	}
+	if r.hasBadArguments() && len(r.Trials) < sweep.Trials {
+		o = o.With(fmt.Sprintf("the first %d died of their arguments, so no more were started", ProbeTrials))
 		o.ExitCode = 1
 	}
 	return o

@@ -150,6 +150,7 @@ func (t *tracker) close(ctx context.Context, result run.Result) error {
 	trial := t.trial
 	trial.State = summary.State
 	trial.Message = summary.Message
+	trial.BadArguments = trial.Number <= run.ProbeTrials && t.diedOfArguments(ctx, result.Outcome)
 	switch {
 	case trial.Message == stoppedEarly:
 		trial.State = run.StoppedEarly

@@ -232,3 +232,38 @@ func TestALongCurveKeepsItsEnds(t *testing.T) {
 	testenv.Equal(t, "the first step", short.Steps[0], 0)
 	testenv.Equal(t, "the last value", short.Values[199], -999)
 }
+
+// failsWith is a trial whose process prints something, and fails.
+func failsWith(output string) func(testTrial) {
+	return func(t testTrial) {
+		process := plan.Process{Role: "main"}
+		t.writeJournal(t.folder.Events(1), run.Event{Kind: run.Started})
+		t.writeJournal(t.folder.Log(1, process), output)
+		t.end(run.Outcome{Reason: run.ReasonExited, ExitCode: 2, Cause: &process})
+	}
+}
+
+func TestASweepStopsIfItsFirstTrialsAllDieOfTheirArguments(t *testing.T) {
+	refused := failsWith("train.py: error: unrecognized arguments: --x=1")
+	for name, c := range map[string]struct {
+		second func(testTrial)
+		want   string
+	}{
+		"all three":         {refused, "3 of 5 trials: 3 failed; the first 3 died of their arguments, so no more were started"},
+		"one fails later":   {failsWith("RuntimeError: CUDA out of memory"), "5 of 5 trials: 5 failed"},
+		"one of them works": {lossIsX, "5 of 5 trials: 1 succeeded, 4 failed; best is trial 2, with loss 2"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newSweep(t, "1", "2", "3", "4", "5")
+			w := s.worker(0, func(trial testTrial) {
+				if trial.x == 2 {
+					c.second(trial)
+					return
+				}
+				refused(trial)
+			})
+			testenv.Must(t, w.Run(t.Context()))
+			testenv.Equal(t, name, s.record().Result.Outcome, run.Outcome{Reason: run.ReasonExited, ExitCode: 1, Message: c.want})
+		})
+	}
+}
