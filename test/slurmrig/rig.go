@@ -21,7 +21,7 @@ const (
 // ErrUnavailable marks a machine that cannot run a rig.
 var ErrUnavailable = errors.New("a test cluster, which takes root on Debian and the packages that .ci/install adds")
 
-// A Rig is a running cluster, with the nodes login, c1, c2 and g1.
+// A Rig is a running cluster, with the nodes login, c1, c2 and g1. One with a RIG_SITE also has g2.
 type Rig struct{ Dir string }
 
 // Script returns the path of one of this package's scripts.
@@ -83,7 +83,7 @@ func (r *Rig) Down() error {
 // SSHConfig is the file that lets ssh reach the host "login".
 func (r *Rig) SSHConfig() string { return filepath.Join(r.Dir, "ssh", "config") }
 
-// HostPath returns where this machine sees a path below the cluster's /home or /opt.
+// HostPath returns where this machine sees a path below the cluster's /home, /opt or /scratch.
 func (r *Rig) HostPath(path string) string { return filepath.Join(r.Dir, path) }
 
 // Command returns a command that runs a script as root on a node.
