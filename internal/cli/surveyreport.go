@@ -93,7 +93,7 @@ func describeAccounts(cluster *backend.Overview) string {
 
 func describeSpace(s target.Space) string {
 	line := s.Path
-	if s.Name != "" {
+	if s.Name != "" && s.Name != s.Path {
 		line = s.Name + " is " + s.Path
 	}
 	switch {

@@ -47,7 +47,7 @@
     - 'Node unexpectedly rebooted'
   unless: ['--signal|--mail-type|(?i)\bif\b']
   summary: a node of the job failed; this is no fault of the job
-  fix: 'run it again; with `resume: true` that happens by itself. `--exclude=NODE` in the target''s `sbatch_options` avoids the node'
+  fix: 'run it again; with `resume: true` that happens by itself. `--exclude NODE` avoids the node'
   examples:
     - 'slurmstepd: error: *** JOB 7 ON n3 CANCELLED AT 2024-03-01T02:00:00 DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS ***'
     - 'srun: error: Node failure on node03'
@@ -92,7 +92,7 @@
   unless: ['(?i)errors?\W+(0|none|N/A)\s*$|\b(0|no) uncorrectable']
   explains: [nccl-failure, gpu-not-visible]
   summary: a node's hardware or filesystem failed; this is no fault of the job
-  fix: 'run it again, and tell the site; `--exclude=NODE` in the target''s `sbatch_options` avoids the node'
+  fix: 'run it again, and tell the site; `--exclude NODE` avoids the node'
   examples:
     - 'RuntimeError: CUDA error: uncorrectable ECC error encountered'
     - 'NVRM: Xid (PCI:0000:3b:00): 79, pid=0, GPU has fallen off the bus.'
