@@ -20,16 +20,14 @@ import (
 	"github.com/sortie/sortie/internal/cloud/google/api"
 	"github.com/sortie/sortie/internal/lib/trace"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/objects"
 )
 
 // Scheme starts the address of a bucket.
 const Scheme = "gs://"
 
 // Split returns the bucket and the path of an address.
-func Split(address string) (bucket, path string) {
-	bucket, path, _ = strings.Cut(strings.TrimPrefix(address, Scheme), "/")
-	return bucket, strings.Trim(path, "/")
-}
+func Split(address string) (bucket, path string) { return objects.Split(address) }
 
 // Store implements store.Bucket.
 type Store struct {
@@ -40,22 +38,14 @@ type Store struct {
 // Open returns the store at an address such as gs://bucket/folder.
 func Open(project *google.Project, address string) *Store {
 	name, path := Split(address)
-	return &Store{Bucket: Bucket{Name: name, project: project}, prefix: asPrefix(path)}
-}
-
-// asPrefix returns what the names in a folder start with.
-func asPrefix(folder string) string {
-	if folder == "" {
-		return ""
-	}
-	return folder + "/"
+	return &Store{Bucket: Bucket{Name: name, project: project}, prefix: objects.Prefix(path)}
 }
 
 // Address returns the store's gs:// address.
 func (s *Store) Address() string { return s.address(strings.TrimSuffix(s.prefix, "/")) }
 
 // Object returns the name of the object behind a key.
-func (s *Store) Object(key string) string { return s.prefix + escape(key) }
+func (s *Store) Object(key string) string { return s.prefix + objects.Escape(key) }
 
 // traced checks a key, and makes a call with the name of its object. --debug logs the call.
 func (s *Store) traced(operation, key string, act func(name string) error) error {
@@ -148,7 +138,7 @@ func (s *Store) entriesIn(ctx context.Context, folder string) ([]store.Entry, er
 		}
 		for _, below := range page.Prefixes {
 			name := strings.Trim(below[len(folder):], "/")
-			entries = append(entries, store.Entry{Name: unescape(name), IsDir: true})
+			entries = append(entries, store.Entry{Name: objects.Unescape(name), IsDir: true})
 		}
 		for _, object := range page.Items {
 			entries = append(entries, entryOf(object, folder))
@@ -161,14 +151,14 @@ func (s *Store) entriesIn(ctx context.Context, folder string) ([]store.Entry, er
 
 func entryOf(object api.Object, folder string) store.Entry {
 	modified, _ := time.Parse(time.RFC3339, object.Updated)
-	return store.Entry{Name: unescape(object.Name[len(folder)+1:]), Size: object.Size, Modified: modified}
+	return store.Entry{Name: objects.Unescape(object.Name[len(folder)+1:]), Size: object.Size, Modified: modified}
 }
 
 // Walk implements store.Bucket.
 func (s *Store) Walk(ctx context.Context, dir, from string) iter.Seq2[store.Entry, error] {
 	return func(yield func(store.Entry, error) bool) {
 		err := s.traced("walk", dir, func(folder string) error {
-			for object, err := range s.objects(ctx, folder+"/", escape(from)) {
+			for object, err := range s.objects(ctx, folder+"/", objects.Escape(from)) {
 				if err != nil {
 					return err
 				}
@@ -189,13 +179,10 @@ func (s *Store) Delete(ctx context.Context, key string) error {
 	return s.traced("delete", key, func(name string) error { return s.removeTree(ctx, name) })
 }
 
-// parallelObjects is how many objects of a folder are deleted, or downloaded, at once.
-const parallelObjects = 32
-
 // removeTree deletes an object, and all whose names continue it as a folder's.
 func (s *Store) removeTree(ctx context.Context, name string) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelObjects)
+	group.SetLimit(objects.Parallel)
 	group.Go(func() error { return s.remove(ctx, name) })
 
 	var listErr error
