@@ -21,11 +21,14 @@ import (
 )
 
 // behindTheSeam lists the folders that may know a kind or a vendor.
-var behindTheSeam = []string{"internal/backend", "internal/cloud", "internal/store/all", "internal/store/gcs", "internal/project/importer"}
+var behindTheSeam = []string{
+	"internal/backend", "internal/cloud", "internal/project/importer",
+	"internal/store/all", "internal/store/gcs", "internal/store/s3",
+}
 
 // vendors lists the starts of the import paths that only those may use.
 var vendors = []string{
-	module + "internal/backend/", module + "internal/cloud/", module + "internal/store/gcs",
+	module + "internal/backend/", module + "internal/cloud/", module + "internal/store/gcs", module + "internal/store/s3",
 	"google.golang.org/api", "cloud.google.com/", "golang.org/x/oauth2", "github.com/aws/", "k8s.io/",
 }
 

@@ -3,18 +3,29 @@
 package testenv
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
 // Prefix holds the conda-forge environments that .ci/install makes.
 const Prefix = "/usr/local/lib/sortie-ci"
 
-// Google's libraries ask a cloud's metadata address when they have no credentials. No test may, nor anything that it starts.
+// A cloud's libraries ask its metadata address when they have no credentials. No test may, nor anything that it starts.
+// Nor does any use the developer's own keys for S3, unless TEST_S3_BUCKET asks for that.
 func init() {
-	if err := os.Setenv("GCE_METADATA_HOST", "127.0.0.1:9"); err != nil {
+	var errs []error
+	for _, pair := range os.Environ() {
+		name, _, _ := strings.Cut(pair, "=")
+		if strings.HasPrefix(name, "AWS_") && os.Getenv("TEST_S3_BUCKET") == "" {
+			errs = append(errs, os.Unsetenv(name))
+		}
+	}
+	errs = append(errs, os.Setenv("GCE_METADATA_HOST", "127.0.0.1:9"), os.Setenv("AWS_EC2_METADATA_DISABLED", "true"))
+	if err := errors.Join(errs...); err != nil {
 		panic(err)
 	}
 }

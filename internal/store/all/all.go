@@ -5,12 +5,15 @@ import (
 	"context"
 	"strings"
 
+	"github.com/sortie/sortie/internal/cloud/aws"
 	"github.com/sortie/sortie/internal/cloud/google"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/store/gcs"
+	"github.com/sortie/sortie/internal/store/objects"
+	"github.com/sortie/sortie/internal/store/s3"
 )
 
 // Access is what it takes to reach a bucket.
@@ -25,42 +28,39 @@ type Access struct {
 
 // Open returns the store at an address: a bucket's URL, or else an absolute path. It makes no call yet.
 func Open(address string, access Access) store.Store {
-	if !IsBucket(address) {
-		return dir.Store(address)
+	switch {
+	case strings.HasPrefix(address, gcs.Scheme):
+		project := &google.Project{Client: connect(access), ID: google.SettingsOf(access.Options).Project}
+		return gcs.Vault{Store: gcs.Open(project, address), IsSecret: access.IsSecret}
+	case strings.HasPrefix(address, s3.Scheme):
+		return s3.Open(aws.Connect(access.Env), address, access.IsSecret)
 	}
-	project := &google.Project{Client: connect(access), ID: google.SettingsOf(access.Options).Project}
-	return gcs.Vault{Store: gcs.Open(project, address), IsSecret: access.IsSecret}
+	return dir.Store(address)
 }
 
 // IsBucket reports whether an address is a bucket's.
-func IsBucket(address string) bool { return strings.HasPrefix(address, gcs.Scheme) }
+func IsBucket(address string) bool {
+	return strings.HasPrefix(address, gcs.Scheme) || strings.HasPrefix(address, s3.Scheme)
+}
 
-var inputAddress = text.Pattern(`^gs://[a-z0-9][a-z0-9._-]+(/.*)?$`)
+var inputAddress = text.Pattern(`^(gs|s3)://[a-z0-9][a-z0-9._-]+(/.*)?$`)
 
 // IsInput reports whether an address is a URL that ListInput takes.
 func IsInput(address string) bool { return inputAddress().MatchString(address) }
 
-// An Input is the files at a URL, as they were when it was listed.
-type Input struct {
-	// Stamp changes whenever any of the files does.
-	Stamp []string
-	// File is its name, if the URL is that of a single file.
-	File string
-	// Download writes the files, read-only, into an empty folder.
-	Download func(ctx context.Context, into string) error
-}
-
 // ListInput lists what is at a URL.
-func ListInput(ctx context.Context, url string, access Access) (Input, error) {
-	found, err := gcs.ListFolder(ctx, connect(access), url)
-	if err != nil {
-		return Input{}, err
+func ListInput(ctx context.Context, url string, access Access) (*objects.Folder, error) {
+	if strings.HasPrefix(url, s3.Scheme) {
+		return s3.ListFolder(ctx, aws.Connect(access.Env), url)
 	}
-	return Input{Stamp: found.Stamp, File: found.File, Download: found.Download}, nil
+	return gcs.ListFolder(ctx, connect(access), url)
 }
 
 // CheckInput fails if there is nothing at a URL, or if it cannot be listed.
 func CheckInput(ctx context.Context, url string, access Access) error {
+	if strings.HasPrefix(url, s3.Scheme) {
+		return s3.CheckFolder(ctx, aws.Connect(access.Env), url)
+	}
 	return gcs.CheckFolder(ctx, connect(access), url)
 }
 

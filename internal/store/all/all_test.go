@@ -14,6 +14,7 @@ import (
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/store/objects"
 	"github.com/sortie/sortie/test/fakegoogle"
 	"github.com/sortie/sortie/test/testenv"
 )
@@ -42,7 +43,7 @@ func TestBucketIsReachedThroughTheTargetsEndpoint(t *testing.T) {
 	if err := bucket.Put(ctx, "secrets", store.Bytes(nil)); !errors.Is(err, fs.ErrInvalid) {
 		t.Errorf("a secret for the bucket gives %v", err)
 	}
-	write := func(content string) Input {
+	write := func(content string) *objects.Folder {
 		testenv.Must(t, bucket.Put(ctx, "one.csv", store.Bytes([]byte(content))))
 		listed, err := ListInput(ctx, url, access)
 		testenv.Must(t, err)
