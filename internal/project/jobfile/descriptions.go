@@ -14,6 +14,10 @@ var descriptions = map[string]string{
 	"secrets": "Names of variables whose values come from your shell at each submit, and are hidden in logs.",
 	"retries": "How many new attempts may follow when the program fails or runs out of memory.",
 
+	"inputs.*.from": "Where the input comes from, as its value would otherwise say.",
+	"inputs.*.at":   "The path in the project at which the job finds it.",
+	"download":      "A script, or a list of steps, that fetches models and data before the job is queued, into caches that it then finds.",
+
 	"environment":              "Packages, built once on the target and shared between runs, and modules.",
 	"environment.requirements": "A requirements file, installed with uv or pip.",
 	"environment.pyproject":    "A pyproject.toml, whose dependencies are installed.",
@@ -22,7 +26,7 @@ var descriptions = map[string]string{
 	"environment.r":            "An renv.lock or a DESCRIPTION file.",
 	"environment.modules":      "Modules to load for the build and for the job, such as cuda/12.2.",
 
-	"image":            "The container to run in: a name, docker://NAME, docker-archive:FILE, oci:DIR, FILE.sif or {dockerfile: PATH}.",
+	"image":            "The container to run in: a name, docker://NAME, docker-archive:FILE, oci:DIR, FILE.sif, FILE.sqsh or {dockerfile: PATH}.",
 	"image.dockerfile": "A Dockerfile, built on this machine with the project as its context.",
 	"mounts":           "Paths in the container, each with its path on the host or, if relative, in the project. Add :ro for read-only.",
 	"display":          "Gives the job something to render on: a virtual X server, or EGL.",

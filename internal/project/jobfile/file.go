@@ -140,6 +140,7 @@ func (d *draft) fields() yamlfile.Fields {
 		"image":          d.readImage,
 		"mounts":         d.readMounts,
 		"inputs":         d.readInputs,
+		"download":       func(n yamlfile.Node) { d.Download = text.Convert[text.Raw](n.Texts()) },
 		"secrets":        d.readSecrets,
 		"display":        d.readDisplay,
 	}

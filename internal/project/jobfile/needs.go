@@ -56,7 +56,8 @@ func parseData(base, s string) (plan.Data, error) {
 		return plan.Data{There: text.Raw(there)}, nil
 	}
 	if s == "" || s == "target:" || strings.Contains(s, "://") {
-		const fix = "write a path on this machine, or target:/path; an input may also be gs://bucket/path"
+		const fix = "write a path on this machine, or target:/path; " +
+			"an input may also be gs://bucket/path or s3://bucket/path"
 		return plan.Data{}, badValue(fix, "%q is not a place that data can come from", s)
 	}
 	here, err := filepath.Abs(localPath(base, s))
@@ -79,7 +80,8 @@ func localPath(base, s string) string {
 func (d *draft) readInputs(n yamlfile.Node) {
 	for name, value := range n.Pairs() {
 		checkProcessName(value, name)
-		in := plan.Input{Name: name, Data: yamlfile.As(value, d.parseInput)}
+		in := d.readInput(value)
+		in.Name = name
 
 		// A role's input replaces the one of that name at the top of the file.
 		d.Inputs = slices.DeleteFunc(slices.Clone(d.Inputs), func(other plan.Input) bool { return other.Name == name })
@@ -91,6 +93,26 @@ func (d *draft) readInputs(n yamlfile.Node) {
 	}
 }
 
+// readInput reads a source, or {from: SOURCE, at: PATH}.
+func (d *draft) readInput(n yamlfile.Node) (in plan.Input) {
+	if !n.IsMapping() {
+		in.Data = yamlfile.As(n, d.parseInput)
+		return in
+	}
+	hasSource := false
+	n.Read(yamlfile.Fields{
+		"from": func(n yamlfile.Node) {
+			hasSource = true
+			in.Data = yamlfile.As(n, d.parseInput)
+		},
+		"at": func(n yamlfile.Node) { in.At = yamlfile.As(n, parsePlace) },
+	}, nil)
+	if !hasSource {
+		n.Fail("this input has no source", "add `from:`, with a path or target:/path")
+	}
+	return in
+}
+
 func (d *draft) parseInput(s string) (plan.Data, error) {
 	if stores.IsInput(s) {
 		return plan.Data{URL: s}, nil
@@ -98,38 +120,8 @@ func (d *draft) parseInput(s string) (plan.Data, error) {
 	return parseData(d.base, s)
 }
 
-// placeInputs finds the inputs that lie inside the project, where they also appear for the job.
-func placeInputs(p *plan.Plan, workdir string) (problems problem.List) {
-	for i := range p.Roles {
-		for j := range p.Roles[i].Inputs {
-			in := &p.Roles[i].Inputs[j]
-			at := placeInProject(string(in.Here), workdir)
-			if at == "." {
-				problems.Add(problem.Errorf(problem.BadValue, "the input %s is the project itself", in.Name).
-					WithFix("name the folder in it that holds the data"))
-				continue
-			}
-			in.At = text.Raw(at)
-		}
-	}
-	return problems
-}
-
-// placeInProject returns a path as seen from the workdir, or "" if it does not lie there.
-func placeInProject(here, workdir string) string {
-	if here == "" {
-		return ""
-	}
-	// Only the parent is resolved, since the input itself may be a link out of the project.
-	parent, _ := filepath.EvalSymlinks(filepath.Dir(here))
-	at, err := filepath.Rel(workdir, filepath.Join(parent, filepath.Base(here)))
-	if err != nil || !filepath.IsLocal(at) {
-		return ""
-	}
-	return filepath.ToSlash(at)
-}
-
-// parseImage reads a name, docker://NAME, docker-archive:FILE, oci:DIR or a .sif. A file may be target:/path.
+// parseImage reads a name, docker://NAME, docker-archive:FILE, oci:DIR, a .sif or a .sqsh.
+// A file may be target:/path.
 func parseImage(base, s string) (*plan.Image, error) {
 	image := &plan.Image{Given: s, Format: plan.Registry}
 	rest, onTarget := strings.CutPrefix(s, "target:")
@@ -144,6 +136,8 @@ func parseImage(base, s string) (*plan.Image, error) {
 	case image.Format != plan.Registry: // A prefix has named it.
 	case strings.HasSuffix(rest, ".tar") || strings.HasSuffix(rest, ".tar.gz"):
 		image.Format = plan.DockerArchive
+	case strings.HasSuffix(rest, ".sqsh") || strings.HasSuffix(rest, ".squashfs"):
+		image.Format = plan.SquashFS
 	case strings.HasSuffix(rest, ".sif") || onTarget:
 		image.Format = plan.SIF
 	default:

@@ -34,6 +34,26 @@ func TestOnlyAnInputInTheProjectHasAPlaceThere(t *testing.T) {
 	}
 }
 
+func TestAnInputCanBeGivenAPlace(t *testing.T) {
+	const inputs = "{a: {from: 'target:$SCRATCH/a', at: ./data/a/}, b: {from: ../b, at: data/ab}}"
+	p := mustLoad(t, "{run: x, roles: {one: {}, two: {}}, inputs: "+inputs+"}", Flags{})
+	got := p.Roles[1].Inputs
+	if got[0].There != "$SCRATCH/a" || got[0].At != "data/a" || got[1].At != "data/ab" {
+		t.Errorf("the inputs are %+v", got)
+	}
+}
+
+func TestAMountThatStartsWithAVariableIsOnTheTarget(t *testing.T) {
+	p := mustLoad(t, "{run: x, image: 'target:a.sqsh', mounts: {/a: $SCRATCH/a, /b: 'target:${WORK}:ro'}}", Flags{})
+	role := p.Roles[0]
+	if got := fmt.Sprint(role.Mounts); got != "[{/a $SCRATCH/a false} {/b ${WORK} true}]" || role.Mounts[0].IsInProject() {
+		t.Errorf("the mounts are %s", got)
+	}
+	if role.Image.Format != plan.SquashFS {
+		t.Errorf("the image is %+v", role.Image)
+	}
+}
+
 func TestASweepsMethodAndTrialsFollowFromItsValues(t *testing.T) {
 	for sweep, want := range map[string]string{
 		"params: {a: [1, 2], b: {min: 0.5, max: 3, type: int}}": "grid 6",
@@ -52,6 +72,10 @@ func TestWrongNeedsAndSweepsAreNamed(t *testing.T) {
 	for line, want := range map[string]string{
 		"inputs: {a: .}":                                       "is the project itself",
 		"inputs: {a-b: x, a_b: y}":                             "also SORTIE_INPUT_A_B",
+		"inputs: {a: {at: x}}":                                 "has no source",
+		"inputs: {a: {from: 'target:x', at: /data}}":           "not a place in the project",
+		"inputs: {a: {from: 'target:x', at: d/a}, b: ./d}":     "since the input b is at d",
+		"inputs: {a: {from: 'target:x', at: sortie.yaml/a}}":   "is a link or a file",
 		"mounts: {/tmp: /x}":                                   "cannot be mounted",
 		"resources: {accelerators: {L4: 1, T4: 1}}":            "a second type",
 		"sweep: {params: {a: {min: 0, max: 1}}}":               "needs a number of trials",
