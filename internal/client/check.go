@@ -175,7 +175,10 @@ func (c *checker) takeScan(found scan) {
 	c.tree = found.tree
 	c.draft = found.draft
 	c.Plan.GitCommit = found.tree.Commit
-	c.Plan.GitDirty = found.isDirty
+	if git := found.git; git != nil {
+		c.Plan.Git = git
+		c.Plan.GitDirty = new(git.Changed != nil || git.Untracked != nil)
+	}
 	c.Plan.PythonPath = found.tree.PythonPath()
 	c.Problems.Add(found.tree.Problems...)
 }

@@ -23,8 +23,8 @@ import (
 // A scan is what has been found out about a project's folder.
 type scan struct {
 	tree *files.Tree
-	// isDirty says whether the project differs from its commit, if git is there to tell.
-	isDirty *bool
+	// git is nil if the project has no commit, or git is not there to tell of it.
+	git *plan.Git
 	// draft, if set, waits for a snapshot that is being made in the background.
 	draft func() *snapshot.Draft
 }
@@ -37,9 +37,7 @@ func scanProject(ctx context.Context, options files.Options, t Target) scan {
 		found.draft = sync.OnceValue(func() *snapshot.Draft { return uploadOf(tree, t).Draft(ctx) })
 		go found.draft()
 	}
-	if tree.Commit != "" {
-		found.isDirty = files.IsDirty(ctx, options.Dir)
-	}
+	found.git = tree.AskGit(ctx)
 	return found
 }
 

@@ -24,6 +24,8 @@ type Plan struct {
 	GitCommit    string   `json:"git_commit,omitempty"`
 	// GitDirty says whether the project differed from that commit, if git was there to tell.
 	GitDirty *bool `json:"git_dirty,omitempty"`
+	// Git is set if git was there, and lets git work in the job.
+	Git *Git `json:"git,omitempty"`
 	// PythonPath is the folder of the snapshot that holds the project's own package.
 	PythonPath string `json:"python_path,omitempty"`
 	// Roles has the primary first, if there is one.
@@ -101,6 +103,7 @@ type Role struct {
 	Primary      bool      `json:"primary,omitempty"`
 	Nodes        int       `json:"num_nodes"`
 	ProcsPerNode int       `json:"procs_per_node"`
+	Launch       Launch    `json:"launch,omitempty"`
 	Resources    Resources `json:"resources,omitzero"`
 	Setup        Setup     `json:"setup,omitzero"`
 	Command      Command   `json:"command,omitzero"`
@@ -116,6 +119,7 @@ type Role struct {
 // The frameworks whose rendezvous sortie sets up.
 const (
 	Torch      = "torch"
+	Lightning  = "lightning"
 	TensorFlow = "tensorflow"
 	JAX        = "jax"
 	Ray        = "ray"

@@ -31,8 +31,8 @@ func missingFile(c Case, d *diagnose.Diagnosis) {
 
 	switch {
 	case name == ".git" || strings.HasPrefix(name, ".git/"):
-		d.Summary = "the script wants the project's .git folder, which is not sent"
-		d.Fix = "read the commit from `$SORTIE_GIT_COMMIT`"
+		d.Summary = "the script reads a file in the project's .git folder, which is not sent"
+		d.Fix = "ask git itself, as in `git rev-parse HEAD`, or read the commit from `$SORTIE_GIT_COMMIT`"
 	case !path.IsAbs(name):
 		c.explainLeftOut(path.Clean(name), d)
 	case statErr == nil && !seesThisMachine:

@@ -107,6 +107,20 @@
     - 'train.py: error: the following arguments are required: --data'
     - "Error: Invalid value for '--epochs': 'ten' is not a valid integer."
     - "mismatched input '=' expecting <EOF>"
+- id: lightning-devices
+  cause: rendezvous-failed
+  match: ['You set `devices=(?P<devices>\d+)` (in Lightning, but the number of tasks per node|and `num_nodes=\d+` in Lightning, but the product)']
+  summary: Lightning wants ${devices} processes on each node, and the job has another number
+  fix: 'set `procs_per_node: ${devices}` and the same `num_nodes` as the Trainer has, or change its `devices`'
+  examples:
+    - 'ValueError: You set `devices=2` in Lightning, but the number of tasks per node configured in SLURM `--ntasks-per-node=1` does not match. HINT: Set `devices=1`.'
+    - 'ValueError: You set `devices=4` and `num_nodes=1` in Lightning, but the product (4 * 1) does not match the world size (1).'
+- id: lightning-nodes
+  cause: rendezvous-failed
+  match: ['You set `num_nodes=(?P<nodes>\d+)` in Lightning, but the number of nodes']
+  summary: the Trainer has num_nodes=${nodes}, and the job has another number of nodes
+  fix: 'give the Trainer `num_nodes=int(os.environ["SORTIE_NUM_NODES"])`'
+  examples: ['ValueError: You set `num_nodes=1` in Lightning, but the number of nodes configured in SLURM `--nodes=2` does not match. HINT: Set `num_nodes=2`.']
 - id: usage-error
   cause: bad-arguments
   weak: true
@@ -128,8 +142,8 @@
   weak: true
   match: ['InvalidGitRepositoryError', "(Error|Exception): .*(not a git repository|Command .*git.*(rev-parse|describe).* returned non-zero exit status 128)", 'setuptools-scm was unable to detect version']
   explains: [package-build-failed]
-  summary: the script wants the project's .git folder, which is not sent
-  fix: read the commit from `$SORTIE_GIT_COMMIT`; for setuptools-scm, set `SETUPTOOLS_SCM_PRETEND_VERSION` under `envs`
+  summary: the script wants a git repository, or history, that the job does not have
+  fix: commit the project and submit it from a machine with git, or read the commit from `$SORTIE_GIT_COMMIT`; for setuptools-scm, set `SETUPTOOLS_SCM_PRETEND_VERSION` under `envs`
   examples: ['git.exc.InvalidGitRepositoryError: /tmp/run/src', "subprocess.CalledProcessError: Command '['git', 'rev-parse', 'HEAD']' returned non-zero exit status 128."]
 - id: environment-module-unknown
   cause: command-not-found
@@ -204,8 +218,8 @@
   cause: file-not-found
   match: ['fatal: [Nn]ot a git repository']
   explains: [unknown]
-  summary: the script wants the project's .git folder, which is not sent
-  fix: read the commit from `$SORTIE_GIT_COMMIT`
+  summary: the script wants a git repository, which the job does not have
+  fix: commit the project and submit it from a machine with git, or read the commit from `$SORTIE_GIT_COMMIT`
   examples: ["fatal: not a git repository (or any of the parent directories): .git\n+ exit 128"]
 - id: fuse-denied
   cause: permission-denied

@@ -43,6 +43,8 @@ type Tree struct {
 	// Commit is the git commit that is checked out, or "".
 	Commit   string
 	Problems problem.List
+	// repo is the repository that the project lies in, or nil.
+	repo *repo
 	// leftOut gives the reason for each path that is left out. It has no entries for what lies below such a path.
 	leftOut map[string]string
 	// gitIgnored has those paths of leftOut that git's rules left out.
@@ -58,6 +60,7 @@ func Scan(ctx context.Context, o Options) *Tree {
 
 	top := s.enclosingScope()
 	if top.repo != nil {
+		tree.repo = top.repo
 		tree.Commit = top.repo.commit()
 	}
 	s.walk(top)

@@ -100,6 +100,37 @@ func (r *repo) commit() string {
 	return commitForm().FindString(head)
 }
 
+// branch returns the branch that is checked out, or "".
+func (r *repo) branch() text.Raw {
+	name, isOnBranch := strings.CutPrefix(readTrimmed(filepath.Join(r.gitDir, "HEAD")), "ref: refs/heads/")
+	if !isOnBranch {
+		return ""
+	}
+	return text.Raw(name)
+}
+
+// remotes returns the addresses of the repository's remotes by name, as far as they may leave this machine.
+func (r *repo) remotes() map[string]string {
+	addresses := map[string]string{}
+	for _, remote := range readConfig(filepath.Join(r.commonDir, "config")).Section("remote").Subsections {
+		urls := remote.OptionAll("url")                               // Git fetches from the first.
+		if len(urls) == 0 || strings.ContainsAny(remote.Name, ":@") { // A name may be an address too.
+			continue
+		}
+		if address := publicAddress(urls[0]); address != "" {
+			addresses[remote.Name] = address
+		}
+	}
+	return addresses
+}
+
+// readConfig returns one of git's files of settings. What came before a fault still counts.
+func readConfig(file string) *config.Config {
+	parsed := config.New()
+	_ = config.NewDecoder(strings.NewReader(readTrimmed(file))).Decode(parsed)
+	return parsed
+}
+
 // readRef returns what a ref such as refs/heads/main points to, or "".
 func (r *repo) readRef(ref string) string {
 	if loose := readTrimmed(filepath.Join(r.commonDir, ref)); loose != "" {
@@ -133,9 +164,7 @@ func (r *repo) settings() gitSettings {
 	}
 	s := gitSettings{excludesFile: filepath.Join(xdg, "ignore")}
 	for _, file := range files {
-		parsed := config.New()
-		_ = config.NewDecoder(strings.NewReader(readTrimmed(file))).Decode(parsed) // what came before a fault still counts
-		core := parsed.Section("core")
+		core := readConfig(file).Section("core")
 		s.excludesFile = cmp.Or(core.Option("excludesfile"), s.excludesFile)
 		if core.HasOption("ignorecase") {
 			s.ignoreCase = strings.EqualFold(core.Option("ignorecase"), "true")

@@ -44,6 +44,9 @@ func (n *node) restore(ctx context.Context, baseKey string) error {
 	if err := given.Fill(ctx, n.Store, code, n.folders.top, earlier); err != nil {
 		return err
 	}
+	if err := given.AddRepositories(n.Plan, code, n.folders.top); err != nil {
+		return err
+	}
 
 	known := given.Code(code)
 	maps.Copy(known, kept.ByPath())

@@ -11,6 +11,9 @@ import (
 // PythonCache is the folder in which Python keeps what it has compiled.
 const PythonCache = "__pycache__"
 
+// RepositoryMark is the file that tells the .git folder which sortie gives a job from one that the job has made.
+const RepositoryMark = "sortie"
+
 var caches = []string{PythonCache, ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints"}
 
 // Each kind of environment is known by one file or folder.
@@ -34,12 +37,12 @@ var (
 	}
 )
 
-// IsDisposable reports whether a path is a cache or a part of a virtual environment, which a job
-// can make again and nobody wants at home. Anything else in an environment's folder may be a result.
+// IsDisposable reports whether a path is a cache, a part of a virtual environment or sortie's own .git folder, which
+// can be made again and nobody wants at home. Anything else in an environment's folder may be a result.
 func IsDisposable(path string) bool {
 	folder, name := filepath.Dir(path), filepath.Base(path)
 	switch {
-	case slices.Contains(caches, name):
+	case slices.Contains(caches, name), IsGivenRepository(path):
 		return true
 	case slices.Contains(venvParts, name) && holds(folder, venvMark):
 		return true
@@ -47,6 +50,11 @@ func IsDisposable(path string) bool {
 		return true
 	}
 	return venvInner().MatchString(filepath.Base(folder)+"/"+name) && holds(filepath.Dir(folder), venvMark)
+}
+
+// IsGivenRepository reports whether a path is the .git folder that sortie gives a job.
+func IsGivenRepository(path string) bool {
+	return filepath.Base(path) == ".git" && holds(path, RepositoryMark)
 }
 
 // IsVirtualEnv reports whether the folder dir is a venv or a conda environment.

@@ -134,6 +134,9 @@ func (w InPlace) fill(ctx context.Context, sources Sources) error {
 	if err := given.Fill(ctx, w.Store, code, w.Dir(), Earlier{Kept: inherited.Listing}); err != nil {
 		return err
 	}
+	if err := given.AddRepositories(w.Plan, code, w.Dir()); err != nil {
+		return err
+	}
 	return w.write(ctx, givenName, record{Given: given, Stage: whole})
 }
 

@@ -48,14 +48,14 @@ func (w InPlace) Tidy(ctx context.Context) (removed mirror.Listing, err error) {
 	return given, w.write(ctx, finalName, storedListing{Listing: own})
 }
 
-// scanWithCaches is Scan that also returns Python's caches, by their whole paths.
+// scanWithCaches is Scan that also returns Python's caches and sortie's .git folders, by their whole paths.
 // What cannot be read is left out. It then stays, and a collect names it.
 func (w InPlace) scanWithCaches() (all mirror.Listing, caches []mirror.Entry) {
 	var mu sync.Mutex
 	skip := skipper(w.Dir())
 	all, _ = mirror.Scan(w.Dir(), func(path string) bool {
 		skipped := skip(path)
-		if skipped && filepath.Base(path) == mirror.PythonCache {
+		if skipped && (filepath.Base(path) == mirror.PythonCache || mirror.IsGivenRepository(path)) {
 			mu.Lock()
 			defer mu.Unlock()
 			caches = append(caches, mirror.Entry{Path: text.Raw(path)})
