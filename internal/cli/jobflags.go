@@ -29,7 +29,7 @@ func addJobFlags(f *factory, cmd *cobra.Command, o *jobOptions) {
 	set.StringVar(&job.Nodes, "num-nodes", "", "`number` of nodes")
 	set.StringVar(&job.ProcsPerNode, "procs-per-node", "", "`number` of processes on each node")
 	set.StringVar(&job.Framework, "framework", "",
-		"the `framework` whose processes find each other: torch, tensorflow, jax, ray or none")
+		"the `framework` whose processes find each other: torch, lightning, tensorflow, jax, ray or none")
 	set.StringVar(&job.Image, "image", "", "a container `image`: a name, docker-archive:FILE, oci:DIR or a .sif")
 	set.StringArrayVar(&job.Envs, "env", nil, "set `NAME=value` for the job; NAME alone passes on its value here")
 	set.StringArrayVar(&job.EnvFiles, "env-file", nil, "read NAME=value lines from a `file`")

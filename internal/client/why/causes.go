@@ -18,7 +18,7 @@ var refiners = map[string]func(Case, *diagnose.Diagnosis){
 	"host-oom":              memory,
 	"cuda-oom":              gpuMemory,
 	"gpu-not-visible":       noGPU,
-	"bad-arguments":         emptyVariable,
+	"bad-arguments":         badArguments,
 	"file-not-found":        missingFile,
 	"python-module-missing": missingModule,
 	"r-package-missing":     missingRPackage,
@@ -102,6 +102,14 @@ func graphics(c Case, d *diagnose.Diagnosis) {
 	case role.Image != nil:
 		d.Fix = "the job has a display, so install Mesa (libgl1-mesa-dri, libglx-mesa0, libegl1) in " + role.Image.Given
 	}
+}
+
+func badArguments(c Case, d *diagnose.Diagnosis) {
+	if c.Plan.IsTrial() {
+		d.Fix = "check the names under `sweep.params`; `sweep.args` says whether values are written as --name=value " +
+			"(flags) or name=value (hydra), and with none they are only in $SORTIE_PARAM_<NAME>"
+	}
+	emptyVariable(c, d)
 }
 
 // emptyVariable names the variable that has left a flag without its value.

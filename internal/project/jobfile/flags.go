@@ -75,6 +75,7 @@ func (f Flags) applyToRole(r *plan.Role, problems *problem.List) {
 	}
 	if procs, ok := parseGiven(problems, "--procs-per-node", f.ProcsPerNode, parseProcs); ok {
 		r.ProcsPerNode = procs
+		r.Launch = plan.LaunchGiven
 	}
 	if framework, ok := parseGiven(problems, "--framework", f.Framework, parseFramework); ok {
 		r.Framework = framework

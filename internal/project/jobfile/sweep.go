@@ -31,12 +31,14 @@ func readSweep(n yamlfile.Node) *plan.Sweep {
 		"parallel":   func(n yamlfile.Node) { s.Parallel = yamlfile.As(n, wholeNumber(1, maxTrials)) },
 		"early_stop": func(n yamlfile.Node) { s.EarlyStop = n.Bool() },
 		"seed":       func(n yamlfile.Node) { s.Seed = n.Text() },
+		"args":       func(n yamlfile.Node) { s.Args = n.OneOf(plan.FlagArgs, plan.HydraArgs, plan.NoArgs) },
 		"params":     func(n yamlfile.Node) { s.Params = readParams(n) },
 	}, map[string]string{"parameters": `did you mean "params"?`, "trials": `did you mean "max_trials"?`})
 
 	if s.Method == "" {
 		s.Method = defaultMethod(s)
 	}
+	noteHydraNames(n, s)
 	switch {
 	case s.Params == nil:
 		n.Fail("this sweep has no parameters", "add `params:`, with a list or {min, max} for each")
@@ -48,6 +50,18 @@ func readSweep(n yamlfile.Node) *plan.Sweep {
 		n.Fail("a "+s.Method+" sweep needs a number of trials", "add `max_trials:`")
 	}
 	return s
+}
+
+// noteHydraNames takes a name that no flag can have, such as +seed or model/encoder, for one of Hydra's.
+func noteHydraNames(n yamlfile.Node, s *plan.Sweep) {
+	at := slices.IndexFunc(s.Params, func(p plan.Param) bool { return strings.ContainsAny(p.Name, "+/@") })
+	switch {
+	case at < 0:
+	case s.Args == "":
+		s.Args = plan.HydraArgs
+	case s.Args == plan.FlagArgs:
+		n.Fail(s.Params[at].Name+" cannot be a flag's name", "rename it, or set `args: hydra`")
+	}
 }
 
 // gridSize counts the combinations of the parameters' values. A range of real numbers makes it infinite.
@@ -100,7 +114,7 @@ func readParams(n yamlfile.Node) []plan.Param {
 	return params
 }
 
-var paramName = text.Pattern(`^[A-Za-z_][\w.-]*$`)
+var paramName = text.Pattern(`^\+{0,2}[A-Za-z_][\w./@-]*$`)
 
 func parseReal(s string) (float64, error) {
 	value, err := strconv.ParseFloat(strings.TrimSpace(s), 64)

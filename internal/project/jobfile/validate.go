@@ -67,10 +67,10 @@ func validateRole(p *plan.Plan, r *plan.Role) (problems problem.List) {
 			WithFix("add `run:` to it"))
 	}
 
-	if p.Sweep != nil && !getsTrialValues(r.Command) {
+	if p.Sweep != nil && p.Sweep.Args != plan.NoArgs && !getsTrialValues(r.Command) {
 		problems.Add(problem.Warnf(problem.SweepValues,
 			"a trial's values may miss the program, since the script of %s is more than one plain command", r.Name).
-			WithFix(`write "$@" where they belong, unless the program reads $SORTIE_PARAM_<NAME> itself`))
+			WithFix(`write "$@" where they belong; if the program reads $SORTIE_PARAM_<NAME>, set sweep.args to none`))
 	}
 	if r.TaskType != "" && r.Framework != plan.TensorFlow {
 		problems.Add(problem.Warnf(problem.BadRoles, "the role %s has a task_type, which only TensorFlow reads", r.Name).

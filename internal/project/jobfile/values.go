@@ -110,7 +110,7 @@ func (a accelerators) applyTo(r *plan.Resources) {
 
 var parseProcs = wholeNumber(1, 1024)
 
-var frameworks = []string{plan.Torch, plan.TensorFlow, plan.JAX, plan.Ray, plan.NoFramework}
+var frameworks = []string{plan.Torch, plan.Lightning, plan.TensorFlow, plan.JAX, plan.Ray, plan.NoFramework}
 
 func parseFramework(s string) (string, error) {
 	if name := strings.ToLower(s); slices.Contains(frameworks, name) {

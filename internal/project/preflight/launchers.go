@@ -94,20 +94,33 @@ func isCommandFlag(w word) bool {
 // maxScriptDepth bounds how far shell scripts that call each other are followed.
 const maxScriptDepth = 3
 
-// launches finds the launchers that a script starts, itself or through the project's shell scripts.
-func (s script) launches(tree *files.Tree, depth int) (found []launch) {
+// withCalled returns a script with the calls, and the variables, of the project's shell scripts that it runs.
+// Their calls take the place of the one that runs them. tree may be nil.
+func (s script) withCalled(tree *files.Tree, depth int) script {
+	whole := script{reads: slices.Clone(s.reads), sets: slices.Clone(s.sets)}
 	for _, c := range s.calls {
 		c = unwrap(c)
+		sources := c.shellSources(tree)
+		if depth == maxScriptDepth || sources == nil || launcherOf(c) != "" {
+			whole.calls = append(whole.calls, c)
+			continue
+		}
+		for _, source := range sources {
+			inner, _ := parseScript(source) // What is wrong with it is said elsewhere.
+			inner = inner.withCalled(tree, depth+1)
+			whole.calls = append(whole.calls, inner.calls...)
+			whole.reads = append(whole.reads, inner.reads...)
+			whole.sets = append(whole.sets, inner.sets...)
+		}
+	}
+	return whole
+}
+
+// launches finds the launchers that a script starts, itself or through the project's shell scripts.
+func (s script) launches(tree *files.Tree) (found []launch) {
+	for _, c := range s.withCalled(tree, 0).calls {
 		if launcher := launcherOf(c); launcher != "" {
 			found = append(found, launch{call: c, launcher: launcher})
-			continue
-		}
-		if depth == maxScriptDepth {
-			continue
-		}
-		for _, source := range c.shellSources(tree) {
-			inner, _ := parseScript(source) // What is wrong with it is said elsewhere.
-			found = append(found, inner.launches(tree, depth+1)...)
 		}
 	}
 	return found
@@ -127,29 +140,11 @@ func (c call) shellSources(tree *files.Tree) []text.Raw {
 	name, direct := scriptOf(c)
 	mayBeShell := c.isShell() || direct && !strings.HasSuffix(name, ".py")
 	if tree != nil && mayBeShell && filepath.IsLocal(name) {
-		source, _ := text.ReadFile(filepath.Join(tree.Dir, name), maxScriptBytes)
-		sources = append(sources, text.Raw(source))
+		if source, err := text.ReadFile(filepath.Join(tree.Dir, name), maxScriptBytes); err == nil {
+			sources = append(sources, text.Raw(source))
+		}
 	}
 	return sources
-}
-
-// InferFrameworks gives `framework: torch` to each role that names none and starts a launcher of PyTorch's,
-// since its nodes would otherwise train apart. It returns notes that say so. tree may be nil.
-func InferFrameworks(p *plan.Plan, tree *files.Tree) (notes []string) {
-	for i := range p.Roles {
-		r := parseRole(&p.Roles[i])
-		launches := r.run.launches(tree, 0)
-		// Flags that keep a launcher to its own node are the job's way of saying otherwise.
-		if r.Framework != "" || launches == nil || slices.ContainsFunc(launches, launch.standsAlone) {
-			continue
-		}
-		r.Framework = plan.Torch
-		note := "the framework is torch, since the command starts " + launches[0].launcher
-		if !slices.Contains(notes, note) {
-			notes = append(notes, note)
-		}
-	}
-	return notes
 }
 
 func (l launch) standsAlone() bool { return standsAlone().MatchString(l.line()) }
@@ -160,7 +155,7 @@ func (r role) reviewLaunchers(tree *files.Tree) (problems problem.List) {
 	if r.Framework == plan.NoFramework {
 		return nil
 	}
-	for _, l := range r.run.launches(tree, 0) {
+	for _, l := range r.run.launches(tree) {
 		switch {
 		case r.Framework == plan.Torch && r.ProcsPerNode > 1:
 			problems.Add(problem.Errorf(problem.BadRoles,

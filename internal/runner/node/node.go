@@ -220,7 +220,10 @@ func (n *node) prepare(ctx context.Context, roster link.Message) (err error) {
 	if err := n.openFolders(ctx, roster.Text); err != nil {
 		return err
 	}
-	return n.setUp(ctx, roster.Members)
+	if err := n.setUp(ctx, roster.Members); err != nil {
+		return err
+	}
+	return n.takeRequeues(ctx)
 }
 
 // startWatching starts the tasks that follow the job's files and its usage.

@@ -136,6 +136,7 @@ func (n *node) supervise(ctx context.Context, id plan.Process, p program) {
 			outcome.Message = "ran out of memory and was killed"
 		}
 		n.reportFinished()
+		n.reportRequeue()
 		n.report(run.Event{Kind: run.Exited, Process: &id, Code: exit.Code, Outcome: &outcome})
 		return
 	}

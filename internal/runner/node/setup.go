@@ -32,6 +32,7 @@ func (n *node) setUp(ctx context.Context, members []link.Member) error {
 		return err
 	}
 	n.view = n.findView(ctx, members, base)
+	base = n.view.Inherit(base)
 
 	steps := n.setupSteps()
 	if err := n.runSetup(ctx, base, steps); err != nil {
@@ -67,6 +68,7 @@ func (n *node) findView(ctx context.Context, members []link.Member, env shell.En
 		Node:    n.self,
 		Members: members,
 		Token:   n.Key.Derive("framework"),
+		Slurm:   env.Only("SLURM_*"),
 	}
 	if n.self.Role.Framework != "" || n.self.Role.Display != "" {
 		view.GPUs = gpu.Count(ctx, env)

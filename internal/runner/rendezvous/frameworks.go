@@ -41,6 +41,19 @@ func (v View) torch(local int) shell.Environ {
 	}
 }
 
+// lightning picks the way in which Lightning finds its ranks. It tries torchrun's variables, then Slurm's,
+// and with neither it starts a process for each device itself. Only with Slurm's does it save on a signal.
+func (v View) lightning(local int) shell.Environ {
+	env := v.torch(local)
+	if v.Node.Role.Launch == plan.LaunchOwn {
+		return env.Only("MASTER_ADDR", "MASTER_PORT", "NODE_RANK")
+	}
+	if v.Plan.Resume == nil && v.Slurm["SLURM_JOB_ID"] == "" {
+		return env
+	}
+	return env.Without("TORCHELASTIC_*").With(v.asTaskAnywhere(local))
+}
+
 // TaskTypes are the ones that TensorFlow knows.
 var TaskTypes = []string{"chief", "master", "worker", "ps", "evaluator"}
 
@@ -91,18 +104,10 @@ func (v View) jax(local int) shell.Environ {
 	if v.Node.Role.Resources.TPU != "" && v.Plan.Target.Traits.HasTPUs { // A slice tells JAX all of this itself.
 		return nil
 	}
-	w := v.world()
 	coordinator := v.coordinator()
-	env := shell.Environ{
-		"JAX_COORDINATOR_ADDRESS": address(coordinator, coordinator.FrameworkPorts[0]),
-		"SLURM_STEP_NODELIST":     coordinator.Host,
-		"SLURM_NTASKS":            strconv.Itoa(w.size),
-		"SLURM_PROCID":            strconv.Itoa(w.firstRank + local),
-		"SLURM_LOCALID":           strconv.Itoa(local),
-	}
-	if !v.Plan.Target.Traits.HasLoginNode { // A batch job has a real one.
-		env["SLURM_JOB_ID"] = "0"
-	}
+	env := v.asTaskAnywhere(local)
+	env["JAX_COORDINATOR_ADDRESS"] = address(coordinator, coordinator.FrameworkPorts[0])
+	env["SLURM_STEP_NODELIST"] = coordinator.Host
 	if procs := v.Node.Procs(); procs > 1 && v.GPUs > 0 {
 		share := max(1, v.GPUs/procs)
 		env["JAX_LOCAL_DEVICE_IDS"] = span(local*share%v.GPUs, share)

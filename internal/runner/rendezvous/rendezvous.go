@@ -25,12 +25,14 @@ type View struct {
 	Interface string
 	// Token is a secret that only the run's nodes know.
 	Token string
+	// Slurm holds the variables that Slurm gave the node, if it runs in a Slurm job.
+	Slurm shell.Environ
 }
 
 // Ports returns how many ports a node must reserve for its framework.
 func Ports(n plan.Node) int {
 	switch n.Role.Framework {
-	case plan.Torch, plan.JAX:
+	case plan.Torch, plan.Lightning, plan.JAX:
 		return 1
 	case plan.TensorFlow:
 		return n.Procs()
@@ -79,9 +81,12 @@ func (v View) NodeVariables() shell.Environ {
 // ProcessVariables returns what the node's local-th process gets on top of the job's own variables.
 func (v View) ProcessVariables(local int) shell.Environ {
 	env := shell.Environ{"SORTIE_INDEX": strconv.Itoa(v.Node.FirstIndex() + local)}
+	env = env.With(v.slurmVariables(local))
 	switch v.Node.Role.Framework {
 	case plan.Torch:
 		return env.With(v.torch(local))
+	case plan.Lightning:
+		return env.With(v.lightning(local))
 	case plan.TensorFlow:
 		return env.With(v.tensorFlow(local))
 	case plan.JAX:
@@ -95,11 +100,14 @@ func (v View) ProcessVariables(local int) shell.Environ {
 // Defaults returns the variables that a job gets unless it sets them itself.
 func (v View) Defaults() shell.Environ {
 	env := shell.Environ{"PYTHONUNBUFFERED": "1"}
-	switch v.Node.Role.Framework {
+	framework := v.Node.Role.Framework
+	usesGloo := framework == plan.Torch || framework == plan.Lightning
+	if usesGloo && v.Interface != "" { // Gloo goes by the host's name, which often leads to loopback.
+		env["GLOO_SOCKET_IFNAME"] = v.Interface
+	}
+
+	switch framework {
 	case plan.Torch:
-		if v.Interface != "" { // Gloo goes by the host's name, which often leads to loopback.
-			env["GLOO_SOCKET_IFNAME"] = v.Interface
-		}
 		if v.Node.Procs() > 1 {
 			env["OMP_NUM_THREADS"] = "1"
 		} else if v.Node.Role.Resources.GPUs > 0 && v.GPUs > 0 {
@@ -128,7 +136,7 @@ type world struct {
 
 func (v View) world() (w world) {
 	for _, n := range v.Plan.Nodes() {
-		if n.Role.Framework != v.Node.Role.Framework {
+		if !v.isPeer(n.Role) {
 			continue
 		}
 		if n.Number == v.Node.Number {
@@ -139,6 +147,15 @@ func (v View) world() (w world) {
 		w.size += n.Procs()
 	}
 	return w
+}
+
+// isPeer reports whether a role is in this node's world. A Trainer knows only equal nodes, so each has its own.
+func (v View) isPeer(other *plan.Role) bool {
+	own := v.Node.Role
+	if own.Framework == "" || own.Framework == plan.Lightning {
+		return other.Name == own.Name
+	}
+	return other.Framework == own.Framework
 }
 
 func (v View) coordinator() link.Member { return v.Members[v.world().nodes[0].Number] }
