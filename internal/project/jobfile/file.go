@@ -130,7 +130,7 @@ func (d *draft) fields() yamlfile.Fields {
 		"envs":           func(n yamlfile.Node) { d.Setup.Envs = ReadEnvs(n, d.Setup.Envs, d.nullEnvs) },
 		"resources":      d.readResources,
 		"num_nodes":      func(n yamlfile.Node) { d.Nodes = yamlfile.As(n, parseNodes) },
-		"procs_per_node": func(n yamlfile.Node) { d.ProcsPerNode = yamlfile.As(n, parseProcs) },
+		"procs_per_node": d.readProcs,
 		"task_type":      func(n yamlfile.Node) { d.TaskType = n.OneOf(rendezvous.TaskTypes...) },
 		"on_failure":     func(n yamlfile.Node) { d.restart = n.OneOf("fail", "restart") == "restart" },
 		"max_restarts":   func(n yamlfile.Node) { d.maxRestarts = yamlfile.As(n, wholeNumber(1, 100_000)) },
@@ -144,6 +144,11 @@ func (d *draft) fields() yamlfile.Fields {
 		"secrets":        d.readSecrets,
 		"display":        d.readDisplay,
 	}
+}
+
+func (d *draft) readProcs(n yamlfile.Node) {
+	d.ProcsPerNode = yamlfile.As(n, parseProcs)
+	d.Launch = plan.LaunchGiven
 }
 
 func (d *draft) readDisplay(n yamlfile.Node) {
