@@ -19,7 +19,7 @@ type serviceForwarder struct {
 
 func newServiceForwarder(con *console, r *client.Run, p *plan.Plan) *serviceForwarder {
 	s := &serviceForwarder{console: con, forwarder: r.NewForwarder(p)}
-	if p.Target.Traits.PlatformStartsNodes || p.Sweep != nil {
+	if p.Target.Traits.HidesNodes() || p.Sweep != nil {
 		return s // sortie has no path to a platform's machines, and a sweep's processes are its trials'.
 	}
 	for _, role := range p.Roles {

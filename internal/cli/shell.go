@@ -192,7 +192,7 @@ func runShellInNewRun(ctx context.Context, con *console, c *client.Client, reque
 // checkShellJob checks a job whose processes a shell is to take the place of.
 func checkShellJob(ctx context.Context, c *client.Client, o jobOptions) (*client.Checked, error) {
 	all, _ := c.Targets() // The check reports what is wrong with them.
-	if settings, err := all.Get(o.on); err == nil && settings.Traits.PlatformStartsNodes {
+	if settings, err := all.Get(o.on); err == nil && settings.Traits.HidesNodes() {
 		kind, _ := kinds.Get(settings.Kind) // The targets file has no other kinds.
 		return nil, problem.Errorf(problem.PlatformAccess, "%s is on %s, which has its own way in", o.on, kind.Provider).
 			WithFix("start a run, as with `sortie run -d --on %s --time 1h -- sleep 3600`; "+

@@ -81,7 +81,7 @@ func surveyTarget(ctx context.Context, con *console, t client.Target) ([]backend
 		return nil, nil
 	}
 
-	if !settings.Traits.MachinePerNode {
+	if !settings.Traits.PlatformStartsNodes || found.Platform.Topics != nil {
 		if err := writeTable(con.stderr, surveyTable(settings, found)); err != nil {
 			return nil, err
 		}

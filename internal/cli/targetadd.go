@@ -44,7 +44,8 @@ func newTargetAddCommand(f *factory) *cobra.Command {
   sortie target add cedar --kind slurm --host cedar --setup 'source ~/venv/bin/activate'
   sortie target add here --kind slurm --root '$SCRATCH/sortie' --account def-lab   # on a login node
   sortie target add cloud --kind vertex --project my-project --region us-central1
-  sortie target add tpus --kind gce --project my-project --zone us-west4-a`,
+  sortie target add tpus --kind gce --project my-project --zone us-west4-a
+  sortie target add lab --kind kubernetes --volume shared`,
 		Args: cobra.MatchAll(cobra.ExactArgs(1), checkRequired),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if o.yes && o.noCheck {

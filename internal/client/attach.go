@@ -136,7 +136,7 @@ func (l Location) reach(ctx context.Context, view run.View, use connUser) error 
 		return err
 	}
 	dialer, canDial := connection.(target.Dialer)
-	if !canDial || l.plan.Target.Traits.PlatformStartsNodes {
+	if !canDial || l.plan.Target.Traits.HidesNodes() {
 		// sortie has no path to the machine, so the kind says how to get in.
 		return kindOf(l.plan.Target).ShellAdvice(l.plan, l.node, view.Console)
 	}

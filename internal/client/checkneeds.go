@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/env/image"
@@ -53,7 +54,35 @@ func (c *checker) checkInput(in plan.Input) {
 	}
 }
 
+// checkImageToPull is for a platform that pulls images itself, and that sortie cannot push any to.
+// It may reach registries, and hold credentials, that this machine does not.
+func (c *checker) checkImageToPull(ctx context.Context, img plan.Image) {
+	if img.Format != plan.Registry {
+		c.Problems.Add(problem.Errorf(problem.ImagePullFailed,
+			"%s runs only images that are in a registry, and %s is a file", c.target.Config.Name, img.Given).
+			WithFix("push it to a registry that the cluster can reach, and name it there"))
+		return
+	}
+
+	bounded, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	source, err := image.FindInRegistry(bounded, img.Given, cmp.Or(c.Report.Arch, "amd64"), c.registries())
+	if err != nil {
+		c.images[img] = &image.Source{}
+		c.Problems.Add(problem.Warnf(problem.ImagePullFailed, "%s", problem.First(err).Message).
+			WithFix("check its name; if only the cluster can reach it, all is well, and pods pull it by that name"))
+		return
+	}
+	c.images[img] = source
+	c.note("the image %s is %s", img.Given, source.Digest)
+}
+
 func (c *checker) checkImage(ctx context.Context, img plan.Image) {
+	if c.pullsImagesAsNamed() {
+		c.checkImageToPull(ctx, img)
+		return
+	}
+
 	project := "."
 	if c.tree != nil {
 		project = c.tree.Dir

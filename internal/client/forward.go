@@ -110,6 +110,9 @@ func (f *Forwarder) isHere(ctx context.Context, location Location) bool {
 	if f.plan.Target.Traits.IsLocal {
 		return true
 	}
+	if f.plan.Target.Traits.PlatformStartsNodes {
+		return false
+	}
 	f.mu.Lock()
 	attempt := f.view.Attempt
 	f.mu.Unlock()

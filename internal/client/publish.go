@@ -27,6 +27,11 @@ func (c *Checked) publisher() backend.Publisher {
 	return nil
 }
 
+// pullsImagesAsNamed reports whether the target's platform takes images only from where they are.
+func (c *Checked) pullsImagesAsNamed() bool {
+	return c.Plan.Target.Traits.PlatformRunsImage && c.publisher() == nil
+}
+
 func (c *Checked) registries() backend.RegistryAccess {
 	return kinds.Registries(c.target.Config.Options, shell.Current())
 }

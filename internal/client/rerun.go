@@ -77,7 +77,7 @@ func moveToTarget(earlier *plan.Plan, to backend.Config, flags jobfile.Flags) (*
 	p.Target = plan.Target{}
 	for i, role := range p.Roles {
 		img := role.Image
-		if img == nil {
+		if img == nil || img.Format == plan.Registry && img.Ref == "" { // Only its name is known.
 			continue
 		}
 		if img.Ref != "" && img.Data.Tree == "" {

@@ -42,7 +42,7 @@ func checkResources(p *plan.Plan) problem.List {
 // unusedResourceNotes names the resources that mean nothing on a plan's target.
 // They are no problem, so that one job file serves everywhere.
 func unusedResourceNotes(p *plan.Plan) []string {
-	makesMachines := p.Target.Traits.MachinePerNode
+	makesMachines := p.Target.Traits.PlatformStartsNodes
 	picksBootImage := makesMachines && !p.Target.Traits.PlatformRunsImage
 
 	var unused []string

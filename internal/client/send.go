@@ -90,12 +90,15 @@ func (s *stager) provideImage(ctx context.Context, p *plan.Plan, roleIndex int, 
 	switch {
 	case s.checked.publisher() != nil:
 		return s.publishImage(ctx, img, source, p.Snapshot)
+	case s.checked.pullsImagesAsNamed():
+		img.Ref = source.Ref
+		img.Digest = source.Digest
 	case source.Save != nil:
 		return s.sendImageIfNeeded(ctx, img, source, s.checked.Report.Probed[roleIndex].Engine)
 	case img.Data.Here != "":
 		return s.sendImageFile(ctx, img, string(img.Data.Here))
 	}
-	return img, nil // It is a file on the target.
+	return img, nil // The target has it, or gets it by itself.
 }
 
 // sendImageIfNeeded lets the target pull an image if it can do so with no credentials,

@@ -51,7 +51,7 @@ func (a *Advice) propose(key, value, why string) {
 
 // Advise compares a target's settings with what it has.
 func Advise(settings backend.Config, found target.Survey) Advice {
-	var a Advice
+	a := Advice{Proposals: found.Platform.Proposals}
 	if cluster := found.Scheduler; cluster != nil && cluster.Partitions != nil {
 		a.adviseOnKind(settings, cluster)
 		a.adviseOnPartition(settings, cluster)

@@ -42,7 +42,7 @@ func (c *Client) FindTarget(name string) (Target, error) {
 func (t Target) placeKey() string {
 	c := t.Config
 	parts := []any{c.Kind, c.Host, c.SSHArgs, c.Root, c.Cache}
-	if c.Traits.DiskDiesWithRun {
+	if c.Traits.PlatformStartsNodes {
 		parts = []any{c.Kind, c.Root, c.Options}
 	}
 	key, _ := json.Marshal(parts) // They are plain data.
@@ -76,16 +76,24 @@ func (t Target) open() (target.Target, error) {
 		return nil, problem.Errorf(problem.BadTarget, "jobs cannot run on Windows itself").
 			WithFix("use sortie inside WSL, or pick another target with --on")
 	}
-	site, err := target.Open(t.Config)
+	site, err := t.openSite()
 	if err != nil {
 		return nil, err
 	}
 	return site, nil
 }
 
+func (t Target) openSite() (*target.Site, error) {
+	if !t.Config.Traits.HasRemoteFolder() {
+		return target.Open(t.Config)
+	}
+	say := func(news string) { t.client.reporter.Say("%s", news) }
+	return ssh.OpenOnPlatform(t.Config, t.client.runnerBuilder(), say)
+}
+
 // IsUsableHere reports whether this machine can use the target. Windows cannot run jobs itself.
 func (t Target) IsUsableHere() bool {
-	return runtime.GOOS != "windows" || t.Config.Host != "" || t.Config.Traits.MachinePerNode
+	return runtime.GOOS != "windows" || t.Config.Host != "" || t.Config.Traits.PlatformStartsNodes
 }
 
 func (t Target) login() ssh.Dialer {

@@ -24,4 +24,6 @@ type Status struct {
 	Reason Reason
 	// Requeues counts the times that the job has gone back to the queue.
 	Requeues int
+	// NeedsReplacing is set if the job has lost a machine that the platform will not replace unasked.
+	NeedsReplacing bool
 }

@@ -1,12 +1,14 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/leader"
@@ -45,7 +47,7 @@ func runInCloud(evicted context.Context, j job) (int, error) {
 			return 0, err
 		}
 	}
-	return endJob(ctx, j, native, err)
+	return endJob(ctx, j, position, err)
 }
 
 // failSetup ends the run with an error as its result.
@@ -80,7 +82,7 @@ func workOnSweep(evicted context.Context, c leader.Config) (endsJob bool, err er
 
 // endJob frees the machines of a run that is over, or returns the code that makes the platform do so.
 // leadErr is the error of leading it, which matters only if the run has not ended.
-func endJob(ctx context.Context, j job, native string, leadErr error) (int, error) {
+func endJob(ctx context.Context, j job, position backend.Position, leadErr error) (int, error) {
 	record, err := run.Read(ctx, j.store, j.plan.ID)
 	if problem.Has(err, problem.RunNotFound) { // Whoever removed it has freed its machines.
 		return 0, nil
@@ -88,9 +90,10 @@ func endJob(ctx context.Context, j job, native string, leadErr error) (int, erro
 	if err != nil {
 		return 1, errors.Join(leadErr, err)
 	}
+	native, _ := position.Allocation.Job()
 	isOwner := record.Key().Native == native
 	if isOwner && record.Result == nil {
-		return 1, leadErr
+		return cmp.Or(position.UnfinishedCode, 1), leadErr
 	}
 
 	if j.plan.Target.Traits.MachinesLinger {

@@ -47,12 +47,21 @@ func (s *Site) checkService(ctx context.Context, p *plan.Plan) (Report, error) {
 	access := stores.Access{Options: p.Target.Options, Env: s.host.Env}
 	var checks sync.WaitGroup
 	checks.Go(func() { report.Request, ofBackend = s.backend.Prepare(ctx, &own, key) })
-	checks.Go(func() { report.Packs, ofStore = s.checkBucket(ctx) })
+	if s.remote == nil {
+		checks.Go(func() { report.Packs, ofStore = s.checkBucket(ctx) })
+	}
 	checks.Go(func() { ofInputs = checkURLs(ctx, access, p.Roles...) })
 	checks.Wait()
 
 	report.Problems.Add(slices.Concat(ofBackend, ofStore, ofInputs)...)
 	report.Options = own.Target.Options
+
+	// Reaching a remote folder starts something on the platform, so that waits until the platform would take the job.
+	if s.remote != nil && ofBackend.Err() == nil {
+		if err := s.checkRemote(ctx, p, &report); err != nil {
+			return Report{}, err
+		}
+	}
 	return report, ctx.Err()
 }
 

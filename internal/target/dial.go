@@ -4,6 +4,8 @@ import (
 	"context"
 	"net"
 	"time"
+
+	"github.com/sortie/sortie/internal/backend"
 )
 
 // A Dialer is a target from which its nodes can be reached.
@@ -13,12 +15,20 @@ type Dialer interface {
 }
 
 // Dial implements Dialer.
-func (*Site) Dial(ctx context.Context, address string) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: 10 * time.Second}
-	conn, err := dialer.DialContext(ctx, "tcp", address)
+func (s *Site) Dial(ctx context.Context, address string) (net.Conn, error) {
+	dial := dialTCP
+	if forwarder, ok := s.backend.(backend.Forwarder); ok {
+		dial = forwarder.Dial
+	}
+	conn, err := dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	return conn, nil
+}
+
+func dialTCP(ctx context.Context, address string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: 10 * time.Second}
+	return dialer.DialContext(ctx, "tcp", address)
 }

@@ -56,6 +56,10 @@ type garbage struct {
 // GC implements Target.
 func (s *Site) GC(ctx context.Context, olderThan time.Duration) (Freed, error) {
 	g := &gc{Site: s, olderThan: olderThan}
+	if s.remote != nil {
+		err := runSteps(ctx, g.reconcileRuns, g.freeCache)
+		return g.freed, err
+	}
 
 	// Machines come first, since they cost far more than bytes. If one cannot be deleted, the bytes still go.
 	straysErr := g.deleteStrays(ctx)

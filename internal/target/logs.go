@@ -234,9 +234,10 @@ func (l *logReader) writersIn(attempt int) []plan.Process {
 	return nil
 }
 
-// readsAtOnce lets the round trips to a bucket overlap.
+// readsAtOnce lets the round trips to a far store overlap.
 func (l *logReader) readsAtOnce() int {
-	if _, isBucket := l.store.(store.Bucket); isBucket {
+	switch l.store.(type) {
+	case store.Bucket, journal.PartGetter:
 		return 32
 	}
 	return 1

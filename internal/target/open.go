@@ -81,6 +81,17 @@ func OpenOn(host *backend.Host, c backend.Config) (*Site, error) {
 
 // New returns the site of a kind over a store that is open. The store is also its cache.
 func New(kind backend.Kind, c backend.Config, st store.Store, host *backend.Host) *Site {
+	s := newSite(kind, c, st, host)
+	if root, isFolder := folderOf(st); isFolder {
+		s.useFolders(root, root)
+	} else {
+		s.storage = bucketStorage{store: st.(store.Bucket)}
+	}
+	return s
+}
+
+// newSite returns a site that has no storage yet.
+func newSite(kind backend.Kind, c backend.Config, st store.Store, host *backend.Host) *Site {
 	c.Traits = cmp.Or(c.Traits, kind.Traits)
 	s := &Site{
 		config:  c,
@@ -92,12 +103,6 @@ func New(kind backend.Kind, c backend.Config, st store.Store, host *backend.Host
 	}
 	s.service, _ = s.backend.(backend.Service)
 	s.fleet, _ = s.backend.(backend.Fleet)
-
-	if root, isFolder := folderOf(st); isFolder {
-		s.useFolders(root, root)
-	} else {
-		s.storage = bucketStorage{store: st.(store.Bucket)}
-	}
 	return s
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/journal"
@@ -59,7 +60,8 @@ func (s *Site) submittersTime(ctx context.Context, record *run.Record) time.Time
 func (s *Site) recordVerdict(ctx context.Context, seen observation) (observation, error) {
 	record := seen.record
 	neverStarted := len(record.Attempts) == 0 && len(record.Trials) == 0 && !record.Plan.IsTrial()
-	if s.service != nil && neverStarted && seen.verdict.Reason != run.ReasonCancelled {
+	isRunnerLogElsewhere := s.service != nil && s.remote == nil // In a folder, the runner writes its own.
+	if isRunnerLogElsewhere && neverStarted && seen.verdict.Reason != run.ReasonCancelled {
 		s.keepPlatformLog(ctx, record)
 		seen = s.fold(ctx, seen) // The view ends with that log.
 	}
@@ -119,16 +121,24 @@ func (s *Site) freeEndedRun(ctx context.Context, seen observation) (warnings []s
 			warnings = append(warnings, fmt.Sprintf("its machines may still be billed, and `sortie gc` tries again: %v", err))
 		}
 	}
+	if finisher, ok := s.backend.(backend.Finisher); ok {
+		ended := time.Now()
+		if !seen.wasOpen {
+			ended = seen.record.Result.Time
+		}
+		_ = finisher.Finish(ctx, seen.record.Key(), ended) // If this fails, the platform does it in time.
+	}
 	return warnings
 }
 
 // replaceLostMachines takes one step towards that, if any of these runs has lost one.
 func (s *Site) replaceLostMachines(ctx context.Context, keys []run.Key, statuses map[run.Key]run.Status) error {
-	hasLost := func(k run.Key) bool { return statuses[k].Requeues > 0 }
-	if s.fleet == nil || !slices.ContainsFunc(keys, hasLost) {
+	replacer, canReplace := s.backend.(backend.Replacer)
+	hasLost := func(k run.Key) bool { return statuses[k].NeedsReplacing || s.fleet != nil && statuses[k].Requeues > 0 }
+	if !canReplace || !slices.ContainsFunc(keys, hasLost) {
 		return nil
 	}
-	return s.fleet.ReplaceLost(ctx, keys)
+	return replacer.ReplaceLost(ctx, keys)
 }
 
 // conclude ends a run now. If it has a result already, the error is fs.ErrExist.

@@ -15,8 +15,8 @@ import (
 
 // A Site is a Target that this very process works on: a store, and a backend beside it.
 //
-// Sites differ in two ways. The store is a folder or a bucket, which storage hides. And the backend may
-// have abilities beyond backend.Backend, of which the two that shape whole operations are fields here.
+// Sites differ in two ways. The store is a folder, a bucket or a Remote, which storage hides. And the backend
+// may have abilities beyond backend.Backend, of which the two that shape whole operations are fields here.
 type Site struct {
 	config backend.Config
 	kind   backend.Kind
@@ -33,8 +33,10 @@ type Site struct {
 	store   store.Store
 	runs    run.Reader
 	storage storage
-	// root is the store as a folder, and cache the folder that runs share. Both are empty if the store is a bucket.
+	// root is the store as a folder, and cache the folder that runs share. Both are empty if the store is elsewhere.
 	root, cache dir.Store
+	// remote is set if the store is a folder that only the platform's machines see.
+	remote Remote
 }
 
 // storage is what a site does in one way for a folder, and in another for a bucket.
@@ -53,7 +55,7 @@ type storage interface {
 	freeCache(ctx context.Context, g *gc) error
 }
 
-// isBucket reports whether the store is one. Otherwise it is a folder of this host.
+// isBucket reports whether the store is one, or is as far away as one. Otherwise it is a folder of this host.
 func (s *Site) isBucket() bool { return s.root == "" }
 
 // Store implements Target.
@@ -71,7 +73,12 @@ func (s *Site) Cache() store.Store {
 func (s *Site) Dirs() (root, cache dir.Store) { return s.root, s.cache }
 
 // Close implements Target.
-func (*Site) Close() error { return nil }
+func (s *Site) Close() error {
+	if s.remote == nil {
+		return nil
+	}
+	return s.remote.Close()
+}
 
 // LendStdin gives the next run this standard input, where no scheduler stands between.
 func (s *Site) LendStdin(stdin *os.File) {

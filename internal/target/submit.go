@@ -116,6 +116,11 @@ func runSteps(ctx context.Context, steps ...func(context.Context) error) error {
 
 // fitPlanToHost adds what only the host knows. The caller's plan stays as it was.
 func (s *submit) fitPlanToHost(ctx context.Context) error {
+	if s.remote != nil {
+		p := *s.Plan
+		p.Target.Cache = s.config.Root
+		s.Plan = &p
+	}
 	if s.isBucket() {
 		return nil
 	}

@@ -17,8 +17,10 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 )
 
-// A Survey is what a target has, whatever the job. A cloud's has only Problems.
+// A Survey is what a target has, whatever the job. A platform's has only Platform and Problems.
 type Survey struct {
+	Platform backend.Description `json:"platform,omitzero"`
+
 	System string `json:"system"`
 	Arch   string `json:"arch"`
 	// Scheduler is nil on a host that has none.
@@ -42,8 +44,16 @@ func (s *Site) Survey(ctx context.Context, t plan.Target) (Survey, error) {
 	if err := s.service.LogIn(ctx); err != nil {
 		return Survey{}, err
 	}
-	problems := s.service.Survey(ctx)
-	return Survey{Problems: problems}, ctx.Err()
+
+	var survey Survey
+	if describer, ok := s.backend.(backend.Describer); ok {
+		var err error
+		if survey.Platform, err = describer.Describe(ctx); err != nil {
+			return Survey{}, err
+		}
+	}
+	survey.Problems = s.service.Survey(ctx)
+	return survey, ctx.Err()
 }
 
 func (s *Site) surveyHost(ctx context.Context, t plan.Target) (Survey, error) {

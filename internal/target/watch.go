@@ -184,6 +184,9 @@ func (w *watch) listRuns(ctx context.Context) ([]string, error) {
 
 // reportUnreadable passes over a folder that has no plan, unless the query names its run.
 func (w *watch) reportUnreadable(id string, cause error) error {
+	if problem.Has(cause, problem.ConnectionLost) || problem.Has(cause, problem.HostUnreachable) {
+		return cause // That says nothing of the run, and the caller may connect again.
+	}
 	if problem.Has(cause, problem.RunNotFound) && !slices.Contains(w.query.Runs, id) {
 		return nil
 	}

@@ -24,8 +24,11 @@ func TestEveryKindIsCompleteAndFoundByName(t *testing.T) {
 		if kind.Open == nil || kind.Join == nil || kind.Polling.Min == 0 || kind.Traits == (plan.Traits{}) {
 			t.Errorf("%s lacks Open, Join, Polling or Traits", kind.Name)
 		}
-		if kind.Traits.PlatformStartsNodes && (kind.ShellAdvice == nil || kind.Arch == "" || kind.Provider == "") {
-			t.Errorf("%s starts its nodes, and lacks ShellAdvice, Arch or Provider", kind.Name)
+		if kind.Traits.PlatformStartsNodes && (kind.Arch == "" || kind.Provider == "") {
+			t.Errorf("%s starts its nodes, and lacks Arch or Provider", kind.Name)
+		}
+		if kind.Traits.HidesNodes() && kind.ShellAdvice == nil {
+			t.Errorf("%s hides its nodes, and lacks ShellAdvice", kind.Name)
 		}
 	}
 	if _, err := Get("mainframe"); !problem.Has(err, problem.BadTarget) {

@@ -169,9 +169,24 @@ func fieldsOf(c *backend.Config) yamlfile.Fields {
 	return fields
 }
 
+// kindOf returns the kind that a target names, if it is one. Reading the key says what is wrong with it.
+func kindOf(target yamlfile.Node) (kind backend.Kind) {
+	for key, value := range target.Pairs() {
+		if key == "kind" && value.IsScalar() {
+			kind, _ = kinds.Get(value.Text())
+		}
+	}
+	return kind
+}
+
 // readKeys fills c from a target's keys, and returns the values of those that were given.
 func readKeys(n yamlfile.Node, c *backend.Config) map[string]yamlfile.Node {
 	fields := fieldsOf(c)
+	// Two kinds may have a key of one name, and read it differently.
+	for _, key := range kindOf(n).Keys {
+		fields[key.Name] = func(n yamlfile.Node) { key.Read(n, c) }
+	}
+
 	given := map[string]yamlfile.Node{}
 	for key, read := range fields {
 		fields[key] = func(n yamlfile.Node) {

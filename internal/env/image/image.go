@@ -67,7 +67,7 @@ func Find(ctx context.Context, image plan.Image, project, arch string, cloud Clo
 		if local := findInEngine(ctx, image.Given, arch); local != nil {
 			return local, nil
 		}
-		return findInRegistry(ctx, image.Given, arch, cloud)
+		return FindInRegistry(ctx, image.Given, arch, cloud)
 	}
 
 	info, err := os.Stat(path)
@@ -101,7 +101,8 @@ func checkArch(image v1.Image, given, arch string) error {
 	return err
 }
 
-func findInRegistry(ctx context.Context, given, arch string, cloud Clouds) (*Source, error) {
+// FindInRegistry is Find for an image that must come from its registry.
+func FindInRegistry(ctx context.Context, given, arch string, cloud Clouds) (*Source, error) {
 	ref, err := name.ParseReference(strings.TrimPrefix(given, "docker://"))
 	if err != nil {
 		return nil, problem.Errorf(problem.ImagePullFailed, "%q is not an image's name", given).

@@ -133,6 +133,9 @@ func (n Node) Texts() (texts []string) {
 	return texts
 }
 
+// Decode fills a value by the parser's own rules, for a part of a file that sortie only passes on.
+func (n Node) Decode(into any) error { return n.node.Decode(into) }
+
 // Pairs yields a mapping's keys and values in order, and then those that it merges in with <<.
 func (n Node) Pairs() iter.Seq2[string, Node] {
 	if n.shape != nil && n.IsMapping() {

@@ -18,7 +18,7 @@ func (r role) reviewMounts(p *plan.Plan, tree *files.Tree) (problems problem.Lis
 		}
 		name := path.Clean(m.Host)
 		switch {
-		case p.Target.Traits.MachinePerNode:
+		case p.Target.Traits.PlatformStartsNodes:
 			problems.Add(problem.Errorf(problem.BadValue,
 				"on %s the project cannot be mounted at %s, since it is unpacked inside the container",
 				p.Target.Name, m.Inside).

@@ -66,7 +66,7 @@ func (a *attempt) nodeArrived(n *nodeState, conn *link.Conn, member link.Member)
 	}
 
 	if a.awaitsMachines() {
-		a.events.add(run.Event{Kind: run.Started})
+		a.recordStart()
 		a.startClock()
 	}
 	a.phase = max(a.phase, settingUp)
@@ -85,7 +85,7 @@ func (a *attempt) nodeLost(n *nodeState, err error) {
 	if a.isSettled() && a.ending.outcome.ExitCode == 0 {
 		a.ending.outcome = nil // Success needs every node's files and logs.
 	}
-	if a.isSettled() && a.Plan.Target.Traits.PlatformStartsNodes {
+	if a.isSettled() && a.Plan.Target.Traits.DiskDiesWithRun {
 		const format = "lost %s on %s before it had saved; its files are those of its last periodic save"
 		a.events.note(format, n.Node, n.member.Host)
 	}

@@ -46,8 +46,10 @@ func (r resources) limit(env shell.Environ) shell.Environ {
 // The caller releases the resources, also after an error.
 func (a *attempt) prepare() (resources, error) {
 	place, inPlace := a.inPlace()
-	if !inPlace { // Each node has a machine, and gets its own supplies.
+	if a.Plan.Target.Traits.PlatformStartsNodes {
 		a.events.add(run.Event{Kind: run.Waiting, Text: "waiting for its machines to be ready"})
+	}
+	if !inPlace { // Each node has a machine, and gets its own supplies.
 		return resources{}, nil
 	}
 
@@ -59,8 +61,9 @@ func (a *attempt) prepare() (resources, error) {
 	if err != nil {
 		return held, err
 	}
-	_, requeues := a.Allocation.Job()
-	a.events.add(run.Event{Kind: run.Started, Requeues: requeues})
+	if !a.Plan.Target.Traits.PlatformStartsNodes { // Otherwise it starts once all of them have arrived.
+		a.recordStart()
+	}
 
 	a.ensureSupplies(place.Store, held.limit(a.Env))
 	if a.isSettled() {
@@ -76,6 +79,11 @@ func (a *attempt) prepare() (resources, error) {
 		return held, fmt.Errorf("unpacking: %w", err)
 	}
 	return held, nil
+}
+
+func (a *attempt) recordStart() {
+	_, requeues := a.Allocation.Job()
+	a.events.add(run.Event{Kind: run.Started, Requeues: requeues})
 }
 
 // acquireGPUs waits for GPUs, where no scheduler hands them out.

@@ -17,6 +17,20 @@ func ListenOnLoopback() (net.Listener, []string, error) {
 	return listener, []string{listener.Addr().String()}, nil
 }
 
+// ListenForPlatform is ListenOnLoopback where a platform carries connections there. Its address names this machine.
+func ListenForPlatform() (net.Listener, []string, error) {
+	host, err := os.Hostname()
+	if err != nil {
+		return nil, nil, err
+	}
+	listener, _, err := ListenOnLoopback()
+	if err != nil {
+		return nil, nil, err
+	}
+	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	return listener, []string{net.JoinHostPort(host, port)}, nil
+}
+
 // ListenOnNetwork is ListenOnPort for any free port.
 func ListenOnNetwork() (net.Listener, []string, error) { return ListenOnPort(0) }
 

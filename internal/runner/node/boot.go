@@ -34,8 +34,7 @@ func (n *node) boot(ctx context.Context) (err error) {
 		return err
 	}
 
-	// The user's machine has no route to a node that the platform has started.
-	if !n.Plan.Target.Traits.PlatformStartsNodes {
+	if !n.Plan.Target.Traits.HidesNodes() {
 		err := n.serveAttach(ctx)
 		if err != nil && n.Plan.Interactive {
 			return err

@@ -17,7 +17,7 @@ func Read(ctx context.Context, s store.Store, key string, off, limit int64) ([]b
 	if bucket, ok := s.(store.Bucket); ok {
 		return readSegments(ctx, bucket, key, off, limit)
 	}
-	r, err := s.Get(ctx, key, off)
+	r, err := getPart(ctx, s, key, off, limit)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -35,6 +35,19 @@ func Read(ctx context.Context, s store.Store, key string, off, limit int64) ([]b
 	}
 	_, err = data.ReadFrom(io.LimitReader(r, limit))
 	return data.Bytes(), err
+}
+
+// A PartGetter is a far store, which would send more than is read unless it is told how much is wanted.
+type PartGetter interface {
+	// GetPart is Get for up to limit bytes.
+	GetPart(ctx context.Context, key string, off, limit int64) (io.ReadCloser, error)
+}
+
+func getPart(ctx context.Context, s store.Store, key string, off, limit int64) (io.ReadCloser, error) {
+	if far, ok := s.(PartGetter); ok {
+		return far.GetPart(ctx, key, off, limit)
+	}
+	return s.Get(ctx, key, off)
 }
 
 // Open reads a journal from off to its present end.

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/dir"
 )
 
 // Values maps the names of secrets to their values. A role that has a value of its own has it under "role/NAME".
@@ -32,8 +34,18 @@ func (v Values) Encode() []byte {
 	return data
 }
 
-// Read returns the values that Write stored, if it did.
+// FolderVariable names a folder in which a platform has put a run's secrets, under their key, in place of the store.
+const FolderVariable = "SORTIE_SECRETS_FOLDER"
+
+// Read returns the values that Write stored, or that the platform has provided, if there are any.
 func Read(ctx context.Context, s store.Store, key string) (Values, error) {
+	if folder := dir.Store(os.Getenv(FolderVariable)); folder != "" {
+		// A job may itself submit runs, whose secrets are not there.
+		if isProvided, _ := store.Exists(ctx, folder, key); isProvided {
+			s = folder
+		}
+	}
+
 	var f file
 	err := store.GetJSON(ctx, s, key, &f)
 	if errors.Is(err, fs.ErrNotExist) {

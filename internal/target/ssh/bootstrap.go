@@ -1,6 +1,7 @@
 package ssh
 
 import (
+	"bufio"
 	"context"
 	_ "embed"
 	"errors"
@@ -54,12 +55,12 @@ func runnerFolder(root string) string {
 
 // runBootstrap sends the script, and answers it until the runner is ready.
 // If the output ends first, it also returns the lines that had no marker, which are a login's noise.
-func (d Dialer) runBootstrap(ctx context.Context, child *sshChild) (string, error) {
-	_, _ = io.WriteString(child.stdin, d.script()) // If ssh has failed, the read says so.
+func (d Dialer) runBootstrap(ctx context.Context, stdin io.Writer, stdout *bufio.Reader) (string, error) {
+	_, _ = io.WriteString(stdin, d.script()) // If ssh has failed, the read says so.
 
 	var noise tailBuffer
 	for {
-		line, err := child.stdout.ReadString('\n')
+		line, err := stdout.ReadString('\n')
 		if err != nil {
 			return noise.String() + line, err
 		}
@@ -74,7 +75,7 @@ func (d Dialer) runBootstrap(ctx context.Context, child *sshChild) (string, erro
 		case "ready":
 			return "", nil
 		case "send":
-			if err := d.sendRunner(ctx, child.stdin, argument); err != nil {
+			if err := d.sendRunner(ctx, stdin, argument); err != nil {
 				return "", err
 			}
 		case "unsupported":

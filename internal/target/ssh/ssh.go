@@ -104,7 +104,7 @@ func (d Dialer) startRunner(ctx context.Context, program string, args []string) 
 	stopWatching := context.AfterFunc(ctx, child.kill)
 	defer stopWatching()
 
-	noise, err := d.runBootstrap(ctx, child)
+	noise, err := d.runBootstrap(ctx, child.stdin, child.stdout)
 	if err == nil {
 		return child.conn(), nil
 	}

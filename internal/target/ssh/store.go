@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"math"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -47,20 +48,25 @@ func (s remoteStore) change(ctx context.Context, verb, key string, body io.Reade
 }
 
 func (s remoteStore) Get(ctx context.Context, key string, off int64) (io.ReadCloser, error) {
-	path := fmt.Sprintf("%s&off=%d", s.path("get", key), off)
+	return s.GetPart(ctx, key, off, math.MaxInt64)
+}
+
+// GetPart implements journal.PartGetter.
+func (s remoteStore) GetPart(ctx context.Context, key string, off, limit int64) (io.ReadCloser, error) {
+	path := fmt.Sprintf("%s&off=%d&limit=%d", s.path("get", key), off, limit)
 	return s.client.send(ctx, path, nil, 0)
 }
 
 func serveGet(site *target.Site, w http.ResponseWriter, r *http.Request) error {
 	off, _ := strconv.ParseInt(r.URL.Query().Get("off"), 10, 64)
+	limit, _ := strconv.ParseInt(r.URL.Query().Get("limit"), 10, 64)
 	value, err := storeOf(site, r).Get(r.Context(), keyOf(r), off)
 	if err != nil {
 		return err
 	}
 	defer value.Close()
 
-	// The struct hides a file's WriteTo, which would copy through a smaller buffer of its own.
-	if _, err := io.CopyBuffer(w, struct{ io.Reader }{value}, make([]byte, 128<<10)); err != nil {
+	if _, err := io.CopyBuffer(w, io.LimitReader(value, limit), make([]byte, 128<<10)); err != nil {
 		abortAnswer()
 	}
 	return nil
