@@ -69,11 +69,6 @@ func query(ctx context.Context, env shell.Environ, fields string) []GPU {
 	return gpus
 }
 
-// Split returns the ids in a value of one of Variables.
-func Split(visible string) []string {
-	return strings.FieldsFunc(visible, func(r rune) bool { return r == ',' || r == ' ' })
-}
-
 // IsType reports whether a device's name, such as nvidia_a100-sxm4-80gb, has
 // every word of a wanted type, such as A100-80GB. An A10 is not an A100.
 func IsType(name, wanted string) bool {

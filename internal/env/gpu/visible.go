@@ -24,7 +24,7 @@ func InSight(env shell.Environ) (ids []string, isLimited bool) {
 	}
 	for _, name := range names {
 		if value, isSet := env[name]; isSet {
-			return Split(value), true
+			return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' }), true
 		}
 	}
 	return nil, false

@@ -23,13 +23,16 @@ import (
 // Downloads are no entries of the cache. The libraries that make them keep their own
 // caches whole and current, and jobs write to those too. So the steps run for every run.
 
-// DownloadsVariable names the folder for what no library has a cache for.
-const DownloadsVariable = "SORTIE_DOWNLOADS"
+// filesVariable names the folder for what no library has a cache for.
+const filesVariable = "SORTIE_DOWNLOADS"
+
+// DownloadVariables are those that every role with download steps gets.
+var DownloadVariables = []string{filesVariable, "HF_HOME", "TORCH_HOME"}
 
 // downloadFolders gives each variable that says where downloads go its folder in the target's cache.
 // Those that have none follow HF_HOME, unless the user has set them.
 var downloadFolders = map[string]string{
-	DownloadsVariable:   "files",
+	filesVariable:   "files",
 	"HF_HOME":           "huggingface",
 	"TORCH_HOME":        "torch",
 	"HF_HUB_CACHE":      "",
@@ -180,7 +183,7 @@ func (b *roleBuilder) checkNothingIsLeft(project string, code []snapshot.Entry) 
 
 	lost := problem.Errorf(problem.SetupFailed,
 		"the job's `download` wrote %s beside the code, where the job will not see it", text.Some(left, 3)).
-		WithFix("have it write below $%s, and have the job read from there", DownloadsVariable)
+		WithFix("have it write below $%s, and have the job read from there", filesVariable)
 	if bytes < units.MB { // It is likelier a log than data.
 		b.say("%s; %s", lost.Message, lost.Fix)
 		return nil

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sortie/sortie/internal/env/provision"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
@@ -14,7 +15,7 @@ import (
 )
 
 // ambient matches what a shell or a scheduler sets, and a check cannot see.
-var ambient = text.Pattern(`^(SLURMD?_\w+|BASH\w*|CUDA_VISIBLE_DEVICES|TMPDIR|HOSTNAME|RANDOM|SECONDS|LINENO|` +
+var ambient = text.Pattern(`^(SLURMD?_\w+|BASH\w*|(CUDA|ROCR)_VISIBLE_DEVICES|TMPDIR|HOSTNAME|RANDOM|SECONDS|LINENO|` +
 	`P?PID|E?UID|IFS|PIPESTATUS|REPLY|OPTARG|OPTIND|OSTYPE|SHLVL|EPOCH\w+|(OLD)?PWD|_|HOME|USER|PATH|SHELL|` +
 	`LD_LIBRARY_PATH|PYTHONPATH|SORTIE_(OUTPUT|METRICS|SCRATCH|FINISHED|CODE|GIT_COMMIT)|` +
 	`DISPLAY|VIRTUAL_ENV|CONDA_PREFIX|SSL_CERT_FILE|CLUSTER_SPEC|CLOUD_ML_\w+)$`)
@@ -167,6 +168,11 @@ func (r role) knownVariables(p *plan.Plan, found target.Probed) map[string]bool 
 	}
 	for _, in := range r.Inputs {
 		known[plan.InputVariable(in.Name)] = true
+	}
+	if len(r.Download) > 0 {
+		for _, name := range provision.DownloadVariables {
+			known[name] = true
+		}
 	}
 
 	// A made-up list of nodes gives the names of sortie's and the framework's variables.

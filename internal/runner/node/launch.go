@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
-	"strings"
 
 	"github.com/sortie/sortie/internal/env/gpu"
 	"github.com/sortie/sortie/internal/env/shell"
@@ -47,7 +46,7 @@ func (l Launcher) Start(numbers []int) ([]*process.Child, error) {
 
 // dealGPUs gives each node its own GPUs, going round again if there are too few.
 func (l Launcher) dealGPUs(numbers []int) []shell.Environ {
-	pool := gpu.Split(l.Env[gpu.Visible])
+	pool, _ := gpu.InSight(l.Env)
 	nodes := l.Plan.Nodes()
 
 	envs := make([]shell.Environ, len(numbers))
@@ -63,9 +62,9 @@ func (l Launcher) dealGPUs(numbers []int) []shell.Environ {
 				own = append(own, pool[next%len(pool)])
 				next++
 			}
-			envs[i] = l.Env.With(shell.Environ{gpu.Visible: strings.Join(own, ",")})
+			envs[i] = gpu.Limit(l.Env, own)
 		case wanted == 0 && l.Plan.WantsGPUs():
-			envs[i] = l.Env.With(shell.Environ{gpu.Visible: ""})
+			envs[i] = gpu.Limit(l.Env, nil)
 		default:
 			envs[i] = l.Env
 		}
