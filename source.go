@@ -10,5 +10,5 @@ import "embed"
 //
 //go:embed go.mod go.sum cmd/sortie-runner
 //go:embed internal/lib internal/plan internal/cloud internal/run internal/env internal/backend internal/target internal/runner
-//go:embed internal/store/*.go internal/store/*/*.go internal/store/*/*.sh internal/diagnose/*.go internal/diagnose/rules
+//go:embed internal/store/*.go internal/store/*/*.go internal/store/*/*.sh internal/diagnose/*.go internal/diagnose/why internal/diagnose/rules
 var RunnerSource embed.FS

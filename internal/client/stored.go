@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	kinds "github.com/sortie/sortie/internal/backend/all"
-	"github.com/sortie/sortie/internal/client/why"
+	"github.com/sortie/sortie/internal/diagnose/why"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/plan"

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sortie/sortie/internal/client/why"
 	"github.com/sortie/sortie/internal/diagnose"
+	"github.com/sortie/sortie/internal/diagnose/why"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/project/files"
 	"github.com/sortie/sortie/internal/run"
@@ -70,12 +70,13 @@ func (r *Run) Why(ctx context.Context, view run.View) (Verdict, error) {
 // caseOf gathers what this machine knows of a run beyond its logs: the project, and the code that was sent.
 func (r *Run) caseOf(ctx context.Context, view run.View, stored *Stored) why.Case {
 	project := string(r.Entry.Workdir)
-	scanNow := func() *files.Tree {
+	scanNow := func() *why.Project {
 		if _, err := os.Stat(project); err != nil {
 			return nil
 		}
 		options := files.Options{Dir: project, Exclude: r.client.Home.Own(), MaxBytes: 1 << 50, MaxFiles: 200_000}
-		return files.Scan(ctx, options)
+		tree := files.Scan(ctx, options)
+		return &why.Project{Dir: tree.Dir, Files: tree.Files, LeftOut: tree.LeftOut}
 	}
 	readSent := func(name string) (string, bool) {
 		file, wasSent := stored.CodeFile(ctx, name)
@@ -114,7 +115,7 @@ func whyNoValue(sweep run.View) Verdict {
 		Cause:    diagnose.Unknown,
 		Summary:  "no trial gave a value of " + sweep.Sweep.Metric,
 		Fix:      "`sortie metrics " + sweep.ID + ".1` shows what a trial logs",
-		Evidence: []diagnose.Evidence{{Source: target.SourceResult, Text: sweep.Message}},
+		Evidence: []diagnose.Evidence{{Source: why.SourceResult, Text: sweep.Message}},
 	}
 	first := sweep.Trials[0]
 	if first.State == run.Succeeded && first.Value == nil && first.Message != "" {

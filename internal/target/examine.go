@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sortie/sortie/internal/diagnose"
+	"github.com/sortie/sortie/internal/diagnose/why"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/journal"
@@ -28,11 +29,8 @@ type Findings struct {
 	Grounds diagnose.Grounds `json:"grounds"`
 }
 
-// The sources of evidence that are not a process's log.
-const (
-	SourceRunner = "runner"
-	SourceResult = "sortie"
-)
+// SourceRunner names the source of evidence that is the runner's own log.
+const SourceRunner = "runner"
 
 // A namedLog is a journal, with the name under which a diagnosis quotes it.
 type namedLog struct {
@@ -61,7 +59,7 @@ func (s *Site) Examine(ctx context.Context, e ExamineRequest) (Findings, error) 
 		ending = diagnose.Succeeded
 	case run.Failed, run.Lost:
 		ending = diagnose.Failed
-		said, _ := book.Read(SourceResult, strings.NewReader(e.View.Message)) // Reading a string cannot fail.
+		said, _ := book.Read(why.SourceResult, strings.NewReader(e.View.Message)) // Reading a string cannot fail.
 		readings = append(readings, said)
 	}
 

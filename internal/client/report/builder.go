@@ -8,8 +8,8 @@ import (
 
 	kinds "github.com/sortie/sortie/internal/backend/all"
 	"github.com/sortie/sortie/internal/client"
-	"github.com/sortie/sortie/internal/client/why"
 	"github.com/sortie/sortie/internal/diagnose"
+	"github.com/sortie/sortie/internal/diagnose/why"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/run/metrics"
 	"github.com/sortie/sortie/internal/store/secret"

@@ -8,16 +8,29 @@ import (
 
 	"github.com/sortie/sortie/internal/diagnose"
 	"github.com/sortie/sortie/internal/plan"
-	"github.com/sortie/sortie/internal/project/files"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store/snapshot"
 )
+
+// SourceResult names the source of evidence that is sortie's own record of how a run ended.
+const SourceResult = "sortie"
+
+// A Project is the user's folder as it is now.
+type Project struct {
+	Dir string
+	// Files are those that a submit would send.
+	Files []snapshot.File
+	// LeftOut says why a path would not be sent, or returns "".
+	LeftOut func(name string) string
+}
 
 // A Case is a run, and what can be had of its project.
 type Case struct {
 	View run.View
 	Plan *plan.Plan
 	// Project lists the project as it is now on this machine, or returns nil.
-	Project func() *files.Tree
+	// It is itself nil on a target, which knows nothing of the user's machine.
+	Project func() *Project
 	// Sent returns a file of the run's snapshot.
 	Sent func(name string) (content string, ok bool)
 }

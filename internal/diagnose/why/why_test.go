@@ -19,7 +19,7 @@ import (
 func failedCase(sent map[string]string) Case {
 	c := Case{
 		Plan:    &plan.Plan{Workspace: plan.Shared, Roles: []plan.Role{{Name: "main", Nodes: 2, ProcsPerNode: 1}}},
-		Project: func() *files.Tree { return nil },
+		Project: func() *Project { return nil },
 		Sent: func(name string) (string, bool) {
 			content, ok := sent[name]
 			return content, ok
@@ -104,7 +104,7 @@ func TestAMissingFileIsSoughtOnThisMachine(t *testing.T) {
 	})
 	tree := files.Scan(t.Context(), files.Options{Dir: dir, MaxBytes: 1 << 20, MaxFiles: 100})
 	c := failedCase(map[string]string{"sent.txt": ""})
-	c.Project = func() *files.Tree { return tree }
+	c.Project = func() *Project { return &Project{Dir: tree.Dir, Files: tree.Files, LeftOut: tree.LeftOut} }
 
 	for name, want := range map[string]string{
 		"/runs/id/job/files/work/data/a.csv": "add `inputs: {data: ./data}`, or a line `!data/a.csv`",

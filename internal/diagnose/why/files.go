@@ -22,7 +22,7 @@ var inWorkspace = text.Pattern(`(/[\w.-]+)*/(job(\.\d+)?/files|sortie-\w{12}(\.\
 // missingFile explains a file that the job lacked, and that this machine has.
 func missingFile(c Case, d *diagnose.Diagnosis) {
 	name := inWorkspace().ReplaceAllString(d.Values["path"], "")
-	if name == "" {
+	if name == "" || c.Project == nil {
 		return
 	}
 	role, _ := c.role(d)
@@ -47,6 +47,9 @@ func inputFix(name string) string {
 
 // explainLeftOut explains a file that the project has here, and that the run lacked. It reports whether this is one.
 func (c Case) explainLeftOut(name string, d *diagnose.Diagnosis) bool {
+	if c.Project == nil {
+		return false
+	}
 	tree := c.Project()
 	if tree == nil {
 		return false

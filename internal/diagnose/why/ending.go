@@ -9,7 +9,6 @@ import (
 	"github.com/sortie/sortie/internal/diagnose"
 	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/target"
 )
 
 // A verdict is what a run's ending says, in place of what its logs say.
@@ -30,7 +29,7 @@ func (c Case) weighEnding(d *diagnose.Diagnosis) {
 	}
 	d.Rule = v.rule
 	if v.cause != diagnose.None {
-		d.Evidence = append(d.Evidence, diagnose.Evidence{Source: target.SourceResult, Text: c.View.Message})
+		d.Evidence = append(d.Evidence, diagnose.Evidence{Source: SourceResult, Text: c.View.Message})
 	}
 }
 
@@ -128,7 +127,7 @@ func (c Case) verdictOfExit(d *diagnose.Diagnosis) *verdict {
 	if c.View.ExitCode != nil {
 		exit.Code = *c.View.ExitCode
 	}
-	quotesLog := len(d.Evidence) > 0 && d.Evidence[0].Source != target.SourceResult
+	quotesLog := len(d.Evidence) > 0 && d.Evidence[0].Source != SourceResult
 
 	switch {
 	case exit.Signal() == syscall.SIGKILL:
