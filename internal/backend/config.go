@@ -22,6 +22,8 @@ type Access struct {
 	SSHArgs []string `json:"ssh_args,omitempty"`
 	// Root is the address of the store: a folder, or a bucket's URL.
 	Root string `json:"root"`
+	// DefaultNotify is for the jobs that have none. It may hold a secret, so it is in no JSON.
+	DefaultNotify plan.Notify `json:"-"`
 }
 
 // MarshalJSON writes both parts into one object.

@@ -57,6 +57,9 @@ type Data struct {
 	Tree string   `json:"tree,omitempty"`
 	// File is its name in that tree, if it is a single file.
 	File text.Raw `json:"file,omitempty"`
+	// Run is the Earlier that makes it, if one does. Path is its place in that run's working folder, or in outputs/.
+	Run  string   `json:"run,omitempty"`
+	Path text.Raw `json:"path,omitempty"`
 }
 
 // An Input is data that a job reads.
@@ -120,8 +123,11 @@ func (m Mount) IsInProject() bool {
 	return !startsWith("/") && !startsWith("~/") && !startsWith("$")
 }
 
-// HasSecrets reports whether any role has a secret.
+// HasSecrets reports whether any role has a secret. A webhook counts too, if it must be kept out of a bucket.
 func (p *Plan) HasSecrets() bool {
+	if p.Notify.Webhook && p.Target.Traits.DiskDiesWithRun {
+		return true
+	}
 	return slices.ContainsFunc(p.Roles, func(r Role) bool { return len(r.Secrets) > 0 })
 }
 

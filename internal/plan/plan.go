@@ -57,6 +57,12 @@ type Plan struct {
 	// RerunOf is the run that the code came from; with Inherits, so did the files.
 	RerunOf  string `json:"rerun_of,omitempty"`
 	Inherits bool   `json:"inherits,omitempty"`
+	// After lists the runs that this one builds on. From is the Run of the one whose files it starts with, if any.
+	After []Earlier `json:"after,omitempty"`
+	From  string    `json:"from,omitempty"`
+	// NeedsClient is set if the run waits, and starts only while a client follows it.
+	NeedsClient bool   `json:"needs_client,omitempty"`
+	Notify      Notify `json:"notify,omitzero"`
 }
 
 // FormatVersion implements store.Versioned.

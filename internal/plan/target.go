@@ -63,6 +63,8 @@ type Traits struct {
 	Requeues bool `json:"requeues,omitempty"`
 	// QueuesTrials is set if a sweep's workers wait their turns, so that asking for many costs nothing.
 	QueuesTrials bool `json:"queues_trials,omitempty"`
+	// SendsMail is set if the platform can write to the user at a job's end.
+	SendsMail bool `json:"sends_mail,omitempty"`
 	// TimeStep, if set, is the unit in which the platform enforces a time limit by itself.
 	TimeStep time.Duration `json:"time_step_ns,omitempty"`
 	// DefaultTime bounds an attempt whose job sets no time limit.

@@ -25,6 +25,7 @@ func Fold(r *Record, status Status, now time.Time) (View, *Result) {
 	}
 	v.Attempt = max(1, len(r.Attempts))
 	v.SetNative(cmp.Or(r.Key().Native, status.Native))
+	v.MadeFrom = earlierViews(r)
 	if len(r.Trials) > 0 {
 		return foldSweep(r, v, status, now)
 	}
@@ -36,9 +37,11 @@ func Fold(r *Record, status Status, now time.Time) (View, *Result) {
 	if result := cmp.Or(r.Result, unrecorded); result != nil {
 		v.Conclude(*result)
 		v.Cause = result.Cause
+		v.BlockedBy = result.BlockedBy
 	} else {
 		v.State, v.Message = liveState(r, status)
 		v.Message = cmp.Or(status.Warning, v.Message)
+		v.NeedsClient = r.Plan.NeedsClient && r.IsWaiting() && !r.Cancelled
 	}
 
 	v.Started = firstStart(r)
@@ -84,6 +87,9 @@ func jobIsOver(r *Record, status Status, now time.Time) bool {
 	if !mayBeInFlight {
 		return status.Phase == PhaseEnded || status.Phase == PhaseAbsent
 	}
+	if r.IsDeferred { // It may wait for any time.
+		return false
+	}
 	since := r.Plan.Created
 	if r.Intent != nil {
 		since = r.Intent.Time
@@ -113,6 +119,9 @@ func liveState(r *Record, status Status) (State, string) {
 	}
 	if r.Key().Native != "" || status.Phase == PhaseRunning {
 		return Queued, ""
+	}
+	if r.IsWaiting() {
+		return Queued, describeWait(r)
 	}
 	return Preparing, ""
 }

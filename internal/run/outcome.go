@@ -66,6 +66,8 @@ type Outcome struct {
 	Message  string `json:"message,omitempty"`
 	// Cause is the process that failed first, whose log explains the outcome.
 	Cause *plan.Process `json:"cause,omitempty"`
+	// BlockedBy is set if the run never started because of an earlier one.
+	BlockedBy *Blocker `json:"blocked_by,omitempty"`
 }
 
 // Imposed returns the outcome of an ending that came from outside the job.

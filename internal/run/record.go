@@ -25,6 +25,10 @@ type Record struct {
 	Attempts  []Attempt
 	Trials    []Trial
 	Result    *Result
+	// IsDeferred is set once a submit has left the run to wait for earlier ones.
+	IsDeferred bool
+	// Settled has the settlements of those that have ended, by plan.Earlier.Run.
+	Settled map[string]*Settlement
 
 	// offsets says how much of each attempt's journal has been read.
 	offsets []int64
@@ -106,6 +110,9 @@ func (r *Record) Refresh(ctx context.Context, s store.Store) error {
 		if err != nil {
 			return err
 		}
+	}
+	if err := r.RefreshEarlier(ctx, s); err != nil {
+		return err
 	}
 
 	if r.Plan.Sweep != nil {

@@ -51,7 +51,12 @@ func stepsBeforeStart(r *Record, state State) steps {
 	}
 	s.begin(1, StepSubmitted, "", submitted)
 
-	if r.Plan.BuildsAhead() {
+	if r.Plan.Waits() {
+		s.begin(1, StepWait, "for "+describeRuns(r.Plan.After), submitted)
+		if r.Receipt != nil {
+			s.begin(1, StepQueued, r.Waited, r.Receipt.Time)
+		}
+	} else if r.Plan.BuildsAhead() {
 		s.begin(1, StepPrepare, "", submitted)
 		if r.Receipt != nil {
 			s.begin(1, StepQueued, r.Waited, r.Receipt.Time)

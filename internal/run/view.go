@@ -36,6 +36,11 @@ type View struct {
 	RerunOf   string `json:"rerun_of,omitempty"`
 	// In is the id of the hold that the run is a guest of.
 	In string `json:"in,omitempty"`
+	// MadeFrom lists the runs that it builds on, and BlockedBy is the one that has kept it from starting.
+	MadeFrom  []EarlierView `json:"made_from,omitempty"`
+	BlockedBy *Blocker      `json:"blocked_by,omitempty"`
+	// NeedsClient is set while it waits, if it starts only while `sortie wait` runs.
+	NeedsClient bool `json:"needs_wait,omitempty"`
 	// Console is the address of the platform's own page for the job.
 	Console  string        `json:"console,omitempty"`
 	Cause    *plan.Process `json:"cause,omitempty"`
@@ -67,6 +72,7 @@ type Step struct {
 const (
 	StepSubmitted = "submitted"
 	StepPrepare   = "prepare"
+	StepWait      = "wait"
 	StepQueued    = "queued"
 	StepEnded     = "ended"
 )

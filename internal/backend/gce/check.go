@@ -58,7 +58,7 @@ func permissionsToMakeVMs(g google.Settings) []string {
 func accountPermissions(p *plan.Plan) []string {
 	toEnd, toMake := permissions(p)
 	wanted := slices.Concat(toEnd, gcs.ObjectPermissions)
-	if hasKeeper(p) && (p.Resume != nil || p.Sweep != nil) {
+	if hasKeeper(p) && (p.Resume != nil || p.Sweep != nil || p.Waits()) {
 		wanted = slices.Concat(wanted, toMake, []string{google.ActAs})
 	}
 	return wanted

@@ -58,11 +58,16 @@ func (b *Backend) Submit(ctx context.Context, r backend.Request) (run.Receipt, e
 	if err == nil {
 		return run.Receipt{Native: nativeID(r.Key.Run)}, nil
 	}
-	if releaseErr := b.Release(lasting, r.Key); releaseErr != nil {
-		left := problem.Errorf(problem.MachineLeft, "the machines that were made may still be billed: %w", releaseErr)
-		err = errors.Join(err, left.WithFix("run `sortie gc`"))
+	return run.Receipt{}, withMachinesLeft(err, b.Release(lasting, r.Key))
+}
+
+// withMachinesLeft adds to the error of a submit that what it had made could not be deleted, if that is so.
+func withMachinesLeft(err, releaseErr error) error {
+	if releaseErr == nil {
+		return err
 	}
-	return run.Receipt{}, err
+	left := problem.Errorf(problem.MachineLeft, "the machines that were made may still be billed: %w", releaseErr)
+	return errors.Join(err, left.WithFix("run `sortie gc`"))
 }
 
 // A submit rewrites its pulse at this interval, so that others can tell it from one that was killed.
@@ -89,10 +94,7 @@ func (b *Backend) startPulse(ctx context.Context, k run.Key) (stop func()) {
 // createAll stops at the first failure, and sees through the calls that are under way.
 func (b *Backend) createAll(ctx context.Context, k run.Key, orders []order) error {
 	if first := orders[0]; first.machine().isKeeper() {
-		if err := b.ensure(ctx, first); err != nil {
-			return err
-		}
-		if err := b.awaitProof(ctx, k, first.machine()); err != nil {
+		if err := b.startKeeper(ctx, k, first); err != nil {
 			return err
 		}
 		orders = orders[1:]
@@ -109,6 +111,14 @@ func (b *Backend) createAll(ctx context.Context, k run.Key, orders []order) erro
 		})
 	}
 	return group.Wait()
+}
+
+// startKeeper returns once the keeper has shown that the other machines can be made safely.
+func (b *Backend) startKeeper(ctx context.Context, k run.Key, keeper order) error {
+	if err := b.ensure(ctx, keeper); err != nil {
+		return err
+	}
+	return b.awaitProof(ctx, k, keeper.machine())
 }
 
 // ensure creates a machine, unless an earlier submit of the same run has.

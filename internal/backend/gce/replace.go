@@ -55,7 +55,11 @@ func (b *Backend) replaceLostOf(ctx context.Context, k run.Key, fleet map[string
 func (b *Backend) decide(ctx context.Context, o observation, lost []instance) (run.Action, string, error) {
 	p := o.record.Plan
 	facts := o.record.Facts(run.MachinesLost)
-	facts.Expired = time.Since(p.Created) > googlecloud.Lifetime(p)
+	began := p.Created
+	if p.Waits() && o.record.Receipt != nil {
+		began = o.record.Receipt.Time
+	}
+	facts.Expired = time.Since(began) > googlecloud.Lifetime(p)
 	for _, m := range lost {
 		facts.Lost = append(facts.Lost, run.LostMachine{Spot: m.isSpot})
 	}

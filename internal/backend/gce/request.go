@@ -77,10 +77,10 @@ func needsKeeper(p *plan.Plan) bool {
 }
 
 // hasKeeper reports whether a run gets one.
-// It also does if only a machine can tell whether the others could delete themselves.
+// It also does if it waits or notifies, or if only a machine can tell whether the others could delete themselves.
 func hasKeeper(p *plan.Plan) bool {
 	g := settingsOf(p)
-	return (needsKeeper(p) || g.Unverified) && !g.NoKeeper
+	return (needsKeeper(p) || p.Waits() || p.Notifies() || g.Unverified) && !g.NoKeeper
 }
 
 // A blueprint is all that decides the order for one machine.
@@ -93,6 +93,14 @@ type blueprint struct {
 	vmType machine.Type
 	// verb is what the machine's runner is told to do.
 	verb []string
+}
+
+// lifetime is the longest that the machine exists. A keeper is there during the run's wait too.
+func (spec blueprint) lifetime() time.Duration {
+	if spec.name == keeperName(spec.plan.ID) {
+		return googlecloud.LifetimeWithWait(spec.plan)
+	}
+	return googlecloud.Lifetime(spec.plan)
 }
 
 // Draft returns the request for a plan, and what is wrong with it that needs no call to find.
@@ -146,8 +154,12 @@ func runNotes(p *plan.Plan) []string {
 		text.Count(p.MostAttempts()*p.Rounds(), "attempt"),
 		units.Duration(p.TimeLimit()))
 	if hasKeeper(p) {
+		keeper := "billed: 1 x e2-micro for the keeper, which replaces and deletes the others"
+		if p.Waits() {
+			keeper += "; it is the only machine during the wait, for up to " + units.Duration(googlecloud.LongestWait)
+		}
 		return []string{
-			"billed: 1 x e2-micro for the keeper, which replaces and deletes the others",
+			keeper,
 			"the submit waits for the keeper to start, and to show that the machines can reach the bucket and delete themselves",
 			longest,
 		}
@@ -253,7 +265,7 @@ const preemptionNotice = 120 * time.Second
 func scheduling(spec blueprint) api.Scheduling {
 	isSpot := spec.role.Resources.Spot
 	s := api.Scheduling{
-		MaxRunDuration:            api.Duration{Seconds: int64(googlecloud.Lifetime(spec.plan) / time.Second)},
+		MaxRunDuration:            api.Duration{Seconds: int64(spec.lifetime() / time.Second)},
 		InstanceTerminationAction: "DELETE",
 		AutomaticRestart:          !isSpot,
 	}

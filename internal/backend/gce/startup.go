@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sortie/sortie/internal/backend/googlecloud"
 	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
@@ -30,7 +29,7 @@ func (b *Backend) startup(spec blueprint, self string) string {
 	args := slices.Concat([]string{process.RunnerVerb}, spec.verb, b.Store.Flags(), []string{"--run", p.ID})
 	return strings.Join([]string{
 		"#!/bin/sh",
-		fmt.Sprintf("sortie_lifetime=%d", googlecloud.Lifetime(p)/time.Second),
+		fmt.Sprintf("sortie_lifetime=%d", spec.lifetime()/time.Second),
 		"sortie_self=" + b.Store.URL(self),
 		"sortie_runner=" + b.Store.DownloadURL(run.RunnerDir+"/"+p.Runner),
 		"sortie_log=" + b.Store.UploadURL(bootLog(run.Key{Run: p.ID}, spec.name)),

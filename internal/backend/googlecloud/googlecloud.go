@@ -124,7 +124,7 @@ func (b Base) KeepSecrets(ctx context.Context, p *plan.Plan, data []byte) error 
 	return b.vault.Lend(ctx, run.Folder(p.ID).Secrets(), data, gcs.Loan{
 		Account: google.SettingsOf(p.Target.Options).ServiceAccount,
 		Region:  b.Settings.Region,
-		Life:    Lifetime(p) + longestQueue,
+		Life:    LifetimeWithWait(p) + longestQueue,
 	})
 }
 
@@ -156,4 +156,15 @@ func Lifetime(p *plan.Plan) time.Duration {
 	attempts := time.Duration(p.MostAttempts() * p.Rounds())
 	each := min(p.TimeLimit()+p.ArrivalLimit(), longestLife/attempts) // This keeps the product from overflowing.
 	return min(attempts*each+p.SupplyLimit()+plan.SaveTime, longestLife)
+}
+
+// LongestWait is how long a keeper and a secret are sure to last while their run waits for earlier ones.
+const LongestWait = 30 * 24 * time.Hour
+
+// LifetimeWithWait is Lifetime for what exists from the submit on.
+func LifetimeWithWait(p *plan.Plan) time.Duration {
+	if !p.Waits() {
+		return Lifetime(p)
+	}
+	return min(Lifetime(p)+LongestWait, longestLife)
 }

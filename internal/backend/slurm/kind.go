@@ -25,6 +25,7 @@ var Kind = backend.Kind{
 		MayEvict:     true,
 		Requeues:     true,
 		QueuesTrials: true,
+		SendsMail:    true,
 		TimeStep:     time.Minute,
 	},
 	Polling: backoff.Backoff{Min: time.Second, Max: time.Minute},

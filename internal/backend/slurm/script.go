@@ -175,6 +175,10 @@ func (c cluster) jobOptions(p *plan.Plan) []option {
 	if array != "" {
 		options = append(options, option{"array", array})
 	}
+	// Without ARRAY_TASKS among the types, an array gets one mail in all.
+	if p.Notify.Mail != "" {
+		options = append(options, option{"mail-user", p.Notify.Mail}, option{"mail-type", "END,FAIL"})
+	}
 	return options
 }
 

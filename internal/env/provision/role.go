@@ -66,6 +66,9 @@ func (b *roleBuilder) addInputs(ctx context.Context, s *Supplies) error {
 		if in.URL != "" {
 			locate = b.download
 		}
+		if in.Run != "" {
+			locate = b.locateInRun
+		}
 		path, err := locate(ctx, "the input "+in.Name, in.Data)
 		if err != nil {
 			return err

@@ -26,6 +26,7 @@ const (
 	Scheduler Channel = "scheduler"
 	Store     Channel = "store"
 	Cloud     Channel = "cloud"
+	Webhook   Channel = "webhook"
 )
 
 var logger atomic.Pointer[slog.Logger]

@@ -178,7 +178,11 @@ func (s Series) readParts(ctx context.Context, keys map[int]string) (map[int]par
 }
 
 // Inherit makes copies of files from elsewhere in the store the first save, ahead of the first attempt.
+// It may be repeated.
 func (s Series) Inherit(ctx context.Context, files mirror.Listing) error {
+	if newest, err := s.newest(ctx); err != nil || newest > 0 {
+		return err
+	}
 	copied, err := mirror.Copy(ctx, s.Store, s.content(0), s.Store, files)
 	if err != nil {
 		return err

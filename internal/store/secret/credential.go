@@ -17,6 +17,9 @@ var (
 		`-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]{40,}?-----END [A-Z ]*PRIVATE KEY-----`)
 	urlPassword = text.Pattern(`(\w://[^\s/:@]*:)([^\s/@$*{][^\s/@]*)@`)
 
+	// webhook matches a URL that is given to sortie's own `notify`.
+	webhook = text.Pattern(`(\bnotify["']?(?::\s*|[= ])["']?)https?://[^\s"',}]+`)
+
 	// urlToken matches an address with a token for its user, or with a signature.
 	urlToken = text.Pattern(`(?i)(https?://|://\S*[?&](?:sig|signature|x-amz-signature|x-goog-signature|token|access_token|api_?key)=)` +
 		`([\w%+=.-]{16,})(@|&|\s|$)`)

@@ -44,6 +44,7 @@ func (r Redactor) Text(s string) string {
 	for _, form := range r.known {
 		s = strings.ReplaceAll(s, form, mask)
 	}
+	s = webhook().ReplaceAllString(s, "${1}"+mask)
 	s = knownKey().ReplaceAllLiteralString(s, mask)
 	s = urlPassword().ReplaceAllString(s, "${1}"+mask+"@")
 	for _, token := range tokensInURLs(s) {

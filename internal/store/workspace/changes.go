@@ -44,8 +44,8 @@ func (c comparison) divide(ctx context.Context, all mirror.Listing) (own, given 
 
 // isGiven reports whether an entry is code or an input, as sortie put it there.
 func (c comparison) isGiven(e mirror.Entry) bool {
-	if source, isInput := c.sourceOf(e.Path); isInput {
-		return c.isInput(e, source)
+	if in, isInput := c.inputAt(e.Path); isInput {
+		return c.isInput(e, in)
 	}
 	given, listed := c.code[e.Path]
 	if !listed || given.IsDir != e.IsDir || given.Link != e.Link {
@@ -60,8 +60,9 @@ func (c comparison) isGiven(e mirror.Entry) bool {
 	return c.isUnwritten(e, func() string { return given.Hash })
 }
 
-// isInput reports whether an entry is still the cache's file at source: a link to it of either kind, or a copy.
-func (c comparison) isInput(e mirror.Entry, source string) bool {
+// isInput reports whether an entry is still the input's file: a link to it of either kind, or a copy.
+func (c comparison) isInput(e mirror.Entry, in Input) bool {
+	source := string(in.Source + e.Path[len(in.At):])
 	if string(e.Link) == source {
 		return true
 	}
@@ -79,8 +80,8 @@ func (c comparison) isInput(e mirror.Entry, source string) bool {
 	case e.Size != cached.Size:
 		return false
 	case e.Inode == cached.Inode && e.Modified.Equal(cached.Modified):
-		// It is the cache's very file, so only its time can tell.
-		return input.IsChecked(e.Modified) || e.Modified.Before(c.Modified)
+		// It is the cache's very file, so only its time can tell. An earlier run keeps its own, whatever is done to it.
+		return in.IsOfRun || input.IsChecked(e.Modified) || e.Modified.Before(c.Modified)
 	}
 	return c.isUnwritten(e, func() string { return snapshot.HashFile(source) })
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sortie/sortie/internal/lib/text"
@@ -32,6 +31,8 @@ type Input struct {
 	Source text.Raw `json:"source"`
 	// IsLink is set for data that is not the cache's. The job gets a symbolic link to it.
 	IsLink bool `json:"is_link,omitempty"`
+	// IsOfRun is set for an earlier run's files, whose times say nothing of who has written them.
+	IsOfRun bool `json:"is_of_run,omitempty"`
 }
 
 // Sources returns where the cache has each of a node's inputs, by name.
@@ -47,7 +48,8 @@ func Give(p *plan.Plan, nodes []plan.Node, sources Sources, kept mirror.Listing)
 		paths := InputPaths(p, node, cached)
 		for _, in := range node.Role.Inputs {
 			if at, isPlaced := paths[in.Name]; isPlaced {
-				all = append(all, Input{At: text.Raw(at), Source: cached[in.Name], IsLink: in.There != ""})
+				placed := Input{At: text.Raw(at), Source: cached[in.Name], IsLink: in.There != "", IsOfRun: in.Run != ""}
+				all = append(all, placed)
 			}
 		}
 	}
@@ -56,7 +58,7 @@ func Give(p *plan.Plan, nodes []plan.Node, sources Sources, kept mirror.Listing)
 	// An input that lies inside another is already there.
 	slices.SortFunc(all, outerFirst)
 	for _, in := range all {
-		if _, isInside := g.sourceOf(in.At); !isInside {
+		if _, isInside := g.inputAt(in.At); !isInside {
 			g.Inputs = append(g.Inputs, in)
 		}
 	}
@@ -100,14 +102,14 @@ func InputPaths(p *plan.Plan, node plan.Node, sources map[string]text.Raw) map[s
 	return paths
 }
 
-// sourceOf returns the cached file that a path stands for, if the path is in an input.
-func (g Given) sourceOf(name text.Raw) (source string, isInput bool) {
+// inputAt returns the input that a path is in, if there is one.
+func (g Given) inputAt(name text.Raw) (Input, bool) {
 	for _, in := range g.Inputs {
-		if name == in.At || strings.HasPrefix(string(name), string(in.At)+"/") {
-			return string(in.Source + name[len(in.At):]), true
+		if isWithin(string(name), string(in.At)) {
+			return in, true
 		}
 	}
-	return "", false
+	return Input{}, false
 }
 
 // Earlier is what a job's folders hold before sortie fills them.
