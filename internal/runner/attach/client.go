@@ -36,7 +36,7 @@ func NewClient(raw net.Conn, endpoint Endpoint) (*Client, error) {
 
 	conn, windows, requests, err := ssh.NewClientConn(raw, "", &ssh.ClientConfig{
 		Auth:            []ssh.AuthMethod{ssh.PublicKeys(endpoint.signer(clientEnd))},
-		HostKeyCallback: ssh.FixedHostKey(endpoint.signer(serverEnd).PublicKey()),
+		HostKeyCallback: ssh.FixedHostKey(endpoint.HostKey()),
 	})
 	if err != nil {
 		return nil, err

@@ -3,7 +3,6 @@ package attach
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"net"
 	"os/exec"
@@ -21,6 +20,14 @@ type Server struct {
 	Command func(Session) (*exec.Cmd, error)
 	// OnSession is called as a session begins. The function that it returns is called as the session ends.
 	OnSession func(Session) (ended func(code int))
+	// OnClient, if set, is called as a client has proved its key. The function that it returns is called as it leaves.
+	OnClient func() (left func())
+	// IsAuthorized, if set, says whether a key other than the endpoint's may come in. It is given the KeyName.
+	IsAuthorized func(keyName string) bool
+	// Input, if set, is that of the node's first process.
+	Input *Input
+	// WorkDir is the folder from which SFTP's relative paths start.
+	WorkDir string
 	// Hosts are the node's names for itself, on which a port is looked for.
 	Hosts []string
 	// PrivateDir is a folder that only the run's user can read.
@@ -31,7 +38,7 @@ type Server struct {
 
 // Serve accepts the clients that hold the key. When ctx ends it hangs up on them all.
 func (srv Server) Serve(ctx context.Context, listener net.Listener, endpoint Endpoint) {
-	config := serverConfig(endpoint)
+	config := srv.config(endpoint)
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	for ctx.Err() == nil {
 		raw, err := listener.Accept()
@@ -43,14 +50,17 @@ func (srv Server) Serve(ctx context.Context, listener net.Listener, endpoint End
 	}
 }
 
-func serverConfig(endpoint Endpoint) *ssh.ServerConfig {
+func (srv Server) config(endpoint Endpoint) *ssh.ServerConfig {
 	clientKey := endpoint.signer(clientEnd).PublicKey().Marshal()
 	config := &ssh.ServerConfig{
 		PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-			if !bytes.Equal(key.Marshal(), clientKey) {
-				return nil, errors.New("that is not this run's key")
+			if bytes.Equal(key.Marshal(), clientKey) {
+				return &ssh.Permissions{}, nil
 			}
-			return &ssh.Permissions{}, nil
+			if srv.IsAuthorized != nil && srv.IsAuthorized(KeyName(key)) {
+				return &ssh.Permissions{}, nil
+			}
+			return nil, errors.New("that is not this run's key")
 		},
 	}
 	config.AddHostKey(endpoint.signer(serverEnd))
@@ -68,6 +78,10 @@ func (srv Server) serveConn(ctx context.Context, raw net.Conn, config *ssh.Serve
 	conn, channels, requests, err := ssh.NewServerConn(raw, config)
 	if err != nil {
 		return
+	}
+	if srv.OnClient != nil {
+		left := srv.OnClient()
+		defer left()
 	}
 	go ssh.DiscardRequests(requests)
 	go srv.keepAlive(ctx, conn, silence)
@@ -93,16 +107,24 @@ func (srv Server) keepAlive(ctx context.Context, conn ssh.Conn, silence *time.Ti
 
 func (srv Server) serveChannel(conn ssh.Conn, offer ssh.NewChannel) {
 	switch offer.ChannelType() {
+	case sessionChannel:
+		srv.serveSession(conn, offer)
 	case portChannel:
 		srv.servePort(offer)
-		return
-	case sessionChannel:
-		var session Session
-		if err := json.Unmarshal(offer.ExtraData(), &session); err == nil {
-			srv.serveSession(conn, offer, session)
-			return
-		}
+	case inputChannel:
+		srv.serveInput(offer)
+	case standardSessionChannel:
+		srv.serveStandardSession(conn, offer)
+	case standardPortChannel:
+		srv.serveStandardPort(offer)
+	case standardSocketChannel:
+		serveStandardSocket(offer)
+	default:
+		rejectAsUnknown(offer)
 	}
+}
+
+func rejectAsUnknown(offer ssh.NewChannel) {
 	_ = offer.Reject(ssh.UnknownChannelType, "this run was started by an earlier sortie, which cannot do that")
 }
 
@@ -113,8 +135,12 @@ func (srv Server) servePort(offer ssh.NewChannel) {
 		_ = offer.Reject(ssh.ConnectionFailed, "nothing listens on port "+strconv.Itoa(port))
 		return
 	}
-	defer conn.Close()
+	acceptAndJoin(offer, conn)
+}
 
+// acceptAndJoin joins a channel to a connection until either ends.
+func acceptAndJoin(offer ssh.NewChannel, conn net.Conn) {
+	defer conn.Close()
 	channel, requests, err := offer.Accept()
 	if err != nil {
 		return

@@ -182,7 +182,7 @@ func TestSilentClientIsDroppedAndAnIdleOneIsNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		endpoint := Endpoint{Key: "right"}
 		near, far := bufferedPipe()
-		go Server{SilenceLimit: time.Minute}.serveConn(t.Context(), far, serverConfig(endpoint))
+		go Server{SilenceLimit: time.Minute}.serveConn(t.Context(), far, Server{}.config(endpoint))
 		link := &lossyConn{Conn: near}
 		client, err := NewClient(link, endpoint)
 		testenv.Must(t, err)

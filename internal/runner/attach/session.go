@@ -2,6 +2,7 @@ package attach
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -27,11 +28,27 @@ type sessionProcess struct {
 	awaitOutput func()
 }
 
-func (srv Server) serveSession(conn ssh.Conn, offer ssh.NewChannel, s Session) {
+func (srv Server) serveSession(conn ssh.Conn, offer ssh.NewChannel) {
+	var s Session
+	if err := json.Unmarshal(offer.ExtraData(), &s); err != nil {
+		rejectAsUnknown(offer)
+		return
+	}
 	channel, requests, err := offer.Accept()
 	if err != nil {
 		return
 	}
+	srv.runSession(conn, channel, requests, s, sendExit)
+}
+
+func sendExit(channel ssh.Channel, code int) {
+	_, _ = channel.SendRequest(exitRequest, noReply, []byte(strconv.Itoa(code))) // The client may have gone.
+}
+
+// runSession runs a session's command to its end, and gives the client its exit code through sendCode.
+func (srv Server) runSession(
+	conn ssh.Conn, channel ssh.Channel, requests <-chan *ssh.Request, s Session, sendCode func(ssh.Channel, int),
+) {
 	ended := srv.OnSession(s)
 
 	p, err := srv.start(conn, channel, s)
@@ -53,7 +70,7 @@ func (srv Server) serveSession(conn ssh.Conn, offer ssh.NewChannel, s Session) {
 		code = exit.Code
 	}
 
-	_, _ = channel.SendRequest(exitRequest, noReply, []byte(strconv.Itoa(code))) // The client may have gone.
+	sendCode(channel, code)
 	_ = channel.Close()
 	<-clientGone // The client must have the code before the run can end.
 	ended(code)
@@ -86,14 +103,24 @@ func (srv Server) start(conn ssh.Conn, channel ssh.Channel, s Session) (*session
 // handleRequests resizes the terminal as the client asks, until the channel has closed.
 func (p *sessionProcess) handleRequests(requests <-chan *ssh.Request) {
 	for request := range requests {
-		if request.Type != resizeRequest || p.terminal == nil {
-			continue
-		}
-		var size Terminal
-		if err := json.Unmarshal(request.Payload, &size); err == nil {
+		size, err := parseResize(request)
+		if err == nil && p.terminal != nil {
 			_ = p.terminal.setSize(size) // It may just have closed.
 		}
+		_ = request.Reply(err == nil, nil) // This does nothing unless the client waits for it.
 	}
+}
+
+// parseResize returns the size that a request gives a terminal, in sortie's own form or the standard one.
+func parseResize(request *ssh.Request) (size Terminal, err error) {
+	switch request.Type {
+	case resizeRequest:
+		err = json.Unmarshal(request.Payload, &size)
+		return size, err
+	case windowRequest:
+		return parseWindow(request.Payload)
+	}
+	return size, errors.ErrUnsupported
 }
 
 // wait returns the command's exit code. If the client goes first, it hangs up on the command.
