@@ -21,6 +21,8 @@ type InPlace struct {
 	// Root is the key of the run's folder.
 	Root string
 	Plan *plan.Plan
+	// Spare, if set, is the Root of a Spare that the run may take.
+	Spare string
 }
 
 // The records that lie beside the job's folders.
@@ -121,6 +123,11 @@ func (w InPlace) fill(ctx context.Context, sources Sources) error {
 	var inherited storedListing
 	if _, err := w.read(ctx, inheritedName, &inherited); err != nil {
 		return err
+	}
+	if len(inherited.Entries) == 0 {
+		if isFilled, err := w.fillFromSpare(ctx, sources); isFilled || err != nil {
+			return err
+		}
 	}
 	code, err := snapshot.Manifest(ctx, w.Store, w.Plan.Snapshot)
 	if err != nil {
