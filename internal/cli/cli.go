@@ -138,6 +138,7 @@ func newRootCommand(f *factory) *cobra.Command {
 		newTrialsCommand(f),
 		newViewCommand(f),
 		newUICommand(f),
+		newHoldCommand(f),
 		newShellCommand(f),
 		newForwardCommand(f),
 		newConnectCommand(f),

@@ -70,7 +70,7 @@ func cancelUntilInterrupted(ctx context.Context, con *console, r *client.Run) {
 	<-ctx.Done()
 }
 
-// showUntilEnd prints a new run's progress and its output, and forwards its services.
+// showUntilEnd prints a new run's progress and its output, forwards its services, and feeds it any input.
 func showUntilEnd(ctx context.Context, con *console, r *client.Run, p *plan.Plan) (run.View, error) {
 	out := con.stdout
 	if con.wantsJSON {
@@ -78,12 +78,14 @@ func showUntilEnd(ctx context.Context, con *console, r *client.Run, p *plan.Plan
 	}
 	progress := &progressPrinter{console: con, isFromStart: true}
 	services := newServiceForwarder(con, r, p)
+	input := r.NewInputFeeder(p, con.stdin)
 	return streamLogs(ctx, r, newLogPrinter(con, out, con.stderr), client.Watcher{
 		Logs:   &target.LogQuery{},
 		Follow: true,
 		View: func(view run.View) {
 			progress.update(view)
 			services.update(ctx, view)
+			input.Update(ctx, view)
 		},
 	})
 }

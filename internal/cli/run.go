@@ -35,6 +35,8 @@ func addSubmitFlags(cmd *cobra.Command, o *submitOptions) {
 type runOptions struct {
 	job    jobOptions
 	submit submitOptions
+	// in names the hold to run in, if any.
+	in string
 }
 
 func newRunCommand(f *factory) *cobra.Command {
@@ -47,21 +49,34 @@ func newRunCommand(f *factory) *cobra.Command {
 FILE defaults to sortie.yaml if there is one, and flags beat it. Words after -- reach the
 program byte for byte; a single word that holds spaces is run by the shell.
 
+With --in, the job starts at once inside a hold, and gets this terminal's input. Ctrl-C then
+stops the run, and keeps the hold.
+
 Exits with the job's own code; 124 for a time limit; 130 if cancelled or detached; 125 if
 sortie itself failed or refused.`,
 		Example: `  sortie run -- python train.py --lr 3e-4
   sortie run --on cedar --gpus A100:2 --mem 64GB --time 12h -- python train.py
+  sortie run --in dev -- python -m pdb train.py
   sortie run -d experiment.yaml --env SEED=7
   sortie run -- 'python train.py | tee train.log'`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
-			checked, err := checkJobFile(ctx, f.client, o.job)
+			checked, err := checkRun(ctx, f.console, f.client, o)
 			return runChecked(ctx, f.console, orFailed(checked, err), o.submit)
 		},
 	}
 	addJobFlags(f, cmd, &o.job)
+	cmd.Flags().StringVar(&o.in, "in", "", "run inside this `hold`, with no wait in the queue")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("in", completeRuns(f)))
 	addSubmitFlags(cmd, &o.submit)
 	return cmd
+}
+
+func checkRun(ctx context.Context, con *console, c *client.Client, o runOptions) (*client.Checked, error) {
+	if o.in != "" {
+		return checkGuest(ctx, con, c, o)
+	}
+	return checkJobFile(ctx, c, o.job)
 }
 
 // runChecked submits a checked job, and follows it to its end.
@@ -74,8 +89,9 @@ func runChecked(ctx context.Context, con *console, checked *client.Checked, o su
 	}
 
 	p := checked.Plan
-	isInteractive := !o.detach && isOneLocalProcess(p)
-	if isInteractive {
+	isGuest := p.In != ""
+	isInteractive := !o.detach && (isGuest || isOneLocalProcess(p))
+	if isInteractive && !isGuest {
 		checked.LendStdin(con.stdin)
 	}
 	r, err := submit(ctx, con, checked)
@@ -86,7 +102,9 @@ func runChecked(ctx context.Context, con *console, checked *client.Checked, o su
 		return con.printResult(r.ID(), r.Entry.Run)
 	}
 
-	if !p.Target.Traits.IsLocal {
+	if isGuest {
+		con.Say("Ctrl-C stops this run, and keeps the hold")
+	} else if !p.Target.Traits.IsLocal {
 		con.Say("it goes on without this terminal: Ctrl-C detaches, and `sortie logs -f %s` comes back", r.ID())
 	}
 	return follow(ctx, con, r, followOptions{plan: p, isInteractive: isInteractive, noCollect: o.noCollect})
@@ -120,7 +138,9 @@ func submit(ctx context.Context, con *console, checked *client.Checked) (*client
 	p := checked.Plan
 	where := p.Target.Name
 	kind, _ := kinds.Get(p.Target.Kind) // The check has opened a target of this kind.
-	if native := r.Entry.Run.NativeID; kind.Platform != "" && native != "" {
+	if p.In != "" {
+		where += ", in the hold " + p.In
+	} else if native := r.Entry.Run.NativeID; kind.Platform != "" && native != "" {
 		where += " as " + kind.Platform + " job " + native
 	}
 	con.Say("submitted run %s (%s) to %s", p.ID, p.Name, where)

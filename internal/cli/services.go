@@ -45,14 +45,8 @@ func (s *serviceForwarder) update(ctx context.Context, view run.View) {
 	s.pending = nil
 }
 
-// forward uses the service's own port here if that is free, and otherwise any.
 func (s *serviceForwarder) forward(ctx context.Context, service plan.Service) {
-	forward := client.Forward{Local: service.Port, Remote: service.Port, To: plan.Process{Role: service.Name}}
-	url, err := s.forwarder.Listen(ctx, forward)
-	if problem.Has(err, problem.PortInUse) {
-		forward.Local = 0
-		url, err = s.forwarder.Listen(ctx, forward)
-	}
+	url, err := s.forwarder.ListenOnSamePortIfFree(ctx, service.Port, plan.Process{Role: service.Name})
 	if err != nil {
 		s.console.Say("cannot forward %s: %s", service.Name, problem.First(err).Message)
 		return

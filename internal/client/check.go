@@ -43,6 +43,8 @@ type Checked struct {
 	earlier *Run
 	// draft, if set, waits for the snapshot that was begun during the checks.
 	draft func() *snapshot.Draft
+	// awaitPacks, if set, stands in for the report's list of packs, which the check has not waited for.
+	awaitPacks func() (map[string]int64, error)
 	// inherited lists the files of the earlier run that this one starts with.
 	inherited mirror.Listing
 
@@ -155,6 +157,11 @@ func (c *checker) applyRunOptions(given plan.Options) {
 
 // askTarget has the target check the plan. If it cannot be asked, the request is drafted here as far as it can be.
 func (c *checker) askTarget(ctx context.Context) {
+	if skipsTarget(c.Plan) {
+		c.connectOnly(ctx)
+		return
+	}
+
 	var err error
 	c.connection, err = c.target.connect()
 	if err == nil {

@@ -95,6 +95,15 @@ func (f *Forwarder) Listen(ctx context.Context, forward Forward) (url string, er
 	return "http://" + listener.Addr().String(), nil
 }
 
+// ListenOnSamePortIfFree is Listen on the remote port's own number here, or else on any.
+func (f *Forwarder) ListenOnSamePortIfFree(ctx context.Context, port int, to plan.Process) (url string, err error) {
+	url, err = f.Listen(ctx, Forward{Local: port, Remote: port, To: to})
+	if problem.Has(err, problem.PortInUse) {
+		return f.Listen(ctx, Forward{Remote: port, To: to})
+	}
+	return url, err
+}
+
 // roleServing names the first role that has a service on a port, if any has.
 func roleServing(p *plan.Plan, port int) string {
 	for _, role := range p.Roles {

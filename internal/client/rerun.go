@@ -69,6 +69,8 @@ func (r *Run) CheckRerun(ctx context.Context, options RerunOptions) (*Checked, e
 // moveToTarget returns a copy of a plan without what is tied to its own target, if it is to run on another.
 func moveToTarget(earlier *plan.Plan, to backend.Config, flags jobfile.Flags) (*plan.Plan, error) {
 	p := clonePlan(earlier)
+	p.In = "" // A guest's rerun gets an allocation of its own.
+	p.TakesInput = false
 	if to.Name == earlier.Target.Name {
 		return p, nil
 	}

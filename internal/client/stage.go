@@ -55,6 +55,10 @@ func newStager(c *Checked) *stager {
 		sentImages:  map[plan.Image]plan.Image{},
 	}
 
+	if c.awaitPacks != nil && c.draft != nil && c.draft() != nil {
+		s.trustDraft(c.draft())
+		return s
+	}
 	// A draft takes on trust that the target still has what it was last sent. The check has shown whether it does.
 	if c.draft != nil && c.draft().Holds(c.Report.Packs) {
 		s.draft = c.draft()
@@ -87,7 +91,8 @@ func (s *stager) listPacks(ctx context.Context) (err error) {
 func (s *stager) stage(ctx context.Context) (staged, error) {
 	isRepeat := false
 	job, err := retryFor(ctx, s.reporter, func() (staged, error) {
-		if isRepeat { // What arrived before the break need not be sent twice.
+		// What arrived before a break need not be sent twice. And a guest's check has brought no list.
+		if isRepeat || s.checked.awaitPacks != nil && s.draft == nil {
 			if err := s.listPacks(ctx); err != nil {
 				return staged{}, err
 			}

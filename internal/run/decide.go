@@ -166,6 +166,8 @@ func afterAttempt(p *plan.Plan, past []Attempt, facts Facts) (Action, string) {
 		return afterOwnFailure(p, past)
 	case p.Resume == nil || outcome == nil || !outcome.isInterruption():
 		return End, ""
+	case p.In != "":
+		return End, "a run in a hold is not queued again, and `sortie rerun --resume` goes on from here"
 	case len(past) >= p.Resume.MaxAttempts:
 		return End, fmt.Sprintf("that was the last of %d attempts (resume.max_attempts)", p.Resume.MaxAttempts)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -125,6 +126,9 @@ func runMachine(evicted context.Context, j job) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+
+	// A guest may have fewer nodes than its hold has places.
+	numbers = slices.DeleteFunc(numbers, func(number int) bool { return number >= len(j.plan.Nodes()) })
 
 	// After an error, the nodes that did start are still waited for.
 	children, err := node.Launcher{Plan: j.plan, Args: j.args.flags, Env: shell.Current()}.Start(numbers)

@@ -15,6 +15,7 @@ import (
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/runner/hold"
 	"github.com/sortie/sortie/internal/runner/leader"
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/runner/sweep"
@@ -23,16 +24,15 @@ import (
 
 // runLeader leads a run, or works on a sweep, where the store is a folder.
 func runLeader(evicted context.Context, j job) (int, error) {
-	// The job's folder has one path, whether a process follows links to it or sees it in a container.
-	if resolved, err := filepath.EvalSymlinks(j.args.root); err == nil {
-		j.args.root = resolved
-	}
-	j.store = dir.Store(j.args.root)
+	j = j.inResolvedFolder()
 	position, err := j.join(context.WithoutCancel(evicted))
 	if err != nil {
 		return 0, err
 	}
 	config := j.leaderConfig(position, j.args.evictionGrace)
+	if j.plan.Hold != nil {
+		config.Host = hold.NewHost(dir.Store(j.args.root), j.plan, j.args.flags)
+	}
 
 	switch {
 	case j.plan.Sweep == nil:
@@ -46,6 +46,16 @@ func runLeader(evicted context.Context, j job) (int, error) {
 	worker := sweep.Worker{Config: config, Tasks: position.Workers}
 	err = worker.Run(evicted)
 	return worker.ExitCode(context.WithoutCancel(evicted)), err
+}
+
+// inResolvedFolder returns the job with a store that is a folder, by a path that has no links.
+// The job's folder then has one path, whether a process follows links to it or sees it in a container.
+func (j job) inResolvedFolder() job {
+	if resolved, err := filepath.EvalSymlinks(j.args.root); err == nil {
+		j.args.root = resolved
+	}
+	j.store = dir.Store(j.args.root)
+	return j
 }
 
 // runWorkers runs a sweep where no scheduler does. Each worker is a process,

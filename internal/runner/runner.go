@@ -32,6 +32,8 @@ var verbs = map[string]verb{
 	"agent": onRun(runAgent),
 	// lead is what the backend of a host starts.
 	"lead": onRun(runLeader),
+	// guest is what a hold's leader starts for each run inside it.
+	"guest": onRun(runGuest),
 	// cloud is what a platform starts on each of a run's machines.
 	"cloud": onRun(runInCloud),
 	// machine is what a leader has a scheduler start on each machine.

@@ -240,6 +240,9 @@ func (s *Site) statusOfGuest(ctx context.Context, k run.Key, holds map[string]ru
 	hold, exists := holds[k.In]
 	if !exists || hold.State.Final() {
 		outcome := run.HoldEnded(hold.Reason)
+		if hold.Reason == run.ReasonSetupFailed { // The guest's own log is empty.
+			outcome = outcome.With(hold.Message)
+		}
 		return run.Status{Phase: run.PhaseEnded, Reason: outcome.Reason, Detail: outcome.Message}, nil
 	}
 

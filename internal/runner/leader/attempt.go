@@ -40,6 +40,7 @@ type attempt struct {
 	processes  processCounts
 	checkpoint checkpoint
 	saves      saves
+	hosting    hosting
 	ending     ending
 }
 
@@ -110,6 +111,7 @@ func (a *attempt) execute() error {
 	}
 
 	stopWatching := a.watchForPreemption()
+	a.hosting.env = held.limit(a.Env)
 	launcher := a.newLauncher(a.Config, held)
 	err = a.startNodes(launcher)
 	if err == nil {
@@ -117,6 +119,7 @@ func (a *attempt) execute() error {
 	}
 	a.inbox.close()
 	stopWatching()
+	a.hosting.serving.Wait() // What follows kills every process that is left, and so would kill a hold's guests.
 	a.dismissNodes(launcher)
 	return err
 }
@@ -149,6 +152,8 @@ func (a *attempt) hear(n *nodeState, message link.Message) {
 	case link.Done:
 		n.gone = true
 		a.saves.countLast(message)
+	case link.InUse:
+		a.Host.NoteUse()
 
 	case link.Warned:
 		a.nodeWarned(message.Count)

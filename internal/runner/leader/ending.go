@@ -42,6 +42,7 @@ func (a *attempt) settleWith(o run.Outcome, stop link.Message) {
 	a.ending.settledAt = time.Now()
 	a.ending.stop = stop
 	a.nodes.broadcast(stop)
+	a.stopHost(o.Reason)
 }
 
 // evict acts on the leader's own TERM. A job that the user has not cancelled gets to save a checkpoint.
@@ -81,6 +82,8 @@ func (a *attempt) judge() judgement {
 		oom := run.Imposed(verdict, "killed for using more memory than it asked for")
 		oom.Cause = outcome.Cause
 		return judgement{outcome: oom}
+	case evicted && a.Plan.In != "":
+		return judgement{outcome: run.HoldEnded(verdict)}
 	case evicted && verdict == run.ReasonPreempted && a.checkpoint.mayBeUnderWay() && !a.ending.wasForewarned:
 		// The job has answered the resume signal by asking the scheduler itself for a requeue.
 		return judgement{outcome: timeLimitOutcome(a.Plan), platformDecides: true}

@@ -24,7 +24,11 @@ const (
 // inPlace returns the run's own folder, and whether the job works there. Otherwise the store is a bucket.
 func (l *leader) inPlace() (workspace.InPlace, bool) {
 	shared, ok := l.Store.(dir.Store)
-	return workspace.InPlace{Store: shared, Root: l.folder.Root(), Plan: l.Plan}, ok
+	place := workspace.InPlace{Store: shared, Root: l.folder.Root(), Plan: l.Plan}
+	if l.Plan.In != "" {
+		place.Spare = run.Folder(l.Plan.In).Spare()
+	}
+	return place, ok
 }
 
 // unpack gets the run's folder ready for all nodes.

@@ -35,6 +35,8 @@ type Config struct {
 	Allocation backend.Allocation
 	// EvictionGrace is how long processes may take once the platform has sent TERM.
 	EvictionGrace time.Duration
+	// Host is set if the run is a hold.
+	Host Host
 }
 
 type leader struct {

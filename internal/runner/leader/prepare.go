@@ -86,10 +86,10 @@ func (a *attempt) recordStart() {
 	a.events.add(run.Event{Kind: run.Started, Requeues: requeues})
 }
 
-// acquireGPUs waits for GPUs, where no scheduler hands them out.
+// acquireGPUs waits for GPUs, where no scheduler hands them out. A guest has those of its hold.
 func (a *attempt) acquireGPUs() (resources, error) {
 	wanted, kind := a.Plan.GPUDemand()
-	if wanted == 0 || a.Plan.Target.Traits.MayEvict {
+	if wanted == 0 || a.Plan.Target.Traits.MayEvict || a.Plan.In != "" {
 		return resources{}, nil
 	}
 	pool := gpu.OfType(gpu.List(a.evicted, a.Env), kind)

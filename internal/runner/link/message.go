@@ -61,6 +61,8 @@ const (
 	Saved
 	// Committed: that part is in the newest save.
 	Committed
+	// InUse: someone is at work on this node of a hold.
+	InUse
 )
 
 // A Message passes between the leader and a node.

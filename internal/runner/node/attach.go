@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net"
 	"os/exec"
@@ -37,7 +38,7 @@ func newOwnerSession() *ownerSession {
 	return &ownerSession{begun: make(chan struct{}), ended: make(chan struct{})}
 }
 
-// serveAttach lets `sortie shell` and `sortie forward` in, until ctx ends.
+// serveAttach lets `sortie shell`, `sortie forward` and ssh in, until ctx ends.
 func (n *node) serveAttach(ctx context.Context) error {
 	listen := link.ListenOnLoopback
 	if n.Plan.Target.Traits.HasLoginNode { // Clients come by way of that host.
@@ -48,16 +49,26 @@ func (n *node) serveAttach(ctx context.Context) error {
 		return err
 	}
 	n.owner = newOwnerSession()
+	if n.Plan.TakesInput && n.Number == 0 {
+		n.input, err = attach.NewInput(clientTimeout)
+		if err != nil {
+			return errors.Join(err, listener.Close())
+		}
+	}
 	server := attach.Server{
 		Command:      n.sessionCommand,
 		OnSession:    n.owner.begin,
+		OnClient:     n.countClient,
+		IsAuthorized: func(keyName string) bool { return n.isAuthorized(ctx, keyName) },
+		Input:        n.input,
+		WorkDir:      n.folders.work,
 		Hosts:        n.ownHosts(),
 		PrivateDir:   n.folders.private,
 		SilenceLimit: clientTimeout,
 	}
 
 	// The server runs even if the write seems to fail, since it may have taken effect.
-	contact := attach.Endpoint{Addresses: addresses, Key: rand.Text()}
+	contact := attach.Endpoint{Addresses: addresses, Key: rand.Text(), IsStandard: true}
 	key := n.folder.AttachEndpoint(n.Attempt, n.Number)
 	err = store.PutJSON(ctx, n.Store, key, contact)
 	n.tasks.Go(func() {
@@ -65,6 +76,12 @@ func (n *node) serveAttach(ctx context.Context) error {
 		_ = n.Store.Delete(context.WithoutCancel(ctx), key) // If it stays, its key opens nothing any more.
 	})
 	return err
+}
+
+// isAuthorized reports whether someone who can write to the run's folder has let a key in.
+func (n *node) isAuthorized(ctx context.Context, keyName string) bool {
+	exists, err := store.Exists(ctx, n.Store, n.folder.AuthorizedKey(keyName))
+	return exists && err == nil
 }
 
 // ownHosts lists where a server on this node may have bound its port.
@@ -80,8 +97,13 @@ func (n *node) sessionCommand(s attach.Session) (*exec.Cmd, error) {
 		if filepath.Base(words[0]) == "bash" { // A ~/.bashrc could put another Python first.
 			words = append(words, "--norc")
 		}
+		if s.Line == "" {
+			beside := plan.Process{Role: n.self.Role.Name, Index: n.self.FirstIndex() + local}
+			env["PS1"] = fmt.Sprintf("%s %s$ ", n.Plan.Name, beside)
+		} else {
+			words = append(words, "-c", string(s.Line))
+		}
 		s.Command.Words = text.Convert[text.Raw](words)
-		env["PS1"] = fmt.Sprintf("%s %s$ ", n.Plan.Name, plan.Process{Role: n.self.Role.Name, Index: s.Index})
 	}
 	return n.command(commandLine(s.Command, env), env)
 }

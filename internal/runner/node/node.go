@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sortie/sortie/internal/env/provision"
@@ -15,6 +16,7 @@ import (
 	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/runner/attach"
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/runner/rendezvous"
 	"github.com/sortie/sortie/internal/store"
@@ -64,6 +66,9 @@ type node struct {
 	meter meter
 	// owner is set once the attach server runs.
 	owner *ownerSession
+	// clients counts those of the attach server, and input is set if they feed the first process.
+	clients atomic.Int32
+	input   *attach.Input
 	// lastMetrics, once the processes have ended, stores the rest of their metrics.
 	lastMetrics func()
 

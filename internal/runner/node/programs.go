@@ -24,6 +24,8 @@ type program struct {
 	log     *os.File
 	// ofRole marks the role's own processes, which get the resume signal and any stdin.
 	ofRole bool
+	// input, if set, takes the place of that stdin.
+	input *os.File
 }
 
 // start starts p, unless the node is stopping. A command that cannot start
@@ -89,10 +91,17 @@ func (n *node) exec(argv []string, p program) (*process.Child, error) {
 	if p.ofRole {
 		cmd.Stdin = os.Stdin // It is empty, unless the client lent its own to a run's only process.
 	}
+	if p.input != nil {
+		cmd.Stdin = p.input
+	}
 	return process.Start(cmd)
 }
 
 func (n *node) startPrograms(ctx context.Context) error {
+	if n.Plan.Hold != nil {
+		n.tasks.Go(func() { n.reportUse(ctx) })
+		return nil
+	}
 	for local := range n.self.Procs() {
 		id := plan.Process{Role: n.self.Role.Name, Index: n.self.FirstIndex() + local}
 		if n.Plan.Interactive {
@@ -105,6 +114,9 @@ func (n *node) startPrograms(ctx context.Context) error {
 		}
 		env := n.env.With(n.view.ProcessVariables(local))
 		p := program{command: n.self.Role.Command, env: env, log: log, ofRole: true}
+		if n.input != nil && local == 0 {
+			p.input = n.input.File
+		}
 		n.tasks.Go(func() { n.supervise(ctx, id, p) })
 	}
 	return nil
