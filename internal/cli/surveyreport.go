@@ -15,6 +15,14 @@ import (
 
 // surveyTable lays out what a host has, as topics with a line or more about each.
 func surveyTable(settings backend.Config, found target.Survey) table {
+	if found.Platform.Topics != nil {
+		var rows table
+		for _, topic := range found.Platform.Topics {
+			rows = append(rows, topicRows(topic.Name, topic.Lines...)...)
+		}
+		return rows
+	}
+
 	rows := topicRows("system", found.System+", "+found.Arch)
 	rows = append(rows, schedulerRows(found.Scheduler)...)
 

@@ -33,7 +33,8 @@ type scan struct {
 func scanProject(ctx context.Context, options files.Options, t Target) scan {
 	tree := files.Scan(ctx, options)
 	found := scan{tree: tree}
-	if t.Config.Host != "" && tree.Problems.Err() == nil {
+	isOverLink := t.Config.Host != "" || t.Config.Traits.HasRemoteFolder()
+	if isOverLink && tree.Problems.Err() == nil {
 		found.draft = sync.OnceValue(func() *snapshot.Draft { return uploadOf(tree, t).Draft(ctx) })
 		go found.draft()
 	}
@@ -72,7 +73,7 @@ func ownFolders(home config.Home, targets []backend.Config) []string {
 	defaultRoot := filepath.Join(userHome, strings.TrimPrefix(backend.DefaultRoot, "~"))
 	own := append(home.Own(), defaultRoot)
 	for _, settings := range targets {
-		if settings.Host != "" || settings.Traits.DiskDiesWithRun {
+		if settings.Host != "" || settings.Traits.PlatformStartsNodes {
 			continue
 		}
 		if site, err := target.Open(settings); err == nil {
