@@ -26,6 +26,10 @@ func runInCloud(evicted context.Context, j job) (int, error) {
 	}
 	native, _ := position.Allocation.Job()
 	config := j.leaderConfig(position, position.StopGrace)
+	sendNotice := func() {}
+	if position.Node == 0 {
+		sendNotice = j.prepareNotice(ctx)
+	}
 
 	switch {
 	case err != nil: // The machine is not what the run was planned for.
@@ -47,7 +51,20 @@ func runInCloud(evicted context.Context, j job) (int, error) {
 			return 0, err
 		}
 	}
+	sendNotice()
 	return endJob(ctx, j, position, err)
+}
+
+// prepareNotice returns what tells of the run's end. No host is there to do so.
+func (j job) prepareNotice(ctx context.Context) (send func()) {
+	if !j.plan.Notifies() {
+		return func() {}
+	}
+	site, err := j.openSite()
+	if err != nil {
+		return func() { fmt.Fprintf(os.Stderr, "sortie: the notice was not sent: %v\n", err) }
+	}
+	return site.PrepareNotice(ctx, j.plan)
 }
 
 // failSetup ends the run with an error as its result.

@@ -25,24 +25,41 @@ import (
 //
 // In the cloud it keeps the run's machines: it replaces those that are lost, and
 // deletes them all at the end. Users know it as the keeper.
+//
+// In either place it starts a run that waits for earlier ones, which is in agentwait.go. On a host it
+// then stays to send the run's notice, which is in notify.go.
 type agent struct {
 	*Site
 	plan   *plan.Plan
 	key    run.Key
 	folder run.Folder
 
-	// working ends when the agent is told to stop, or a build's run is cancelled.
-	// What must be recorded even then uses the context that each step is given.
+	// stopped ends when the agent is told to stop. working, which is for all that leads up to the queue, also ends
+	// when the run is cancelled. What must be recorded even then uses the context that each step is given.
+	stopped     context.Context
 	working     context.Context
 	stopWorking context.CancelFunc
 
 	request backend.Request
-	// releaseClaim is set once the agent holds the run's claim.
+	// releaseClaim is set while the agent holds the builder's claim, and lease while it holds the run's lease.
 	releaseClaim func()
+	lease        *lease
+
+	// record is that of a run that waits. mayBeQueued is set once any agent may have sent its request.
+	record      *run.Record
+	mayBeQueued bool
 }
 
 // errAgentDone is how a step says that nothing is left for the agent to do.
 var errAgentDone = errors.New("the agent is done")
+
+// ignoreDone lets the steps go on that follow a group of them.
+func ignoreDone(err error) error {
+	if errors.Is(err, errAgentDone) {
+		return nil
+	}
+	return err
+}
 
 // startAgent returns once the run has an agent, which will send the request.
 func (s *Site) startAgent(ctx context.Context, request backend.Request) error {
@@ -50,47 +67,103 @@ func (s *Site) startAgent(ctx context.Context, request backend.Request) error {
 	if err := store.PutJSON(ctx, s.store, folder.Request(), request); err != nil {
 		return err
 	}
+	return s.detachAgent(ctx, *s.host, folder, folder.Builder())
+}
+
+// detachProcess starts a run's agent on this host, and returns once there is a claim at a key.
+func (s *Site) detachProcess(ctx context.Context, host backend.Host, folder run.Folder, claim string) error {
 	args := []string{
 		"agent",
 		"--root", string(s.root),
-		"--run", request.Key.Run,
+		"--run", string(folder),
 		"--over-ssh=" + strconv.FormatBool(s.overSSH),
 	}
-	return s.host.Detach(ctx, s.root, request.Key, "builder", args, func() error {
-		_, err := store.Read(ctx, s.store, folder.Builder())
+	return host.Detach(ctx, s.root, run.Key{Run: string(folder)}, "agent", args, func() error {
+		_, err := store.Read(ctx, s.store, claim)
 		return err
 	})
 }
 
 // RunAgent looks after a run until its steps are done, or stopped ends.
 func (s *Site) RunAgent(stopped context.Context, p *plan.Plan) error {
-	a := &agent{Site: s, plan: p, key: run.Key{Run: p.ID}, folder: run.Folder(p.ID)}
-	a.working, a.stopWorking = context.WithCancel(stopped)
-	defer a.finish()
+	a := s.newAgent(stopped, p)
+	if p.Target.Traits.HasHost() || p.BuildsAhead() {
+		return a.run(a.requireLease, a.buildAndQueue, a.startWaitingRun, a.notifyAtEnd)
+	}
+	return a.run(a.preferLease, a.checkRights, a.startWaitingRun, a.releaseLease, a.keepMachines)
+}
 
-	err := runSteps(context.WithoutCancel(stopped), a.steps()...)
-	if errors.Is(err, errAgentDone) {
-		return nil
+func (s *Site) newAgent(stopped context.Context, p *plan.Plan) *agent {
+	a := &agent{Site: s, plan: p, key: run.Key{Run: p.ID}, folder: run.Folder(p.ID), stopped: stopped}
+	a.working, a.stopWorking = context.WithCancel(stopped)
+	return a
+}
+
+func (a *agent) run(steps ...func(context.Context) error) error {
+	ctx := context.WithoutCancel(a.stopped)
+	defer a.stopWorking()
+	err := runSteps(ctx, steps...)
+	return errors.Join(ignoreDone(err), a.releaseLease(ctx))
+}
+
+// tryLease returns fs.ErrExist if another agent has the run's lease.
+func (a *agent) tryLease(ctx context.Context) (err error) {
+	if a.lease == nil {
+		a.lease, err = a.takeLease(ctx, a.folder)
 	}
 	return err
 }
 
-func (a *agent) steps() []func(context.Context) error {
-	if a.plan.BuildsAhead() {
-		return []func(context.Context) error{a.claim, a.stopOnCancel, a.provision, a.queue, a.releaseIfCancelled}
+// requireLease makes this the only agent of a run that waits or notifies. Any other exits.
+func (a *agent) requireLease(ctx context.Context) error {
+	if !a.plan.Waits() && !a.plan.Notifies() {
+		return nil
 	}
-	return []func(context.Context) error{a.checkRights, a.keepMachines}
+	err := a.tryLease(ctx)
+	if errors.Is(err, fs.ErrExist) {
+		return errAgentDone
+	}
+	return err
 }
 
-func (a *agent) finish() {
+// preferLease takes a waiting run's lease before its submit returns, so that a client which then follows the run does not.
+func (a *agent) preferLease(ctx context.Context) error {
+	if a.plan.Waits() {
+		_ = a.tryLease(ctx) // startWaitingRun tries again.
+	}
+	return nil
+}
+
+func (a *agent) releaseLease(ctx context.Context) error {
+	if a.lease != nil {
+		a.lease.release(ctx)
+		a.lease = nil
+	}
+	return nil
+}
+
+// buildAndQueue starts a run that needs supplies, and waits for nothing.
+func (a *agent) buildAndQueue(ctx context.Context) error {
+	if !a.plan.BuildsAhead() || a.plan.Waits() {
+		return nil
+	}
+	err := runSteps(ctx, a.claim, a.stopOnCancel, a.provision, a.queue, a.releaseIfCancelled)
 	a.stopWorking()
 	if a.releaseClaim != nil {
 		a.releaseClaim()
 	}
+	if a.plan.Notifies() && errors.Is(err, backend.ErrUnknownOutcome) {
+		return nil // The notice is owed either way.
+	}
+	return ignoreDone(err)
 }
 
-// claim makes this the run's only agent. One that a repeated submit has started loses, and exits.
+// claim makes this the run's only builder. One that a repeated submit has started loses.
 func (a *agent) claim(ctx context.Context) error {
+	// The submit may have ended the run, which then needs an agent only for its notice.
+	if hasEnded, _ := store.Exists(ctx, a.store, a.folder.Result()); hasEnded {
+		return errAgentDone
+	}
 	release, err := cache.Hold(ctx, a.root, a.folder.Builder())
 	if errors.Is(err, fs.ErrExist) {
 		return errAgentDone
@@ -163,7 +236,7 @@ func (a *agent) fail(ctx context.Context, cause error) error {
 }
 
 func (a *agent) end(ctx context.Context, outcome run.Outcome) error {
-	if err := a.conclude(ctx, a.folder, outcome); err != nil {
+	if err := a.concludeAndNotify(ctx, a.plan, outcome); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return errAgentDone
@@ -174,9 +247,9 @@ func (a *agent) checkRights(context.Context) error {
 	if a.fleet == nil {
 		return nil
 	}
-	isProven, err := a.fleet.CheckRights(a.working, a.plan, a.key)
+	isProven, err := a.fleet.CheckRights(a.stopped, a.plan, a.key)
 	switch {
-	case a.working.Err() != nil: // Its own machine is being deleted.
+	case a.stopped.Err() != nil: // Its own machine is being deleted.
 		return errAgentDone
 	case err != nil:
 		return err
@@ -191,18 +264,18 @@ func (a *agent) checkRights(context.Context) error {
 func (a *agent) keepMachines(context.Context) error {
 	pause := backoff.Backoff{Min: time.Second, Max: 30 * time.Second}
 	for {
-		if a.watchToEnd() && a.backend.Release(a.working, a.key) == nil {
+		if a.watchToEnd(a.stopped) && a.backend.Release(a.stopped, a.key) == nil {
 			return nil
 		}
-		if pause.Wait(a.working) != nil {
+		if pause.Wait(a.stopped) != nil {
 			return errAgentDone
 		}
 	}
 }
 
 // watchToEnd reports whether the run has ended or been removed. Otherwise the watch has failed.
-func (a *agent) watchToEnd() bool {
-	for update, err := range a.Watch(a.working, Query{Runs: []string{a.plan.ID}, Follow: true}) {
+func (a *agent) watchToEnd(ctx context.Context) bool {
+	for update, err := range a.Watch(ctx, Query{Runs: []string{a.plan.ID}, Follow: true}) {
 		if err != nil {
 			return false
 		}

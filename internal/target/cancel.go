@@ -73,7 +73,7 @@ func (s *Site) stopMachines(ctx context.Context, record *run.Record) error {
 	}
 
 	// There is no leader to wait for. With the result, a machine that starts later deletes itself.
-	if err := s.conclude(ctx, record.Folder(), cancelledOutcome()); !errors.Is(err, fs.ErrExist) {
+	if err := s.concludeAndNotify(ctx, record.Plan, cancelledOutcome()); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil

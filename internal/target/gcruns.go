@@ -68,7 +68,7 @@ func (g *gc) readRun(ctx context.Context, folder store.Entry) (storedRun, error)
 func (runs inventory) toReconcile() []string {
 	var ids []string
 	for id, r := range runs {
-		if r.plan != nil && (!r.hasEnded || r.plan.HasSecrets()) {
+		if r.plan != nil && (!r.hasEnded || r.plan.HasSecrets() || r.plan.Notifies() || r.plan.Waits()) {
 			ids = append(ids, id)
 		}
 	}

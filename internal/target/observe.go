@@ -99,7 +99,7 @@ func (s *Site) observe(ctx context.Context, record *run.Record, status run.Statu
 // awaitsSubmit reports whether a submit has begun, and neither the folder nor the platform has a job for it.
 func (o observation) awaitsSubmit() bool {
 	r := o.record
-	return r.Result == nil && r.Intent != nil && r.Key().Native == "" && o.status.Phase == run.PhaseAbsent
+	return r.Result == nil && r.Intent != nil && !r.IsDeferred && r.Key().Native == "" && o.status.Phase == run.PhaseAbsent
 }
 
 // fold fills in an observation's view and verdict.

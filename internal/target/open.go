@@ -17,6 +17,7 @@ import (
 	"github.com/sortie/sortie/internal/store"
 	stores "github.com/sortie/sortie/internal/store/all"
 	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/target/notice"
 )
 
 // Open returns a target's site, for a client on this host. It makes no call to a scheduler or a cloud yet.
@@ -101,6 +102,8 @@ func newSite(kind backend.Kind, c backend.Config, st store.Store, host *backend.
 		store:   st,
 		runs:    kinds.Runs(st),
 	}
+	s.detachAgent = s.detachProcess
+	s.transportFor = notice.Transport
 	s.service, _ = s.backend.(backend.Service)
 	s.fleet, _ = s.backend.(backend.Fleet)
 	return s

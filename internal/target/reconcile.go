@@ -66,6 +66,9 @@ func (s *Site) recordVerdict(ctx context.Context, seen observation) (observation
 		seen = s.fold(ctx, seen) // The view ends with that log.
 	}
 
+	sendNotice := s.PrepareNotice(ctx, record.Plan)
+	defer sendNotice()
+
 	// After any other error, as on a full disk, the verdict is worked out again next time.
 	err := run.Conclude(ctx, s.store, record.Folder(), *seen.verdict)
 	if !errors.Is(err, fs.ErrExist) {
@@ -99,7 +102,7 @@ func (s *Site) keepPlatformLog(ctx context.Context, record *run.Record) {
 // recordWait stores the platform's reason for keeping a run waiting. If that fails, only the timeline misses it.
 func (s *Site) recordWait(ctx context.Context, seen observation) {
 	view := seen.view
-	isFirstWait := view.State == run.Queued && view.Attempt == 1 && view.Started == nil
+	isFirstWait := view.State == run.Queued && view.Attempt == 1 && view.Started == nil && !seen.record.IsWaiting()
 	if !isFirstWait || view.Message == "" || view.Message == seen.record.Waited {
 		return
 	}

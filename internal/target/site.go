@@ -2,7 +2,9 @@ package target
 
 import (
 	"context"
+	"net/http"
 	"os"
+	"sync"
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/backoff"
@@ -37,6 +39,12 @@ type Site struct {
 	root, cache dir.Store
 	// remote is set if the store is a folder that only the platform's machines see.
 	remote Remote
+
+	// attended holds the ids of the runs whose agent a watch of this site is.
+	attended sync.Map
+	// detachAgent and transportFor are fields so that tests need no process and no network.
+	detachAgent  func(ctx context.Context, host backend.Host, folder run.Folder, claim string) error
+	transportFor func(env map[string]string) http.RoundTripper
 }
 
 // storage is what a site does in one way for a folder, and in another for a bucket.

@@ -21,6 +21,8 @@ type Submission struct {
 	Plan    *plan.Plan      `json:"plan"`
 	Request backend.Request `json:"request"`
 	Secrets secret.Values   `json:"secrets,omitempty"`
+	// Webhook is the URL for the run's notices, which is a secret too.
+	Webhook string `json:"webhook,omitempty"`
 	// Packs has those of the snapshot that come with it instead, to spare a round trip.
 	Packs map[string][]byte `json:"packs,omitempty"`
 	// Inherit lists the files that the run starts with, by their paths in its workspace.
@@ -86,6 +88,8 @@ func (s *submit) stage(ctx context.Context) error {
 		s.checkHold,
 		s.fitPlanToHost,
 		s.inheritFiles,
+		s.followEarlier,
+		s.takeFromEnded,
 		s.storePlan,
 		s.storeNeeds,
 		s.renewIntent,
@@ -100,6 +104,7 @@ func (s *submit) storeNeeds(ctx context.Context) error {
 		s.storePacks,
 		s.checkPacks,
 		s.ensureRunner,
+		s.storeWebhook,
 		s.storeSecrets,
 	)
 }
@@ -194,19 +199,36 @@ func (s *submit) renewIntent(ctx context.Context) error {
 
 // start queues a staged run. It may hand the run to an agent instead, and then there is no receipt yet.
 func (s *submit) start(ctx context.Context) (run.Receipt, error) {
+	isBlocked, err := s.endIfBlocked(ctx)
 	switch {
+	case err != nil:
+		return run.Receipt{}, err
+	case isBlocked:
+		return run.Receipt{Notices: s.startNotifier(ctx)}, nil
+	case s.Plan.Waits():
+		return run.Receipt{}, s.deferStart(ctx)
 	case s.service != nil:
 		return s.startMachines(ctx)
 	case s.Plan.BuildsAhead():
 		return run.Receipt{}, s.startAgent(ctx, s.Request)
 	}
-	return s.queue(ctx, s.Request)
+
+	receipt, err := s.queue(ctx, s.Request)
+	if err == nil {
+		receipt.Notices = append(receipt.Notices, s.startNotifier(ctx)...)
+	}
+	return receipt, err
+}
+
+// finalRequest makes a service's request again, since the plan has had its images pinned since the check.
+func (s *submit) finalRequest() (backend.Request, error) {
+	request, problems := s.service.Draft(s.Plan, s.Request.Key)
+	return request, problems.Err()
 }
 
 func (s *submit) startMachines(ctx context.Context) (run.Receipt, error) {
-	// The plan has had its images pinned since the check, so the request is made again.
-	request, problems := s.service.Draft(s.Plan, s.Request.Key)
-	if err := problems.Err(); err != nil {
+	request, err := s.finalRequest()
+	if err != nil {
 		return run.Receipt{}, err
 	}
 	receipt, err := s.queue(ctx, request)

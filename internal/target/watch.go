@@ -6,6 +6,7 @@ import (
 	"iter"
 	"reflect"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/sortie/sortie/internal/lib/backoff"
@@ -46,6 +47,8 @@ type watch struct {
 	// logs is nil unless the query asks for them.
 	logs *logReader
 	poll poll
+	// agents counts those that the watch itself runs.
+	agents sync.WaitGroup
 }
 
 // watched is one run of a watch.
@@ -56,6 +59,9 @@ type watched struct {
 	// shown is the view that the caller has.
 	shown run.View
 	signs signs
+	// nextAttended is when to ask again whether its agent lives, and agentWarning is what the last answer gave.
+	nextAttended time.Time
+	agentWarning string
 }
 
 // signs show that a job has just reached the scheduler, or is about to leave it. A new one is worth a prompt question.
@@ -70,10 +76,11 @@ var errStopped = errors.New("the caller has stopped watching")
 // Watch implements Target.
 func (s *Site) Watch(ctx context.Context, q Query) iter.Seq2[Update, error] {
 	return func(yield func(Update, error) bool) {
+		w := &watch{Site: s, query: q, poll: poll{pace: s.kind.Polling}}
+		defer w.agents.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 
-		w := &watch{Site: s, query: q, poll: poll{pace: s.kind.Polling}}
 		w.yield = func(u Update) error {
 			if !yield(u, nil) {
 				return errStopped
@@ -224,6 +231,7 @@ func (w *watch) look(ctx context.Context) (hasNews bool, err error) {
 		if err != nil {
 			return false, err
 		}
+		view.Warnings = append(view.Warnings, w.attend(ctx, r, view.State)...)
 		if !view.State.Final() {
 			unfinished = append(unfinished, r)
 		}
