@@ -81,6 +81,12 @@ func (s *search) remediesForGPUs() []remedy {
 		p, _ := s.cluster.partition(name)
 		return gpuNodes(p) == 0
 	})
+	// The user's own choice of a partition stands, unless that is known to have no GPUs.
+	if name := s.settingsWith(nil).Partition; name != "" {
+		if chosen, isKnown := s.cluster.partition(name); !isKnown || gpuNodes(chosen) > 0 {
+			partitions = nil
+		}
+	}
 	types, _ := s.cluster.wholeGPUTypes()
 
 	return append(s.remediesForAnyJob(),

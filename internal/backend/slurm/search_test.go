@@ -44,6 +44,11 @@ func TestSurveyFindsWhatASiteWants(t *testing.T) {
 			target: targetOptions{SbatchOptions: []string{"-A lab", "-p gpu"}},
 			rules:  []rule{needsAccount, needsPartition, gpusAreApart},
 		},
+		"a misspelt partition": {
+			target:  targetOptions{Partition: "gup"},
+			rules:   []rule{{has: "=gup", complaint: "Invalid partition name specified"}},
+			warning: "Slurm refuses a small job: Invalid partition name specified",
+		},
 		"the ordinary QOS": {
 			accounts: "lab|high,normal\n",
 			rules:    []rule{{lacks: "--qos", complaint: "name a QOS"}},
