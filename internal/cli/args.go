@@ -17,22 +17,22 @@ import (
 
 // runHelp explains the RUN argument.
 const runHelp = "RUN is an id, a unique prefix of one, a name (its newest run) or `latest`, the default:\n" +
-	"the newest run of the project that you are in. RUN.7 is trial 7 of a sweep."
+	"the newest run of the project that you are in. RUN.7 is trial 7 of a sweep, and RUN.best its best."
 
 // findRun returns the run that ref stands for in the user's folder.
-func findRun(c *client.Client, ref string) (*client.Run, error) {
-	return c.FindRun(ref, client.Here())
+func findRun(ctx context.Context, c *client.Client, ref string) (*client.Run, error) {
+	return c.FindRun(ctx, ref, client.Here())
 }
 
 // findRuns returns the runs that refs name, each once, or else the latest.
-func findRuns(c *client.Client, refs []string, scope index.Scope) ([]*client.Run, error) {
+func findRuns(ctx context.Context, c *client.Client, refs []string, scope index.Scope) ([]*client.Run, error) {
 	if len(refs) == 0 {
 		refs = []string{jobfile.Latest}
 	}
 	var runs []*client.Run
 	var errs []error
 	for _, ref := range refs {
-		found, err := c.FindRun(ref, scope)
+		found, err := c.FindRun(ctx, ref, scope)
 		if err != nil {
 			errs = append(errs, err)
 			continue
@@ -57,7 +57,7 @@ func withRuns(
 ) *cobra.Command {
 	cmd.ValidArgsFunction = completeRuns(f)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		runs, err := findRuns(f.client, args, scope())
+		runs, err := findRuns(cmd.Context(), f.client, args, scope())
 		if err != nil {
 			return err
 		}

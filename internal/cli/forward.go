@@ -43,7 +43,7 @@ LOCAL is the port here: the same unless given, and any free one if 0.
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			r, err := findRun(f.client, args[0])
+			r, err := findRun(cmd.Context(), f.client, args[0])
 			if err != nil {
 				return err
 			}

@@ -92,7 +92,7 @@ func parseIdle(value string) (time.Duration, error) {
 
 // checkGuest checks a job that is to run in the hold that --in names.
 func checkGuest(ctx context.Context, con *console, c *client.Client, o runOptions) (*client.Checked, error) {
-	r, err := findRun(c, o.in)
+	r, err := findRun(ctx, c, o.in)
 	if err != nil {
 		return nil, err
 	}

@@ -31,6 +31,10 @@ func addJobFlags(f *factory, cmd *cobra.Command, o *jobOptions) {
 	set.StringVar(&job.Framework, "framework", "",
 		"the `framework` whose processes find each other: torch, lightning, tensorflow, jax, ray or none")
 	set.StringVar(&job.Image, "image", "", "a container `image`: a name, docker-archive:FILE, oci:DIR or a .sif")
+	set.StringArrayVar(&job.Inputs, "input", nil, "read-only data, as `NAME=SOURCE`: a path, run:RUN/PATH, target:/path or a bucket's URL")
+	set.StringArrayVar(&job.After, "after", nil, "start once this `RUN` has succeeded")
+	set.StringVar(&job.From, "from", "", "start from copies of the files of this `RUN`, once it has ended")
+	set.StringVar(&job.Notify, "notify", "", "tell this webhook's `URL`, or mail address, of the run's end; none for nobody")
 	set.StringArrayVar(&job.Envs, "env", nil, "set `NAME=value` for the job; NAME alone passes on its value here")
 	set.StringArrayVar(&job.EnvFiles, "env-file", nil, "read NAME=value lines from a `file`")
 	addSlurmFlags(set, &job.Slurm)
@@ -70,7 +74,7 @@ func missingDashError(f *factory, cmd *cobra.Command, args []string) error {
 	mended := "-- " + text.Quote(args...)
 	takesRun := cmd.ValidArgsFunction != nil
 	if takesRun && f.openClient() == nil {
-		if _, err := findRun(f.client, args[0]); err == nil {
+		if _, err := findRun(cmd.Context(), f.client, args[0]); err == nil {
 			mended = text.Quote(args[0]) + " -- " + text.Quote(args[1:]...)
 		}
 	}

@@ -40,7 +40,7 @@ func newRerunCommand(f *factory) *cobra.Command {
 }
 
 func checkRerun(ctx context.Context, c *client.Client, o rerunOptions) (*client.Checked, error) {
-	earlier, err := findRun(c, cmp.Or(o.job.subject, jobfile.Latest))
+	earlier, err := findRun(ctx, c, cmp.Or(o.job.subject, jobfile.Latest))
 	if err != nil {
 		return nil, err
 	}

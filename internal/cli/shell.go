@@ -110,7 +110,7 @@ func runShell(ctx context.Context, con *console, c *client.Client, o shellOption
 		return runShellInNewRun(ctx, con, c, request, o)
 	}
 
-	r, err := findRun(c, cmp.Or(o.job.subject, jobfile.Latest))
+	r, err := findRun(ctx, c, cmp.Or(o.job.subject, jobfile.Latest))
 	if err != nil {
 		return err
 	}

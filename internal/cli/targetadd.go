@@ -81,6 +81,7 @@ func (o *targetAddOptions) bind(set *pflag.FlagSet) {
 	set.StringArrayVar(&e.Setup, "setup", nil, "a shell `step` to run before each job's own setup")
 	set.StringSliceVar(&e.Modules, "module", nil, "a `module` to load for each job")
 	set.StringArrayVar(&o.envs, "env", nil, "set `NAME=value` for each job")
+	set.StringVar(&e.Notify, "notify", "", "tell this webhook's `URL`, or mail address, of the end of each run")
 	addKindFlags(set)
 	set.BoolVar(&o.makeDefault, "default", false, "use it when --on is not given")
 	set.BoolVar(&o.force, "force", false, "replace a target of this name")

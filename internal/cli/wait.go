@@ -30,9 +30,18 @@ func newWaitCommand(f *factory) *cobra.Command {
 	}
 	cmd.Flags().StringVar(&o.timeout, "timeout", "", "give up after this `time`, such as 90s or 2h; the runs go on")
 	markAsPassingJobCode(cmd)
-	return withRuns(f, cmd, client.Here, func(ctx context.Context, runs []*client.Run) error {
-		return runWait(ctx, f.console, f.client, runs, o)
-	})
+	cmd.ValidArgsFunction = completeRuns(f)
+	cmd.RunE = func(cmd *cobra.Command, refs []string) error {
+		for i, ref := range refs {
+			refs[i] = f.client.AwaitedAs(ref, client.Here())
+		}
+		runs, err := findRuns(cmd.Context(), f.client, refs, client.Here())
+		if err != nil {
+			return err
+		}
+		return runWait(cmd.Context(), f.console, f.client, runs, o)
+	}
+	return cmd
 }
 
 func runWait(ctx context.Context, con *console, c *client.Client, runs []*client.Run, o waitOptions) error {

@@ -65,7 +65,7 @@ func newWhyCommand(f *factory) *cobra.Command {
 
 // runWhy diagnoses the run that args names, or else the latest.
 func runWhy(ctx context.Context, con *console, c *client.Client, args []string) error {
-	runs, err := findRuns(c, args, client.Here())
+	runs, err := findRuns(ctx, c, args, client.Here())
 	if err != nil {
 		if len(args) == 1 && fileExists(args[0]) {
 			return problem.First(err).WithFix("for a file, write `sortie why --log %s`", text.Quote(args[0]))

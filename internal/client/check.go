@@ -48,7 +48,11 @@ type Checked struct {
 	// inherited lists the files of the earlier run that this one starts with.
 	inherited mirror.Listing
 
+	// builtOn holds the runs that the job names with --after, --from or an input, by id.
+	builtOn map[string]earlierRun
+
 	secrets secret.Values
+	webhook string
 	// inputs and images are those that this machine has to provide.
 	inputs map[text.Raw]*input.Source
 	images map[plan.Image]*image.Source
@@ -73,11 +77,12 @@ type checker struct {
 // newChecker begins the check of a copy of a plan.
 func newChecker(t Target, p *plan.Plan) *checker {
 	return &checker{Checked: &Checked{
-		Plan:   clonePlan(p),
-		client: t.client,
-		target: t,
-		inputs: map[text.Raw]*input.Source{},
-		images: map[plan.Image]*image.Source{},
+		Plan:    clonePlan(p),
+		client:  t.client,
+		target:  t,
+		builtOn: map[string]earlierRun{},
+		inputs:  map[text.Raw]*input.Source{},
+		images:  map[plan.Image]*image.Source{},
 	}}
 }
 
@@ -108,7 +113,9 @@ func (c *Client) Check(ctx context.Context, job *jobfile.Job, on string) *Checke
 		check.Plan.Snapshot.Files = len(awaitScan().tree.Files)
 	}
 	check.completePlan()
+	check.checkEarlier(ctx)
 	check.askTarget(ctx)
+	check.checkWait()
 	check.takeScan(awaitScan())
 
 	check.review()
@@ -131,10 +138,27 @@ func (c *checker) completePlan() {
 	var missing problem.List
 	c.secrets, c.credentials, missing = jobfile.TakeSecrets(p)
 	c.Problems.Add(missing...)
+	c.takeNotify()
 	c.Problems.Add(checkResources(p)...)
 
 	if p.Target.Traits.PlatformStartsNodes {
 		p.Runner = runnerName(c.client.runnerBuilder(), kindOf(p.Target).Arch)
+	}
+}
+
+// takeNotify settles who is told of the run's end. A target's setting is not for the runs that the user sits in front of.
+func (c *checker) takeNotify() {
+	p := c.Plan
+	ofTarget := c.target.Config.DefaultNotify
+	if p.Interactive || p.In != "" {
+		ofTarget = plan.Notify{}
+	}
+	var problems problem.List
+	c.webhook, problems = jobfile.TakeNotify(p, ofTarget)
+	c.Problems.Add(problems...)
+
+	if p.Notify.Webhook {
+		c.note("a notice goes to the webhook at the end")
 	}
 }
 
@@ -196,7 +220,7 @@ func (c *checker) review() {
 	inferred := preflight.InferFrameworks(p, c.tree)
 	problems, notes := preflight.Review(p, c.tree, c.Report.Probed)
 	c.Problems.Add(problems...)
-	c.Notes = slices.Concat(c.Report.Request.Notes, unusedResourceNotes(p), inferred, notes)
+	c.Notes = slices.Concat(c.Notes, c.Report.Request.Notes, unusedResourceNotes(p), inferred, notes)
 
 	if c.credentials != nil {
 		c.note("handled as secrets, since they look like credentials: %s", strings.Join(c.credentials, ", "))

@@ -23,6 +23,9 @@ func (r *Run) Remove(ctx context.Context) error {
 	if !view.State.Final() {
 		return r.stillActive(view)
 	}
+	if err := r.refuseNeeded(ctx); err != nil {
+		return err
+	}
 	if err := r.refuseUncollected(ctx, view); err != nil {
 		return err
 	}
@@ -36,6 +39,10 @@ func (r *Run) Remove(ctx context.Context) error {
 // and forgets a run that it cannot get at.
 func (r *Run) ForceRemove(ctx context.Context) error {
 	if err := r.refuseTrial(); err != nil {
+		return err
+	}
+	// Any other error is the target's, which the next step meets too.
+	if err := r.refuseNeeded(ctx); problem.Has(err, problem.RunNeeded) {
 		return err
 	}
 	view, err := r.Status(ctx)
@@ -95,6 +102,7 @@ func (r *Run) deleteFromTarget(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.awaitNotice(ctx, connection.Store())
 	if site, isSite := connection.(*target.Site); isSite {
 		announce := func() { reporter.Say("waiting for the machines of run %s to stop", r.ID()) }
 		warnAll(reporter, site.ReleaseAndWait(ctx, r.ID(), announce))

@@ -40,7 +40,11 @@ func (r *Run) CheckRerun(ctx context.Context, options RerunOptions) (*Checked, e
 	if err != nil {
 		return nil, err
 	}
-	revised, problems := jobfile.Revise(base, options.Flags)
+	base, flags, err := r.buildOnAgain(ctx, base, options)
+	if err != nil {
+		return nil, err
+	}
+	revised, problems := jobfile.Revise(base, flags)
 	if problems.Err() != nil {
 		return nil, problems
 	}
@@ -57,7 +61,9 @@ func (r *Run) CheckRerun(ctx context.Context, options RerunOptions) (*Checked, e
 	}
 
 	check.completePlan()
+	check.checkEarlier(ctx)
 	check.askTarget(ctx)
+	check.checkWait()
 	check.review()
 	check.checkSpace(0) // The earlier run's code may be there already.
 	check.Notes = append(check.Notes, resumeNotes...)
@@ -158,16 +164,15 @@ func (c *checker) checkEdits(earlier *Stored) {
 		}
 	}
 
-	const fix = "`sortie run` sends today's code; " +
-		"to start that from this run's files, collect them and name them under `inputs`"
+	const fix = "`sortie run` sends today's code, and `sortie run --from %s` starts that from this run's files"
 	id := c.earlier.ID()
 	if edited != nil {
 		c.Problems.Add(problem.Warnf(problem.CodeChanged,
-			"changed since run %s, whose frozen version is used: %s", id, text.Some(edited, 5)).WithFix(fix))
+			"changed since run %s, whose frozen version is used: %s", id, text.Some(edited, 5)).WithFix(fix, id))
 	}
 	if added != nil {
 		c.Problems.Add(problem.Warnf(problem.CodeChanged,
-			"not in the frozen code of run %s, which is what runs: %s", id, text.Some(added, 5)).WithFix(fix))
+			"not in the frozen code of run %s, which is what runs: %s", id, text.Some(added, 5)).WithFix(fix, id))
 	}
 }
 

@@ -25,13 +25,16 @@ func (c *Client) Run(entry index.Entry) *Run {
 	return &Run{Entry: entry, client: c}
 }
 
-// FindRun returns the run that ref stands for, as index.Find reads it.
-func (c *Client) FindRun(ref string, scope index.Scope) (*Run, error) {
-	entry, err := c.Index.Find(ref, scope)
+// FindRun returns the run that ref stands for, as index.Find reads it. Only for SWEEP.best does it ask a target.
+func (c *Client) FindRun(ctx context.Context, ref string, scope index.Scope) (*Run, error) {
+	r, isBest, err := c.findRunOrSweep(ref, scope)
 	if err != nil {
 		return nil, err
 	}
-	return c.Run(entry), nil
+	if isBest {
+		return r.bestTrial(ctx)
+	}
+	return r, nil
 }
 
 // ID returns the run's id.

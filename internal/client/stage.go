@@ -116,6 +116,9 @@ func (s *stager) stageOnce(ctx context.Context) (staged, error) {
 			return staged{}, err
 		}
 	}
+	if err := s.linkOtherTargets(ctx, job.plan); err != nil {
+		return staged{}, err
+	}
 	if err := s.sendRunner(ctx, job.plan); err != nil {
 		return staged{}, err
 	}

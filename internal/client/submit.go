@@ -60,7 +60,7 @@ func (c *Checked) stageAndQueue(ctx context.Context, s *stager) (*Run, error) {
 		c.client.reporter.Warn(problem.Warnf(problem.SchedulerNotice, "%s", notice))
 	}
 	entry.Run.SetNative(receipt.Native)
-	if receipt.Native != "" {
+	if receipt.Native != "" || job.plan.Waits() {
 		entry.Run.State = run.Queued
 	}
 	c.client.remember(entry)
@@ -85,6 +85,7 @@ func (c *Checked) queue(ctx context.Context, job staged) (run.Receipt, error) {
 		Plan:    job.plan,
 		Request: c.Report.Request,
 		Secrets: c.secrets,
+		Webhook: c.webhook,
 		Packs:   job.packs,
 		Inherit: job.inherited,
 	}

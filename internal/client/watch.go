@@ -29,6 +29,12 @@ type Watcher struct {
 // index up to date. It returns the last view of each run that it could reach.
 func (c *Client) Watch(ctx context.Context, runs []*Run, watcher Watcher) (map[string]run.View, error) {
 	results := &watchResults{views: map[string]run.View{}, onView: watcher.View}
+	if watcher.Follow {
+		relayed := newRelays(ctx, runs)
+		defer relayed.stop()
+		results.onWait = relayed.startFor
+	}
+
 	watches := map[string]*targetWatch{}
 	for _, r := range runs {
 		t := r.target()
@@ -59,6 +65,8 @@ func (c *Client) Watch(ctx context.Context, runs []*Run, watcher Watcher) (map[s
 type watchResults struct {
 	mu     sync.Mutex
 	onView func(run.View)
+	// onWait, if set, is told of each view of a run that waits for this client.
+	onWait func(run.View)
 	views  map[string]run.View
 	errs   []error
 }
@@ -73,6 +81,9 @@ func (r *watchResults) addView(view run.View) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.views[view.ID] = view
+	if r.onWait != nil && view.NeedsClient {
+		r.onWait(view)
+	}
 	if r.onView != nil {
 		r.onView(view)
 	}

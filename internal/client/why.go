@@ -9,6 +9,7 @@ import (
 
 	"github.com/sortie/sortie/internal/diagnose"
 	"github.com/sortie/sortie/internal/diagnose/why"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/project/files"
 	"github.com/sortie/sortie/internal/run"
@@ -31,6 +32,9 @@ type Changes struct {
 
 // Why diagnoses the run, as view shows it. Its logs are read where they are.
 func (r *Run) Why(ctx context.Context, view run.View) (Verdict, error) {
+	if view.BlockedBy != nil {
+		return r.whyBlocked(ctx, view), nil
+	}
 	failed := failedTrials(view)
 	if len(failed) > 0 && !lacksMetric(view) {
 		return r.whyTrialsFailed(ctx, failed)
@@ -108,6 +112,33 @@ func (r *Run) whyTrialsFailed(ctx context.Context, failed []int) (Verdict, error
 	}
 	verdict.Summary += fmt.Sprintf(" (in %s, the first of %s)", first.ID(), text.Count(len(failed), "failed trial"))
 	return verdict, nil
+}
+
+// whyBlocked diagnoses a run that never started by the earlier run that has failed, if that can be read.
+func (r *Run) whyBlocked(ctx context.Context, view run.View) Verdict {
+	blocker := view.BlockedBy
+	if verdict, err := r.client.whyByID(ctx, blocker.ID); err == nil && verdict.Cause != diagnose.None {
+		verdict.Summary += fmt.Sprintf(" (in run %s, %s, which this run builds on)", blocker.ID, blocker.Name)
+		return verdict
+	}
+	return Verdict{Diagnosis: diagnose.Diagnosis{
+		Cause:    problem.EarlierRunFailed,
+		Summary:  "it never started, since " + blocker.String(),
+		Fix:      "run that one again, and then `sortie rerun " + view.ID + "`",
+		Evidence: []diagnose.Evidence{{Source: why.SourceResult, Text: view.Message}},
+	}}
+}
+
+func (c *Client) whyByID(ctx context.Context, id string) (Verdict, error) {
+	r, err := c.FindRun(ctx, id, Here())
+	if err != nil {
+		return Verdict{}, err
+	}
+	view, err := r.Status(ctx)
+	if err != nil {
+		return Verdict{}, err
+	}
+	return r.Why(ctx, view)
 }
 
 func whyNoValue(sweep run.View) Verdict {

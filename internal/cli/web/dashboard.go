@@ -119,7 +119,7 @@ func (d *Dashboard) listRuns(r *http.Request) (any, error) {
 func (d *Dashboard) buildReports(r *http.Request) (any, error) {
 	var builders []*report.Builder
 	for ref := range strings.SplitSeq(r.URL.Query().Get("runs"), ",") {
-		found, err := d.client.FindRun(ref, client.Here())
+		found, err := d.client.FindRun(r.Context(), ref, client.Here())
 		if err != nil {
 			return nil, err
 		}
@@ -146,7 +146,7 @@ func (d *Dashboard) builderFor(r *client.Run) *report.Builder {
 }
 
 func (d *Dashboard) cancelRun(r *http.Request) (any, error) {
-	found, err := d.client.FindRun(r.URL.Query().Get("run"), client.Here())
+	found, err := d.client.FindRun(r.Context(), r.URL.Query().Get("run"), client.Here())
 	if err != nil {
 		return nil, err
 	}

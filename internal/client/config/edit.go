@@ -40,6 +40,7 @@ type Entry struct {
 	NodeScratch string `yaml:"node_scratch,omitempty"`
 	BusyGPUs    string `yaml:"busy_gpus,omitempty"`
 
+	Notify string `yaml:"notify,omitempty"`
 	// Own holds the values of the kinds' own keys, by name.
 	Own map[string]any `yaml:"-"`
 }

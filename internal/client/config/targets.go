@@ -115,7 +115,7 @@ func AddableKinds() []string {
 // takes reports whether a key means something to a kind.
 func takes(kind backend.Kind, key string) bool {
 	switch key {
-	case "kind", "installer", "setup", "envs":
+	case "kind", "installer", "setup", "envs", "notify":
 		return true
 	case "host", "ssh_args":
 		return kind.Traits.LoginShell
@@ -156,6 +156,7 @@ func fieldsOf(c *backend.Config) yamlfile.Fields {
 		"build":    func(n yamlfile.Node) { c.BuildInJob = n.OneOf("login", "job") == "job" },
 		"setup":    func(n yamlfile.Node) { c.Setup.Steps = text.Convert[text.Raw](n.Texts()) },
 		"envs":     func(n yamlfile.Node) { c.Setup.Envs = jobfile.ReadEnvs(n, nil, nil) },
+		"notify":   func(n yamlfile.Node) { c.DefaultNotify = yamlfile.As(n, jobfile.ParseNotify) },
 		"modules":  func(n yamlfile.Node) { c.Setup.Modules = jobfile.ReadModules(n) },
 
 		"installer":    func(n yamlfile.Node) { c.Installer = n.OneOf(plan.Pip, plan.UV) },

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,6 +36,7 @@ func runSettings(p *plan.Plan) map[string]string {
 		"target":       p.Target.Name,
 		"partition":    p.Target.Options.Text("partition"),
 		"target setup": joinSteps(p.Target.Setup),
+		"from":         p.From,
 		"retries":      countOrEmpty(p.Retries),
 	}
 	if p.Time > 0 {
@@ -91,6 +93,9 @@ func roleSettings(r *plan.Role) map[string]string {
 	}
 	for _, in := range r.Inputs {
 		all["input "+in.Name] = fmt.Sprintf("%s%s%.8s", in.There, in.URL, in.Tree)
+		if in.Run != "" {
+			all["input "+in.Name] = path.Join("run:"+in.Run, string(in.Path))
+		}
 	}
 	return all
 }

@@ -10,8 +10,9 @@ var descriptions = map[string]string{
 	"run":     "The command: a shell script, or a list of words that is run with no shell.",
 	"setup":   "A script, or a list of steps, run on each node before `run`: on the first node alone, and then on the others.",
 	"envs":    "Environment variables. ${NAME} expands on the node; a null value must come from --env.",
-	"inputs":  "Read-only data by name: a path here, target:/path or gs://bucket/path. The job finds each at $SORTIE_INPUT_<NAME>.",
+	"inputs":  "Read-only data by name: a path here, run:RUN/path, target:/path or gs://bucket/path. The job finds each at $SORTIE_INPUT_<NAME>.",
 	"secrets": "Names of variables whose values come from your shell at each submit, and are hidden in logs.",
+	"notify":  "Who is told of the run's end: a webhook's URL, a mail address on Slurm, ${NAME} for a variable of your shell, or none.",
 	"retries": "How many new attempts may follow when the program fails or runs out of memory.",
 
 	"inputs.*.from": "Where the input comes from, as its value would otherwise say.",

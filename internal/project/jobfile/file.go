@@ -67,6 +67,7 @@ func (r *reader) read(root yamlfile.Node) []draft {
 		"retries":   func(n yamlfile.Node) { p.Retries = yamlfile.As(n, wholeNumber(0, 1000)) },
 		"layout":    func(n yamlfile.Node) { p.Packed = n.OneOf("auto", "packed") == "packed" },
 		"workspace": func(n yamlfile.Node) { p.Workspace = n.OneOf(plan.Shared, plan.PerNode) },
+		"notify":    func(n yamlfile.Node) { p.Notify = yamlfile.As(n, ParseNotify) },
 		"limits":    r.readLimits,
 		"sweep":     func(n yamlfile.Node) { p.Sweep = readSweep(n) },
 		"roles":     func(n yamlfile.Node) { roles = &n },

@@ -20,6 +20,9 @@ type Flags struct {
 	Envs, EnvFiles                        []string
 	Command                               []string
 	Slurm                                 SlurmFlags
+	// After and From name earlier runs, and each of Inputs is NAME=SOURCE.
+	After, Inputs []string
+	From, Notify  string
 	// Interactive makes the job a place for a shell: its first role, once.
 	Interactive bool
 }
@@ -43,6 +46,11 @@ func (f Flags) apply(p *plan.Plan) (given map[string]bool, problems problem.List
 			f.applyToRole(&p.Roles[i], &problems)
 		}
 	}
+	if notify, ok := parseGiven(&problems, "--notify", f.Notify, ParseNotify); ok {
+		p.Notify = notify
+	}
+	f.applyEarlier(p, &problems)
+	f.applyInputs(p, &problems)
 	f.applyImage(p, &problems)
 	f.Slurm.apply(p, &problems)
 	f.applyCommand(p)

@@ -61,10 +61,11 @@ func Load(path string, flags Flags) (*Job, problem.List) {
 	addRoles(p, drafts)
 	noteSecretJobFile(p, path)
 
+	job.Workdir, err = resolveWorkdir(path, r.workdir)
+	// An --input takes the place of the input that it replaces. Any fault is found again below.
+	_ = placeInputs(p, job.Workdir)
 	given, flagProblems := flags.apply(p)
 	problems := slices.Concat(file.Problems, flagProblems)
-
-	job.Workdir, err = resolveWorkdir(path, r.workdir)
 	problems.Add(problem.From(err)...)
 	problems.Add(placeInputs(p, job.Workdir)...)
 	if p.Name == "" {
@@ -105,7 +106,7 @@ func addRoles(p *plan.Plan, drafts []draft) {
 // noteSecretJobFile records the job file's path if it holds a secret, so that a rerun can find that again.
 func noteSecretJobFile(p *plan.Plan, path string) {
 	isPrivate := slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return holdsSecret(p, r.Setup.Envs) })
-	if absolute, err := filepath.Abs(path); err == nil && isPrivate {
+	if absolute, err := filepath.Abs(path); err == nil && (isPrivate || p.Notify.URL != "") {
 		p.SecretJobFile = text.Raw(absolute)
 	}
 }
@@ -140,6 +141,7 @@ func Revise(earlier *plan.Plan, flags Flags) (*plan.Plan, problem.List) {
 	p := *earlier
 	p.RerunOf = earlier.ID
 	p.Inherits = false
+	p.After = nil // It waits for no run whose files it does not use, unless a flag says so.
 	p.Workspace = cmp.Or(p.Workspace, plan.Shared)
 
 	// The target gives its secrets anew, and may be another.

@@ -114,6 +114,9 @@ func (d *draft) readInput(n yamlfile.Node) (in plan.Input) {
 }
 
 func (d *draft) parseInput(s string) (plan.Data, error) {
+	if ofRun, ok := strings.CutPrefix(s, runPrefix); ok {
+		return parseRunInput(ofRun)
+	}
 	if stores.IsInput(s) {
 		return plan.Data{URL: s}, nil
 	}

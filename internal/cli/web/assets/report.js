@@ -39,7 +39,7 @@ function reportPage(live) {
     parts.timeline.show(only?.timeline.map((step) => ({ ...step, ended: step.ended ?? only.ended ?? only.as_of })));
     parts.usage.show(only?.roles);
     parts.settings.show(only?.settings);
-    parts.origin.show(only && pick(only, "id git_commit snapshot rerun_of plan"));
+    parts.origin.show(only && pick(only, "id git_commit snapshot rerun_of made_from plan"));
     produced.show(only && pick(only, "files more_files"));
     log.show(only?.log);
   };
@@ -131,7 +131,11 @@ function usage(roles) {
 function origin(run) {
   const images = run.plan.roles.filter((role) => role.image).map((role) => ["image", `${role.image.given} ${role.image.digest ?? role.image.data?.tree ?? ""}`]);
   const tree = { true: ", with uncommitted changes", false: ", with a clean tree" }[run.plan.git_dirty] ?? "";
-  const rows = [["command", `sortie rerun ${run.id}`], ["commit", run.git_commit && run.git_commit + tree], ["snapshot", run.snapshot], ...images, ["rerun of", run.rerun_of]];
+  const earlier = (run.made_from ?? []).map(({ id, name, from, inputs }) => {
+    const taken = [...(from ? ["copies of its files"] : []), ...Object.entries(inputs ?? {}).map(([input, path]) => `${path || "."} as the input ${input}`)];
+    return ["made from", `${id} (${name}): ${taken.join(", ") || "only its success"}`];
+  });
+  const rows = [["command", `sortie rerun ${run.id}`], ["commit", run.git_commit && run.git_commit + tree], ["snapshot", run.snapshot], ...images, ["rerun of", run.rerun_of], ...earlier];
   return el("div.card", table(null, rows.filter((row) => row[1]).map(([key, value]) => [el("span.dim", key), el("code", value)])),
     el("details", el("summary", "The resolved job"), el("pre", JSON.stringify(run.plan, null, 2))));
 }

@@ -1,0 +1,65 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/sortie/sortie/internal/client/index"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/plan"
+	"github.com/sortie/sortie/internal/project/jobfile"
+	"github.com/sortie/sortie/internal/run"
+)
+
+// findRunOrSweep returns the run that ref stands for or, if that is SWEEP.best, the sweep. It reads only the index.
+func (c *Client) findRunOrSweep(ref string, scope index.Scope) (r *Run, isBest bool, err error) {
+	entry, err := c.Index.Find(ref, scope)
+	sweepRef, isBest := strings.CutSuffix(ref, plan.BestSuffix)
+	if isBest && problem.Has(err, problem.UnknownRun) {
+		entry, err = c.Index.Find(cmp.Or(sweepRef, jobfile.Latest), scope)
+		return c.Run(entry), true, err
+	}
+	return c.Run(entry), false, err
+}
+
+// bestTrial returns a sweep's best trial. Until the sweep has ended, that is the best so far.
+func (r *Run) bestTrial(ctx context.Context) (*Run, error) {
+	view, err := r.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := requireRanking(view); err != nil {
+		return nil, err
+	}
+	best := view.Best()
+	if best == 0 {
+		return nil, problem.Errorf(problem.NoSuchTrial, "no trial of %s has ended well with a value, so none is the best", view.ID).
+			WithFix("`sortie trials %s` lists them", view.ID)
+	}
+	if !view.State.Final() {
+		r.client.reporter.Say("the sweep %s goes on; its best trial so far is %d", view.ID, best)
+	}
+	return r.Trial(best), nil
+}
+
+// requireRanking fails unless a run is a sweep that can have a best trial.
+func requireRanking(view run.View) error {
+	switch {
+	case view.Sweep == nil:
+		return problem.Errorf(problem.NoSuchTrial, "run %s (%s) is not a sweep, so it has no best trial", view.ID, view.Name).
+			WithFix("leave out %s", plan.BestSuffix)
+	case view.Sweep.Metric == "":
+		return problem.Errorf(problem.NoSuchTrial, "the sweep %s has no metric, so no trial is the best", view.ID).
+			WithFix("name a trial, as in %s.1", view.Name)
+	}
+	return nil
+}
+
+// AwaitedAs returns what a command that waits for ref must wait for. A best trial is settled only when its sweep ends.
+func (c *Client) AwaitedAs(ref string, scope index.Scope) string {
+	if sweep, isBest, err := c.findRunOrSweep(ref, scope); err == nil && isBest && !sweep.Entry.Run.State.Final() {
+		return sweep.ID()
+	}
+	return ref
+}
