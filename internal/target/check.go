@@ -45,7 +45,7 @@ type Report struct {
 // Check implements Target.
 func (s *Site) Check(ctx context.Context, q CheckRequest) (Report, error) {
 	if s.service != nil {
-		return s.checkService(ctx, q.Plan)
+		return s.checkService(ctx, q)
 	}
 	return s.checkHost(ctx, q)
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/sortie/sortie/internal/env/container"
 	"github.com/sortie/sortie/internal/env/display"
+	"github.com/sortie/sortie/internal/env/provision"
+	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
@@ -17,7 +19,8 @@ import (
 )
 
 // checkService is Check for a target that has no host to try things on.
-func (s *Site) checkService(ctx context.Context, p *plan.Plan) (Report, error) {
+func (s *Site) checkService(ctx context.Context, q CheckRequest) (Report, error) {
+	p := q.Plan
 	report := Report{
 		Root:   s.config.Root,
 		Arch:   s.kind.Arch,
@@ -44,13 +47,12 @@ func (s *Site) checkService(ctx context.Context, p *plan.Plan) (Report, error) {
 	}
 
 	var ofBackend, ofStore, ofInputs problem.List
-	access := stores.Access{Options: p.Target.Options, Env: s.host.Env}
 	var checks sync.WaitGroup
 	checks.Go(func() { report.Request, ofBackend = s.backend.Prepare(ctx, &own, key) })
 	if s.remote == nil {
 		checks.Go(func() { report.Packs, ofStore = s.checkBucket(ctx) })
 	}
-	checks.Go(func() { ofInputs = checkURLs(ctx, access, p.Roles...) })
+	checks.Go(func() { ofInputs = s.checkURLsFromHere(ctx, q) })
 	checks.Wait()
 
 	report.Problems.Add(slices.Concat(ofBackend, ofStore, ofInputs)...)
@@ -63,6 +65,32 @@ func (s *Site) checkService(ctx context.Context, p *plan.Plan) (Report, error) {
 		}
 	}
 	return report, ctx.Err()
+}
+
+// checkURLsFromHere tries the inputs in buckets with what the machines will have, as far as that is known.
+func (s *Site) checkURLsFromHere(ctx context.Context, q CheckRequest) problem.List {
+	t := q.Plan.Target
+	host := shell.Environ(stores.AsOnMachine(s.config.Root, s.host.Env))
+	host = host.With(host.WithEnvs(t.Setup.Envs).Only(stores.JobVariables...))
+	// The target's setup may find credentials, and a machine that is not new may have an identity of its own.
+	mayHaveMore := len(t.Setup.Steps) > 0 || !t.Traits.MachinePerNode
+
+	var problems problem.List
+	for i := range q.Plan.Roles {
+		role := &q.Plan.Roles[i]
+		var secrets shell.Environ
+		if i < len(q.Probes) {
+			secrets = q.Probes[i].Secrets
+		}
+		access := stores.Access{Options: t.Options, Env: provision.InputEnviron(host, role, secrets)}
+		for _, p := range checkURLs(ctx, access, *role) {
+			if p.ID == problem.NoCredentials && mayHaveMore {
+				p = p.AsWarning()
+			}
+			problems.Add(p)
+		}
+	}
+	return problems
 }
 
 // checkBucket also returns the sizes of the packs in it.

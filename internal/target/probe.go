@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sortie/sortie/internal/env/provision"
 	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/process"
@@ -24,6 +25,8 @@ type Probe struct {
 	Setup plan.Setup `json:"setup"`
 	// Programs are to be looked up on the PATH that results.
 	Programs []string `json:"programs"`
+	// Secrets has those of the role's that its inputs in buckets may need. They are not stored.
+	Secrets shell.Environ `json:"secrets,omitempty"`
 }
 
 // Probed answers a Probe. It is empty if the setup failed.
@@ -53,7 +56,7 @@ func (s *Site) probe(ctx context.Context, t plan.Target, role *plan.Role, probe 
 	probed := describeEnviron(env, probe.Programs)
 	probed.Engine, problems = checkNeeds(ctx, t, role, env)
 	problems = slices.Concat(checkRolePaths(t, role, env), problems)
-	access := stores.Access{Options: t.Options, Env: env}
+	access := stores.Access{Options: t.Options, Env: provision.InputEnviron(env, role, probe.Secrets)}
 	return probed, append(problems, checkURLs(ctx, access, *role)...)
 }
 

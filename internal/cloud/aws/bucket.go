@@ -33,7 +33,7 @@ func (c *Client) Bucket(name string) *Bucket { return &Bucket{Name: name, client
 
 // MaybePublicBucket is Bucket for data that is only read. If no credentials are set up, it tries without any.
 func (c *Client) MaybePublicBucket(ctx context.Context, name string) *Bucket {
-	return &Bucket{Name: name, client: c, isAnonymous: errors.Is(c.LogIn(ctx), errNoneConfigured)}
+	return &Bucket{Name: name, client: c, isAnonymous: errors.Is(c.LogIn(ctx), errNoCredentials)}
 }
 
 // Address returns an object's s3:// address.

@@ -56,6 +56,25 @@ func TestVariablesBeatTheProfile(t *testing.T) {
 	}
 }
 
+// A check tries a target's variables in a process that has the user's own.
+func TestThisProcessesKeysAndProfileDoNotCount(t *testing.T) {
+	t.Setenv(keyIDVariable, "of-process")
+	t.Setenv(secretVariable, "secret")
+	t.Setenv("AWS_PROFILE", "lab")
+	if err := Connect(withFiles(t, "", nil)).LogIn(t.Context()); !problem.Has(err, problem.NoCredentials) {
+		t.Errorf("with no keys of its own it gives %v", err)
+	}
+
+	for want, env := range map[string]variables{
+		"given":      withFiles(t, "", variables{keyIDVariable: "given", secretVariable: "secret"}),
+		"of-default": withFiles(t, "[default]\naws_access_key_id = of-default\naws_secret_access_key = secret\n", nil),
+	} {
+		grant, err := Connect(env).Bucket("b").Grant(t.Context())
+		testenv.Must(t, err)
+		testenv.Equal(t, "the key", grant.Variables[keyIDVariable], want)
+	}
+}
+
 func TestMistakesInTheSettings(t *testing.T) {
 	for _, c := range []struct {
 		env      variables

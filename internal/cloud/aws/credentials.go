@@ -20,8 +20,8 @@ import (
 const logIn = "set " + keyIDVariable + " and " + secretVariable + ", or AWS_PROFILE, or run `aws configure`; " +
 	"after a login has expired, run `aws sso login` or `aws login`"
 
-// errNoneConfigured means that nothing names any credentials, and that the machine has no role either.
-var errNoneConfigured = errors.New("found no credentials for S3")
+// errNoCredentials means that nothing names any, and that the machine has no role either.
+var errNoCredentials error = problem.Errorf(problem.NoCredentials, "found no credentials for S3").WithFix(logIn)
 
 // metadataTimeout bounds a question to the machine's metadata service. Outside Amazon's cloud nothing answers there.
 const metadataTimeout = 500 * time.Millisecond
@@ -42,6 +42,9 @@ func newMetadataClient(env map[string]string) *imds.Client {
 
 // keys returns the credentials to sign with. The library renews them when it must.
 func (s *settings) keys(ctx context.Context) (sdk.Credentials, error) {
+	if s.provider == nil {
+		return sdk.Credentials{}, errNoCredentials
+	}
 	// The library makes its calls with clients of its own, so a key that is new stands for them.
 	call := trace.Begin(trace.Cloud, "find credentials")
 	keys, err := s.provider.Retrieve(ctx)
@@ -70,7 +73,7 @@ func (s *settings) explainMissingKeys(err error) error {
 	cause := err.Error()
 	switch {
 	case isFromMachine && !hasWorked:
-		return problem.Errorf(problem.NoCredentials, "%w", errNoneConfigured).WithFix(logIn)
+		return errNoCredentials
 	case isFromMachine || isNetworks:
 		return problem.Errorf(problem.CloudUnavailable, "cannot renew the credentials for S3: %s", cause).
 			WithFix(checkNetwork)

@@ -117,7 +117,7 @@ func (b *Bucket) adviseOnRefusal(e *Error) (id, fix string) {
 	const elsewhere = "if the bucket is on another server, set " + endpointVariable
 	switch e.Code {
 	case noSuchBucket:
-		return problem.FileNotFound, "correct its name, or make it with `aws s3 mb " + Scheme + b.Name + "`; " + elsewhere
+		return problem.FileNotFound, "correct the bucket's name; " + elsewhere
 	case "InvalidAccessKeyId", "SignatureDoesNotMatch":
 		return problem.NoCredentials, "correct the keys; " + elsewhere
 	case "ExpiredToken", "InvalidToken", "TokenRefreshRequired":
@@ -131,10 +131,10 @@ func (b *Bucket) adviseOnRefusal(e *Error) (id, fix string) {
 	isDenied := e.Status == http.StatusForbidden || e.Status == http.StatusUnauthorized
 	switch {
 	case isDenied && b.isAnonymous:
-		return problem.NoCredentials, "it is not public, and no credentials were found: " + logIn
+		return problem.NoCredentials, logIn
 	case isDenied:
-		return problem.BucketAccessDenied, "ask the bucket's owner for s3:ListBucket and s3:GetObject, " +
-			"and to keep runs there also for s3:PutObject, s3:DeleteObject and s3:AbortMultipartUpload"
+		return problem.BucketAccessDenied, "check whose keys these are; they need s3:ListBucket and s3:GetObject, " +
+			"and to keep runs there also s3:PutObject, s3:DeleteObject and s3:AbortMultipartUpload"
 	case e.Status == http.StatusInsufficientStorage:
 		return problem.DiskFull, "free some space there; `sortie rm` and `sortie gc` free what old runs hold"
 	case e.isPassing():

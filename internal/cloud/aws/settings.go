@@ -43,6 +43,7 @@ type settings struct {
 	// caBundle has the certificates to trust, if those are not the system's.
 	caBundle []byte
 
+	// provider is nil if there is none to ask.
 	provider sdk.CredentialsProvider
 	// latestKey is the id of the key that was last given out.
 	latestKey atomic.Value
@@ -50,7 +51,7 @@ type settings struct {
 
 // loadSettings reads a target's variables, and the files that they lead to.
 func loadSettings(env map[string]string) (*settings, error) {
-	loaded, err := config.LoadDefaultConfig(context.Background(), libraryOptions(env)...)
+	loaded, err := loadConfig(env)
 	if err != nil {
 		return nil, badSettings(err)
 	}
@@ -84,17 +85,33 @@ const caBundleVariable = "AWS_CA_BUNDLE"
 // renewalMargin is how long before their end temporary keys are renewed, so that none ends during a call.
 const renewalMargin = 2 * time.Minute
 
-// libraryOptions hands a target's variables to the library, which by itself reads only this process's.
+// loadConfig hands a target's variables to the library, which by itself reads only this process's.
+func loadConfig(env map[string]string) (sdk.Config, error) {
+	given := sdk.Config{Region: cmp.Or(env[regionVariable], env["AWS_DEFAULT_REGION"])}
+	if id, secret := env[keyIDVariable], env[secretVariable]; id != "" && secret != "" {
+		given.Credentials = credentials.NewStaticCredentialsProvider(id, secret, env[tokenVariable])
+	}
+	options := append(libraryOptions(env), config.WithRegion(given.Region), config.WithCredentialsProvider(given.Credentials))
+
+	// Naming a profile keeps the library from this process's keys and profile, which the target will not have.
+	profile := cmp.Or(env["AWS_PROFILE"], env["AWS_DEFAULT_PROFILE"])
+	own, _ := config.NewEnvConfig() // Loading reports what is wrong with it.
+	isForced := profile == "" && (own.SharedConfigProfile != "" || own.Credentials.HasKeys())
+	if isForced {
+		profile = config.DefaultSharedConfigProfile
+	}
+
+	loaded, err := config.LoadDefaultConfig(context.Background(), append(options, config.WithSharedConfigProfile(profile))...)
+	if _, isMissing := errors.AsType[config.SharedConfigProfileNotExistError](err); isMissing && isForced {
+		return given, nil
+	}
+	return loaded, err
+}
+
 func libraryOptions(env map[string]string) []func(*config.LoadOptions) error {
 	options := []func(*config.LoadOptions) error{
-		config.WithRegion(cmp.Or(env[regionVariable], env["AWS_DEFAULT_REGION"])),
-		config.WithSharedConfigProfile(cmp.Or(env["AWS_PROFILE"], env["AWS_DEFAULT_PROFILE"])),
 		config.WithCredentialsCacheOptions(func(o *sdk.CredentialsCacheOptions) { o.ExpiryWindow = renewalMargin }),
 		config.WithEC2RoleCredentialOptions(func(o *ec2rolecreds.Options) { o.Client = newMetadataClient(env) }),
-	}
-	if id, secret := env[keyIDVariable], env[secretVariable]; id != "" && secret != "" {
-		provider := credentials.NewStaticCredentialsProvider(id, secret, env[tokenVariable])
-		options = append(options, config.WithCredentialsProvider(provider))
 	}
 	if path := env["AWS_CONFIG_FILE"]; path != "" {
 		options = append(options, config.WithSharedConfigFiles([]string{path}))

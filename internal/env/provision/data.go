@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
 	stores "github.com/sortie/sortie/internal/store/all"
@@ -52,13 +53,21 @@ func (b *builder) assemble(ctx context.Context, tree, dir string) error {
 	return input.Assemble(ctx, b.cache.Store, tree, dir)
 }
 
+// InputEnviron returns the variables with which a role's inputs are read from buckets: a host's, and some of the job's.
+func InputEnviron(host shell.Environ, role *plan.Role, secrets shell.Environ) shell.Environ {
+	ofJob := host.With(secrets).WithEnvs(role.Setup.Envs)
+	return host.With(ofJob.Only(stores.JobVariables...))
+}
+
 // download returns the path of a copy of what is at a bucket's address now.
-// It uses the target's own credentials.
-func (b *builder) download(ctx context.Context, name string, data plan.Data) (string, error) {
-	env, err := HostEnviron(ctx, b.base.With(b.secrets.Of(&b.plan.Roles[0])), b.plan, &plan.Role{}, b.scratch)
+// It uses the target's own credentials, unless the job has some.
+func (b *roleBuilder) download(ctx context.Context, name string, data plan.Data) (string, error) {
+	secrets := b.secrets.Of(b.role)
+	host, err := HostEnviron(ctx, b.base.With(secrets), b.plan, &plan.Role{}, b.scratch)
 	if err != nil {
 		return "", err
 	}
+	env := InputEnviron(host, b.role, secrets)
 	found, err := stores.ListInput(ctx, data.URL, stores.Access{Options: b.plan.Target.Options, Env: env})
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, problem.First(err))

@@ -3,6 +3,7 @@ package all
 
 import (
 	"context"
+	"os"
 	"strings"
 
 	"github.com/sortie/sortie/internal/cloud/aws"
@@ -47,6 +48,29 @@ var inputAddress = text.Pattern(`^(gs|s3)://[a-z0-9][a-z0-9._-]+(/.*)?$`)
 
 // IsInput reports whether an address is a URL that ListInput takes.
 func IsInput(address string) bool { return inputAddress().MatchString(address) }
+
+// JobVariables are those that lead to an input, and that a job may set as well as its target. A name may end in *.
+var JobVariables = []string{"AWS_*", "CLOUDSDK_AUTH_ACCESS_TOKEN"}
+
+// AsOnMachine returns the variables with which an input can be tried here as a platform's machine will download it.
+// Such a machine gets the user's own way to S3 only if its store, whose address is root, lies there.
+// For Google, the user's account stands in for the machine's.
+func AsOnMachine(root string, here map[string]string) map[string]string {
+	if strings.HasPrefix(root, s3.Scheme) {
+		return here
+	}
+	env := map[string]string{
+		"AWS_CONFIG_FILE":             os.DevNull,
+		"AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
+		"AWS_EC2_METADATA_DISABLED":   "true",
+	}
+	for name, value := range here {
+		if !strings.HasPrefix(name, "AWS_") {
+			env[name] = value
+		}
+	}
+	return env
+}
 
 // ListInput lists what is at a URL.
 func ListInput(ctx context.Context, url string, access Access) (*objects.Folder, error) {

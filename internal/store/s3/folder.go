@@ -46,6 +46,11 @@ func listFolder(ctx context.Context, client *aws.Client, address string, limit i
 		}
 	}
 
+	if problem.Has(err, problem.NoCredentials) {
+		return nil, problem.First(err).WithFix("the target downloads it, so give it keys that work: add " +
+			"`secrets: [AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY]` to the job, or set up ~/.aws there; " +
+			"for a server other than Amazon's, set AWS_ENDPOINT_URL under `envs`")
+	}
 	if err != nil {
 		return nil, err
 	}
