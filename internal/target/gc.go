@@ -39,6 +39,10 @@ const abandonedAfter = 24 * time.Hour
 type gc struct {
 	*Site
 	olderThan time.Duration
+	// isDryRun makes it count what it would free, and change nothing.
+	isDryRun bool
+	// wouldBeGone has the keys of the cache that a dry run has spared.
+	wouldBeGone map[string]bool
 	// now is by the store's clock.
 	now time.Time
 	// inventory has the store's runs, as they were last read.
@@ -60,11 +64,15 @@ func (s *Site) GC(ctx context.Context, olderThan time.Duration) (Freed, error) {
 		err := runSteps(ctx, g.reconcileRuns, g.freeCache)
 		return g.freed, err
 	}
+	err := g.run(ctx)
+	return g.freed, err
+}
 
+func (g *gc) run(ctx context.Context) error {
 	// Machines come first, since they cost far more than bytes. If one cannot be deleted, the bytes still go.
 	straysErr := g.deleteStrays(ctx)
 
-	g.now = s.storeTime(ctx)
+	g.now = g.storeTime(ctx)
 	err := runSteps(ctx,
 		g.reconcileRuns,
 		g.readRuns,
@@ -74,7 +82,7 @@ func (s *Site) GC(ctx context.Context, olderThan time.Duration) (Freed, error) {
 		g.freeLeftovers,
 		g.deleteCandidates,
 	)
-	return g.freed, errors.Join(straysErr, err)
+	return errors.Join(straysErr, err)
 }
 
 // age returns how long ago the store has stamped something with this time.
@@ -84,7 +92,11 @@ func (g *gc) deleteStrays(ctx context.Context) error {
 	if g.fleet == nil {
 		return nil
 	}
-	deleted, err := g.fleet.DeleteStrays(ctx)
+	deleteAll := g.fleet.DeleteStrays
+	if g.isDryRun {
+		deleteAll = g.fleet.Strays
+	}
+	deleted, err := deleteAll(ctx)
 	for _, machine := range deleted {
 		g.freed.Machines = append(g.freed.Machines, machine.Name)
 	}
@@ -93,6 +105,9 @@ func (g *gc) deleteStrays(ctx context.Context) error {
 
 // reconcileRuns records the ends of the runs that have died unseen, and frees their secrets and machines.
 func (g *gc) reconcileRuns(ctx context.Context) error {
+	if g.isDryRun {
+		return nil
+	}
 	_ = g.readRuns(ctx) // The next step tries again, and reports what cannot be read.
 	for _, err := range g.Watch(ctx, Query{Runs: g.inventory.toReconcile()}) {
 		if err != nil {
@@ -193,8 +208,10 @@ func (g *gc) freeLeftovers(ctx context.Context) error {
 			g.freed.TooNew += leftover.Size
 			continue
 		}
-		if err := leftover.Delete(ctx); err != nil {
-			return err
+		if !g.isDryRun {
+			if err := leftover.Delete(ctx); err != nil {
+				return err
+			}
 		}
 		g.freed.addFile(leftover.Size)
 	}
@@ -203,6 +220,13 @@ func (g *gc) freeLeftovers(ctx context.Context) error {
 
 // deleteCandidates deletes them under a mark, which holds back submits.
 func (g *gc) deleteCandidates(ctx context.Context) error {
+	if g.isDryRun {
+		for _, candidate := range g.candidates {
+			g.freed.addFile(candidate.size)
+		}
+		return nil
+	}
+
 	for len(g.candidates) > 0 {
 		unmark, err := g.mark(ctx)
 		if err == nil {
@@ -260,8 +284,10 @@ func (g *gc) deleteUnderMark(ctx context.Context) error {
 }
 
 func (g *gc) delete(ctx context.Context, what garbage) error {
-	if err := g.store.Delete(ctx, what.key); err != nil {
-		return err
+	if !g.isDryRun {
+		if err := g.store.Delete(ctx, what.key); err != nil {
+			return err
+		}
 	}
 	g.freed.addFile(what.size)
 	return nil

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -46,7 +47,12 @@ func (f folderStorage) tidyRuns(ctx context.Context, g *gc) error {
 		folders, err := f.workedIn(ctx, r.plan)
 		errs = append(errs, err)
 		for _, folder := range folders {
-			removed, err := f.workspace(folder, r.plan).Tidy(ctx)
+			place := f.workspace(folder, r.plan)
+			tidy := place.Tidy
+			if g.isDryRun {
+				tidy = place.Unchanged
+			}
+			removed, err := tidy(ctx)
 			errs = append(errs, err)
 			files, size := removed.Totals()
 			g.freed.Files += files
@@ -89,7 +95,7 @@ func (f folderStorage) freeUnusedEntries(ctx context.Context, g *gc) error {
 
 // freeBlobs frees the files of inputs that no tree needs.
 func (f folderStorage) freeBlobs(ctx context.Context, g *gc) error {
-	needed, err := f.neededBlobs(ctx, g.inventory)
+	needed, err := f.neededBlobs(ctx, g)
 	if err != nil {
 		return err
 	}
@@ -117,21 +123,29 @@ func (f folderStorage) freeBlobs(ctx context.Context, g *gc) error {
 }
 
 // neededBlobs names the manifests and blobs of every tree that is assembled, or that an unfinished run is waiting for.
-func (f folderStorage) neededBlobs(ctx context.Context, runs inventory) (map[string]bool, error) {
-	assembled, err := store.Entries(ctx, f.cache, cache.Inputs)
+func (f folderStorage) neededBlobs(ctx context.Context, g *gc) (map[string]bool, error) {
+	trees, err := f.remainingIn(ctx, g, cache.Inputs)
 	if err != nil {
 		return nil, err
 	}
-	var trees []string
-	for _, entry := range assembled {
-		trees = append(trees, entry.Name)
-	}
-	for _, r := range runs {
+	for _, r := range g.inventory {
 		if r.plan != nil && !r.hasEnded {
 			trees = append(trees, r.plan.Trees()...)
 		}
 	}
 	return blobsOf(ctx, f.cache, trees)
+}
+
+// remainingIn names the entries of a folder of the cache, less those that a dry run would have removed.
+func (f folderStorage) remainingIn(ctx context.Context, g *gc, folder string) ([]string, error) {
+	entries, err := store.Entries(ctx, f.cache, folder)
+	var names []string
+	for _, entry := range entries {
+		if !g.wouldBeGone[folder+"/"+entry.Name] {
+			names = append(names, entry.Name)
+		}
+	}
+	return names, err
 }
 
 var scratchName = text.Pattern(`^[0-9a-z]{12}-\d+$`)
@@ -155,7 +169,8 @@ func (f folderStorage) freeScratch(ctx context.Context, g *gc) error {
 // freeDownloads frees the package managers' own caches once the last environment is gone.
 func (f folderStorage) freeDownloads(ctx context.Context, g *gc) error {
 	environments, err := os.ReadDir(f.cache.Path(cache.Environments))
-	if err == nil && len(environments) == 0 {
+	isStaying := func(e fs.DirEntry) bool { return !g.wouldBeGone[cache.Environments+"/"+e.Name()] }
+	if err == nil && !slices.ContainsFunc(environments, isStaying) {
 		return f.removeFromCache(ctx, g, cache.Downloads)
 	}
 	return nil
@@ -165,6 +180,10 @@ func (f folderStorage) removeFromCache(ctx context.Context, g *gc, key string) e
 	// The bytes of an assembled input are those of its blobs, and are counted with them.
 	if !strings.HasPrefix(key, cache.Inputs) {
 		countFiles(f.cache.Path(key), &g.freed)
+	}
+	if g.isDryRun {
+		g.wouldBeGone[key] = true
+		return nil
 	}
 	return f.cache.Delete(ctx, key)
 }

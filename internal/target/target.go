@@ -18,6 +18,7 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/mirror"
 )
 
 // A Target takes runs and answers for them. Every method may be repeated.
@@ -42,10 +43,16 @@ type Target interface {
 	Cancel(ctx context.Context, id string) error
 	// Files lists what a run has produced.
 	Files(ctx context.Context, id string) (Files, error)
+	// File finds one of those files, or of the run's logs. It follows links.
+	File(ctx context.Context, q FileQuery) (mirror.Entry, error)
+	// Measure returns the folders of some runs, by id. It leaves out a run that is not there.
+	Measure(ctx context.Context, q MeasureRequest) (map[string]Folder, error)
 	// Examine reads a run's logs, where they are, for the cause of its failure.
 	Examine(ctx context.Context, e ExamineRequest) (Findings, error)
 	// GC frees what no run needs, if it is at least this old.
 	GC(ctx context.Context, olderThan time.Duration) (Freed, error)
+	// Usage says what takes the room, and what GC would free. It changes nothing.
+	Usage(ctx context.Context, olderThan time.Duration) (Usage, error)
 	// Close ends any connection to the target.
 	Close() error
 }

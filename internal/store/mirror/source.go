@@ -54,6 +54,19 @@ func (s Source) Read(e Entry) (data []byte, err error) {
 	return data, err
 }
 
+// Copy writes one file to w, less the bytes at its start that an earlier call has written.
+func (s Source) Copy(w io.Writer, e Entry, skip int64) (written int64, err error) {
+	e.Offset += skip
+	e.Size -= skip
+	s.read([]Entry{e}, func(_ Entry, content io.Reader, openErr error) {
+		err = openErr
+		if err == nil {
+			written, err = io.Copy(w, content)
+		}
+	})
+	return written, err
+}
+
 // batches deals a listing's files into requests. The files of one pack make one request.
 func (s Source) batches(l Listing) [][]Entry {
 	var loose []Entry

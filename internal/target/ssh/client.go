@@ -15,6 +15,7 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/mirror"
 	"github.com/sortie/sortie/internal/target"
 )
 
@@ -218,6 +219,16 @@ func (c *Client) Files(ctx context.Context, id string) (target.Files, error) {
 	return callJSON[target.Files](ctx, c, "/files", id)
 }
 
+// File implements target.Target.
+func (c *Client) File(ctx context.Context, q target.FileQuery) (mirror.Entry, error) {
+	return callJSON[mirror.Entry](ctx, c, "/file", q)
+}
+
+// Measure implements target.Target.
+func (c *Client) Measure(ctx context.Context, q target.MeasureRequest) (map[string]target.Folder, error) {
+	return callJSON[map[string]target.Folder](ctx, c, "/measure", q)
+}
+
 // Examine implements target.Target.
 func (c *Client) Examine(ctx context.Context, e target.ExamineRequest) (target.Findings, error) {
 	return callJSON[target.Findings](ctx, c, "/examine", e)
@@ -226,6 +237,11 @@ func (c *Client) Examine(ctx context.Context, e target.ExamineRequest) (target.F
 // GC implements target.Target.
 func (c *Client) GC(ctx context.Context, olderThan time.Duration) (target.Freed, error) {
 	return callJSON[target.Freed](ctx, c, "/gc", olderThan)
+}
+
+// Usage implements target.Target.
+func (c *Client) Usage(ctx context.Context, olderThan time.Duration) (target.Usage, error) {
+	return callJSON[target.Usage](ctx, c, "/usage", olderThan)
 }
 
 // Close implements target.Target.
