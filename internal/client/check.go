@@ -189,7 +189,7 @@ func (c *checker) askTarget(ctx context.Context) {
 	var err error
 	c.connection, err = c.target.connect()
 	if err == nil {
-		request := target.CheckRequest{Plan: c.Plan, Probes: preflight.Probes(c.Plan)}
+		request := target.CheckRequest{Plan: c.Plan, Probes: c.probes()}
 		c.Report, err = retryFor(ctx, c.client.reporter, func() (target.Report, error) {
 			return c.connection.Check(ctx, request)
 		})
