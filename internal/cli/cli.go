@@ -143,6 +143,8 @@ func newRootCommand(f *factory) *cobra.Command {
 		newForwardCommand(f),
 		newConnectCommand(f),
 		newCancelCommand(f),
+		newFilesCommand(f),
+		newCatCommand(f),
 		newCollectCommand(f),
 		newTargetCommand(f),
 		newRmCommand(f),

@@ -57,7 +57,7 @@ func TestWrongUsage(t *testing.T) {
 func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 	u := newUser(t, nil)
 	commands := regexp.MustCompile(`(?m)^  (\w+)  `).FindAllStringSubmatch(u.ok("--help").stdout, -1)
-	clienttest.Equal(t, "the number of commands", len(commands), 26)
+	clienttest.Equal(t, "the number of commands", len(commands), 29)
 	for _, command := range commands {
 		if name := command[1]; name != "help" && name != "completion" {
 			u.ok(name, "--help").says("Examples:\n  sortie ")
@@ -96,8 +96,8 @@ func TestJSONFields(t *testing.T) {
 	wantKeys(one("cancel"), summary)
 	wantKeys(one("run", "--", "echo", "hi"), view)
 	wantKeys(one("wait"), summary)
-	wantKeys(one("status"), view)
-	wantKeys(first("ls"), summary)
+	wantKeys(one("status"), strings.Replace(view, " id ", " folder id ", 1))
+	wantKeys(first("ls"), strings.Replace(summary, " reason ", " project reason ", 1))
 	wantKeys(one("why"), "cause evidence fix summary")
 	wantKeys(one("logs"), "attempt index role text")
 	wantKeys(one("collect"), "bytes dir files id")

@@ -23,15 +23,17 @@ job made or changed beside its code, parent/ for what it wrote through .., logs/
 A failed run has them too, and one that is still going gives them as they are now. A file that
 you have edited is never replaced. A sweep's trial goes into trials/<n>/.
 
-` + runHelp,
+` + patternHelp + "\n\n" + runHelp,
 		Example: `  sortie collect
   sortie collect cartpole --to results/cartpole
-  sortie collect my-sweep --trials 3,7`,
-		Args: cobra.MaximumNArgs(1),
+  sortie collect my-sweep --trials 3,7
+  sortie collect cartpole --include '*.json' --include plots/
+  sortie collect cartpole --exclude '*.pt'
+  sortie collect cartpole --code`,
+		Args: cobra.MatchAll(cobra.MaximumNArgs(1), checkSelection(&wanted)),
 	}
 	cmd.Flags().StringVar(&wanted.Dir, "to", "", "the `folder` to fill, instead of sortie-runs/<id>")
-	cmd.Flags().StringVar(&wanted.Trials, "trials", "",
-		"`which` of a sweep's trials: best (the default), all, or numbers such as 3,7")
+	addWantedFlags(cmd, &wanted)
 	cobra.CheckErr(cmd.MarkFlagDirname("to"))
 	return withRun(f, cmd, func(ctx context.Context, r *client.Run) error {
 		return runCollect(ctx, f.console, r, wanted)
@@ -43,14 +45,18 @@ func runCollect(ctx context.Context, con *console, r *client.Run, wanted client.
 	if err != nil {
 		return err
 	}
-	if !view.State.Final() {
+	if !view.State.Final() && !wanted.Code {
 		con.Say("run %s is still %s; these are its files so far", view.ID, view.State)
 	}
 	done, err := r.Collect(ctx, view, wanted)
 	if err != nil {
 		return err
 	}
-	announceCollected(con, view, done)
+	if done.Files == 0 && !wanted.IsAll() {
+		con.Say("only logs match; they are in %s", done.Dir)
+	} else {
+		announceCollected(con, view, done)
+	}
 	return con.printResult(done.Dir, done)
 }
 

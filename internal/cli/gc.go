@@ -17,6 +17,7 @@ import (
 type gcOptions struct {
 	on        string
 	olderThan string
+	dryRun    bool
 }
 
 func newGCCommand(f *factory) *cobra.Command {
@@ -26,8 +27,8 @@ func newGCCommand(f *factory) *cobra.Command {
 		Short: "Free the code, environments, images and inputs that no run needs",
 		Long: "Free the code, environments, images and inputs that no run needs, and delete the\n" +
 			"machines that have outlived their runs, on every target. A run's own files are never touched, and it is\n" +
-			"safe while jobs are being submitted.",
-		Example: "  sortie gc\n  sortie gc --on cedar --older-than 30d",
+			"safe while jobs are being submitted. --dry-run frees nothing, and says what takes the room.",
+		Example: "  sortie gc\n  sortie gc --dry-run\n  sortie gc --on cedar --older-than 30d",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return runGC(cmd.Context(), f.console, f.client, o)
@@ -36,6 +37,7 @@ func newGCCommand(f *factory) *cobra.Command {
 	addOnFlag(f, cmd, &o.on, "only this `target`")
 	cmd.Flags().StringVar(&o.olderThan, "older-than", "10m",
 		"spare what is newer than this `age`, which an upload under way may need")
+	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "only say what fills each target, and what would be freed")
 	return cmd
 }
 
@@ -47,13 +49,16 @@ type gcResult struct {
 
 // runGC goes on past a target that fails.
 func runGC(ctx context.Context, con *console, c *client.Client, o gcOptions) error {
-	age, err := units.ParseDuration(o.olderThan)
+	age, err := parseAge(o.olderThan)
 	if err != nil {
-		return usageError{fmt.Errorf("--older-than: %w", err)}
+		return err
 	}
 	targets, err := pickTargets(c, o.on)
 	if err != nil {
 		return err
+	}
+	if o.dryRun {
+		return reportUsage(ctx, con, targets, age)
 	}
 
 	results := []gcResult{}

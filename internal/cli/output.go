@@ -37,6 +37,19 @@ func (c *console) printResult(line string, v any) error {
 // A table is rows of cells.
 type table [][]string
 
+// writeTables puts an empty line between tables.
+func writeTables(to io.Writer, tables []table) error {
+	for i, rows := range tables {
+		if i > 0 {
+			fmt.Fprintln(to)
+		}
+		if err := writeTable(to, rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // writeTable aligns a table's columns.
 func writeTable(to io.Writer, rows table) error {
 	var aligned strings.Builder

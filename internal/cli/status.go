@@ -9,9 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sortie/sortie/internal/client"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/target"
 )
 
 func newStatusCommand(f *factory) *cobra.Command {
@@ -22,10 +24,19 @@ func newStatusCommand(f *factory) *cobra.Command {
 		Example: "  sortie status\n  sortie status cartpole --json",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	return withRun(f, cmd, func(ctx context.Context, r *client.Run) error { return runStatus(ctx, f.console, r) })
+	return withRun(f, cmd, func(ctx context.Context, r *client.Run) error { return runStatus(ctx, f.console, f.client, r) })
 }
 
-func runStatus(ctx context.Context, con *console, r *client.Run) error {
+// A statusResult is the JSON of `sortie status`, a public format.
+type statusResult struct {
+	run.View
+	Folder *target.Folder `json:"folder,omitempty"`
+}
+
+// measurePatience bounds the counting of a run's files, of which a shared filesystem may hold millions.
+const measurePatience = time.Second
+
+func runStatus(ctx context.Context, con *console, c *client.Client, r *client.Run) error {
 	view, err := r.Status(ctx)
 	if err != nil {
 		con.Say("run %s was last seen %s", r.ID(), describeState(r.Entry.Run))
@@ -34,17 +45,25 @@ func runStatus(ctx context.Context, con *console, r *client.Run) error {
 	if view.State.Final() {
 		defer r.WarnOfStrays(ctx)
 	}
+
+	result := statusResult{View: view}
+	folders, err := c.Measure(ctx, []*client.Run{r}, measurePatience)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err != nil {
+		con.Warn(problem.First(err).AsWarning())
+	} else if folder, isThere := folders[r.ID()]; isThere {
+		result.Folder = &folder
+	}
 	if con.wantsJSON {
-		return con.printJSON(view)
+		return con.printJSON(result)
 	}
 
-	for i, rows := range statusTables(view, time.Now()) {
-		if i > 0 {
-			fmt.Fprintln(con.stdout)
-		}
-		if err := writeTable(con.stdout, rows); err != nil {
-			return err
-		}
+	tables := statusTables(view, time.Now())
+	tables[0] = append(tables[0], folderRows(result.Folder)...)
+	if err := writeTables(con.stdout, tables); err != nil {
+		return err
 	}
 	warnOfRun(con, view.Warnings)
 	return nil
@@ -85,9 +104,31 @@ func summaryTable(view run.View) table {
 	add("hosts", text.Some(hostsOf(view), 8))
 	add("command", view.Command)
 	add("snapshot", view.Snapshot)
-	add("commit", view.GitCommit)
+	add("commit", describeCommit(view))
 	add("rerun of", view.RerunOf)
 	return rows
+}
+
+func describeCommit(view run.View) string {
+	switch {
+	case view.GitDirty == nil || view.GitCommit == "":
+		return view.GitCommit
+	case *view.GitDirty:
+		return view.GitCommit + ", with uncommitted changes"
+	}
+	return view.GitCommit + ", with no uncommitted changes"
+}
+
+// folderRows continues summaryTable.
+func folderRows(folder *target.Folder) table {
+	if folder == nil {
+		return nil
+	}
+	rows := table{{"folder", folder.Path}}
+	if folder.Work != "" {
+		rows = append(rows, []string{"working folder", folder.Work})
+	}
+	return append(rows, []string{"size", describeSize(folder.Size)})
 }
 
 func roleTable(roles []run.RoleView) table {
@@ -152,7 +193,7 @@ func timelineTable(steps []run.Step, now time.Time) table {
 		if hasSeveralAttempts {
 			name = fmt.Sprintf("[%d] %s", step.Attempt, name)
 		}
-		rows = append(rows, []string{step.Started.Local().Format("Jan 02 15:04:05"), describeTook(step, now), name})
+		rows = append(rows, []string{step.Started.Local().Format(timeLayout), describeTook(step, now), name})
 	}
 	return rows
 }

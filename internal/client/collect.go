@@ -14,7 +14,6 @@ import (
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/store/journal"
 	"github.com/sortie/sortie/internal/store/mirror"
 	"github.com/sortie/sortie/internal/store/workspace"
 	"github.com/sortie/sortie/internal/target"
@@ -28,6 +27,17 @@ type Wanted struct {
 	Limit int64
 	// Trials picks from a sweep: best, all, or numbers with commas between them.
 	Trials string
+	// Code asks for the run's snapshot, instead of its files.
+	Code bool
+	Selection
+}
+
+// check refuses what a run does not have.
+func (w Wanted) check(view run.View) error {
+	if w.Trials != "" && view.Sweep == nil {
+		return problem.Errorf(problem.BadValue, "run %s is not a sweep", view.ID).WithFix("leave --trials out")
+	}
+	return w.Check()
 }
 
 // Collected is what a collect brought home. Its JSON is a public format.
@@ -47,6 +57,8 @@ type Collected struct {
 	LeftBytes int64 `json:"-"`
 	// isComplete is set if the run has ended, and nothing of it was left behind.
 	isComplete bool
+	// matched counts the files and logs that the selection has picked.
+	matched int
 }
 
 // logsFolder is where the logs come home to.
@@ -55,13 +67,20 @@ const logsFolder = "logs"
 // Collect copies the files of the run, as view shows it, to this machine.
 // It skips what is already there, and keeps what the user has edited.
 func (r *Run) Collect(ctx context.Context, view run.View, wanted Wanted) (done Collected, err error) {
+	if err := wanted.check(view); err != nil {
+		return done, err
+	}
 	switch {
+	case wanted.Code:
+		done, err = r.collectCode(ctx, view, wanted)
 	case view.Sweep != nil:
 		done, err = r.collectTrials(ctx, view, wanted)
-	case wanted.Trials != "":
-		err = problem.Errorf(problem.BadValue, "run %s is not a sweep", view.ID).WithFix("leave --trials out")
 	default:
 		done, err = r.collectFiles(ctx, view, wanted)
+	}
+
+	if err == nil && done.matched == 0 && !wanted.IsAll() {
+		return done, nothingMatches(view.ID)
 	}
 	if err == nil && done.isComplete && done.Files > 0 {
 		r.markCollected(ctx)
@@ -116,9 +135,10 @@ func (r *Run) collectOnce(ctx context.Context, view run.View, wanted Wanted) (Co
 	}
 	defer folder.Close()
 
-	withLogs := mirror.Listing{Entries: slices.Concat(produced.Entries, produced.Logs.Entries)}
-	all := fitToDisk(reporter, withLogs, mirror.LimitsOf(folder.Root))
-	taken, left := splitAtLimit(all, wanted.Limit)
+	// Names are fitted among all of the files, so that each gets the same one whatever is picked.
+	all := fitToDisk(reporter, withLogs(produced), mirror.LimitsOf(folder.Root))
+	picked := wanted.pickFitted(withLogs(produced), all)
+	taken, left := splitAtLimit(picked, wanted.Limit)
 	if err := folder.claim(view, taken); err != nil {
 		return done, err
 	}
@@ -126,16 +146,12 @@ func (r *Run) collectOnce(ctx context.Context, view run.View, wanted Wanted) (Co
 		return done, err
 	}
 	// If the listing may lack files, those here could be their only copies.
-	if produced.Warnings == nil && !produced.Unchecked {
+	if produced.Warnings == nil && !produced.Unchecked && wanted.IsAll() {
 		folder.dropAllBut(all)
 	}
 
 	found := folder.compare(taken)
-	if found.edited != nil {
-		reporter.Warn(problem.Warnf(problem.Edited,
-			"kept your own version of %s in %s", text.Some(found.edited, 5), folder.Name()).
-			WithFix("to get the run's, rename or delete yours and collect again"))
-	}
+	warnOfEdited(reporter, folder, found)
 	// Even after an error the record is written, so that the next collect knows what has arrived.
 	pullErr := r.pullInto(ctx, folder, found.needed)
 	folder.dateFolders(taken)
@@ -146,9 +162,19 @@ func (r *Run) collectOnce(ctx context.Context, view run.View, wanted Wanted) (Co
 	done.Outside = outsideFolders(taken)
 	done.Files, done.Bytes = taken.Where(isJobFile).Totals()
 	done.LeftFiles, done.LeftBytes = left.Totals()
-	isAllHere := err == nil && produced.Warnings == nil && done.LeftFiles == 0 && !found.keepsOutNewVersion
+	done.matched, _ = picked.Totals()
+	isAllTaken := len(taken.Entries) == len(all.Entries)
+	isAllHere := err == nil && produced.Warnings == nil && isAllTaken && !found.keepsOutNewVersion
 	done.isComplete = view.State.Final() && isAllHere
 	return done, err
+}
+
+func warnOfEdited(reporter Reporter, folder *collectDir, found comparison) {
+	if found.edited != nil {
+		reporter.Warn(problem.Warnf(problem.Edited,
+			"kept your own version of %s in %s", text.Some(found.edited, 5), folder.Name()).
+			WithFix("to get the run's, rename or delete yours and collect again"))
+	}
 }
 
 // pullInto copies entries into a folder. After a broken connection it goes on with those that are still missing.
@@ -170,10 +196,8 @@ func (r *Run) pullInto(ctx context.Context, folder *collectDir, missing mirror.L
 
 // pull copies files and logs at once. It returns a PullError for all that failed.
 func pull(ctx context.Context, st store.Store, listing mirror.Listing, root *os.Root, progress io.Writer) error {
-	logs := mirror.From(ctx, st)
-	logs.Open = func(e mirror.Entry) (io.ReadCloser, error) { return journal.Open(ctx, st, string(e.Key), 0) }
 	logsErr := make(chan error, 1)
-	go func() { logsErr <- mirror.Pull(logs, listing.Where(isLog), root, progress) }()
+	go func() { logsErr <- mirror.Pull(logsFrom(ctx, st), listing.Where(isLog), root, progress) }()
 
 	filesErr := mirror.Pull(mirror.From(ctx, st), listing.Where(isJobFile), root, progress)
 	return mirror.JoinPullErrors(filesErr, <-logsErr)

@@ -41,8 +41,9 @@ func (r *Run) collectTrials(ctx context.Context, sweep run.View, wanted Wanted) 
 	total := Collected{ID: sweep.ID, Dir: folder.Name(), Trials: numbers}
 	total.isComplete = sweep.State.Final() && len(numbers) == len(sweep.Trials)
 	for i, trial := range trials {
-		subfolder := path.Join("trials", strconv.Itoa(numbers[i]))
-		share := Wanted{Dir: filepath.Join(folder.Name(), filepath.FromSlash(subfolder))}
+		share := Wanted{Selection: wanted.inTrial(numbers[i])}
+		subfolder := share.trial
+		share.Dir = filepath.Join(folder.Name(), filepath.FromSlash(subfolder))
 		if wanted.Limit > 0 {
 			share.Limit = max(1, wanted.Limit-total.Bytes) // A limit of 0 would be none.
 		}
@@ -61,6 +62,7 @@ func (c *Collected) add(trial Collected, subfolder string) {
 	c.Bytes += trial.Bytes
 	c.LeftFiles += trial.LeftFiles
 	c.LeftBytes += trial.LeftBytes
+	c.matched += trial.matched
 	c.isComplete = c.isComplete && trial.isComplete
 	for _, folder := range trial.Outside {
 		c.Outside = append(c.Outside, path.Join(subfolder, folder))

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"path"
 	"slices"
 	"time"
 
@@ -14,15 +15,28 @@ import (
 type Filter struct {
 	Target string
 	States []run.State
+	// Name is a pattern, as path.Match takes it.
+	Name string
+	// Since and Until bound when a run was submitted, and EndedBefore when it ended.
+	Since, Until, EndedBefore time.Time
+
+	// Scope is where the user is. Its project's runs come first, and with OnlyOwn no others do.
+	Scope   index.Scope
+	OnlyOwn bool
+	// Project is the name or the absolute path of a project's folder.
+	Project string
+
 	// Recent, unless it is 0, is the most finished runs to pick.
 	Recent int
 }
 
-// A Listing is the runs that a Filter picked, newest first.
+// A Listing is the runs that a Filter picked: those of its scope and then the others, each newest first.
 type Listing struct {
 	Runs []run.Summary
-	// Older counts those that only Recent left out.
-	Older int
+	// Handles has the same runs.
+	Handles []*Run
+	// Older counts those that only Recent left out, and Foreign those that only OnlyOwn did.
+	Older, Foreign int
 	// Known counts all that are on the filter's target.
 	Known int
 }
@@ -47,9 +61,21 @@ func (c *Client) List(ctx context.Context, filter Filter) (Listing, error) {
 			rows[i].State = view.State
 		}
 	}
-	ids, older := filter.pick(rows)
-	listing := Listing{Runs: []run.Summary{}, Older: older, Known: len(rows)}
-	for _, r := range c.readRuns(ids) {
+	listing := Listing{Runs: []run.Summary{}, Known: len(rows)}
+	rows = slices.DeleteFunc(rows, func(row index.Row) bool { return !filter.passes(row) })
+	rows = c.withinDates(rows, filter)
+
+	own := slices.DeleteFunc(slices.Clone(rows), func(row index.Row) bool { return !filter.Scope.Holds(row) })
+	others := slices.DeleteFunc(rows, filter.Scope.Holds)
+	if filter.OnlyOwn {
+		listing.Foreign = len(others)
+		others = nil
+	}
+	var ids []string
+	ids, listing.Older = filter.takeRecent(slices.Concat(own, others))
+
+	listing.Handles = c.readRuns(ids)
+	for _, r := range listing.Handles {
 		summary := r.Entry.Run
 		if view, isSeen := views[r.ID()]; isSeen {
 			summary = view.Summary
@@ -59,13 +85,38 @@ func (c *Client) List(ctx context.Context, filter Filter) (Listing, error) {
 	return listing, nil
 }
 
-// pick returns the ids of the rows that pass, and counts those that only Recent leaves out.
-func (f Filter) pick(rows []index.Row) (ids []string, older int) {
+// passes tests all that a row can tell.
+func (f Filter) passes(row index.Row) bool {
+	hasName, _ := path.Match(f.Name, row.Name) // A pattern that makes no sense may be the name itself.
+	return (f.Name == "" || f.Name == row.Name || hasName) &&
+		(len(f.States) == 0 || slices.Contains(f.States, row.State)) &&
+		(f.Project == "" || row.IsOfProject(f.Project))
+}
+
+// withinDates returns the rows whose times pass. Those are only in the entries, which it reads if it must.
+func (c *Client) withinDates(rows []index.Row, f Filter) []index.Row {
+	if f.Since.IsZero() && f.Until.IsZero() && f.EndedBefore.IsZero() {
+		return rows
+	}
+	ids := make([]string, len(rows))
+	for i, row := range rows {
+		ids[i] = row.ID
+	}
+
+	isWithin := map[string]bool{}
+	for _, r := range c.readRuns(ids) {
+		summary := r.Entry.Run
+		isWithin[r.ID()] = !summary.Created.Before(f.Since) &&
+			(f.Until.IsZero() || summary.Created.Before(f.Until)) &&
+			(f.EndedBefore.IsZero() || summary.Ended != nil && summary.Ended.Before(f.EndedBefore))
+	}
+	return slices.DeleteFunc(rows, func(row index.Row) bool { return !isWithin[row.ID] })
+}
+
+// takeRecent returns the ids of the rows that Recent lets through, and counts the rest.
+func (f Filter) takeRecent(rows []index.Row) (ids []string, older int) {
 	finished := 0
 	for _, row := range rows {
-		if f.States != nil && !slices.Contains(f.States, row.State) {
-			continue
-		}
 		if row.State.Final() {
 			finished++
 			if f.Recent > 0 && finished > f.Recent {

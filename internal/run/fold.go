@@ -19,6 +19,7 @@ func Fold(r *Record, status Status, now time.Time) (View, *Result) {
 		Summary:   Summarize(r.Plan),
 		Command:   r.Plan.Roles[0].Command.String(),
 		GitCommit: r.Plan.GitCommit,
+		GitDirty:  r.Plan.GitDirty,
 		RerunOf:   r.Plan.RerunOf,
 		In:        r.Plan.In,
 		Sweep:     r.Plan.Sweep,

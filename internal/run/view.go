@@ -33,7 +33,9 @@ type View struct {
 	Summary
 	Command   string `json:"command"`
 	GitCommit string `json:"git_commit,omitempty"`
-	RerunOf   string `json:"rerun_of,omitempty"`
+	// GitDirty says whether the project had uncommitted changes, if git was there to tell.
+	GitDirty *bool  `json:"git_dirty,omitempty"`
+	RerunOf  string `json:"rerun_of,omitempty"`
 	// In is the id of the hold that the run is a guest of.
 	In string `json:"in,omitempty"`
 	// MadeFrom lists the runs that it builds on, and BlockedBy is the one that has kept it from starting.
