@@ -25,7 +25,7 @@ func (r role) inferLightning(p *plan.Plan, tree *files.Tree, programs []program)
 		trainer = programs[at]
 	}
 	// A job that names the framework may reach its Trainer through a package, where no check can see it.
-	saves := p.Resume != nil && (trainer.sources == nil || trainer.fits())
+	saves := p.Resume != nil && (trainer.sources == nil || trainer.resumesBySignal())
 
 	if trainer.sources != nil && r.mayBecomeLightning(p, trainer, saves) {
 		r.Framework = plan.Lightning
@@ -86,9 +86,16 @@ func (p program) usesLightning() bool {
 	return slices.ContainsFunc(p.sources, drives) && !p.mentions("init_process_group")
 }
 
-// fits reports whether a program trains with a Trainer. Fabric catches no signal.
-func (p program) fits() bool {
-	return p.usesLightning() && p.mentions(".fit(", "LightningCLI")
+// resumesBySignal reports whether a program has a Trainer that would save on the signal, and then load what it saved.
+// Fabric catches no signal, and a script that asks for its last checkpoint has seen to resuming itself.
+func (p program) resumesBySignal() bool {
+	return p.usesLightning() && p.mentions(".fit(", "LightningCLI") && !p.mentions(`ckpt_path="last"`, `ckpt_path='last'`)
+}
+
+// evaluatesWithoutCheckpoint reports whether a program leaves it to Lightning which weights it evaluates.
+func (p program) evaluatesWithoutCheckpoint() bool {
+	calls := p.argumentsOf("trainer.test", "trainer.validate", "trainer.predict")
+	return slices.ContainsFunc(calls, func(arguments string) bool { return !containsAny(arguments, "ckpt_path", "**") })
 }
 
 var (
@@ -129,7 +136,7 @@ func (p program) keepsToOneNode() bool {
 		!containsAny(strings.Join(calls, "\n"), "num_nodes", "**")
 }
 
-// reviewLightning warns of a Trainer that will not span the role's nodes, or will not save at the time limit.
+// reviewLightning warns of a Trainer that will not span the role's nodes, or will not resume as it should.
 func (r role) reviewLightning(p *plan.Plan, programs []program) (problems problem.List) {
 	if r.Nodes > 1 && slices.ContainsFunc(programs, program.keepsToOneNode) {
 		problems.Add(problem.Warnf(problem.BadRoles,
@@ -138,10 +145,16 @@ func (r role) reviewLightning(p *plan.Plan, programs []program) (problems proble
 				"if separate trainings are what you want, set `framework: none`"))
 	}
 
-	if p.Resume != nil && r.Launch == plan.LaunchOwn && slices.ContainsFunc(programs, program.fits) {
+	switch {
+	case p.Resume == nil || !slices.ContainsFunc(programs, program.resumesBySignal):
+	case r.Launch == plan.LaunchOwn:
 		problems.Add(problem.Warnf(problem.BadRoles,
 			"Lightning will start its own processes, and then does not save at the time limit").
 			WithFix("set `procs_per_node` to its number of devices, and move what must run once from `run` to `setup`"))
+	case slices.ContainsFunc(programs, program.evaluatesWithoutCheckpoint):
+		problems.Add(problem.Warnf(problem.BadValue,
+			"once the run has resumed, Lightning's test, validate and predict load the weights from the last time limit").
+			WithFix(`give each a ckpt_path, such as "best"`))
 	}
 	return problems
 }
