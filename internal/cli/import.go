@@ -12,12 +12,12 @@ import (
 
 type importOptions struct {
 	path string
-	// command is what to run, for a file that does not say.
-	command []string
+	importer.Options
 }
 
 func newImportCommand(f *factory) *cobra.Command {
-	return &cobra.Command{
+	var o importOptions
+	cmd := &cobra.Command{
 		Use:   "import FILE [-- COMMAND...]",
 		Short: "Print a job file made from another launcher's file",
 		Long: `Print a job file made from an AI Platform config or tuning file, a Ray cluster file, an sbatch
@@ -35,9 +35,14 @@ FILE may be - for stdin. COMMAND is what to run, for a file that does not say.`,
 			return cobra.ExactArgs(1)(cmd, args)
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
-			return runImport(f.console, importOptions{path: args[0], command: args[1:]})
+			o.path = args[0]
+			o.Command = args[1:]
+			return runImport(f.console, o)
 		},
 	}
+	cmd.Flags().BoolVar(&o.Portable, "portable", false,
+		"turn a batch script's srun and container into keys of the job file, so that it needs no Slurm")
+	return cmd
 }
 
 func runImport(con *console, o importOptions) error {
@@ -45,7 +50,7 @@ func runImport(con *console, o importOptions) error {
 	if err != nil {
 		return err
 	}
-	result, err := importer.Import(name, data, o.command)
+	result, err := importer.Import(name, data, o.Options)
 	if err != nil {
 		return err
 	}

@@ -20,6 +20,10 @@ type body struct {
 	known map[string]string
 	// cuts maps the start of each piece that goes to its end.
 	cuts map[uint]uint
+	// exportsAt holds the offsets of the commands that export a variable.
+	exportsAt []uint
+	// readsOwnName is set if the script expands $0, and readsArguments if it expands any of its arguments.
+	readsOwnName, readsArguments bool
 }
 
 // A call is a simple command.
@@ -47,6 +51,10 @@ func parseBody(source string) (*body, error) {
 			s.addAssignment(n, assigned)
 		case *syntax.Stmt:
 			s.addCall(n)
+		case *syntax.DeclClause:
+			s.exportsAt = append(s.exportsAt, n.Pos().Offset())
+		case *syntax.ParamExp:
+			s.addExpansion(n)
 		}
 		return true
 	})
@@ -78,6 +86,17 @@ func (s *body) addCall(statement *syntax.Stmt) {
 		c.statement = statement
 	}
 	s.calls = append(s.calls, c)
+}
+
+var argumentName = text.Pattern(`^[1-9@*#]`)
+
+func (s *body) addExpansion(p *syntax.ParamExp) {
+	if p.Param == nil {
+		return
+	}
+	name := p.Param.Value
+	s.readsOwnName = s.readsOwnName || name == "0" || name == "BASH_SOURCE"
+	s.readsArguments = s.readsArguments || argumentName().MatchString(name)
 }
 
 // sourceOf returns a piece of the script as it is written.
@@ -126,6 +145,12 @@ func (s *body) words(args []*syntax.Word) []string {
 
 func (s *body) cut(from, to syntax.Pos) { s.cuts[from.Offset()] = to.Offset() }
 
+// isCut reports whether the start of a call has been cut.
+func (s *body) isCut(c call) bool {
+	_, isCut := s.cuts[c.args[0].Pos().Offset()]
+	return isCut
+}
+
 // cutStatement cuts a statement, with the end of its line if nothing else is on it.
 func (s *body) cutStatement(statement *syntax.Stmt) {
 	end := statement.End().Offset()
@@ -150,55 +175,52 @@ func (s *body) String() string {
 	return b.String() + s.source[done:]
 }
 
-var (
-	usesArguments = text.Pattern(`\$\{?[1-9@*]`)
-	usesMPI       = text.Pattern(`(?im)^[^#\n]*(mpirun|mpiexec|mpich|mpi4py|mpi\b)`)
-)
-
 // readBody makes the job's `run` of the script's commands, less those that other keys of the job file replace.
 func (b *batch) readBody(source string) {
 	size := b.readShape()
-	b.readResources(size)
 	s, parseErr := parseBody(source)
 	if parseErr != nil {
 		b.note("the script is kept as it is, since bash may not be able to read it: %v", parseErr)
 		s = &body{source: source, file: &syntax.File{}}
 	}
-	b.readTasks(s, size)
-	modules := b.takeModules(s)
-	inContainer := b.takeContainer(s)
-	if inContainer { // the modules bring the engine, which runs outside
-		b.flag("--module", strings.Join(modules, ","))
-	} else {
-		b.job.at("environment").set("modules", modules)
-	}
-	for _, c := range s.calls {
-		if words := s.words(c.args); words[0] == "cd" && isAbsolute(words[1]) {
-			b.note("`cd %s` leaves the copy of the project that sortie sends and collects from; remove it to run that copy", words[1])
+	if b.takeTasks(s, size) {
+		b.readResources(size)
+		b.takeSoftware(s)
+		if strings.Contains(source, "SLURM_SUBMIT_DIR") { // Only Slurm targets set it.
+			b.exports = append(b.exports, `SLURM_SUBMIT_DIR="$PWD"`)
 		}
+	} else {
+		b.keepAllocation(size)
 	}
-	lines := b.preamble(source)
+	b.reviewFiles(s)
+	if s.readsArguments {
+		b.note("if sbatch was given arguments for the script, start `run` with `set -- ARGUMENTS`")
+	}
+
 	if parseErr == nil && !s.hasCommands() {
 		b.setRun("")
 		return
 	}
-	lines = append(lines, lenient(strings.TrimSpace(s.String())))
-	b.setRun(script(lines...))
+	b.setRun(script(append(b.preamble(), lenient(strings.TrimSpace(s.String())))...))
 }
 
-// preamble returns the lines that give a script the variables and arguments that it had under sbatch.
-func (b *batch) preamble(source string) (lines []string) {
-	if strings.Contains(source, "SLURM_SUBMIT_DIR") {
-		b.exports = append(b.exports, `SLURM_SUBMIT_DIR="$PWD"`)
+// takeSoftware moves a script's modules, and for a portable import its container, to keys of the job file.
+func (b *batch) takeSoftware(s *body) {
+	modules := b.takeModules(s)
+	if b.takeContainer(s) { // The modules bring the engine, which runs outside.
+		b.flag("--module", strings.Join(modules, ","))
+	} else {
+		b.job.at("environment").set("modules", modules)
 	}
+}
+
+// preamble returns the lines that give a script the variables and the folder that it had under sbatch.
+func (b *batch) preamble() (lines []string) {
 	if b.exports != nil {
 		lines = append(lines, "export "+strings.Join(b.exports, " "))
 	}
-	if usesArguments().MatchString(source) {
-		b.note("if sbatch was given arguments for the script, start `run` with `set -- ARGUMENTS`")
-		if b.job.find("sweep") != nil {
-			lines = append(lines, "set -- # or the trial's values would be the script's arguments")
-		}
+	if b.chdir != "" {
+		lines = append(lines, b.chdir)
 	}
 	return lines
 }
@@ -220,7 +242,8 @@ func (b *batch) takeModules(s *body) (modules []string) {
 		if rest == "list" {
 			continue
 		}
-		if modules == nil && (strings.HasSuffix(rest, "purge") || rest == "reset") { // it would undo those that move
+		purges := strings.HasSuffix(rest, "purge") || rest == "reset"
+		if b.portable && purges && modules == nil { // It would undo those that move.
 			const why = "the job starts with a login's modules; purge them in the target's setup if they are in the way"
 			b.lose(int(c.statement.Pos().Line()), "%s %s: %s", words[0], rest, why)
 			s.cutStatement(c.statement)
@@ -244,7 +267,10 @@ func (s *body) isPlainModuleCall(c call, words []string) bool {
 	if c.statement == nil || c.statement.Redirs != nil || slices.Contains(words, "") {
 		return false
 	}
-	return !strings.Contains(s.source[:c.statement.End().Offset()], "MODULEPATH")
+	// A module may read a variable, or set it again.
+	end := c.statement.End().Offset()
+	followsExport := len(s.exportsAt) > 0 && s.exportsAt[0] < end
+	return !followsExport && !strings.Contains(s.source[:end], "MODULEPATH")
 }
 
 // otherModuleVerbs are the words after ml that name no module to load.

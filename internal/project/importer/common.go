@@ -3,7 +3,6 @@ package importer
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,21 +15,6 @@ import (
 
 func (c *conversion) slurmTarget() {
 	c.target = []string{"cluster", "--kind", "slurm", "--host", "HOST"}
-}
-
-// addInput makes an input of what another launcher copies to a path on each node.
-func (c *conversion) addInput(mount *value, from string) {
-	inputs := c.job.at("inputs")
-	name := inputs.freeName(path.Base(mount.key), "data")
-	switch {
-	case from == "" || strings.Contains(from, "://") && !strings.HasPrefix(from, "gs://"):
-		mount.drop("an input is a path or a gs:// address; write results to $SORTIE_OUTPUT")
-	case path.Clean(from) == ".":
-		mount.drop("the project is sent anyway, and the job starts in it")
-	default:
-		inputs.set(name, from)
-		c.lose(mount.line, "the path %s: the job finds %s, read-only, at $%s instead", mount.key, from, plan.InputVariable(name))
-	}
 }
 
 var (
@@ -65,7 +49,9 @@ func (c *conversion) commandOr(own string) string {
 
 var (
 	stopsAtFailure = text.Pattern(`^set\s+(-\w*e|-o errexit)`)
-	errexitFlag    = text.Pattern(`\s-\w*e`)
+	// runsSeveral matches a single line that stands for several commands.
+	runsSeveral = text.Pattern(`;|^(source|\.) `)
+	hasPipe     = text.Pattern(`[^|]\|[^|]`)
 )
 
 // commandsOf returns a script's commands, each on one line.
@@ -73,13 +59,20 @@ func commandsOf(script string) []string {
 	return text.CommandLines(strings.ReplaceAll(script, "\\\n", ""))
 }
 
-// lenient lets a script go on after a command fails, as the launcher that it was written for did.
+// lenient undoes the shell options that sortie sets, and that the launcher which a script was written for did not.
 func lenient(script string) string {
 	commands := commandsOf(script)
-	if len(commands) < 2 || stopsAtFailure().MatchString(commands[0]) {
+	if commands == nil {
 		return script
 	}
-	return "set +e # as before, a command that fails does not end the script\n" + script
+	first := commands[0]
+	if slices.ContainsFunc(commands, hasPipe().MatchString) && !strings.Contains(first, "pipefail") {
+		script = "set +o pipefail # as before, a pipe fails only if its last command does\n" + script
+	}
+	if (len(commands) > 1 || runsSeveral().MatchString(first)) && !stopsAtFailure().MatchString(first) {
+		script = "set +e # as before, a command that fails does not end the script\n" + script
+	}
+	return script
 }
 
 // script joins lines into a script. If there are several, it ends with a newline, as a file does.

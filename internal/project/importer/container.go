@@ -10,8 +10,9 @@ import (
 // usualInContainer lists the options that ask for what sortie's containers have anyway.
 var usualInContainer = strings.Fields("--nv -e --cleanenv -c --contain -C --containall --no-home")
 
-// takeContainer turns a script's one `singularity exec` into the job's image and mounts.
-// What it cannot turn whole it leaves, since on its own cluster the line still works.
+// takeContainer turns a script's one `singularity exec` into the job's image and mounts, for a portable import.
+// Otherwise the line stays, since only then has the container the home folder, /tmp and variables that it had before.
+// So does one that cannot be turned whole.
 func (b *batch) takeContainer(s *body) bool {
 	var calls []call
 	for _, c := range s.calls {
@@ -25,6 +26,12 @@ func (b *batch) takeContainer(s *body) bool {
 	c := calls[0]
 	engine := s.words(c.args)[0]
 	found, whyNot := s.readContainer(calls)
+	if !b.portable {
+		if whyNot == "" {
+			b.note("%s stays in the script, and sees what it saw before; `sortie import --portable` makes it the job's `image`", engine)
+		}
+		return false
+	}
 	if whyNot != "" {
 		b.note("%s on line %d stays in the script and is not the job's `image`, since %s", engine, c.line(), whyNot)
 		return false
@@ -42,7 +49,8 @@ func (b *batch) takeContainer(s *body) bool {
 		b.setEnv(name, value)
 	}
 	s.cut(c.args[0].Pos(), c.args[found.commandAt].Pos())
-	b.lose(c.line(), "the folders that %s binds by itself, such as your home: add those that the job reads to `mounts`", engine)
+	b.lose(c.line(), "what %s brings in by itself, such as your home, /tmp and the host's variables: "+
+		"add what the job needs to `mounts` and `envs`, and note that $HOME is an empty folder", engine)
 	return true
 }
 
@@ -111,11 +119,11 @@ func (s *body) readContainer(calls []call) (found container, whyNot string) {
 
 // needsHost reports whether a call that stays in the script could do something else inside a container.
 func (s *body) needsHost(c call) bool {
-	start := c.args[0].Pos().Offset()
-	end := c.args[len(c.args)-1].End().Offset()
-	if _, isCut := s.cuts[start]; isCut {
+	if s.isCut(c) {
 		return false
 	}
+	start := c.args[0].Pos().Offset()
+	end := c.args[len(c.args)-1].End().Offset()
 	if strings.Contains(s.source[start:end], "SLURM_SUBMIT_DIR") {
 		return false
 	}

@@ -10,16 +10,20 @@ import (
 
 var (
 	// siteOptions choose a place or a policy, and leave what runs as it is.
-	siteOptions = strings.Fields(`begin clusters comment constraint contiguous core-spec cores-per-socket deadline distribution exclude exclusive
-		gpu-bind gres-flags hint licenses mail-type mail-user mincpus network nice nodelist ntasks-per-core oversubscribe prefer
-		reservation sockets-per-node switches threads-per-core time-min tmp wckey`)
-	longOptions = append(strings.Fields(`account array chdir cpus-per-gpu cpus-per-task dependency error export gpus gpus-per-node gpus-per-task gres
-		job-name mem mem-per-cpu mem-per-gpu no-requeue nodes ntasks ntasks-per-node open-mode output partition qos
-		requeue signal time wrap`), siteOptions...)
+	siteOptions = strings.Fields(`acctg-freq batch bb begin comment contiguous core-spec cores-per-socket cpu-freq deadline
+		distribution exclusive extra-node-info gpu-bind gpu-freq gres-flags hint licenses mail-type mail-user mem-bind mincpus
+		network nice no-kill nodelist ntasks-per-core overcommit oversubscribe prefer priority profile propagate segment
+		sockets-per-node spread-job switches thread-spec threads-per-core time-min tmp tres-bind use-min-nodes wait-all-nodes wckey`)
+	// taskOptions say how many tasks there are, and what each gets.
+	taskOptions = strings.Fields(`nodes ntasks ntasks-per-node ntasks-per-gpu ntasks-per-socket cpus-per-task cpus-per-gpu
+		gpus gpus-per-node gpus-per-socket gpus-per-task tres-per-task mem-per-cpu mem-per-gpu`)
+	longOptions = slices.Concat(siteOptions, taskOptions, strings.Fields(`account array chdir clusters constraint dependency
+		error exclude export gres job-name mem no-requeue open-mode output partition qos requeue reservation signal time wait wrap`))
 	otherNames = map[string]string{
 		"A": "account", "a": "array", "b": "begin", "C": "constraint", "c": "cpus-per-task", "D": "chdir", "d": "dependency", "e": "error",
 		"G": "gpus", "J": "job-name", "L": "licenses", "M": "clusters", "m": "distribution", "N": "nodes", "n": "ntasks", "o": "output",
 		"p": "partition", "q": "qos", "S": "core-spec", "s": "oversubscribe", "t": "time", "w": "nodelist", "x": "exclude",
+		"B": "extra-node-info", "k": "no-kill", "O": "overcommit",
 		"tasks-per-node": "ntasks-per-node", "tasks": "ntasks", "cpus": "cpus-per-task",
 	}
 
@@ -27,6 +31,8 @@ var (
 	quoted        = text.Pattern(`"([^"]*)"|'([^']*)'`)
 	optionWord    = text.Pattern(`^(?:--([\w-]+)=?|-([A-Za-z])=?)(.*)$`)
 	shellName     = text.Pattern(`^#!.*\b(ba|da|k|z)?sh\b`)
+	// shellFlags matches those of a #! line that `set` takes too.
+	shellFlags = text.Pattern(`\s-l?([eux]+)l?\b`)
 )
 
 // isBatchScript reports whether an #SBATCH line comes before the first command.
@@ -75,13 +81,17 @@ func (c *conversion) readDirectives(source string) (options *value, body string)
 	}
 
 	if shebang := lines[0]; strings.HasPrefix(shebang, "#!") {
-		if !shellName().MatchString(shebang) {
+		shell := shellName().FindStringSubmatch(shebang)
+		if shell == nil {
 			c.lose(1, "the script itself, which is for %s and not for bash: keep it in the project, and name it as the command", shebang[2:])
 			return options, ""
 		}
+		if dialect := shell[1]; dialect == "k" || dialect == "z" {
+			c.lose(1, "%ssh: bash runs the script; if it cannot, keep the script in the project, and name it as the command", dialect)
+		}
 		lines[0] = ""
-		if errexitFlag().MatchString(shebang) {
-			lines[0] = "set -e"
+		if flags := shellFlags().FindStringSubmatch(shebang); flags != nil {
+			lines[0] = "set -" + flags[1]
 		}
 	}
 	return options, strings.Join(lines, "\n")

@@ -28,13 +28,26 @@ type Result struct {
 	Notes []string `json:"notes"`
 }
 
+// Options say how to import.
+type Options struct {
+	// Command, if there is one, replaces the file's own.
+	Command []string
+	// Portable turns a batch script's tasks and container into keys of the job file, so that it needs no Slurm.
+	// The job may then differ from the script, in ways that the result lists.
+	Portable bool
+}
+
 // A conversion is one import under way.
 type conversion struct {
 	// file is the source's name in messages, and kind says what it is, as in "a Ray cluster file".
 	file, kind string
 	// command is the one that the user gave, for the shell.
-	command string
-	job     mapping
+	command  string
+	portable bool
+	job      mapping
+	// moves are sorted by the length of their paths, the longest first. outputs has the folders below $SORTIE_OUTPUT.
+	moves   []move
+	outputs mapping
 	// target holds the words after `sortie target add`.
 	target []string
 	losses []loss
@@ -48,8 +61,8 @@ type loss struct {
 	text string
 }
 
-// Import converts a file, which messages call name. A command, if there is one, replaces the file's own.
-func Import(name string, data []byte, command []string) (*Result, error) {
+// Import converts a file, which messages call name.
+func Import(name string, data []byte, o Options) (*Result, error) {
 	if len(data) > MaxBytes {
 		return nil, problem.Errorf(problem.FileTooLarge, "%s is over the limit of 1 MiB", name).
 			WithFix("name the job's configuration, not its code or data")
@@ -58,7 +71,7 @@ func Import(name string, data []byte, command []string) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conversion{file: name, command: jobfile.CommandOf(command).String()}
+	c := &conversion{file: name, command: jobfile.CommandOf(o.Command).String(), portable: o.Portable}
 	root, err := c.convert(source)
 	if err != nil {
 		return nil, err

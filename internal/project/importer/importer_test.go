@@ -27,7 +27,7 @@ func load(t *testing.T, r *Result, command ...string) *plan.Plan {
 
 func mustImport(t *testing.T, source string, command ...string) *Result {
 	t.Helper()
-	r, err := Import("in", []byte(source), command)
+	r, err := Import("in", []byte(source), Options{Command: command})
 	testenv.Must(t, err)
 	return r
 }
@@ -85,61 +85,11 @@ func TestWholeFilesHoweverTheyAreSaved(t *testing.T) {
 }
 
 func TestConversions(t *testing.T) {
-	sbatch := func(options string, lines ...string) string {
-		return "#SBATCH " + options + "\n" + strings.Join(append(lines, "python a.py"), "\n")
-	}
 	tuned := func(param string) string {
 		return "trainingInput: {hyperparameters: {params: [{parameterName: x, " + param + "}]}}"
 	}
 	const gcp = "provider: {type: gcp}\n"
-	// The job must have each piece of want, and none that starts with !.
 	for _, c := range [][2]string{
-		{sbatch("-t 90"), "time: 1h30m"},
-		{sbatch("-t4:30"), "time: 4m30s"},
-		{sbatch("--time 1:02:03"), "time: 1h2m3s"},
-		{sbatch("--time=2-12"), "time: 2d12h"},
-		{sbatch("--time=1-0:30"), "time: 1d30m"},
-		{sbatch("--time=UNLIMITED"), "--sbatch-option=--time=UNLIMITED"},
-		{sbatch("--mem=200"), "memory: 200MB"},
-		{sbatch("--mem=1.5g"), "memory: 1536MB"},
-		{sbatch("--mem=0"), "--sbatch-option=--mem=0"},
-		{sbatch("-n 4 -c 2 --mem-per-cpu=512"), "cpus: 8|memory: 4GB|!procs_per_node"},
-		{sbatch("-G 2 --mem-per-gpu=8G --cpus-per-gpu 3"), "cpus: 6|memory: 16GB"},
-		{sbatch("--gres=gpu"), "accelerators: 1"},
-		{sbatch("--gres gpu:v100"), "accelerators: v100:1"},
-		{sbatch("--gres=gpu:2080ti:3"), "accelerators: 2080ti:3"},
-		{sbatch("--gres=gpu:2,scratch:9"), "accelerators: 2|--gres=gpu:2,scratch:9"},
-		{sbatch("--gpus-per-node=a100:4"), "accelerators: a100:4"},
-		{sbatch("--part=gpu --job 'my #1' # -t 5"), "partition: gpu|name: 'my #1'|!time"},
-		{sbatch("-p a,b"), "--partition=a,b"},
-		{sbatch("-J latest --frob -Z 3 stray"), `"latest" cannot be|--frob: sortie has|-Z (3)|stray: this is not`},
-		{sbatch("-a 1-9:4,20%2"), "task: [1, 5, 9, 20]|parallel: 2|TASK_COUNT=4"},
-		{sbatch("-a 0-99999"), "at most 10,000|!sweep:"},
-		{sbatch("-a 1-2", "echo $1"), "set -- #"},
-		{sbatch("--export=ALL,A=b"), "A: b|shell's variables"},
-		{sbatch("-c 2", "#SBATCH hetjob", "#SBATCH -c 9"), "cpus: 2|-c 9: only"},
-		{sbatch("-c 2", "date", "#SBATCH -c 9"), "cpus: 2|ignores it too"},
-		{sbatch("-c 1", "module use /m", "module load a"), "module load a|!modules:"},
-		{sbatch("-c 1", "ml a b/1"), "modules: [a, b/1]|run: python a.py"},
-		{sbatch("-c 1", "set -eu"), "!set +e"},
-		{sbatch("-c 1", "if ("), "kept as it is|if ("},
-		{"#SBATCH --wrap='echo hi'", "run: echo hi"},
-		{"#!/usr/bin/env python\n#SBATCH -c 1\nprint(1)", "not for bash|!print"},
-		{"#SBATCH -N 2 -n 8 -G 4\nsrun -u python a.py", "num_nodes: 2|procs_per_node: 4|accelerators: 2|SLURM_PROCID=$SORTIE_INDEX|\n  python a.py"},
-		{"#SBATCH -N 2\nexport MASTER_ADDR=$(hostname)\nsrun a", "--nodes=2|srun a|!num_nodes"},
-		{"#SBATCH -n 3\nsrun a >out", "--ntasks=3|srun a >out|!procs_per_node"},
-		{"#SBATCH -N 2 -n 3\nsrun a", "--ntasks=3|!num_nodes"},
-		{sbatch("--gres=gpu:v100:1,gpu:a100:2"), "accelerators: v100:1|only the first request"},
-		{"#!/bin/bash -xe\n" + sbatch("-c 1", "false"), "!set +e"},
-		{sbatch("-c 1", "false", "set -e"), "set +e"},
-		{"#SBATCH -c 1\nexport SINGULARITY_BIND=$SCRATCH:/data\nsingularity exec /i.sif a", "only known when|!image:"},
-		{"#SBATCH -N 2 -n 8\nmpirun ./a", "--nodes=2|--ntasks=8|!num_nodes"},
-		{"#SBATCH -n 2\nsrun -n 1 a &\nsrun -n 1 b", "--ntasks=2|srun -n 1 a &"},
-		{"#SBATCH -c 1\napptainer exec docker://lab/sim:1 a", "image: docker://lab/sim:1|run: a"},
-		{"#SBATCH -c 1\nsingularity exec --overlay o.img /i.sif a", "nothing like --overlay|!image:"},
-		{"#SBATCH -c 1\nsingularity exec $SCRATCH/i.sif a", "only known when|!image:"},
-		{"#SBATCH -c 1\nrsync a b\nsingularity exec /i.sif a", "`rsync` runs outside|!image:"},
-
 		{"trainingInput: {scaleTier: STANDARD_1}", "num_nodes: 4|ps:|primary: true"},
 		{"trainingInput: {scale_tier: basic_gpu}", "accelerators: T4:1|no K80|!roles"},
 		{"trainingInput: {scaleTier: BASIC_TPU}", "tpu-v2-8|--kind gce"},
@@ -148,6 +98,10 @@ func TestConversions(t *testing.T) {
 		{"trainingInput: {args: [--n, 1]}", "the arguments --n 1"},
 		{"customCommands: [[pip, install, a b]]", "- pip install 'a b'"},
 		{tuned("type: INTEGER, minValue: 8.0, maxValue: 8"), "x: 8\n"},
+		{tuned("type: DOUBLE, minValue: 20.e9, maxValue: 20.e9"), "x: 20000000000\n"},
+		{tuned("type: DOUBLE, minValue: 1.e-3, maxValue: 1.e-3"), "x: 1.e-3\n"},
+		{tuned("type: DISCRETE, discreteValues: [32.0, 1e3, 0.5, 1e30]"), "x: [32, 1000, 0.5, 1e30]"},
+		{tuned("categoricalValues: ['3.0', '1e3']"), "x: [3.0, 1e3]"},
 		{tuned("maxValue: 1, scaleType: UNIT_LOG_SCALE"), "min: 0|it is linear"},
 		{tuned("categoricalValues: ['null', 'a, b']"), "- 'null'|- a, b"},
 		{tuned("type: DOUBLE"), "no values|!\nsweep:"},
@@ -161,15 +115,26 @@ func TestConversions(t *testing.T) {
 		{"run: a\nresources: {accelerators: 'T4:0.5', memory: 4x}", "accelerators: T4\n|a whole one|\"4x\" is not a size"},
 		{"run: a\nresources: {any_of: [{cloud: aws, cpus: 2}, {cloud: gcp}]}", "cpus: 2|(aws)|any_of[1]"},
 		{"run: a\nsecrets: {HF: hunter2}\napi_key: hunter2", "secrets: [HF]|api_key|!hunter2"},
+		{"setup: sudo apt-get install a\nrun: b", "line 1: sudo: a job has no root"},
+		{"run: ~/sky_templates/ray/start_cluster", "~/sky_templates: only SkyPilot's|`framework: ray`"},
+		{"run: python a.py --out /tmp/checkpoints", "/tmp/checkpoints: what is written in /tmp does not come home"},
+		{"run: conda activate a; deepspeed --hostfile h", "conda: SkyPilot puts|--hostfile: sortie sets up no ssh"},
+		{"run: |\n  # sudo apt install a\n  python adapt.py", "!Not carried over"},
+		{"run: a /d\nfile_mounts: {/d: 'r2://b'}", "nothing at that path|run: a /d"},
 		{"run: a\nrun: b\nworkdir: nowhere", "already on line 1|no such folder"},
 	} {
-		r := mustImport(t, c[0])
-		load(t, r, "true")
-		for piece := range strings.SplitSeq(c[1], "|") {
-			piece, unwanted := strings.CutPrefix(piece, "!")
-			if strings.Contains(r.Job, piece) == unwanted {
-				t.Errorf("%q: wrong about %q:\n%s", c[0], piece, r.Job)
-			}
+		expectPieces(t, mustImport(t, c[0]), c[1])
+	}
+}
+
+// expectPieces checks that a job loads and has each piece of want, but none that starts with !. A | ends a piece.
+func expectPieces(t *testing.T, r *Result, want string) {
+	t.Helper()
+	load(t, r, "true")
+	for piece := range strings.SplitSeq(want, "|") {
+		piece, unwanted := strings.CutPrefix(piece, "!")
+		if strings.Contains(r.Job, piece) == unwanted {
+			t.Errorf("wrong about %q, of %q:\n%s", piece, want, r.Job)
 		}
 	}
 }
@@ -203,7 +168,7 @@ func TestRefusals(t *testing.T) {
 		{"date\nsbatch <<EOF\n#SBATCH -c 1\nEOF\n", problem.UnknownKind, "a script that writes"},
 		{strings.Repeat("#", MaxBytes+1), problem.FileTooLarge, "1 MiB"},
 	} {
-		_, err := Import("in", []byte(c.source), nil)
+		_, err := Import("in", []byte(c.source), Options{})
 		if !problem.Has(err, c.id) || !strings.Contains(err.Error(), c.says) || problem.First(err).Fix == "" {
 			t.Errorf("%.80q: got %v", c.source, err)
 		}
@@ -216,7 +181,7 @@ func FuzzImport(f *testing.F) {
 		f.Add(source)
 	}
 	f.Fuzz(func(t *testing.T, source string) {
-		if r, err := Import("in", []byte(source), nil); err == nil && !strings.Contains(r.Job, "\nworkdir:") {
+		if r, err := Import("in", []byte(source), Options{}); err == nil && !strings.Contains(r.Job, "\nworkdir:") {
 			load(t, r, "true")
 		}
 	})

@@ -26,7 +26,7 @@ type entry struct {
 	dropped bool
 }
 
-var keyOrder = strings.Fields(`name workdir primary task_type framework num_nodes procs_per_node workspace resume resources image mounts
+var keyOrder = strings.Fields(`name workdir primary task_type framework num_nodes procs_per_node workspace resume resources sbatch_options image mounts
 	environment inputs envs secrets setup run roles sweep cpus memory accelerators instance_type`)
 
 // put sets a key, even to nothing.

@@ -78,7 +78,7 @@ func (r *rayCluster) readHead() {
 	}
 	role := r.addRole("head", r.head, cmp.Or(r.head.get("node_config"), r.root.get("head_node")))
 	role.set("primary", true)
-	role.set("run", r.command)
+	role.set("run", r.relocate(r.command))
 	if r.command == "" {
 		r.setRun("")
 	}
@@ -135,6 +135,9 @@ func (r *rayCluster) addRole(side string, nodeType, config *value) *mapping {
 
 	own := cmp.Or(nodeType.get(side+"_setup_commands"), r.root.get(side+"_setup_commands"))
 	steps := slices.Concat(r.commonSteps, raySteps(own))
+	for i, step := range steps {
+		steps[i] = r.relocate(step)
+	}
 	role.set("setup", steps)
 	r.allSteps = append(r.allSteps, steps...)
 

@@ -23,17 +23,20 @@ func (c *conversion) fromSkyPilot(root *value) {
 	c.job.set("num_nodes", aboveOne(nodes))
 	secrets := c.readSkySecrets(root.get("secrets"))
 	envs := c.readSkyEnvs(root.get("envs"), secrets)
-	for _, mount := range root.get("file_mounts").items() {
-		c.addInput(mount, skyPath(cmp.Or(mount.get("source"), mount), envs))
-	}
+	makeFolders := c.readSkyMounts(root.get("file_mounts"), envs)
+	c.relocateEnvs()
 	c.readSkyWorkdir(root.get("workdir"), envs)
 	root.get("service").drop("sortie runs jobs, and does not serve models")
 
 	gpus := c.readSkyResources(root.get("resources"))
 	setup := root.get("setup")
 	run := root.get("run")
-	c.job.set("setup", c.skyScript(setup, gpus))
-	c.setRun(c.commandOr(c.skyScript(run, gpus)))
+	c.job.set("setup", script(append(makeFolders, c.skyScript(setup, gpus))...))
+	if c.command == "" {
+		c.setRun(c.skyScript(run, gpus))
+	} else {
+		c.setRun(c.relocate(c.commandOr(strings.Join(run.literals(), "\n"))))
+	}
 	if nodes > 1 {
 		c.keepNodesApart(setup.literals(), strings.Join(run.literals(), "\n"))
 	}
@@ -70,6 +73,23 @@ func (c *conversion) readSkyEnvs(given *value, secrets []string) map[string]stri
 		c.setEnv(env.key, envs[env.key])
 	}
 	return envs
+}
+
+// skyWorkdir is where SkyPilot puts the project.
+const skyWorkdir = "~/sky_workdir"
+
+// readSkyMounts returns the commands that make the folders which stand for new buckets.
+func (c *conversion) readSkyMounts(given *value, envs map[string]string) (commands []string) {
+	c.addMove(move{from: skyWorkdir, variable: projectVariable})
+	for _, mount := range given.items() {
+		mount.key = strings.TrimPrefix(mount.key, skyWorkdir+"/")
+		if mount.has("name") && mount.get("source") == nil {
+			commands = append(commands, c.addOutput(mount))
+			continue
+		}
+		c.addInput(mount, skyPath(cmp.Or(mount.get("source"), mount), envs))
+	}
+	return commands
 }
 
 // skyPath reads a path, and fills the task's own variables into it as SkyPilot does.
@@ -198,13 +218,18 @@ func (c *conversion) readSkyAccelerators(resources *mapping, given *value) (coun
 
 var skyVariable = text.Pattern(`\bSKY(PILOT)?_[A-Z_]+`)
 
-// skyScript gives a script those of SkyPilot's variables that it mentions.
+// skyScript gives a script the new places of its paths, and those of SkyPilot's variables that it mentions.
 func (c *conversion) skyScript(from *value, gpus string) string {
+	if from == nil {
+		return ""
+	}
 	own := map[string]string{
 		"NODE_RANK": "$SORTIE_NODE_RANK", "NODE_IPS": "$SORTIE_NODE_IPS", "NUM_NODES": "$SORTIE_NUM_NODES",
 		"TASK_ID": "$SORTIE_RUN_ID", "JOB_ID": "$SORTIE_RUN_ID", "NUM_GPUS_PER_NODE": gpus,
 	}
-	body := strings.Join(from.literals(), "\n")
+	body := c.relocate(strings.Join(from.literals(), "\n"))
+	c.listSkyAssumptions(from.line, body)
+
 	var lines []string
 	for _, name := range sortedSet(skyVariable().FindAllString(body, -1)) {
 		_, short, _ := strings.Cut(name, "_")
@@ -214,8 +239,8 @@ func (c *conversion) skyScript(from *value, gpus string) string {
 			c.lose(from.line, "$%s: sortie does not set it", name)
 		}
 	}
-	if strings.Contains(body, "sky_workdir") {
-		c.lose(from.line, "~/sky_workdir: the job starts in the project, wherever that lies")
+	if strings.Contains(body, "sky_workdir") { // It is written in a way that was not recognised.
+		c.lose(from.line, "sky_workdir: the job starts in the project, wherever that lies")
 	}
 	return script(append(lines, lenient(body))...)
 }

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"cmp"
+	"math"
 	"strconv"
 	"strings"
 
@@ -66,10 +67,7 @@ func readParam(params *mapping, param *value) {
 	from, lowErr := strconv.ParseFloat(low, 64)
 	to, highErr := strconv.ParseFloat(high, 64)
 	if lowErr == nil && highErr == nil && from == to { // a way to pass a flag
-		if wholeNumbers {
-			low = strconv.FormatFloat(from, 'f', -1, 64)
-		}
-		params.set(name, low)
+		params.set(name, plainIfWhole(low))
 		return
 	}
 	span := params.at(name)
@@ -88,11 +86,27 @@ func readParam(params *mapping, param *value) {
 
 // listedValues returns the values of a categorical or discrete parameter, or nil. A bare dollar may be part of one.
 func listedValues(param *value) (values []string) {
-	for _, item := range cmp.Or(param.get("categoricalValues"), param.get("discreteValues")).items() {
+	categories := param.get("categoricalValues")
+	for _, item := range cmp.Or(categories, param.get("discreteValues")).items() {
 		if strings.Contains(item.scalar, "${") {
 			item.refuseVariables()
 		}
-		values = append(values, item.literal())
+		if categories != nil {
+			values = append(values, item.literal())
+		} else {
+			values = append(values, plainIfWhole(item.literal()))
+		}
 	}
 	return values
+}
+
+// plainIfWhole writes a whole number such as 20.e9 or 32.0 in digits alone, and leaves any other text.
+// The service has only real numbers for such values, and scripts give them to integer flags.
+func plainIfWhole(s string) string {
+	const largestExact = 1 << 53
+	number, err := strconv.ParseFloat(s, 64)
+	if err != nil || number != math.Trunc(number) || math.Abs(number) >= largestExact {
+		return s
+	}
+	return strconv.FormatInt(int64(number), 10)
 }
