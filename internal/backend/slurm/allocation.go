@@ -40,6 +40,8 @@ func newAllocation(ctx context.Context, s dir.Store, k run.Key, placement string
 	fmt.Fprintln(os.Stderr, startMark)
 	sbatchPath := os.Getenv("PATH")
 	dropInherited(ctx, s, k)
+	// It is meant for the runner's log, and would make the job's own `srun --output` append too.
+	_ = os.Unsetenv("SLURM_OPEN_MODE") // The name is a valid one.
 	toolEnv := sync.OnceValues(func() (shell.Environ, error) { return toolEnvInJob(ctx, sbatchPath) })
 
 	id := os.Getenv("SLURM_JOB_ID")
