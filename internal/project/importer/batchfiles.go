@@ -4,6 +4,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/sortie/sortie/internal/lib/text"
@@ -42,7 +43,7 @@ func (b *batch) reviewFiles(s *body) {
 			continue
 		}
 		words := s.words(c.args)
-		b.reviewResubmit(c.line(), words)
+		b.reviewCommand(c.line(), words)
 		if atTop && c.name() != "echo" {
 			b.reviewWords(c.line(), words)
 		}
@@ -57,18 +58,23 @@ func (b *batch) reviewFiles(s *body) {
 		}
 	}
 	if s.readsOwnName {
-		b.lose(noLine, "$0: the script is no longer a file of its own")
+		b.lose(noLine, "$0: the script is no longer a file of its own; %s", runAsFile)
 	}
 }
 
-// reviewResubmit lists a call by which a script gets itself another allocation.
-func (b *batch) reviewResubmit(line int, words []string) {
+// runAsFile is the fix for a script that cannot be a part of the job file.
+const runAsFile = "keep the script in the project, and add `-- bash SCRIPT` to `sortie import`"
+
+// reviewCommand lists a call that does something else in a run.
+func (b *batch) reviewCommand(line int, words []string) {
 	switch {
 	case words[0] == "sbatch":
 		b.lose(line, "sbatch: the jobs that it submits are not part of the run, whose code is removed at its end; "+
 			"see `resume` and `sortie run --after`")
 	case words[0] == "scontrol" && words[1] == "requeue":
 		b.lose(line, "scontrol requeue: a run is requeued only if the job has `resume`")
+	case (words[0] == "pkill" || words[0] == "pgrep") && slices.Contains(words, "-f"):
+		b.lose(line, "%s -f: it also finds the job's shell, which has all of `run` for an argument; %s", words[0], runAsFile)
 	}
 }
 

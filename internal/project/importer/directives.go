@@ -87,7 +87,7 @@ func (c *conversion) readDirectives(source string) (options *value, body string)
 			return options, ""
 		}
 		if dialect := shell[1]; dialect == "k" || dialect == "z" {
-			c.lose(1, "%ssh: bash runs the script; if it cannot, keep the script in the project, and name it as the command", dialect)
+			c.lose(1, "%ssh: bash runs the script; if it cannot, keep it in the project, and name it as the command", dialect)
 		}
 		lines[0] = ""
 		if flags := shellFlags().FindStringSubmatch(shebang); flags != nil {

@@ -28,7 +28,7 @@ func (c *conversion) fromSbatch(source string) *value {
 	b := &batch{conversion: c, options: options}
 	// The script sets up its own rendezvous, which a framework's variables would override.
 	c.job.set("framework", plan.NoFramework)
-	b.readName(body)
+	b.readName()
 	b.readPlace()
 	b.readTime()
 	b.readChdir()
@@ -42,18 +42,16 @@ func (c *conversion) fromSbatch(source string) *value {
 	return options
 }
 
-// readName also sets the variable, since Slurm knows a run by another name.
-func (b *batch) readName(body string) {
-	option := b.options.get("job-name")
-	if variable().MatchString(option.literal()) {
+// readName also sets the variable, since Slurm knows a run by another name. Without one, sbatch uses the file's.
+func (b *batch) readName() {
+	var name string
+	if option := b.options.get("job-name"); variable().MatchString(option.literal()) {
 		option.drop("it has an unexpanded variable")
-		return
+	} else {
+		name = option.text()
 	}
-	name := option.text()
 	b.job.set("name", name)
-	if name != "" || strings.Contains(body, "SLURM_JOB_NAME") {
-		b.setEnv("SLURM_JOB_NAME", cmp.Or(name, filepath.Base(b.file)))
-	}
+	b.setEnv("SLURM_JOB_NAME", cmp.Or(name, filepath.Base(b.file)))
 }
 
 // readPlace takes the options that say where the job may run, and who pays.

@@ -42,7 +42,7 @@ func TestBatchOptions(t *testing.T) {
 		"-D .":                                   "!chdir|!cd ",
 		"-D sub":                                 "cd ./sub",
 		"-D /project/mine":                       "--chdir (/project/mine)|!cd ",
-		"-c 2":                                   "framework: none|cpus: 2|SLURM_CPUS_PER_TASK: 2|!SLURM_NTASKS",
+		"-c 2":                                   "framework: none|SLURM_JOB_NAME: in|cpus: 2|SLURM_CPUS_PER_TASK: 2|!SLURM_NTASKS",
 		"-n 1":                                   "SLURM_NTASKS: 1|SLURM_PROCID: 0|!SLURM_CPUS_PER_TASK",
 
 		// Several tasks keep the script's own request.
@@ -102,6 +102,7 @@ func TestBatchCommands(t *testing.T) {
 		{batchScript("-c 1", "cd $SCRATCH/code"), "`cd $SCRATCH/code` leaves the copy"},
 		{batchScript("-c 1", "sbatch $0 $1"), "sbatch: the jobs that it submits|$0: the script|`set -- ARGUMENTS`"},
 		{batchScript("-c 1", "scontrol requeue $SLURM_JOB_ID"), "only if the job has `resume`"},
+		{batchScript("-c 1", "pkill -9 -f server.py"), "pkill -f: it also finds the job's shell"},
 		{batchScript("-c 1", "awk '{print $0, $1}'"), "!Not carried over|!set --"},
 	} {
 		expectPieces(t, mustImport(t, c[0]), c[1])

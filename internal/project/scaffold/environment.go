@@ -92,6 +92,7 @@ func (p project) pythonLists(script string) []packageList {
 		{"pyproject", func(name string) bool { return name == pyproject && listsDependencies(p.read(name)) }},
 		{"conda", func(name string) bool { return usualCondaName().MatchString(name) && isConda(name) }},
 		{"requirements", func(name string) bool { return name == path.Join(path.Dir(script), requirements) }},
+		{"requirements", func(name string) bool { return name == "src/"+requirements }},
 		{"requirements", baseRequirementsName().MatchString},
 		{"conda", func(name string) bool { return isConda(name) && !sideList().MatchString(name) }},
 		{"requirements", func(name string) bool { return requirementsName().MatchString(name) && !sideList().MatchString(name) }},

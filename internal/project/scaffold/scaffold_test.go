@@ -109,6 +109,7 @@ func TestEnvironment(t *testing.T) {
 			want:    plan.Environment{Conda: "conda_environment.yaml"},
 		},
 		{project: contents{"env-gpu.yml": conda, "env-macos.yml": conda}, want: plan.Environment{Conda: "env-gpu.yml"}},
+		{project: contents{"src/requirements.txt": ""}, want: plan.Environment{Requirements: "src/requirements.txt"}},
 		{project: contents{"env.yaml": "task: cartpole"}},
 		{
 			project: contents{"requirements-training.txt": "", "requirements-dev.txt": "", "requirements-demo.txt": ""},
