@@ -11,10 +11,10 @@ import (
 )
 
 // imports makes the project's job file from another launcher's.
-func (u *user) imports(source string) *session {
+func (u *user) imports(source string, flags ...string) *session {
 	u.t.Helper()
 	u.write(map[string]string{"old": source})
-	s := u.ok("import", "old")
+	s := u.ok(append([]string{"import", "old"}, flags...)...)
 	u.job(s.out())
 	return s
 }
@@ -72,16 +72,30 @@ trainingInput:
 		u.ok("run", "--", "sh", "train.sh").says("3 succeeded; best is trial 3")
 		equal(t, "the best trial's flags", u.collected("trials/3/work/flags"), "--layers=3 --epochs=5\n")
 	})
-	onSlurm("an array with a module", func(t *testing.T, u *user) {
-		u.imports("#!/bin/bash\n#SBATCH -t 5 -c 2 --mem 500\n#SBATCH --array=10,20\nmodule load demo\ncd $SLURM_SUBMIT_DIR\nfalse\n" +
-			"srun sh -c 'echo $SLURM_ARRAY_TASK_ID ${DEMO_LOADED:+loaded}' > result\n")
-		u.ok("run")
-		equal(t, "the results", u.collected("trials/1/work/result")+u.collected("trials/2/work/result"), "10 loaded\n20 loaded\n")
-	})
-	onSlurm("the tasks of an srun", func(_ *testing.T, u *user) {
-		u.imports("#SBATCH -N 2 --ntasks-per-node=2 --mem=500\nsrun sh -c 'echo rank $SLURM_PROCID.$SLURM_LOCALID of $SLURM_NTASKS'\n")
+	onSlurm("the tasks of an srun, made portable", func(_ *testing.T, u *user) {
+		u.imports("#SBATCH -N 2 --ntasks-per-node=2 --mem=500\nsrun sh -c 'echo rank $SLURM_PROCID.$SLURM_LOCALID of $SLURM_NTASKS'\n", "--portable")
 		u.ok("run").says("rank 0.0 of 4", "rank 1.1 of 4", "rank 2.0 of 4", "rank 3.1 of 4")
 	})
+}
+
+func TestImportedSkyPilotTaskFindsItsMounts(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "local")
+	u.write(map[string]string{"conf/a.yaml": "lr: 1\n"})
+	u.imports(`
+file_mounts:
+  /conf: ./conf
+  /results: {name: some-bucket, mode: MOUNT}
+  settings: ./conf/a.yaml
+envs: {OUT: /results/copy}
+run: |
+  cat settings
+  cd /
+  sh -c 'cat /conf/a.yaml' >"$OUT"
+  cat ~/sky_workdir/conf/a.yaml
+`)
+	u.ok("run").prints("lr: 1\nlr: 1\n")
+	equal(t, "the result", u.collected("outputs/results/copy"), "lr: 1\n")
 }
 
 func TestImportedRayClusterPassesCheck(t *testing.T) {

@@ -1,0 +1,2 @@
+#!/bin/sh
+exec ../probe --rank "$SLURM_PROCID" of "$SLURM_NTASKS" "$@"
