@@ -39,6 +39,9 @@ type namedLog struct {
 
 // Examine implements Target.
 func (s *Site) Examine(ctx context.Context, e ExamineRequest) (Findings, error) {
+	if s.remote != nil {
+		return s.remote.Examine(ctx, e)
+	}
 	record, err := s.runs.Record(ctx, e.View.ID)
 	if err != nil {
 		return Findings{}, err

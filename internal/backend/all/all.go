@@ -9,6 +9,7 @@ import (
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/gce"
 	"github.com/sortie/sortie/internal/backend/googlecloud"
+	"github.com/sortie/sortie/internal/backend/kubernetes"
 	"github.com/sortie/sortie/internal/backend/proc"
 	"github.com/sortie/sortie/internal/backend/slurm"
 	"github.com/sortie/sortie/internal/backend/vertex"
@@ -27,6 +28,7 @@ var Kinds = []backend.Kind{
 	slurm.Kind,
 	vertex.Kind,
 	gce.Kind,
+	kubernetes.Kind,
 }
 
 // Local is the kind, and the name, of the target that always exists.
@@ -36,7 +38,7 @@ var Local = proc.Local
 var SharedKeys = []backend.Key{googlecloud.EndpointKey}
 
 // accessOptions names the options without which a target's runs cannot be reached.
-var accessOptions = []string{"google"}
+var accessOptions = []string{"google", "kubernetes"}
 
 // AccessOptions returns those of a target's options. The others only shape new runs, and may hold secrets.
 func AccessOptions(options plan.Options) plan.Options {

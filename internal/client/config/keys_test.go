@@ -45,6 +45,19 @@ var ownValues = map[string]any{
 	"memory_request":   "none",
 	"task_request":     "per-node",
 	"skip_sbatch_test": true,
+
+	"kubeconfig":   "~/no-kubeconfig",
+	"context":      "my-context",
+	"namespace":    "lab",
+	"volume":       "shared/ada",
+	"image":        "lab/base:1",
+	"run_as":       "0",
+	"queue":        "main",
+	"scheduler":    "kai",
+	"accelerators": []string{"A100=nvidia.com/a100"},
+	"pod":          "{spec: {priority: 1}}",
+	"pod_endpoint": "http://minio.test",
+	"pod_identity": true,
 }
 
 // fullEntry returns an entry with every key that a kind takes.
@@ -73,6 +86,9 @@ func fullEntry(t *testing.T, kind backend.Kind) Entry {
 			e.Own[key.Name] = ownValues[key.Name]
 		}
 	}
+	if takes(kind, "volume") { // It stands in place of a bucket.
+		delete(e.Own, "bucket")
+	}
 	return e
 }
 
@@ -83,6 +99,11 @@ func TestEveryKeyOfEveryKindIsWrittenAndRead(t *testing.T) {
 		hostSetup = `"setup":{"modules":["cuda"],"envs":[{"name":"A","value":"1"}],"steps":["true"]}`
 		cloudEnd  = `"name":"new","root":"gs://my-bucket/runs","setup":{"envs":[{"name":"A","value":"1"}],"steps":["true"]}}`
 	)
+	userHome, err := os.UserHomeDir()
+	testenv.Must(t, err)
+	kubeconfig, err := json.Marshal(filepath.Join(userHome, "no-kubeconfig"))
+	testenv.Must(t, err)
+
 	// Runs and the index store targets in this form, so its keys must stay. The traits are left out here.
 	want := map[string]string{
 		"local": `{"cache":"/cache","engine":"podman",` + endpoint + `,"kind":"local","name":"new","root":"/runs",` +
@@ -94,6 +115,11 @@ func TestEveryKeyOfEveryKindIsWrittenAndRead(t *testing.T) {
 			`,"host":"box","kind":"slurm","memory_request":"none","name":"new","packed":true,"partition":"gpu"` +
 			`,"qos":"high","root":"/runs","sbatch_options":["--constraint=v100"],` + hostSetup +
 			`,"skip_sbatch_test":true,"ssh_args":["-F","my config"],"task_request":"per-node"}`,
+		"kubernetes": `{"build_in_job":true,` + endpoint + `,"kind":"kubernetes","kubernetes":{"kubeconfig":[` + string(kubeconfig) +
+			`],"context":"my-context","namespace":"lab","claim":"shared","folder":"ada","image":"lab/base:1","run_as":0,` +
+			`"scheduler":"kai","queue":"main","accelerators":["A100=nvidia.com/a100"],"pod":{"spec":{"priority":1}},` +
+			`"pod_endpoint":"http://minio.test","pod_identity":true},"name":"new","root":"/mnt/shared/ada",` +
+			`"setup":{"envs":[{"name":"A","value":"1"}],"steps":["true"]}}`,
 		"vertex": `{"google":{"project":"my-project","region":"us-central1",` + account +
 			`,"web_access":true},"kind":"vertex",` + cloudEnd,
 		"gce": `{"engine":"podman","google":{"project":"my-project","region":"us-west4","zone":"us-west4-a",` + account +

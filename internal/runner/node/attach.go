@@ -44,6 +44,9 @@ func (n *node) serveAttach(ctx context.Context) error {
 	if n.Plan.Target.Traits.HasLoginNode { // Clients come by way of that host.
 		listen = link.ListenOnNetwork
 	}
+	if n.Plan.Target.Traits.PlatformForwards {
+		listen = link.ListenForPlatform
+	}
 	listener, addresses, err := listen()
 	if err != nil {
 		return err
