@@ -18,7 +18,7 @@ import (
 	"github.com/sortie/sortie/test/testenv"
 )
 
-// A link lies between one user's laptop and the rig's sshd. It counts, and it can be slowed or cut.
+// A link lies between one user's laptop and a rig's sshd or API server. It counts, and it can be slowed or cut.
 type link struct {
 	port           string
 	sent, received atomic.Int64
@@ -36,7 +36,10 @@ type link struct {
 func newLink(t testing.TB, r *slurmrig.Rig) *link {
 	config, err := os.ReadFile(r.SSHConfig())
 	testenv.Must(t, err)
-	sshd := "127.0.0.1:" + string(regexp.MustCompile(`Port (\d+)`).FindSubmatch(config)[1])
+	return newLinkTo(t, "127.0.0.1:"+string(regexp.MustCompile(`Port (\d+)`).FindSubmatch(config)[1]))
+}
+
+func newLinkTo(t testing.TB, server string) *link {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
 	l := &link{port: strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)}
@@ -56,7 +59,7 @@ func newLink(t testing.TB, r *slurmrig.Rig) *link {
 				_ = near.Close()
 				continue
 			}
-			far, err := net.Dial("tcp", sshd)
+			far, err := net.Dial("tcp", server)
 			if err != nil {
 				_ = near.Close()
 				continue

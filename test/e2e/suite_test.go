@@ -81,6 +81,8 @@ func TestStopFromOutside(t *testing.T) {
 			u.cloud.CancelJob(v.NativeID)
 		case "gce":
 			u.cloud.DeleteMachine(v.NativeID + "-0")
+		case onClaim, onS3:
+			u.kubectl("delete", "job", v.NativeID)
 		default:
 			u.kill(v.ID, syscall.SIGTERM, "runner lead")
 		}
@@ -158,7 +160,7 @@ func TestFollowSurvivesADroppedConnection(t *testing.T) {
 		wait, proceed := u.gate("proceed")
 		u.submit("--", "seq 50000; "+wait+"; seq 50001 100000")
 		follower := u.start("logs", "-f").awaits("\n50000\n")
-		if u.link != nil {
+		if u.link != nil && !u.savesToBucket() {
 			u.link.down.Store(true)
 			u.link.cut()
 			follower.awaits("lost the connection")
@@ -249,6 +251,9 @@ run: |
   echo "${LAPTOP_ONLY-} ${FROM_PROFILE-} ${SSH_CONNECTION:+ssh}$HOME"
 `})
 		inherited := cmp.Or(map[string]string{"vertex": "  /root", "gce": "  /home/sortie"}[u.kind], " yes /home/alice")
+		if u.isOnKubernetes() {
+			inherited = "  /home/sortie"
+		}
 		if u.kind == "local" {
 			u.env = append(u.env, "SSH_CONNECTION=")
 			inherited = "laptop  " + os.Getenv("HOME")
@@ -261,7 +266,7 @@ run: |
 			steps = append(steps, strings.Fields(step.Name)[0])
 		}
 		want := "submitted queued unpack target setup: run"
-		if u.isInCloud() {
+		if u.savesToBucket() {
 			want += " save"
 		}
 		equal(t, "the timeline", strings.Join(slices.Compact(steps), " "), want)
@@ -273,7 +278,7 @@ func TestSetupActivatesAPython(t *testing.T) {
 		venv := u.there + "/venv"
 		testenv.Write(t, u.hostPath(venv), map[string]string{"bin/activate": "export PATH=" + venv + "/bin:$PATH", "bin/python": "#!/bin/sh\necho venv python"})
 		u.job("setup: source " + venv + "/bin/activate\nrun: [python, -V]")
-		if !u.isInCloud() { // where there is no machine to look at yet
+		if !u.isInCloud() && !u.isOnKubernetes() { // where there is no machine to look at yet
 			u.ok("check").says("python is " + venv + "/bin/python\n")
 		}
 		u.ok("run").prints("venv python\n")
@@ -302,11 +307,15 @@ func TestFailedSetupIsNamed(t *testing.T) {
 
 func TestAwkwardRoot(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
-		if u.isInCloud() {
+		switch {
+		case u.isInCloud():
 			u.cloud.AddBucket("ours.lab", fakegoogle.Number, nil)
 			u.addTarget("there", "--bucket", "gs://ours.lab/a.b/c_d/")
 			u.root = "ours.lab/a.b/c_d"
-		} else {
+		case u.kind == onS3:
+			u.root += "/a.b/c_d"
+			u.addTarget("there")
+		default:
 			u.root += `/my "work" 100%j it's #1`
 			u.addTarget("there")
 		}
@@ -314,6 +323,8 @@ func TestAwkwardRoot(t *testing.T) {
 		equal(t, "name", u.status("a; b $(c) <d>").State, run.Succeeded)
 		if u.isInCloud() {
 			equal(t, "objects outside the root", len(u.cloud.Objects("")), u.stored(""))
+		} else if u.kind == onS3 {
+			equal(t, "seats below the root", u.stored(run.Folder(u.status().ID).Launch()+"/seats"), 1)
 		} else if _, err := os.Stat(u.hostPath(u.root + "/" + run.Folder(u.status().ID).RunnerLog())); err != nil {
 			t.Errorf("the runner's log has landed elsewhere: %v", err)
 		}
@@ -342,9 +353,12 @@ func TestRemoveAndSweep(t *testing.T) {
 		equal(t, "runs", len(u.list("--refresh", "--on", "there")), 0)
 
 		// As after a scratch purge: the laptop's cache must not be believed.
-		if u.isInCloud() {
+		switch {
+		case u.isInCloud():
 			u.cloud.DeleteObjects(u.root + "/packs")
-		} else {
+		case u.kind == onS3:
+			testenv.Must(t, u.s3Store().Delete(t.Context(), "packs"))
+		default:
 			testenv.Must(t, os.RemoveAll(u.hostPath(u.root+"/packs")))
 		}
 		u.ok("run", "--", "cat", "a").prints("second")

@@ -39,6 +39,8 @@ type user struct {
 	link *link
 	// cloud is the Google Cloud of a vertex or gce user.
 	cloud *fakegoogle.Cloud
+	// cluster is that of a user on Kubernetes.
+	cluster *cluster
 	// dir is the project as this machine sees it.
 	dir, home string
 	// root is the target's root, and there a folder beside it, as the target sees them.
@@ -53,7 +55,7 @@ type user struct {
 var (
 	hostKinds  = []string{"local", "ssh", "slurm"}
 	cloudKinds = []string{"vertex", "gce"}
-	kinds      = slices.Concat(hostKinds, cloudKinds)
+	kinds      = slices.Clip(slices.Concat(hostKinds, cloudKinds, releaseKinds))
 )
 
 // everywhere runs a test on each kind of target.
@@ -71,6 +73,9 @@ func everywhere(t *testing.T, test func(t *testing.T, u *user), on ...string) {
 }
 
 func newUser(t testing.TB, kind string, targetFlags ...string) *user {
+	if kind == onClaim || kind == onS3 {
+		return newKubernetesUser(t, theCluster(t), kind, targetFlags...)
+	}
 	if kind == "local" || slices.Contains(cloudKinds, kind) {
 		return newUserOf(t, nil, kind, targetFlags...)
 	}
@@ -134,6 +139,9 @@ func (u *user) addTarget(name string, flags ...string) {
 }
 
 func (u *user) addArguments(name string, flags ...string) []string {
+	if u.isOnKubernetes() {
+		return slices.Concat([]string{"target", "add", name, "--force"}, u.kubernetesFlags(), flags)
+	}
 	args := []string{"target", "add", name, "--force", "--kind", u.kind, "--root", u.root}
 	if place := map[string][]string{"vertex": {"--region", fakegoogle.Region}, "gce": {"--zone", fakegoogle.Zone}}[u.kind]; place != nil {
 		args = slices.Concat(args[:len(args)-2], place, []string{"--project", fakegoogle.Project, "--endpoint", u.cloud.URL})
@@ -157,6 +165,9 @@ func (u *user) copyExample(name string) {
 
 // hostPath returns where this machine sees a path on the target.
 func (u *user) hostPath(there string) string {
+	if u.isOnKubernetes() {
+		return filepath.Join(u.cluster.Volume(), strings.TrimPrefix(there, claimPath))
+	}
 	if u.rig == nil {
 		return there
 	}
@@ -167,6 +178,9 @@ func (u *user) hostPath(there string) string {
 func (u *user) stored(folder string) int {
 	if u.isInCloud() {
 		return len(u.cloud.Objects(u.root + "/" + folder))
+	}
+	if u.kind == onS3 {
+		return len(u.inS3(folder))
 	}
 	entries, _ := os.ReadDir(u.hostPath(u.root + "/" + folder))
 	return len(entries)
@@ -245,7 +259,7 @@ func (b *buffer) String() string {
 
 func (u *user) command(args ...string) *session {
 	isSlurmsClient := u.kind == "slurm" && !u.onLogin // To the client, a cluster is an ssh host.
-	if isSlurmsClient || u.isInCloud() {
+	if isSlurmsClient || u.isInCloud() || u.isOnKubernetes() {
 		return u.commandOf(quickBinary(), args...)
 	}
 	return u.commandOf(binary(), args...)
