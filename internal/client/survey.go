@@ -61,7 +61,8 @@ func Advise(settings backend.Config, found target.Survey) Advice {
 	}
 
 	a.adviseOnFolders(settings, found)
-	if settings.Engine != "" && !settings.Traits.MachinePerNode && !slices.Contains(found.Engines, settings.Engine) {
+	isEngineElsewhere := settings.Traits.MachinePerNode || settings.BuildInJob
+	if settings.Engine != "" && !isEngineElsewhere && !slices.Contains(found.Engines, settings.Engine) {
 		a.Warnings.Add(problem.Warnf(problem.NoContainerEngine, "%s has no %s", settings.Name, settings.Engine).
 			WithFix("install it, add its module with --module, or leave --engine out"))
 	}

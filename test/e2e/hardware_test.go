@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -62,6 +63,36 @@ printf '%s\n' '[engine]' 'runtime = "runc"' 'cgroup_manager = "cgroupfs"' 'event
 chown -R alice: /home/alice/.config
 echo 'export XDG_RUNTIME_DIR=/tmp/xdg; mkdir -p -m 700 $XDG_RUNTIME_DIR' >>/home/alice/.profile
 `
+
+// enrootStandIn takes the commands that sortie gives enroot, and has Apptainer do their work.
+const enrootStandIn = `#!/bin/bash
+set -e
+PATH=/opt/apptainer/bin:$PATH
+case $1 in
+create) mkdir -p "$ENROOT_DATA_PATH" && unsquashfs -q -n -d "$ENROOT_DATA_PATH/$3" "$4" ;;
+start)
+	source "$3"
+	root=$ENROOT_DATA_PATH/$5
+	shift 5
+	exec apptainer --silent exec --contain --cleanenv --no-home --pwd / --env-file "$root/etc/environment" \
+		$(mounts | while read -r from to _; do echo --bind "$from:$to"; done) "$root" "$@" ;;
+*) exit 2 ;;
+esac
+`
+
+func TestPyxisNeedsEnrootOnlyOnTheComputeNodes(t *testing.T) {
+	t.Parallel()
+	testenv.Tools(t, "apptainer")
+	u := newUser(t, "slurm")
+	u.addTarget("there", "--engine", "pyxis", "--setup", "[ $(hostname) = login ] || PATH=$PATH:"+u.there+"/bin:/opt/apptainer/bin")
+	testenv.Write(t, u.hostPath(u.there), map[string]string{"bin/enroot": enrootStandIn})
+	u.saveImage("image.tar", busybox(t, "one", runtime.GOARCH))
+	u.job("run: echo $IMAGE $SORTIE_INDEX")
+	u.ok("run", "--image", "image.tar", "--num-nodes", "2").says("main/0 one 0\n", "main/1 one 1\n")
+
+	built, _ := filepath.Glob(u.hostPath(u.root + "/images/*/1/image.sqsh"))
+	u.ok("run", "--image", "target:"+strings.TrimPrefix(built[0], u.rig.Dir)).prints("one 0\n")
+}
 
 func TestContainersGetTheHardwareOfTheirNodes(t *testing.T) {
 	t.Parallel()
@@ -151,4 +182,26 @@ run: echo $MASTER_ADDR $GLOO_SOCKET_IFNAME ${NCCL_SOCKET_IFNAME-any} ${no_proxy-
 		t.Error(moved)
 	}
 	u.eventually("the folder is removed", func() bool { return u.admin("login", "ls /home/alice/scratch/nodes") == "" })
+}
+
+// movingProlog gives each start of a job a new temporary folder, as the Alliance's clusters do.
+const movingProlog = `#!/bin/sh
+folder=/tmp/$USER.${SLURM_RESTART_COUNT:-0}
+mkdir -p "$folder"
+echo "export SLURM_TMPDIR=$folder"
+`
+
+func TestTheWorkingFolderStaysWhereTheTemporaryOneMoves(t *testing.T) {
+	t.Parallel()
+	u := newUserOf(t, ownRig(t, "RIG_SLURM_CONF=TaskProlog=/opt/prolog"), "slurm")
+	testenv.Write(t, u.hostPath("/opt"), map[string]string{"prolog": movingProlog})
+	u.job(`
+resume: true
+run: |
+  echo ${SORTIE_SCRATCH%/sortie-*} $(cat "$(cat best 2>/dev/null)" 2>/dev/null)
+  [ ! -e best ] || exit 0
+  echo weights >model; echo $PWD/model >best
+  scontrol requeue $SLURM_JOB_ID; sleep 600
+`)
+	u.ok("run").says("/tmp/alice.0\n", "/tmp/alice.1 weights\n")
 }

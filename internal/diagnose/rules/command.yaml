@@ -26,6 +26,12 @@
   summary: 'the shell that the #! line of ${path} names does not exist; Windows line endings are the usual reason'
   fix: save it with LF endings (`dos2unix`), and check its first line
   examples: ['bash: ./run.sh: cannot execute: required file not found']
+- id: nodes-of-another-architecture
+  cause: exec-format
+  match: ['/bin/(runner|sortie)-[\w-]+: (cannot execute binary file|Exec format error)']
+  summary: the job's node has another architecture than the login node, so sortie's own runner does not start there
+  fix: give the target a `host` that is a login node of that architecture, or pick another partition
+  examples: ['slurm_script: line 9: /home/a/.sortie/bin/runner-0a1b2c-amd64: cannot execute binary file: Exec format error']
 - id: wrong-architecture
   cause: exec-format
   match:

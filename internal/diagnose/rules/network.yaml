@@ -58,7 +58,7 @@
   not_after: ['init_process_group|TCPStore|rendezvous', 'NCCL error|nccl\w+Error']
   explains: [package-build-failed, python-version-conflict, r-package-missing]
   summary: the job cannot reach the internet, as is usual on compute nodes
-  fix: fetch beforehand and pass the files under `inputs` (packages under `environment`), and set `HF_HUB_OFFLINE` or `WANDB_MODE` under `envs`; or set the site's `https_proxy` there
+  fix: fetch models and data under `download`, which runs on the login node, and list packages under `environment`; set `WANDB_MODE` to offline, or the site's `https_proxy`, under `envs`
   examples:
     - 'urllib.error.URLError: <urlopen error [Errno -3] Temporary failure in name resolution>'
     - "fatal: unable to access 'https://example.org/a.git/': Could not resolve host: example.org"
@@ -83,7 +83,7 @@
   unless: ['localhost|127\.0\.0\.1|0\.0\.0\.0', 'too many \d+ error responses|HTTP status was']
   explains: [package-build-failed, python-version-conflict, r-package-missing]
   summary: a download could not reach its server; compute nodes often have no internet
-  fix: fetch beforehand and pass the files under `inputs` (packages under `environment`), and set `HF_HUB_OFFLINE` or `WANDB_MODE` under `envs`; or set the site's `https_proxy` there
+  fix: fetch models and data under `download`, which runs on the login node, and list packages under `environment`; set `WANDB_MODE` to offline, or the site's `https_proxy`, under `envs`
   examples:
     - "OSError: We couldn't connect to 'https://example.org' to load this file"
     - 'CondaHTTPError: HTTP 000 CONNECTION FAILED for url <https://example.org/repodata.json>'

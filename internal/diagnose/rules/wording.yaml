@@ -100,7 +100,7 @@
     - '(?i)(error|exception|fatal|critical)\b.*(\b(are you|you are|you appear to be) (offline|connected to)|\bcheck your (network|internet|proxy))'
   unless: *bug
   summary: a download could not reach its server; compute nodes often have no internet
-  fix: fetch beforehand and pass the files under `inputs` (packages under `environment`), and set `HF_HUB_OFFLINE` or `WANDB_MODE` under `envs`; or set the site's `https_proxy` there
+  fix: fetch models and data under `download`, which runs on the login node, and list packages under `environment`; set `WANDB_MODE` to offline, or the site's `https_proxy`, under `envs`
   examples: ["  File \"run.py\", line 4, in <module>\nRuntimeError: could not reach https://example.org/weights.pt"]
 - id: worded-conda
   kind: symptom

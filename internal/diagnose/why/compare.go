@@ -65,6 +65,7 @@ func roleSettings(r *plan.Role) map[string]string {
 		"framework":      r.Framework,
 		"display":        r.Display,
 		"setup":          joinSteps(r.Setup),
+		"download":       strings.Join(text.Convert[string](r.Download), "; "),
 		"modules":        strings.Join(r.Setup.Modules, " "),
 		"cpus":           countOrEmpty(r.Resources.CPUs),
 		"instance_type":  r.Resources.InstanceType,

@@ -71,7 +71,7 @@ func layerOf(t *testing.T, names ...string) v1.Layer {
 }
 
 func TestAnArchiveBecomesEnrootsFile(t *testing.T) {
-	tools := testenv.Tools(t, "singularity") // It brings mksquashfs.
+	tools := testenv.Tools(t, "apptainer") // It brings mksquashfs.
 	image, err := mutate.Config(empty.Image, v1.Config{Env: []string{"PATH=/opt/bin", "A=b c"}})
 	testenv.Must(t, err)
 	image, err = mutate.AppendLayers(image, layerOf(t, "kept", "removed", "dev/null"), layerOf(t, ".wh.removed", "added"))

@@ -4,7 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sortie/sortie/internal/env/container"
 	"github.com/sortie/sortie/internal/env/provision"
+	"github.com/sortie/sortie/internal/env/shell"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
@@ -47,7 +49,7 @@ func (v variables) mayHaveValue(name string) bool {
 func (r role) reviewVariables(p *plan.Plan, found target.Probed) (problems problem.List) {
 	var caveat string
 	if r.Image != nil {
-		found.Variables = nil // The host's variables stay outside.
+		found.Variables = inheritedByContainer(found.Variables)
 		caveat = "unless the image sets it, "
 	}
 	vars := variables{
@@ -187,4 +189,19 @@ func (r role) knownVariables(p *plan.Plan, found target.Probed) map[string]bool 
 		known[name] = true
 	}
 	return known
+}
+
+// inheritedByContainer returns those of the host's variables that a container has too.
+func inheritedByContainer(host map[string]bool) map[string]bool {
+	names := shell.Environ{}
+	for name := range host {
+		names[name] = ""
+	}
+	inherited := map[string]bool{}
+	for name := range container.Inherited(names) {
+		if hasValue, isSet := host[name]; isSet {
+			inherited[name] = hasValue
+		}
+	}
+	return inherited
 }
