@@ -132,8 +132,12 @@ func runMachine(evicted context.Context, j job) (int, error) {
 
 	// After an error, the nodes that did start are still waited for.
 	children, err := node.Launcher{Plan: j.plan, Args: j.args.flags, Env: shell.Current()}.Start(numbers)
-	for _, child := range children {
-		child.TerminateWhen(evicted) // The scheduler may have signalled only this process.
+	// The scheduler may have signalled only this process. A run that can resume leaves that to its leader,
+	// which hears of it too, and knows whether it is the start of a grace time.
+	if leaderDecides := j.plan.Resume != nil && j.plan.In == ""; !leaderDecides {
+		for _, child := range children {
+			child.TerminateWhen(evicted)
+		}
 	}
 	code := 0
 	for _, child := range children {

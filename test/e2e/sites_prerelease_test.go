@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
@@ -52,12 +53,13 @@ func TestSiteLikeLUMI(t *testing.T) {
 
 // slowSaver takes longer to save than Slurm leaves between TERM and KILL.
 const slowSaver = `import os, signal, sys, time
+ckpt = "ckpt." + os.environ["SORTIE_INDEX"]
 def save(*_):
     time.sleep(20)
-    open("ckpt", "w").write("saved")
+    open(ckpt, "w").write("saved")
     sys.exit(0)
 signal.signal(signal.SIGUSR1, save)
-if os.path.exists("ckpt"):
+if os.path.exists(ckpt):
     sys.exit(print("resumed"))
 print("up")
 time.sleep(600)
@@ -76,15 +78,20 @@ resources: {accelerators: 1, memory: 2GB, partition: long-grace}
 resume: {signal: USR1}
 run: srun true && python3 train.py
 `)
-			u.submit()
-			u.awaitLog("up", 1)
-			u.eventually("the job watches for a preemption", func() bool {
-				return strings.Contains(u.admin("login", "squeue -hs -o %j"), "sortie-watch")
-			})
-			u.admin("login", "sbatch -p unkillable -N2 -c8 --gres=gpu:2 -o /dev/null --wrap true")
-			u.ok("wait")
-			u.ok("logs").prints("up\nresumed\n")
-			u.ok("status").says("[1] ended: stopped by the scheduler (preempted)")
+			u.savesInTheGraceTime(1)
+			u.savesInTheGraceTime(2)
 		},
 	}.test(t)
+}
+
+func (u *user) savesInTheGraceTime(nodes int) {
+	u.submit("--num-nodes", strconv.Itoa(nodes))
+	u.awaitLog("up", nodes)
+	u.eventually("the job watches for a preemption", func() bool {
+		return strings.Contains(u.admin("login", "squeue -hs -o %j"), "sortie-watch")
+	})
+	u.admin("login", "sbatch -p unkillable -N2 -c8 --gres=gpu:2 -o /dev/null --wrap true")
+	u.ok("wait")
+	equal(u.t, "the processes that found their checkpoint", strings.Count(u.ok("logs").out(), "resumed\n"), nodes)
+	u.ok("status").says("[1] ended: stopped by the scheduler (preempted)")
 }

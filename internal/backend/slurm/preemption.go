@@ -14,11 +14,10 @@ var _ backend.Forewarner = (*allocation)(nil)
 
 // AwaitPreemption implements backend.Forewarner.
 //
-// Slurm begins a grace time by signalling a job's steps, and not its batch script. A job on one machine has no
-// step, so it keeps an idle one, which costs the controller less than asking again and again.
-// On several machines the nodes are steps, and hear of it themselves.
+// Slurm begins a grace time by signalling a job's steps, and not its batch script.
+// So the leader keeps an idle step, which costs the controller less than asking again and again.
 func (a *allocation) AwaitPreemption(ctx context.Context) bool {
-	if a.Distributed() || !a.mayBePreempted(ctx) {
+	if !a.mayBePreempted(ctx) {
 		return false
 	}
 	pause := backoff.Backoff{Min: time.Second, Max: time.Minute}
