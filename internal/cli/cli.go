@@ -134,6 +134,7 @@ func newRootCommand(f *factory) *cobra.Command {
 		newLogsCommand(f),
 		newWaitCommand(f),
 		newWhyCommand(f),
+		newStacksCommand(f),
 		newMetricsCommand(f),
 		newTrialsCommand(f),
 		newViewCommand(f),

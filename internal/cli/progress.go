@@ -77,10 +77,13 @@ func (p *progressPrinter) takeEndedTrials(view run.View) []run.TrialView {
 	return ended
 }
 
-// describeProgress says why a run waits, or where it runs. It returns "" if there is nothing of that to say.
+// describeProgress says why a run waits, or where it runs or hangs. It returns "" if there is nothing of that to say.
 func describeProgress(view run.View) string {
 	if view.State == run.Queued && view.Message != "" {
 		return string(view.State) + ": " + view.Message
+	}
+	if view.State == run.Running && view.Stall != nil {
+		return "no progress: " + view.Stall.Summary
 	}
 	hosts := hostsOf(view)
 	lacksNodes := slices.ContainsFunc(view.Roles, func(role run.RoleView) bool { return role.Arrived < role.Nodes })

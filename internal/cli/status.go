@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -84,7 +85,30 @@ func statusTables(view run.View, now time.Time) []table {
 	if len(view.LastLines) > 0 {
 		tables = append(tables, lastLinesTable(view))
 	}
+	if advice := adviceTable(view); advice != nil {
+		tables = append(tables, advice)
+	}
 	return tables
+}
+
+// adviceTable says what to ask for next time. A run that has not succeeded may not have reached its peak.
+func adviceTable(view run.View) table {
+	if view.State != run.Succeeded {
+		return nil
+	}
+	var rows table
+	for _, role := range view.Roles {
+		settings := role.Leaner()
+		if settings == nil {
+			continue
+		}
+		who := "next time, ask for"
+		if len(view.Roles) > 1 {
+			who = "next time, let " + role.Name + " ask for"
+		}
+		rows = append(rows, []string{who + " `resources: {" + strings.Join(settings, ", ") + "}`"})
+	}
+	return rows
 }
 
 func summaryTable(view run.View) table {
@@ -98,6 +122,9 @@ func summaryTable(view run.View) table {
 		}
 	}
 	add("reason", string(view.Reason))
+	if view.Stall != nil {
+		add("stalled", view.Stall.Summary)
+	}
 	add("target", view.Target)
 	add("native id", view.NativeID)
 	add("console", view.Console)

@@ -31,7 +31,7 @@ const timeLimit = "time-limit"
 // causes lists every cause. The list is closed, and public.
 var causes = strings.Fields(`
 	cuda-oom host-oom shm-too-small disk-full too-many-open-files
-	time-limit preempted node-failure slurm-request-invalid
+	time-limit stalled preempted node-failure slurm-request-invalid
 	python-module-missing python-version-conflict r-package-missing shared-library-missing glibc-too-old package-build-failed conda-broken
 	cuda-driver-mismatch gpu-not-visible gpu-arch-unsupported tpu-busy
 	nccl-failure rendezvous-failed port-in-use no-network tls-certificates

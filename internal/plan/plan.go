@@ -204,6 +204,8 @@ type Limits struct {
 	Arrival time.Duration `json:"arrival_ns"`
 	// Silence is how long a link may carry nothing before it counts as lost.
 	Silence time.Duration `json:"silence_ns"`
+	// Stall, unless it is 0, is how long an attempt may make no progress before it is ended.
+	Stall time.Duration `json:"stall_ns,omitempty"`
 	// Queue is read through Plan.QueueLimit.
 	Queue time.Duration `json:"queue_ns,omitempty"`
 }

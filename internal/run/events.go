@@ -33,6 +33,10 @@ const (
 	Noted EventKind = "note"
 	// Used: Node has so far used at most Usage.
 	Used EventKind = "usage"
+	// Stalled: no process has made progress for as long as Quiet, and Text says where they are.
+	Stalled EventKind = "stalled"
+	// Progressed: the stall is over.
+	Progressed EventKind = "progressed"
 	// Ended: the attempt is over and its files are stored.
 	Ended EventKind = "ended"
 )
@@ -56,6 +60,7 @@ type Event struct {
 	Requeues int           `json:"requeues,omitempty"`
 	Outcome  *Outcome      `json:"outcome,omitempty"`
 	Usage    *Usage        `json:"usage,omitempty"`
+	Quiet    time.Duration `json:"quiet_ns,omitempty"`
 	// Final is set on the Ended event that also ends the run.
 	Final bool `json:"final,omitempty"`
 }

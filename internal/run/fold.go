@@ -45,6 +45,7 @@ func Fold(r *Record, status Status, now time.Time) (View, *Result) {
 		v.NeedsClient = r.Plan.NeedsClient && r.IsWaiting() && !r.Cancelled
 	}
 
+	v.addStall(r.Current(), now)
 	v.Started = firstStart(r)
 	v.Warnings = warnings(r, v.State)
 	v.Timeline = timeline(r, v.Summary)

@@ -40,6 +40,7 @@ const (
 	ReasonPreempted   Reason = "preempted"
 	ReasonNodeLost    Reason = "node-lost"
 	ReasonCancelled   Reason = "cancelled"
+	ReasonStalled     Reason = "stalled"
 )
 
 // MarshalJSON writes null for a run that has no reason yet.
@@ -74,7 +75,7 @@ type Outcome struct {
 func Imposed(reason Reason, format string, args ...any) Outcome {
 	code := ExitSortie
 	switch reason {
-	case ReasonTimeLimit:
+	case ReasonTimeLimit, ReasonStalled:
 		code = ExitTimeLimit
 	case ReasonCancelled:
 		code = ExitCancelled
@@ -101,7 +102,7 @@ func (o Outcome) With(clause string) Outcome {
 
 // IsOwnFailure reports whether the program itself failed, which is what `retries` is for.
 func (o Outcome) IsOwnFailure() bool {
-	return o.Reason == ReasonExited && o.ExitCode != 0 || o.Reason == ReasonOutOfMemory
+	return o.Reason == ReasonExited && o.ExitCode != 0 || o.Reason == ReasonOutOfMemory || o.Reason == ReasonStalled
 }
 
 // isInterruption reports whether the attempt was cut short from outside, which is what `resume` is for.

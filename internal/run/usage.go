@@ -1,5 +1,7 @@
 package run
 
+import "math"
+
 // Usage is the most that one node has used. Its JSON is a public format.
 type Usage struct {
 	Memory int64   `json:"memory_bytes"`
@@ -8,6 +10,8 @@ type Usage struct {
 	GPUMemory   int64 `json:"gpu_memory_bytes,omitempty"`
 	GPUCapacity int64 `json:"gpu_capacity_bytes,omitempty"`
 	GPUBusy     int   `json:"gpu_busy_percent,omitempty"`
+	// UnusedGPUs is how many of those that it asked for have never been seen at work.
+	UnusedGPUs int `json:"unused_gpus,omitempty"`
 }
 
 // Asked is what a role asked for on each node; 0 if it did not say. Its JSON is a public format.
@@ -17,18 +21,19 @@ type Asked struct {
 	GPUs   int   `json:"gpus"`
 }
 
-// peakOf returns the highest of each figure, or nil if there are none.
+// peakOf returns the most that any node has used of each thing, or nil if there are none.
 func peakOf(nodes map[int]Usage) *Usage {
 	if len(nodes) == 0 {
 		return nil
 	}
-	var peak Usage
+	peak := Usage{UnusedGPUs: math.MaxInt}
 	for _, u := range nodes {
 		peak.Memory = max(peak.Memory, u.Memory)
 		peak.CPUs = max(peak.CPUs, u.CPUs)
 		peak.GPUMemory = max(peak.GPUMemory, u.GPUMemory)
 		peak.GPUCapacity = max(peak.GPUCapacity, u.GPUCapacity)
 		peak.GPUBusy = max(peak.GPUBusy, u.GPUBusy)
+		peak.UnusedGPUs = min(peak.UnusedGPUs, u.UnusedGPUs)
 	}
 	return &peak
 }

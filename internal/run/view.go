@@ -52,6 +52,8 @@ type View struct {
 	Sweep    *plan.Sweep   `json:"sweep,omitempty"`
 	// Trials has those of a sweep, best first.
 	Trials []TrialView `json:"trials,omitempty"`
+	// Stall is set if the latest attempt makes no progress, or made none when it ended.
+	Stall *Stall `json:"stall,omitempty"`
 	// LastLines ends the log that explains a failed run.
 	LastLines []string `json:"last_lines,omitempty"`
 }

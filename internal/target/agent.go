@@ -279,6 +279,9 @@ func (a *agent) watchToEnd(ctx context.Context) bool {
 		if err != nil {
 			return false
 		}
+		if update.View != nil {
+			a.notifyOfStall(ctx, *update.View)
+		}
 		isFinal := update.View != nil && update.View.State.Final()
 		isRemoved := update.Problem != nil && update.Problem.ID == problem.RunNotFound
 		action, _ := run.Decide(a.plan, nil, run.Facts{Occasion: run.Routine, Concluded: isFinal || isRemoved})

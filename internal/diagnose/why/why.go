@@ -42,6 +42,7 @@ func (c Case) Explain(d diagnose.Diagnosis) diagnose.Diagnosis {
 		refine(c, &d)
 	}
 	c.weighRepeatedSetup(&d)
+	c.weighStall(&d)
 
 	// Paths are shown from the project's top, since the run's copy is gone and the user's own is at hand.
 	for i := range d.Evidence {

@@ -91,5 +91,6 @@ var descriptions = map[string]string{
 	"limits.mirror_interval": "On Google Cloud, how long a save waits for files that keep changing. Defaults to 1m.",
 	"limits.arrival":         "The wait for every node to appear. Defaults to 5m.",
 	"limits.queue":           "On Google Cloud, the wait for machines on top of `arrival`. Defaults to 30m.",
+	"limits.stall":           "Ends an attempt that has made no progress for this long. By default a stall is only reported.",
 	"limits.silence":         "How long a node may not answer before it counts as lost. Defaults to 45s.",
 }

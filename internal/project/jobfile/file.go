@@ -296,6 +296,7 @@ func (r *reader) readLimits(n yamlfile.Node) {
 		"mirror_interval": func(n yamlfile.Node) { limits.MirrorInterval = yamlfile.As(n, parseLimit) },
 		"arrival":         func(n yamlfile.Node) { limits.Arrival = yamlfile.As(n, parseLimit) },
 		"queue":           func(n yamlfile.Node) { limits.Queue = yamlfile.As(n, parseLimit) },
+		"stall":           func(n yamlfile.Node) { limits.Stall = yamlfile.As(n, parseLimit) },
 		"silence":         func(n yamlfile.Node) { limits.Silence = yamlfile.As(n, parseLimit) },
 	}, nil)
 }

@@ -42,6 +42,9 @@ type attempt struct {
 	saves      saves
 	hosting    hosting
 	ending     ending
+	stall      stall
+	// stackRound is set while the nodes take their stacks.
+	stackRound *stackRound
 }
 
 // An attemptEnd is what the loop over attempts needs to know of one.
@@ -168,6 +171,11 @@ func (a *attempt) hear(n *nodeState, message link.Message) {
 		a.saveWanted()
 	case link.Saved:
 		a.nodeSaved(n, message)
+
+	case link.Quiet:
+		a.nodeQuiet(n, message)
+	case link.TookStacks:
+		a.nodeTookStacks(n, message.Stacks)
 	}
 }
 

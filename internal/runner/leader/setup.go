@@ -89,5 +89,6 @@ func (a *attempt) startProcesses() {
 	a.phase = running
 	a.events.flush() // Whoever sees the job's output must also see that the run has started.
 	a.nodes.broadcast(link.Message{Kind: link.Start})
+	go a.serveStacks()
 	a.startHost()
 }

@@ -61,24 +61,34 @@ const (
 	Saved
 	// Committed: that part is in the newest save.
 	Committed
+	// Quiet: the node has made no progress for as long as Quiet, which is 0 once it has again.
+	// With Blocked, one of its processes waits for another part of the job.
+	Quiet
+	// TakeStacks: say where each process is.
+	TakeStacks
+	// TookStacks: they are in Stacks.
+	TookStacks
 	// InUse: someone is at work on this node of a hold.
 	InUse
 )
 
 // A Message passes between the leader and a node.
 type Message struct {
-	Kind       Kind          `json:"kind"`
-	Node       int           `json:"node,omitempty"`
-	Member     Member        `json:"member,omitzero"`
-	Members    []Member      `json:"members,omitempty"`
-	Event      run.Event     `json:"event,omitzero"`
-	Outcome    run.Outcome   `json:"outcome,omitzero"`
-	Grace      time.Duration `json:"grace,omitempty"`
-	Checkpoint bool          `json:"checkpoint,omitempty"`
-	Finish     time.Duration `json:"finish,omitempty"`
-	Whole      bool          `json:"whole,omitempty"`
-	Count      int           `json:"count,omitempty"`
-	Text       string        `json:"text,omitempty"`
+	Kind       Kind             `json:"kind"`
+	Node       int              `json:"node,omitempty"`
+	Member     Member           `json:"member,omitzero"`
+	Members    []Member         `json:"members,omitempty"`
+	Event      run.Event        `json:"event,omitzero"`
+	Outcome    run.Outcome      `json:"outcome,omitzero"`
+	Grace      time.Duration    `json:"grace,omitempty"`
+	Checkpoint bool             `json:"checkpoint,omitempty"`
+	Finish     time.Duration    `json:"finish,omitempty"`
+	Whole      bool             `json:"whole,omitempty"`
+	Count      int              `json:"count,omitempty"`
+	Text       string           `json:"text,omitempty"`
+	Quiet      time.Duration    `json:"quiet,omitempty"`
+	Blocked    bool             `json:"blocked,omitempty"`
+	Stacks     []run.StackGroup `json:"stacks,omitempty"`
 }
 
 // A Member is where a node can be reached.

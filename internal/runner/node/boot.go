@@ -113,7 +113,7 @@ func (n *node) startRay(ctx context.Context) error {
 	command := plan.Command{Words: text.Convert[text.Raw](n.view.RayCommand(runtime.NumCPU()))}
 	env := n.env.With(n.view.RayVariables()).Without("RAY_ADDRESS")
 	env["PYTHONUNBUFFERED"] = "1"
-	_, wait := n.start(ctx, program{command: command, env: env, log: log})
+	_, wait := n.start(ctx, program{command: command, env: env, log: log, worker: &plan.Process{Role: plan.Ray, Index: n.Number}})
 	n.tasks.Go(func() {
 		if exit := wait(); ctx.Err() == nil {
 			n.fail(n.rayFailure(exit))

@@ -24,7 +24,7 @@ func (n *node) followMetrics(ctx context.Context) (finish func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	n.tasks.Go(func() { keepHarvesting(ctx, harvester, writer) })
+	n.tasks.Go(func() { keepHarvesting(ctx, harvester, io.MultiWriter(&n.news, writer)) })
 
 	return func() {
 		harvester.Discover()

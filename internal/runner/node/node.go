@@ -18,6 +18,7 @@ import (
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/runner/attach"
 	"github.com/sortie/sortie/internal/runner/link"
+	"github.com/sortie/sortie/internal/runner/progress"
 	"github.com/sortie/sortie/internal/runner/rendezvous"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/save"
@@ -64,6 +65,9 @@ type node struct {
 	// rayUp is closed once this node has joined the Ray cluster.
 	rayUp chan struct{}
 	meter meter
+	news  news
+	// watcher is set once the processes are about to start.
+	watcher atomic.Pointer[progress.Watcher]
 	// owner is set once the attach server runs.
 	owner *ownerSession
 	// clients counts those of the attach server, and input is set if they feed the first process.
@@ -79,6 +83,8 @@ type node struct {
 	// started has every child so far, and programs the role's own processes among them.
 	started  []*process.Child
 	programs []*process.Child
+	// workers says, of the children that do the job's work, which process each is.
+	workers map[*process.Child]*plan.Process
 	// warned is set once the resume signal has been sent, and notices says who got it.
 	warned  bool
 	notices []notice
@@ -95,6 +101,7 @@ func newNode(c Config) *node {
 		folder:     folder,
 		orders:     make(chan link.Message, 3),
 		saveOrders: make(chan link.Kind, 2),
+		workers:    map[*process.Child]*plan.Process{},
 		killed:     make(chan struct{}),
 		rayUp:      make(chan struct{}),
 		logs:       logs{store: c.Store, folder: folder, attempt: c.Attempt},
@@ -168,6 +175,8 @@ func (n *node) listen(ctx context.Context, stop context.CancelCauseFunc) {
 		case link.Warn:
 			n.conn.Send(link.Message{Kind: link.Warned, Count: n.warn()})
 			go n.reportPauses(ctx)
+		case link.TakeStacks:
+			go n.sendStacks()
 		case link.Finished:
 			n.continueScripts()
 		default:
@@ -240,6 +249,7 @@ func (n *node) startWatching(ctx context.Context) {
 		n.writes.begin(n.folders.top)
 		n.tasks.Go(func() { n.writes.follow(ctx) })
 	}
+	n.watchProgress(ctx)
 	n.meter.sample()
 	n.tasks.Go(func() { n.measure(ctx) })
 }

@@ -109,9 +109,9 @@ func TestUsageIsToldAtOnceOnlyIfMemoryHasGrown(t *testing.T) {
 
 func TestTheMeterKeepsTheFullestGPUAndTheMeanLoad(t *testing.T) {
 	var m meter
-	m.addGPUs([]gpu.Load{{Busy: 100, Used: 9, Total: 16}, {Busy: 20, Used: 3, Total: 80}})
-	m.addGPUs([]gpu.Load{{Busy: 0, Used: 1, Total: 16}})
-	testenv.Equal(t, "the usage", m.usage, run.Usage{GPUMemory: 9, GPUCapacity: 16, GPUBusy: 40})
+	m.addGPUs([]gpu.Load{{Busy: 100, Used: 9, Total: 16}, {Busy: 20, Used: 3, Total: 80}, {Total: 80}}, 3)
+	m.addGPUs([]gpu.Load{{Busy: 0, Used: 1, Total: 16}, {}, {}}, 3)
+	testenv.Equal(t, "the usage", m.usage, run.Usage{GPUMemory: 9, GPUCapacity: 16, GPUBusy: 20, UnusedGPUs: 1})
 }
 
 func TestOnlyTheFirstSessionThatClaimsAnInteractiveRunEndsIt(t *testing.T) {

@@ -22,6 +22,8 @@ type program struct {
 	command plan.Command
 	env     shell.Environ
 	log     *os.File
+	// worker is set if it does the job's work, as a service does not.
+	worker *plan.Process
 	// ofRole marks the role's own processes, which get the resume signal and any stdin.
 	ofRole bool
 	// input, if set, takes the place of that stdin.
@@ -47,6 +49,7 @@ func (n *node) start(ctx context.Context, p program) (child *process.Child, wait
 		return nil, func() process.Exit { return exit }
 	}
 	n.started = append(n.started, child)
+	n.workers[child] = p.worker
 	if p.ofRole {
 		n.programs = append(n.programs, child)
 	}
@@ -108,12 +111,12 @@ func (n *node) startPrograms(ctx context.Context) error {
 			n.tasks.Go(func() { n.awaitOwner(ctx, id) })
 			continue
 		}
-		log, err := n.logs.open(id, nil)
+		log, err := n.logs.open(id, n.news.note)
 		if err != nil {
 			return err
 		}
 		env := n.env.With(n.view.ProcessVariables(local))
-		p := program{command: n.self.Role.Command, env: env, log: log, ofRole: true}
+		p := program{command: n.self.Role.Command, env: env, log: log, worker: &id, ofRole: true}
 		if n.input != nil && local == 0 {
 			p.input = n.input.File
 		}

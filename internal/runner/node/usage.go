@@ -3,11 +3,14 @@ package node
 import (
 	"context"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/sortie/sortie/internal/env/gpu"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/text"
+	"github.com/sortie/sortie/internal/lib/units"
 	"github.com/sortie/sortie/internal/run"
 )
 
@@ -18,6 +21,8 @@ type meter struct {
 	// busySum adds up how busy a GPU was, over gpuSamples readings.
 	busySum    int
 	gpuSamples int
+	// workingGPUs has those that have been seen at work, by their place in a reading.
+	workingGPUs map[int]bool
 }
 
 // sample reads the processes' memory and CPU time, and returns the usage so far.
@@ -28,8 +33,15 @@ func (m *meter) sample() run.Usage {
 	return m.usage
 }
 
-func (m *meter) addGPUs(loads []gpu.Load) {
-	for _, load := range loads {
+// addGPUs takes a reading of the node's GPUs, of which it asked for some.
+func (m *meter) addGPUs(loads []gpu.Load, asked int) {
+	if m.workingGPUs == nil {
+		m.workingGPUs = map[int]bool{}
+	}
+	for i, load := range loads {
+		if load.Busy > 0 {
+			m.workingGPUs[i] = true
+		}
 		if load.Used >= m.usage.GPUMemory {
 			m.usage.GPUMemory = load.Used
 			m.usage.GPUCapacity = load.Total
@@ -38,6 +50,21 @@ func (m *meter) addGPUs(loads []gpu.Load) {
 		m.gpuSamples++
 		m.usage.GPUBusy = m.busySum / m.gpuSamples
 	}
+	if len(loads) > 0 {
+		m.usage.UnusedGPUs = max(min(asked, len(loads))-len(m.workingGPUs), 0)
+	}
+}
+
+// gpuPatience is how long a job may take to get its GPUs to work. Sites that cancel idle jobs wait longer than this.
+const gpuPatience = 10 * time.Minute
+
+func (n *node) warnOfUnusedGPUs() {
+	unused := n.meter.usage.UnusedGPUs
+	if unused == 0 {
+		return
+	}
+	n.note("%s has left %d of its %s unused for %s; some sites cancel such jobs",
+		n.self, unused, text.Count(n.self.Role.Resources.GPUs, "GPU"), units.Duration(gpuPatience))
 }
 
 // measure samples the usage while the job runs, and reports it now and then.
@@ -46,6 +73,7 @@ func (n *node) measure(ctx context.Context) {
 	var told run.Usage
 	var toldAt, gpusReadAt time.Time
 	mayHaveGPUs := true
+	warnOnce := sync.OnceFunc(n.warnOfUnusedGPUs)
 	began := time.Now()
 	pause := leastPause
 
@@ -58,11 +86,14 @@ func (n *node) measure(ctx context.Context) {
 		pause = max(byAge, byCost)
 
 		if mayHaveGPUs && now.Sub(gpusReadAt) > 3*pause {
-			n.meter.addGPUs(gpu.Loads(ctx, n.env))
+			n.meter.addGPUs(gpu.Loads(ctx, n.env), n.self.Role.Resources.GPUs)
 			gpusReadAt = now
 			mayHaveGPUs = n.meter.gpuSamples > 0
 		}
 
+		if now.Sub(began) > gpuPatience {
+			warnOnce()
+		}
 		if usage := n.meter.usage; isWorthTelling(usage, told, now.Sub(toldAt), now.Sub(began)) {
 			n.report(run.Event{Kind: run.Used, Usage: &usage})
 			told = usage

@@ -14,8 +14,12 @@ import (
 	"github.com/sortie/sortie/internal/run"
 )
 
-// Ended is the event of a run that has ended.
-const Ended = "ended"
+// The events that a notice tells of.
+const (
+	Ended = "ended"
+	// Stalled is for a run that goes on, and makes no progress.
+	Stalled = "stalled"
+)
 
 // A Notice tells of one run. Its JSON is a public format.
 type Notice struct {
@@ -40,7 +44,13 @@ const (
 )
 
 // Title gives, for example, "train failed on cedar".
-func (n Notice) Title() string { return fmt.Sprintf("%s %s on %s", n.Name, n.State, n.Target) }
+func (n Notice) Title() string {
+	state := string(n.State)
+	if n.Event == Stalled {
+		state = Stalled
+	}
+	return fmt.Sprintf("%s %s on %s", n.Name, state, n.Target)
+}
 
 // Text is the whole notice, for a person.
 func (n Notice) Text() string {
