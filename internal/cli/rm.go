@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -133,6 +134,8 @@ func runRmPicked(ctx context.Context, con *console, c *client.Client, o rmOption
 func runRm(ctx context.Context, con *console, runs []*client.Run, o rmOptions) error {
 	removed := []string{}
 	var errs []error
+	// The newest goes first, since it may need an earlier one to stay.
+	slices.SortFunc(runs, func(a, b *client.Run) int { return strings.Compare(b.ID(), a.ID()) })
 	for _, r := range runs {
 		remove := r.Remove
 		if o.force {

@@ -37,6 +37,12 @@ func TestSweep(t *testing.T) {
 	_, err = r.Collect(ctx, view, client.Wanted{Trials: "9"})
 	wantProblem(t, err, problem.NoSuchTrial)
 
+	clienttest.Equal(t, "the best trial's model, and another's", cat(t, r, "model")+cat(t, r, "trials/2/work/model"), "2\n3\n")
+	allTrials := picking("model", "trials/2/")
+	allTrials.Trials = "all"
+	clienttest.Equal(t, "the files picked", listed(t, u, r, allTrials), "trials/1/work/model trials/3/work/model")
+	clienttest.Equal(t, "those collected", collect(t, u, r, allTrials).Files, 2)
+
 	_, err = r.Locate(ctx, plan.Process{})
 	wantProblem(t, err, problem.BadValue)
 	_, err = r.CheckRerun(ctx, client.RerunOptions{Resume: true})
