@@ -129,6 +129,7 @@ func requireRig(t testing.TB, err error) {
 
 // fakeGPUs stands in for nvidia-smi. Tests that must not share its GPUs set GPU_SET.
 const fakeGPUs = `#!/bin/sh
+case ${SLURMD_NODENAME-} in c?) echo "No devices were found"; exit 6 ;; esac
 case $1 in *utilization*) exec printf '0, GPU-a, 80 %%, 30720 MiB, 81920 MiB\n1, GPU-b, 0 %%, 4 MiB, 81920 MiB\n' ;; esac
 echo "0, GPU-${GPU_SET:-rig}-a, NVIDIA A100-SXM4-80GB"
 echo "1, GPU-${GPU_SET:-rig}-b, NVIDIA A100-SXM4-80GB"
