@@ -55,7 +55,7 @@ func runInCloud(evicted context.Context, j job) (int, error) {
 	return endJob(ctx, j, position, err)
 }
 
-// prepareNotice returns what tells of the run's end. No host is there to do so.
+// prepareNotice starts to watch for a stall, and returns what tells of the run's end. No host is there to do either.
 func (j job) prepareNotice(ctx context.Context) (send func()) {
 	if !j.plan.Notifies() {
 		return func() {}
@@ -64,6 +64,7 @@ func (j job) prepareNotice(ctx context.Context) (send func()) {
 	if err != nil {
 		return func() { fmt.Fprintf(os.Stderr, "sortie: the notice was not sent: %v\n", err) }
 	}
+	go site.NotifyOfStalls(ctx, j.plan)
 	return site.PrepareNotice(ctx, j.plan)
 }
 

@@ -280,7 +280,7 @@ func (a *agent) watchToEnd(ctx context.Context) bool {
 			return false
 		}
 		if update.View != nil {
-			a.notifyOfStall(ctx, *update.View)
+			a.notifyOfStall(ctx, a.plan, *update.View)
 		}
 		isFinal := update.View != nil && update.View.State.Final()
 		isRemoved := update.Problem != nil && update.Problem.ID == problem.RunNotFound
