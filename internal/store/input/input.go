@@ -3,6 +3,7 @@
 // Unlike a snapshot's, an input's files are stored whole and uncompressed, under
 // their hashes, so that every version of a folder can be made of links to them.
 // A large file travels in chunks, which the target joins and then deletes.
+// If the target has an earlier version of it, only the changes travel.
 package input
 
 import (
@@ -47,6 +48,10 @@ type Entry struct {
 func blobKey(hash string) string { return BlobDir + "/" + hash }
 
 func (e Entry) isFile() bool { return e.Kind != snapshot.Folder && e.Kind != snapshot.Link }
+
+func (e Entry) chunkSize(i int) int64 {
+	return min(snapshot.ChunkSize, e.Size-int64(i)*snapshot.ChunkSize)
+}
 
 // Blob names the file's whole content. For a file of one chunk, that is the chunk.
 func (e Entry) Blob() string {
@@ -183,17 +188,18 @@ func copyBlob(blob string, root *os.Root, name string, perm fs.FileMode) error {
 
 // join makes a file's blob from its chunks, unless the cache has that blob already.
 func join(s dir.Store, e Entry) error {
-	if len(e.Chunks) == 1 {
-		return nil
-	}
-	blob := s.Path(blobKey(e.Blob()))
-	if info, err := os.Stat(blob); err == nil && info.Size() == e.Size {
+	if len(e.Chunks) == 1 || hasBlob(s, e) {
 		return nil
 	}
 	r, w := io.Pipe()
 	defer r.Close()
 	go func() { w.CloseWithError(writeChunks(w, s, e.Chunks)) }()
-	return safefile.Write(blob, r, 0o400)
+	return safefile.Write(s.Path(blobKey(e.Blob())), r, 0o400)
+}
+
+func hasBlob(s dir.Store, e Entry) bool {
+	info, err := os.Stat(s.Path(blobKey(e.Blob())))
+	return err == nil && info.Size() == e.Size
 }
 
 func writeChunks(w io.Writer, s dir.Store, chunks []string) error {

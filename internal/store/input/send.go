@@ -114,6 +114,10 @@ func (s *Source) Send(
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelSends)
 	u := upload{to: to, stored: stored, progress: progress, sends: group, memory: semaphore.NewWeighted(bytesInFlight)}
+	if splicer, canSplice := to.(Splicer); canSplice && len(stored) > 0 {
+		u.splicer = splicer
+		u.versions = sync.OnceValues(func() (map[text.Raw]string, error) { return earlierVersions(ctx, splicer, s) })
+	}
 	m, readErr := u.startAll(groupCtx, s, hashes)
 	// A send that fails also ends the reading, so its error comes first.
 	if err := group.Wait(); err != nil {
@@ -138,6 +142,10 @@ type upload struct {
 	sends    *errgroup.Group
 	memory   *semaphore.Weighted
 	sent     int64
+
+	// splicer is nil unless the cache may have earlier versions of large files, whose blobs versions returns.
+	splicer  Splicer
+	versions func() (map[text.Raw]string, error)
 }
 
 // startAll starts to send what the cache lacks of each file, and returns the list of all files.
@@ -153,6 +161,9 @@ func (u *upload) startAll(ctx context.Context, s *Source, hashes *snapshot.Hashe
 			}
 			e.Chunks = chunks
 		}
+		if err := u.sendChanges(ctx, path, e); err != nil {
+			return Manifest{}, err
+		}
 		if err := u.start(ctx, path, e); err != nil {
 			return Manifest{}, err
 		}
@@ -166,7 +177,7 @@ func (u *upload) start(ctx context.Context, path string, e Entry) error {
 	isJoined := u.stored[e.Blob()] == e.Size
 	for i, hash := range e.Chunks {
 		offset := int64(i) * snapshot.ChunkSize
-		size := min(snapshot.ChunkSize, e.Size-offset)
+		size := e.chunkSize(i)
 		if isJoined || u.stored[hash] == size {
 			u.progress(size)
 			continue
@@ -216,13 +227,8 @@ func blobs(ctx context.Context, s store.Store) (map[string]int64, error) {
 
 // sendChunk checks the very bytes that it sends.
 func sendChunk(ctx context.Context, to store.Store, path string, offset, size int64, hash string) error {
-	f, err := os.Open(path)
+	data, err := readPart(ctx, path, offset, size)
 	if err != nil {
-		return err
-	}
-	defer f.Close()
-	data := make([]byte, size)
-	if _, err := f.ReadAt(data, offset); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	if snapshot.Hash(data) != hash {
@@ -230,6 +236,20 @@ func sendChunk(ctx context.Context, to store.Store, path string, offset, size in
 			WithFix("wait until it is written, and submit again")
 	}
 	return to.Put(ctx, blobKey(hash), store.Bytes(data))
+}
+
+// readPart leaves zeros for what a file has lost since it was listed. Its hashes then show that it has changed.
+func readPart(ctx context.Context, path string, offset, size int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data := make([]byte, size)
+	if _, err := f.ReadAt(data, offset); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	return data, ctx.Err()
 }
 
 func putManifest(ctx context.Context, to store.Store, tree string, m Manifest) error {

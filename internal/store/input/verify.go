@@ -6,14 +6,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sortie/sortie/internal/store/dir"
-	"github.com/sortie/sortie/internal/store/snapshot"
 )
 
 // A cached file is read-only, but root may write to it all the same, and so may its owner after a chmod.
@@ -116,12 +114,8 @@ func verify(path string, e Entry) error {
 		return err
 	}
 	defer f.Close()
-	hashes, err := snapshot.HashChunks(f)
-	if err != nil {
+	if err := checkChunks(f, e); err != nil {
 		return err
-	}
-	if !slices.Equal(hashes, e.Chunks) {
-		return errChanged
 	}
 	return os.Chtimes(path, time.Time{}, info.ModTime().Truncate(time.Second))
 }

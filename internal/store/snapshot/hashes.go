@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // A file changed this close to its reading could change again with the same
@@ -80,17 +82,34 @@ func hashStart(ctx context.Context, path string, size int64) ([]string, error) {
 	}
 	defer f.Close()
 
-	var hashes []string
-	buffer := make([]byte, min(size, ChunkSize))
-	for left := size; left > 0; left -= ChunkSize {
-		chunk := buffer[:min(left, ChunkSize)]
-		if _, err := io.ReadFull(f, chunk); err != nil {
-			return nil, fmt.Errorf("reading %s: %w", path, err)
-		}
-		if err := ctx.Err(); err != nil {
-			return nil, fmt.Errorf("reading %s: %w", path, err)
-		}
-		hashes = append(hashes, Hash(chunk))
+	hashes := make([]string, (size+ChunkSize-1)/ChunkSize)
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelHashes)
+	for i := range hashes {
+		group.Go(func() (err error) {
+			offset := int64(i) * ChunkSize
+			hashes[i], err = hashChunk(groupCtx, io.NewSectionReader(f, offset, min(ChunkSize, size-offset)))
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", path, err)
 	}
 	return hashes, nil
+}
+
+const parallelHashes = 4
+
+func hashChunk(ctx context.Context, chunk *io.SectionReader) (string, error) {
+	if err := ctx.Err(); err != nil {
+		return "", err
+	}
+	hashes, err := HashChunks(chunk)
+	if err != nil {
+		return "", err
+	}
+	if read, _ := chunk.Seek(0, io.SeekCurrent); read < chunk.Size() {
+		return "", io.ErrUnexpectedEOF
+	}
+	return hashes[0], nil
 }

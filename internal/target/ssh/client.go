@@ -186,7 +186,7 @@ func callJSON[Out any](ctx context.Context, c *Client, path string, in any) (Out
 func (c *Client) Store() store.Store { return remoteStore{client: c} }
 
 // Cache implements target.Target.
-func (c *Client) Cache() store.Store { return remoteStore{client: c, isCache: true} }
+func (c *Client) Cache() store.Store { return remoteCache{remoteStore{client: c, isCache: true}} }
 
 // FindImage implements target.Target.
 func (c *Client) FindImage(ctx context.Context, q target.ImageQuery) (target.ImageAnswer, error) {
