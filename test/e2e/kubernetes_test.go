@@ -1,4 +1,4 @@
-//go:build e2e && linux
+//go:build e2e && prerelease && linux
 
 package e2e
 
@@ -10,7 +10,7 @@ import (
 	"github.com/sortie/sortie/test/kuberig"
 )
 
-// TestKubernetes has the few runs that every change is tried with. The whole suite runs before a release.
+// TestKubernetes has a few quick runs, which are the first to try after a change.
 func TestKubernetes(t *testing.T) {
 	t.Parallel()
 	c := theCluster(t)

@@ -29,7 +29,7 @@ const (
 
 // ErrUnavailable marks a machine that cannot run a rig.
 var ErrUnavailable = errors.New("a Kubernetes cluster, which takes root on Debian, " +
-	"control groups of version 1, and the packages that .ci/install adds")
+	"control groups of version 1, and what `.ci/install release` adds")
 
 // A Rig is a running cluster, with the nodes n1 and g1.
 type Rig struct{ Dir string }
