@@ -63,12 +63,15 @@ func TestGuestHasWhatItsHoldHasUnlessItSays(t *testing.T) {
 func TestHoldsFlagsAreItsGuestsDefaults(t *testing.T) {
 	kept := keptFlags(jobfile.Flags{
 		Name: "dev", Time: "4h", GPUs: "2", Image: "old", Envs: []string{"MODE=a$b", "SEED=1", "HF_TOKEN=hush"},
+		Inputs: []string{"data=run:prep/data"},
 	})
 	role := plan.Role{Setup: plan.Setup{Envs: []plan.Env{plan.Literal("MODE", "a$b"), plan.Literal("SEED", "1")}}}
 	hold := &Hold{plan: &plan.Plan{Hold: &plan.Hold{Flags: kept}, Roles: []plan.Role{role}}}
 
 	got := hold.withDefaults(jobfile.Flags{Image: "new", Envs: []string{"SEED=2"}})
-	want := jobfile.Flags{GPUs: "2", Image: "new", Envs: []string{"MODE=a$b", "HF_TOKEN", "SEED=2"}}
+	want := jobfile.Flags{
+		GPUs: "2", Image: "new", Envs: []string{"MODE=a$b", "HF_TOKEN", "SEED=2"}, Inputs: []string{"data=run:prep/data"},
+	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}

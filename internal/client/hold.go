@@ -73,6 +73,7 @@ func keptFlags(flags jobfile.Flags) plan.HoldFlags {
 		ProcsPerNode: flags.ProcsPerNode,
 		Framework:    flags.Framework,
 		Image:        flags.Image,
+		Inputs:       text.Convert[text.Raw](flags.Inputs),
 	}
 	for _, pair := range flags.Envs {
 		name, _, _ := strings.Cut(pair, "=")
@@ -144,6 +145,7 @@ func (h *Hold) withDefaults(flags jobfile.Flags) jobfile.Flags {
 	flags.ProcsPerNode = cmp.Or(flags.ProcsPerNode, kept.ProcsPerNode)
 	flags.Framework = cmp.Or(flags.Framework, kept.Framework)
 	flags.Image = cmp.Or(flags.Image, kept.Image)
+	flags.Inputs = slices.Concat(text.Convert[string](kept.Inputs), flags.Inputs) // Of two with one name, the later counts.
 
 	var pairs []string
 	for _, name := range kept.EnvNames {

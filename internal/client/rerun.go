@@ -75,7 +75,9 @@ func (r *Run) CheckRerun(ctx context.Context, options RerunOptions) (*Checked, e
 // moveToTarget returns a copy of a plan without what is tied to its own target, if it is to run on another.
 func moveToTarget(earlier *plan.Plan, to backend.Config, flags jobfile.Flags) (*plan.Plan, error) {
 	p := clonePlan(earlier)
-	p.In = "" // A guest's rerun gets an allocation of its own.
+	// The rerun of a hold or of a guest is an ordinary run.
+	p.Hold = nil
+	p.In = ""
 	p.TakesInput = false
 	if to.Name == earlier.Target.Name {
 		return p, nil

@@ -23,6 +23,8 @@ type HoldFlags struct {
 	ProcsPerNode string `json:"procs_per_node,omitempty"`
 	Framework    string `json:"framework,omitempty"`
 	Image        string `json:"image,omitempty"`
+	// Inputs has each NAME=SOURCE.
+	Inputs []text.Raw `json:"inputs,omitempty"`
 	// EnvNames has only the names of the variables, since a value may be a secret. The roles have the other values.
 	EnvNames []string   `json:"env_names,omitempty"`
 	EnvFiles []text.Raw `json:"env_files,omitempty"`

@@ -16,6 +16,7 @@ import (
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/cache"
 	"github.com/sortie/sortie/internal/store/input"
+	"github.com/sortie/sortie/internal/store/mirror"
 )
 
 // freeCache also frees the code that ended runs have left unpacked. A run that starts
@@ -44,6 +45,9 @@ func (f folderStorage) tidyRuns(ctx context.Context, g *gc) error {
 			continue
 		}
 
+		if r.plan.Hold != nil {
+			errs = append(errs, f.freeSpare(ctx, g, run.Folder(id)))
+		}
 		folders, err := f.workedIn(ctx, r.plan)
 		errs = append(errs, err)
 		for _, folder := range folders {
@@ -60,6 +64,18 @@ func (f folderStorage) tidyRuns(ctx context.Context, g *gc) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// freeSpare deletes the copy of the code that a hold has left, if it was killed.
+func (f folderStorage) freeSpare(ctx context.Context, g *gc, hold run.Folder) error {
+	spare, _ := mirror.Scan(f.root.Path(hold.Spare()), nil) // The listing is only for the totals.
+	files, size := spare.Totals()
+	g.freed.Files += files
+	g.freed.Bytes += size
+	if g.isDryRun {
+		return nil
+	}
+	return f.store.Delete(ctx, hold.Spare())
 }
 
 // workedIn returns the folders in which a run's job has worked: its own, or those of its trials.

@@ -99,3 +99,15 @@ func TestGuestWakesItsHoldAndAsksNoScheduler(t *testing.T) {
 	want := []string{"the hold dev also has " + id + ", and its runs share its GPUs, CPUs and memory"}
 	w.equal("the notices", receipt.Notices, want)
 }
+
+func TestGCFreesTheSpareOfAHoldThatWasKilled(t *testing.T) {
+	w := newWorldWithHold(t)
+	spare := run.Folder(holdID).Spare() + "/ready/work/train.py"
+	w.put(spare, "code")
+	w.gc(0)
+	w.wantStored(spare)
+
+	w.fake.Forget(holdID)
+	w.gc(0)
+	w.wantGone(spare)
+}
