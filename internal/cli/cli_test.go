@@ -56,8 +56,8 @@ func TestWrongUsage(t *testing.T) {
 
 func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 	u := newUser(t, nil)
-	commands := regexp.MustCompile(`(?m)^  (\w+)  `).FindAllStringSubmatch(u.ok("--help").stdout, -1)
-	clienttest.Equal(t, "the number of commands", len(commands), 29)
+	commands := regexp.MustCompile(`(?m)^  ([a-z][\w-]*) +[A-Z]`).FindAllStringSubmatch(u.ok("--help").stdout, -1)
+	clienttest.Equal(t, "the number of commands", len(commands), 32)
 	for _, command := range commands {
 		if name := command[1]; name != "help" && name != "completion" {
 			u.ok(name, "--help").says("Examples:\n  sortie ")

@@ -97,7 +97,8 @@ func TestEveryLinkInTheManualResolves(t *testing.T) {
 
 // parseLine finds a line's command, and parses its flags.
 func parseLine(line string) (*cobra.Command, error) {
-	words, err := shell.Fields(line, func(string) string { return "" })
+	variables := map[string]string{"WEBHOOK": "https://hooks.example/topic"}
+	words, err := shell.Fields(line, func(name string) string { return variables[name] })
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +138,7 @@ func TestGuidesUseRealCommandsAndFlags(t *testing.T) {
 	for _, name := range pagesAt(t, "docs/guides/*.md") {
 		p := readPage(t, name)
 		checkWith := func(check func(string) error, line string) {
-			line, _, _ = strings.Cut(strings.TrimPrefix(line, "$ "), " > ")
+			line, _, _ = strings.Cut(strings.TrimPrefix(line, "$ "), " >")
 			if !strings.HasPrefix(line, "sortie ") {
 				return
 			}
