@@ -61,6 +61,9 @@ func describeChanges(changes client.Changes) string {
 		parts = append(parts, text.Some(changes.Files, 5))
 	}
 	parts = append(parts, changes.Settings[:min(len(changes.Settings), 3)]...)
+	if len(changes.Packages) > 0 {
+		parts = append(parts, text.Some(changes.Packages, 4))
+	}
 	if len(parts) == 0 {
 		parts = []string{"nothing in the files or the settings"}
 	}

@@ -129,7 +129,7 @@ func judgeLogs(book *diagnose.Book, readings []diagnose.Reading, o whyOptions) d
 		ending = diagnose.Succeeded
 	}
 	fromLogs := diagnose.Judge(ending, readings...)
-	if fromLogs.Cause != diagnose.Unknown || len(fromLogs.Evidence) > 0 {
+	if fromLogs.Cause != diagnose.Unknown || fromLogs.Rule != "" {
 		return fromLogs
 	}
 

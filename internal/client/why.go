@@ -28,6 +28,7 @@ type Changes struct {
 	Since    string   `json:"since"`
 	Files    []string `json:"files"`
 	Settings []string `json:"settings"`
+	Packages []string `json:"packages"`
 }
 
 // Why diagnoses the run, as view shows it. Its logs are read where they are.
@@ -57,7 +58,9 @@ func (r *Run) Why(ctx context.Context, view run.View) (Verdict, error) {
 	}
 
 	found.Diagnosis.Grounds = found.Grounds
-	explained := r.caseOf(ctx, view, stored).Explain(found.Diagnosis)
+	earlier := sync.OnceValue(func() *sinceSuccess { return r.compareWithSuccess(ctx, stored) })
+	c := r.caseOf(ctx, view, stored, earlier)
+	explained := c.Explain(found.Diagnosis)
 	redacted, err := secret.Redact(secret.NewRedactor(stored.Plan), explained)
 	if err != nil {
 		return Verdict{}, err
@@ -65,14 +68,18 @@ func (r *Run) Why(ctx context.Context, view run.View) (Verdict, error) {
 	redacted.Grounds = explained.Grounds // Redacting keeps only what is in the JSON.
 
 	verdict := Verdict{Diagnosis: redacted}
-	if verdict.Cause != diagnose.None && !stored.Plan.IsTrial() {
-		verdict.Changed = r.changesSinceSuccess(ctx, stored)
+	if verdict.Cause == diagnose.None || earlier() == nil {
+		return verdict, nil
+	}
+	verdict.Changed = &earlier().changes
+	for _, change := range why.PackageChanges(earlier().packages, c.Packages(), explained) {
+		verdict.Changed.Packages = append(verdict.Changed.Packages, change.String())
 	}
 	return verdict, nil
 }
 
-// caseOf gathers what this machine knows of a run beyond its logs: the project, and the code that was sent.
-func (r *Run) caseOf(ctx context.Context, view run.View, stored *Stored) why.Case {
+// caseOf gathers what this machine knows of a run beyond its logs: the project, the code that was sent, and what worked.
+func (r *Run) caseOf(ctx context.Context, view run.View, stored *Stored, earlier func() *sinceSuccess) why.Case {
 	project := string(r.Entry.Workdir)
 	scanNow := func() *why.Project {
 		if _, err := os.Stat(project); err != nil {
@@ -86,7 +93,21 @@ func (r *Run) caseOf(ctx context.Context, view run.View, stored *Stored) why.Cas
 		file, wasSent := stored.CodeFile(ctx, name)
 		return string(file.Content), wasSent
 	}
-	return why.Case{View: view, Plan: stored.Plan, Project: sync.OnceValue(scanNow), Sent: readSent}
+	lastSuccess := func() *why.Success {
+		then := earlier()
+		if then == nil {
+			return nil
+		}
+		return &why.Success{Packages: then.packages, IsSameJob: len(then.changes.Files)+len(then.changes.Settings) == 0}
+	}
+	return why.Case{
+		View:        view,
+		Plan:        stored.Plan,
+		Project:     sync.OnceValue(scanNow),
+		Sent:        readSent,
+		Packages:    sync.OnceValue(func() map[string]run.Packages { return stored.Packages(ctx) }),
+		LastSuccess: lastSuccess,
+	}
 }
 
 func failedTrials(sweep run.View) []int {
@@ -183,8 +204,17 @@ func (r *Run) lastSuccess() *Run {
 	return nil
 }
 
-// changesSinceSuccess returns nil if there is no run to compare with, or if that cannot be read.
-func (r *Run) changesSinceSuccess(ctx context.Context, now *Stored) *Changes {
+// A sinceSuccess is how a run's files and settings differ from an earlier run's, and what that one had installed.
+type sinceSuccess struct {
+	changes  Changes
+	packages map[string]run.Packages
+}
+
+// compareWithSuccess returns nil if there is no run to compare with, or if that cannot be read.
+func (r *Run) compareWithSuccess(ctx context.Context, now *Stored) *sinceSuccess {
+	if now.Plan.IsTrial() {
+		return nil
+	}
 	success := r.lastSuccess()
 	if success == nil {
 		return nil
@@ -198,7 +228,7 @@ func (r *Run) changesSinceSuccess(ctx context.Context, now *Stored) *Changes {
 		return nil
 	}
 
-	changes := &Changes{Since: then.Plan.ID, Files: changedFiles, Settings: []string{}}
+	changes := Changes{Since: then.Plan.ID, Files: changedFiles, Settings: []string{}, Packages: []string{}}
 	redactor := secret.NewRedactor(then.Plan, now.Plan)
 	before := why.Settings(then.Plan)
 	after := why.Settings(now.Plan)
@@ -206,5 +236,5 @@ func (r *Run) changesSinceSuccess(ctx context.Context, now *Stored) *Changes {
 		change := fmt.Sprintf("%s was %.60q and is %.60q", key, redactor.Text(before[key]), redactor.Text(after[key]))
 		changes.Settings = append(changes.Settings, change)
 	}
-	return changes
+	return &sinceSuccess{changes: changes, packages: then.Packages(ctx)}
 }

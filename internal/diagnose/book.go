@@ -37,7 +37,7 @@ func compile(r Rule) *compiled {
 
 // needsContext reports whether the rule looks at the lines before the one that it matches.
 func (r *compiled) needsContext() bool {
-	return r.after != nil || r.justAfter != nil || r.notAfter != nil
+	return r.after != nil || r.justAfter != nil || r.notAfter != nil || r.Packages > 0
 }
 
 // fits reports whether the rule applies to the last of some lines, given those before it.

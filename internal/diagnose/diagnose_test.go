@@ -44,10 +44,14 @@ func cases(t testing.TB, dir string) (rows []map[string]string) {
 }
 
 func TestEveryCaseGivesItsCauseAndItsEvidence(t *testing.T) {
-	for _, c := range cases(t, "testdata/cases") {
+	all := slices.Concat(cases(t, "testdata/cases"), cases(t, "testdata/by-project"), cases(t, "testdata/provoked"))
+	for _, c := range all {
 		endings := []Ending{Untold, Failed}
-		if c["cause"] == None {
-			endings = endings[:1]
+		switch c["cause"] {
+		case None:
+			endings = []Ending{Untold}
+		case Unknown: // Such a log need not show that its job failed.
+			endings = []Ending{Failed}
 		}
 		for _, ending := range endings {
 			d := diagnose(t, ending, c["log"])
@@ -104,7 +108,7 @@ func TestRulesDecideTheirOwnExamples(t *testing.T) {
 	filler := strings.Repeat("  ...\n", 2*lookAhead)
 	ids := map[string]bool{}
 	for _, r := range builtIn() {
-		if ids[r.ID] || r.Examples == nil && (r.Kind.namesCause() || r.Kind == Harmless) {
+		if ids[r.ID] || r.Examples == nil && (r.namesCause() || r.Kind == Harmless) {
 			t.Errorf("%s needs an id of its own, and examples", r.ID)
 		}
 		if err := r.validate(); err != nil {
@@ -124,9 +128,9 @@ func TestRulesDecideTheirOwnExamples(t *testing.T) {
 			if r.Kind == Prefix {
 				applies = book().body(log) != log
 			}
-			if !applies || r.Kind.namesCause() && d.Rule != r.ID {
+			if !applies || r.namesCause() && d.Rule != r.ID {
 				t.Errorf("an example of %s gives %s by %s:\n%s", r.ID, d.Cause, d.Rule, log)
-			} else if r.Kind.namesCause() && diagnose(t, Untold, filler+log+"\n"+filler).Rule != r.ID {
+			} else if r.namesCause() && diagnose(t, Untold, filler+log+"\n"+filler).Rule != r.ID {
 				t.Errorf("%s misses this in a long log; its pattern needs %d fixed characters in a row:\n%s", r.ID, minWord, log)
 			}
 		}

@@ -2,7 +2,9 @@ package diagnose
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 )
 
 // A Diagnosis says why a job failed. Its JSON is a public format.
@@ -22,6 +24,7 @@ type Grounds struct {
 	Rule   string
 	Kind   Kind
 	Values map[string]string
+	Calls  Calls
 }
 
 // IsFirsthand reports whether the evidence is a failure in itself, and not what another process's could bring about.
@@ -61,7 +64,7 @@ func Judge(ending Ending, readings ...Reading) Diagnosis {
 	for _, r := range readings {
 		all = append(all, r.Findings...)
 	}
-	failed := ending == Failed || all.first(Finding.stands, FollowOn) != nil
+	failed := ending == Failed || slices.ContainsFunc(all, func(f Finding) bool { return f.stands() && f.showsFailure() })
 	if !failed && !slices.ContainsFunc(readings, Reading.endsBadly) {
 		return d
 	}
@@ -80,6 +83,9 @@ func Judge(ending Ending, readings ...Reading) Diagnosis {
 		d.Cause = Unknown
 		d.Summary = "the job failed, and its log does not say why"
 		d.Fix = "read the end of the log; `set -x` or more logging shows how far it gets"
+		if len(readings) > 0 && readings[0].Last.Text != "" {
+			d.Evidence = append(d.Evidence, readings[0].Last)
+		}
 	}
 	return d
 }
@@ -94,18 +100,38 @@ func (d *Diagnosis) blame(found *Finding, all findings) {
 	d.Cause = found.cause()
 	d.Grounds = found.grounds()
 	d.Summary = cmp.Or(fill(found.Rule.Summary, found.Values), found.Text)
-	d.Fix = cmp.Or(fill(found.Rule.Fix, found.Values), "read the log around that line")
+	d.Fix = fill(found.Rule.Fix, found.Values)
+	if d.Fix == "" && found.Rule.Kind == Exception {
+		d.Fix = fixForException(found.Calls)
+	}
+	d.Fix = cmp.Or(d.Fix, "read the log around that line")
 	d.Evidence = append([]Evidence{found.Evidence}, effect...)
+	if message := all.messageOf(found); message != nil {
+		d.Evidence = slices.Insert(d.Evidence, 0, *message)
+		d.Summary = strings.TrimRight(d.Summary, ": ") + ": " + message.Text
+	}
 	if found.Place != nil {
 		d.Evidence = append(d.Evidence, *found.Place)
-	} else if message := all.messageOf(found); message != nil {
-		d.Evidence = slices.Insert(d.Evidence, 0, message.Evidence)
+	}
+}
+
+// fixForException advises on an exception of which nothing is known but where it was raised.
+func fixForException(calls Calls) string {
+	switch n := len(calls.Packages); n {
+	case 0:
+		return "correct the script at that line; `sortie run --on local` tries it without a queue"
+	case 1:
+		return "check the arguments, settings and data that " + calls.Packages[0] + " is given; " +
+			"if the code works elsewhere, install the version of it that is used there"
+	default:
+		return fmt.Sprintf("it was raised in %s, called by %s, and not in the script: check the settings and data "+
+			"that they are given, and that their versions belong together", calls.Packages[n-1], calls.Packages[n-2])
 	}
 }
 
 // grounds counts a weak symptom as specific: it ranks low for its loose wording, but the failure is the process's own.
 func (f Finding) grounds() Grounds {
-	g := Grounds{Rule: f.Rule.ID, Kind: f.Rule.Kind, Values: f.Values}
+	g := Grounds{Rule: f.Rule.ID, Kind: f.Rule.Kind, Values: f.Values, Calls: f.Calls}
 	if g.Kind == Symptom && f.Rule.Weak {
 		g.Kind = Specific
 	}

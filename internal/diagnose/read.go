@@ -23,6 +23,9 @@ type Finding struct {
 	Values map[string]string `json:"values,omitempty"`
 	// Place is the line of the traceback before it that names the user's code.
 	Place *Evidence `json:"place,omitempty"`
+	// Message is the line after it, if it only introduces that one.
+	Message *Evidence `json:"message,omitempty"`
+	Calls   Calls     `json:"calls,omitzero"`
 	// Traced is set if it ends a traceback, even one that has only libraries in it.
 	Traced    bool `json:"traced,omitempty"`
 	IsWarning bool `json:"is_warning,omitempty"`
@@ -43,6 +46,8 @@ type Reading struct {
 	Findings []Finding `json:"findings"`
 	// Clock is as in a Finding, at the log's end.
 	Clock int `json:"clock"`
+	// Last is the log's last line that is not empty.
+	Last Evidence `json:"last"`
 }
 
 const (
@@ -70,6 +75,7 @@ type reader struct {
 	place *Evidence
 	// frameEnds is the last line number at which an error belongs to the latest frame.
 	frameEnds int
+	trail     trail
 	// asideEnds is the clock from which an aside no longer applies.
 	asideEnds int
 	// senses remembers lines by their shape, since a long log repeats itself.
@@ -91,10 +97,20 @@ func (r *reader) take(number int, raw []byte) (matters bool) {
 	if len(r.recent) > lookBack {
 		r.recent = r.recent[1:]
 	}
+	evidence := Evidence{Source: r.Source, Line: number, Text: strings.TrimSpace(line)}
+	if evidence.Text != "" {
+		r.Last = evidence
+	}
+	r.trail.see(number, line, r.body)
+
 	s := r.recall(line)
-	fits := func(p pattern) bool { return p.rule.fits(r.recent) }
+	fits := func(p pattern) bool {
+		hasPackages := p.rule.Packages == 0 || len(r.trail.callsAt(number).Packages) >= p.rule.Packages
+		return hasPackages && p.rule.fits(r.recent)
+	}
 	at := slices.IndexFunc(s.candidates, fits)
 	if at < 0 {
+		r.completeLatest(evidence)
 		if s.isOrdinary {
 			r.Clock++
 		}
@@ -102,7 +118,6 @@ func (r *reader) take(number int, raw []byte) (matters bool) {
 	}
 
 	p := s.candidates[at]
-	evidence := Evidence{Source: r.Source, Line: number, Text: strings.TrimSpace(line)}
 	switch p.rule.Kind {
 	case Progress, Finished:
 		r.advance(p.rule)
@@ -114,10 +129,7 @@ func (r *reader) take(number int, raw []byte) (matters bool) {
 		r.wrapLatest()
 		return true
 	case Frame:
-		r.frameEnds = number + 2*frameLines
-		if !p.rule.Weak {
-			r.place = &evidence
-		}
+		r.enterFrame(p, evidence, line)
 		return true
 	}
 	if p.rule.Kind == Harmless && p.rule.Summary == "" {
@@ -127,6 +139,31 @@ func (r *reader) take(number int, raw []byte) (matters bool) {
 	r.asideEnds = 0
 	r.note(p, Finding{Evidence: evidence, Traced: number <= r.frameEnds, IsWarning: isWarning, Clock: r.Clock}, line)
 	return p.rule.Kind != Harmless
+}
+
+func (r *reader) enterFrame(p pattern, frame Evidence, line string) {
+	r.frameEnds = frame.Line + 2*frameLines
+	if p.rule.Weak {
+		r.trail.enter(frame.Line, p.values(r.body(line)))
+		return
+	}
+	r.place = &frame
+	r.trail.forget()
+}
+
+// completeLatest takes a line for the message of the error just before it, if that one ends in a colon.
+func (r *reader) completeLatest(line Evidence) {
+	if len(r.Findings) == 0 {
+		return
+	}
+	latest := &r.Findings[len(r.Findings)-1]
+	isOpen := latest.Message == nil && strings.HasSuffix(latest.Text, ":") && line.Line-latest.Line <= 2
+	if !isOpen || latest.Rule.Kind != Exception && latest.Rule.Kind != Failure {
+		return
+	}
+	if message := strings.TrimSpace(r.body(line.Text)); message != "" {
+		latest.Message = &Evidence{Source: line.Source, Line: line.Line, Text: message}
+	}
 }
 
 // wrapLatest marks the finding just before as an exception that led to another. If it was part of an aside, so is the next.
@@ -222,7 +259,7 @@ func (f *Finding) justCrashed() bool {
 	if f.Rule.Kind == Root {
 		return f.Progress < passedAfter
 	}
-	return f.Progress < oneStep && (f.hasTraceback() || f.Rule.Kind == FollowOn)
+	return f.Progress < oneStep && (f.hasTraceback() || f.showsFailure())
 }
 
 // passedAfter returns how much progress shows that the job got past what the rule found.
@@ -253,7 +290,9 @@ func (r *reader) note(p pattern, f Finding, line string) {
 		f.Place = r.place
 	}
 	f.Rule = p.rule.Rule
+	f.Calls = r.trail.callsAt(f.Line)
 	f.Values = p.values(r.body(line))
+	f.Calls.addTo(f.Values)
 	r.Findings = append(r.Findings, f)
 }
 

@@ -26,7 +26,11 @@ const (
 	None          = "none"
 )
 
-const timeLimit = "time-limit"
+// The causes that the code treats apart from the others.
+const (
+	NativeCrash = "native-crash"
+	timeLimit   = "time-limit"
+)
 
 // causes lists every cause. The list is closed, and public.
 var causes = strings.Fields(`
@@ -35,7 +39,8 @@ var causes = strings.Fields(`
 	python-module-missing python-version-conflict r-package-missing shared-library-missing glibc-too-old package-build-failed conda-broken
 	cuda-driver-mismatch gpu-not-visible gpu-arch-unsupported tpu-busy
 	nccl-failure rendezvous-failed port-in-use no-network tls-certificates
-	no-display opengl-unavailable
+	nan-loss cuda-assert native-crash worker-died
+	no-display opengl-unavailable vulkan-unavailable
 	bad-arguments command-not-found file-not-found permission-denied crlf-script exec-format image-pull-failed
 	bucket-access-denied bucket-name-taken cloud-permission-denied cloud-quota cloud-capacity cloud-api-disabled
 	user-exception none unknown`)
@@ -59,7 +64,7 @@ const (
 	Symptom Kind = "symptom"
 	// Hint is never a failure by itself, but is the reason for the causes that it explains.
 	Hint Kind = "hint"
-	// FollowOn shows that the job failed, and not why.
+	// FollowOn shows that the job failed, and not why. If it has a cause, that counts when nothing says more.
 	FollowOn Kind = "follow-on"
 	// Exception ends a traceback that no other rule explains.
 	Exception Kind = "exception"
@@ -82,8 +87,6 @@ var kinds = []Kind{
 	Harmless, Aside, Chain, Root, Specific, Symptom, Hint, FollowOn, Exception, Failure, Frame, Finished, Progress, Warning, Prefix,
 }
 
-func (k Kind) namesCause() bool { return k == Root || k == Specific || k == Symptom || k == Hint }
-
 // A Rule says what some lines of a log mean.
 type Rule struct {
 	ID    string `json:"id"    yaml:"id"`
@@ -97,6 +100,8 @@ type Rule struct {
 	After     []string `json:"after"      yaml:"after"`
 	JustAfter []string `json:"just_after" yaml:"just_after"`
 	NotAfter  []string `json:"not_after"  yaml:"not_after"`
+	// Packages is how many installed packages, at least, the line's traceback must go through after the user's own code.
+	Packages int `json:"packages" yaml:"packages"`
 	// Weak marks words that many things print. A weak cause is tried last and gives way
 	// to what follows it, weak progress counts for half, and a weak finish does not undo a crash.
 	// A weak exception is one that may only pass on another error, and a weak frame is in a library.
@@ -109,6 +114,10 @@ type Rule struct {
 	// Examples are logs in which the rule decides, and Counterexamples logs in which it must not.
 	Examples        []string `json:"-" yaml:"examples"`
 	Counterexamples []string `json:"-" yaml:"counterexamples"`
+}
+
+func (r *Rule) namesCause() bool {
+	return slices.Contains([]Kind{Root, Specific, Symptom, Hint}, r.Kind) || r.Kind == FollowOn && r.Cause != ""
 }
 
 // ParseRules reads a file of rules, and reports all that is wrong with it.
@@ -148,13 +157,13 @@ func (r *Rule) validate() error {
 		return errors.New("it needs an `id` and a `match`")
 	case !slices.Contains(kinds, r.Kind):
 		return fmt.Errorf("its kind must be one of %v", kinds)
-	case r.Kind.namesCause() && (r.Summary == "" || r.Fix == ""):
+	case r.namesCause() && (r.Summary == "" || r.Fix == ""):
 		return errors.New("it needs a `summary` and a `fix`")
 	case r.Kind == Hint && r.Explains == nil:
 		return errors.New("a hint needs `explains`")
 	}
 	for _, cause := range append(slices.Clone(r.Explains), r.Cause) {
-		if r.Kind.namesCause() && !slices.Contains(causes, cause) {
+		if r.namesCause() && !slices.Contains(causes, cause) {
 			return fmt.Errorf("%q is not one of the causes %s", cause, strings.Join(causes, ", "))
 		}
 	}

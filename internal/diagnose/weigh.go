@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sortie/sortie/internal/lib/text"
@@ -8,6 +9,9 @@ import (
 
 // stands reports whether f is an error that the job has not got past.
 func (f Finding) stands() bool { return !f.Passed && !f.IsWarning }
+
+// showsFailure reports whether f is enough to tell that the job failed.
+func (f Finding) showsFailure() bool { return f.Rule.Kind == FollowOn || f.Rule.Cause == NativeCrash }
 
 func (f Finding) hasTraceback() bool { return f.Traced || f.Place != nil }
 
@@ -21,7 +25,7 @@ func (f Finding) isFinalCrash() bool {
 
 func (f Finding) cause() string {
 	switch {
-	case f.Rule.Kind.namesCause():
+	case f.Rule.namesCause():
 		return f.Rule.Cause
 	case f.Rule.Kind == Exception:
 		return UserException
@@ -85,7 +89,10 @@ func (all findings) decide(failed bool) *Finding {
 		return found
 	}
 
-	end := all.lastError()
+	end := all.first(func(f Finding) bool { return f.stands() && f.Rule.namesCause() }, FollowOn)
+	if end == nil {
+		end = all.lastError()
+	}
 	if end == nil {
 		end = all.first(Finding.stands, FollowOn)
 	}
@@ -155,18 +162,24 @@ func (all findings) lastWarning(end *Finding) *Finding {
 	}, Specific, Symptom)
 }
 
-// messageOf returns the error line just before an exception that has no words of its own, such as R's "Execution halted".
-func (all findings) messageOf(found *Finding) *Finding {
-	return all.first(func(f Finding) bool {
-		return found.Rule.Kind == Exception && len(found.Values) == 0 && f.precedes(*found) && found.Clock-f.Clock < nearby
-	}, Failure)
+// messageOf returns the line that holds the message of a finding with no words of its own.
+// That follows a line that only introduces it, and comes just before R's "Execution halted".
+func (all findings) messageOf(found *Finding) *Evidence {
+	if found.Message != nil || found.Rule.Kind != Exception || found.Values["error"] != "" {
+		return found.Message
+	}
+	before := all.first(func(f Finding) bool { return f.precedes(*found) && found.Clock-f.Clock < nearby }, Failure)
+	if before == nil {
+		return nil
+	}
+	return cmp.Or(before.Message, &before.Evidence)
 }
 
 // reasonFor returns the finding that explains another, if there is one.
 func (all findings) reasonFor(found *Finding) *Finding {
 	return all.first(func(f Finding) bool {
 		// A hint may lie far back, unless it is to explain what could have any reason.
-		isCurrent := !f.Passed || f.Rule.Kind == Hint && found.Rule.Kind.namesCause()
+		isCurrent := !f.Passed || f.Rule.Kind == Hint && found.Rule.namesCause()
 		switch found.cause() {
 		case Unknown:
 			isCurrent = isCurrent && found.Clock-f.Clock < nearby

@@ -24,6 +24,7 @@
     - 'No executable batch size found|/cuda/\S+ (Error: )?Out of memory|ResourceExhaustedError: +Graph execution error'
     - '(?i)out of memory (error )?(on|in|for) (the )?(GPU|device|cuda)|(cannot|could not|failed to|unable to) allocate .{0,30}(GPU|device|CUDA\d*|video) (memory|buffer)|(cannot|could not|failed to|unable to) allocate .{0,30}\b(on|from) (the )?(GPU|device|cuda)'
     - '(?i)(not enough|insufficient|out of) VRAM|ErrorOutOfDeviceMemory|CL_MEM_OBJECT_ALLOCATION_FAILURE|Error: Allocation on device'
+    - 'PxgCudaDeviceMemoryAllocator fail|VK_ERROR_OUT_OF_DEVICE_MEMORY|ERROR_OUT_OF_DEVICE_MEMORY|Failed to allocate \d+ bytes on device .cuda'
   unless: ['device:CPU:0 by allocator', '(?i)to (avoid|prevent) .{0,20}out of', '(?i)(events?|count|retries|errors)\W+0\s*$']
   explains: [nccl-failure]
   summary: the GPU's memory is full
@@ -46,11 +47,13 @@
     - '(?i)only support(s|ed on) (Ampere|Hopper|Ada|Turing)|only supported on GPUs with compute capability'
     - '(?i)(requires?|needs?|at least|minimum) .{0,40}(compute|cuda) capability|requires (\.target )?sm_?\d+ or (higher|later|newer)|Minimum capability: \d'
     - "(?i)(device|setup|gpu) (does not|doesn't) support (bf16|bfloat16)|too old to be supported by the triton|not supported in this architecture"
-    - 'ptxas (does not support|too old\. Falling back|fatal.*gpu-name)'
+    - 'ptxas (too old\. Falling back|fatal.*gpu-name)'
     - 'invalid value for --gpu-architecture|TensileLibrary.* for GPU arch|Error: .*CUDA capability \S+ is not compatible'
     - '(?i)(error|only supported|not (available|supported)|unsupported).*\b(compute|cuda) capabilit(y|ies)\b.{0,12}\d'
     - '(?i)GPU, which is not (yet )?supported|(error|fail).*unsupported (gpu |cuda |sm |device )?(architecture \(\S+(kernels|\.cu)|sm_?\d\d)|only supported on (CUDA ?>= ?[89]\.\d|sm_?\d\d)'
     - '(?i)error.*(not supported (on|for|by) (the current|this|your) GPU|requires (an? )?(Ampere|Hopper|Ada|Turing|Blackwell)\b|your GPU is too old|GPU has capability)'
+    - 'computeCapability not supported|Unsupported CUDA architecture|(?i:sm_?\d+a?.? is not a recognized processor)|Cannot select: intrinsic %llvm\.nvvm'
+    - '(?i)requires device with capability [<>=]|error.*only (supported|available) (on|for|with) .{0,30}\b(Ampere|Hopper|Blackwell|[AH]100|sm_?\d\d)'
   summary: the program was not built for this GPU's architecture, or needs a newer one
   fix: 'install a build for this GPU in `environment` or `image`, or name another type in `resources: {accelerators: ...}`'
   examples:
@@ -60,11 +63,36 @@
     - 'ValueError: Bfloat16 is only supported on GPUs with compute capability of at least 8.0.'
     - 'AssertionError: SM80 kernel is not available. make sure you GPUs with compute capability 8.0 or higher.'
     - 'ERROR: Detected Tesla V100 GPU, which is not supported by this container'
+- id: gpu-lacks-type
+  cause: gpu-arch-unsupported
+  match:
+    - '_cuda" not implemented for ''(?P<type>BFloat16|Float8\w*)'''
+    - '(?i)error.*\b(?P<type>bf16|bfloat16|fp8\w*|tf32)\b.{0,40}(requires|not supported (on|by|in)|is only supported on).{0,40}\b(GPU|device|hardware|architecture|Ampere)'
+    - '(?i)error.*\b(GPU|device|hardware) does not (natively )?support (?P<type>bf16|bfloat16|fp8)'
+  summary: the job computes in ${type}, which this GPU, or the kernel that it uses, does not support
+  fix: 'train in fp16 or fp32, or name a newer GPU in `resources: {accelerators: ...}`; bf16 needs an A100 or later, and no gradient scaler'
+  examples:
+    - 'RuntimeError: "triu_tril_cuda" not implemented for ''BFloat16'''
+    - 'ValueError: bf16 mixed precision requires PyTorch >= 1.10 and a supported device.'
+- id: kernel-too-large
+  cause: gpu-arch-unsupported
+  match: ['out of resource: shared memory, Required', 'too many resources requested for launch', 'Shared memory size limit exceeded']
+  summary: a kernel needs more shared memory or registers than this GPU has
+  fix: 'turn that kernel off or lower its block size, or name a larger GPU in `resources: {accelerators: ...}`'
+  examples: ['triton.runtime.errors.OutOfResources: out of resource: shared memory, Required: 131072, Hardware limit: 65536.']
+- id: ptxas-too-old
+  kind: hint
+  cause: gpu-arch-unsupported
+  match: ['ptxas does not support (?P<capability>CC [\d.]+)']
+  explains: [gpu-arch-unsupported, user-exception, unknown, native-crash]
+  summary: the CUDA compiler that the framework uses is older than this GPU (${capability})
+  fix: upgrade the framework and nvidia-cuda-nvcc in the file under `environment`
+  examples: ["W subprocess_compilation.cc:237] ptxas does not support CC 12.0\nXlaRuntimeError: UNIMPLEMENTED: ptxas too old. Falling back to the driver to compile."]
 - id: gpu-capability-warning
   kind: hint
   cause: gpu-arch-unsupported
   match: ['with CUDA capability \S+ is not compatible with the current PyTorch', 'PyTorch no longer supports this GPU', 'Ignoring visible gpu device .*compute capability']
-  explains: [user-exception, unknown, gpu-not-visible]
+  explains: [user-exception, unknown, gpu-not-visible, native-crash]
   summary: the framework was not built for this GPU's architecture
   fix: 'install a build for this GPU in `environment` or `image`, or name another type in `resources: {accelerators: ...}`'
   examples: ["NVIDIA H100 with CUDA capability sm_90 is not compatible with the current PyTorch installation.\nRuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED"]
@@ -102,11 +130,20 @@
   summary: the CUDA toolkit or cuDNN that is loaded is not the one that the framework was built with
   fix: 'load the matching one in `environment: {modules: [...]}`, or none at all if the packages bring their own'
   examples: ['RuntimeError: The detected CUDA version (12.2) mismatches the version that was used to compile PyTorch (11.8).']
+- id: cudnn-unusable
+  cause: cuda-driver-mismatch
+  weak: true
+  match:
+    - 'DNN library (initialization failed|is not found)|(FIND|GET) was unable to find an engine to execute'
+    - 'cuDNN error: CUDNN_STATUS_(NOT_INITIALIZED|SUBLIBRARY_LOADING_FAILED)|Triton Error \[CUDA\]: device kernel image is invalid'
+  summary: a CUDA library could not start; most often the one that is loaded is not the one that the framework was built with
+  fix: install the framework with its own CUDA packages, such as `jax[cuda12]`, and keep other CUDA versions out of `modules` and `LD_LIBRARY_PATH`; a full GPU gives this too
+  examples: ['XlaRuntimeError: FAILED_PRECONDITION: DNN library initialization failed. Look at the errors above for more details.']
 - id: driver-suspected
   kind: hint
   cause: cuda-driver-mismatch
   match: ['Possibly insufficient driver version']
-  explains: [user-exception, unknown]
+  explains: [user-exception, unknown, cuda-driver-mismatch, native-crash]
   summary: the node's NVIDIA driver does not fit the CUDA version that the program was built with
   fix: in `environment` or `image`, choose a build for a CUDA no newer than `nvidia-smi` shows on the node; if `nvidia-smi` itself fails, tell the site
   examples: ["E cuda_dnn.cc:438] Possibly insufficient driver version: 530.30.2\nXlaRuntimeError: FAILED_PRECONDITION: DNN library initialization failed"]
@@ -118,7 +155,7 @@
     - 'libtpu multi-process lockfile|libtpu_lockfile.*(held|another process)'
     - 'open\(/dev/accel\d+\): Operation not permitted'
   unless: ['Address already in use']
-  explains: [user-exception, gpu-not-visible, unknown]
+  explains: [user-exception, gpu-not-visible, unknown, native-crash]
   summary: another process holds the TPU, which only one can use at a time
   fix: 'end that process (`sudo lsof -w /dev/accel0 /dev/vfio/0` names it), keep `procs_per_node` at 1, and give side processes `JAX_PLATFORMS=cpu`'
   examples:
@@ -126,7 +163,7 @@
     - 'RuntimeError: TPU initialization failed: open(/dev/vfio/0): Device or resource busy'
 - id: cpu-only-build
   cause: gpu-not-visible
-  match: ['Torch not compiled with CUDA enabled', 'PyTorch is not linked with support for cuda', '(?i)(error|fail).*not (compiled|built) with (GPU|CUDA) support', 'GPU Tree Learner was not enabled']
+  match: ['Torch not compiled with CUDA enabled', 'PyTorch is not linked with support for cuda', '(?i)(error|fail).*not (compiled|built) with (GPU|CUDA) support', 'GPU Tree Learner was not enabled', 'NVTX functions not installed|Device API (cuda|gpu) is not enabled|Operator \w+ does not support cuda device', 'Could not run ''[\w:.]+'' with arguments from the ''CUDA'' backend\..*(custom build|doesn''t exist for this backend)', 'module ''torch\._C'' has no attribute ''_cuda_\w+''']
   summary: the framework that is installed is a build without GPU support
   fix: name its CUDA build in the file under `environment`, or use an `image` that has one
   examples: ['AssertionError: Torch not compiled with CUDA enabled']
@@ -146,6 +183,8 @@
     - 'No (jellyfish|TPU) devices? found'
     - 'RuntimeError: Failed to infer device type|Must have at least one device|cannot (access|open) .?/dev/nvidia'
     - 'However,? this machine only has|No matching devices found for ''/?device:(TPU|GPU)|(Torch|PyTorch) is not able to use GPU'
+    - 'Total available GPUs [\d.]+ is less than|number of required GPUs exceeds|is larger than the number of available GPUs|No available node types can fulfill resource request.*GPU'
+    - 'Unable to initialize backend ''tpu''.*(No (ba16c7433|jellyfish) device|No TPU)'
   unless: ['(?i)(use|using|run(ning)? on|fall\w* back to) (the )?CPU\b.{0,10}$']
   explains: [nccl-failure]
   summary: the program wants a GPU that it cannot see

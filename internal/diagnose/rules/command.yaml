@@ -113,6 +113,14 @@
     - 'train.py: error: the following arguments are required: --data'
     - "Error: Invalid value for '--epochs': 'ten' is not a valid integer."
     - "mismatched input '=' expecting <EOF>"
+- id: unknown-setting
+  cause: bad-arguments
+  match:
+    - 'Some keys are not used by the HfArgumentParser: \[''(?P<flag>[^'']+)'
+    - 'The fields `(?P<flag>[^`]+)`.* are not valid for \w+|Key ''(?P<flag>[^'']+)'' not in ''\w+''$'
+  summary: the program does not know the setting ${flag}
+  fix: correct its name in the command or the configuration; if that was written for another version of the program, install that version
+  examples: ["ValueError: Some keys are not used by the HfArgumentParser: ['eval_stratgy']"]
 - id: lightning-devices
   cause: rendezvous-failed
   match: ['You set `devices=(?P<devices>\d+)` (in Lightning, but the number of tasks per node|and `num_nodes=\d+` in Lightning, but the product)']
@@ -233,6 +241,13 @@
   summary: the container engine may not use FUSE or user namespaces on this node
   fix: choose another `engine` for the target, or ask the site to allow them
   examples: ['FATAL:   container creation failed: squashfuse_ll exited: fuse: failed to open /dev/fuse: Permission denied']
+- id: hub-refused
+  cause: permission-denied
+  match: ['GatedRepoError|You are trying to access a gated repo|Cannot access gated repo|is a gated dataset on the Hub|LocalTokenNotFoundError']
+  explains: [file-not-found, no-network]
+  summary: the Hugging Face Hub gives this model or data set only to an account that has accepted its terms
+  fix: accept them on its page, and list `HF_TOKEN` under `secrets`
+  examples: ['OSError: You are trying to access a gated repo.']
 - id: read-only
   cause: permission-denied
   weak: true
@@ -288,6 +303,7 @@
     - '(Error|ERROR|Exception):.*?[ ''"](?P<path>[\w.~-]*/[^\s''"]*)[''"]? (is not a (valid )?(directory|file|folder|path)|does not exist|doesn''t exist|(could not|cannot) be found)'
     - '(?i)(error|exception|fatal).*\b((could not|couldn''t|cannot|can''t|unable to|failed to) (find|locate) (the |a |any )?(\w+ )?(file|directory|folder|checkpoint|image|dataset)s?\b|no (\w+ )?(files?|checkpoints?|images?) (was |were )?found (in|at|under)\b).*?(?P<path>[\w.~-]*/[^\s''",]*[\w/])'
     - 'errors_impl\.NotFoundError: (?P<path>[\w.~-]*/\S+)$'
+    - 'Repo id must (be in the form|use alphanumeric).*: ''(?P<path>[^'']*/[^'']*/[^'']*)''|Incorrect path_or_model_id: ''(?P<path>[^'']+)''|RepositoryNotFoundError|Can''t find ''(?P<path>\w+\.json)'' at '''
   unless:
     - '^\s*(rm|rmdir|du|df): '
     - '\.(bashrc|bash_profile|profile): '

@@ -1,15 +1,5 @@
 # Lines that show that a job failed, and not why.
 
-- id: crashed
-  kind: follow-on
-  match:
-    - '(?P<how>Segmentation fault|Illegal instruction|Floating point exception|Aborted \(core dumped\)|Fatal Python error: .*)'
-    - '(?P<how>double free or corruption|free\(\): invalid \w+|corrupted (size vs|double-linked)|stack smashing detected)'
-    - '(caught|Caught signal \d+ \(|[Ss]ignal \d+ \(|received by PID.*)\s?(?P<how>segfault|SIGSEGV|SIGILL|SIGABRT)'
-    - '(?P<how>\(core dumped\))'
-  summary: 'the program crashed in native code: ${how}'
-  fix: '`envs: {PYTHONFAULTHANDLER: 1}` shows the Python line; packages built for other versions or another CPU are the usual reason'
-  examples: ['run.sh: line 4: 811 Segmentation fault      (core dumped) python train.py']
 - id: cancelled
   kind: follow-on
   match: ['\*\*\* (JOB|STEP) \S+ ON \S+ CANCELLED AT', '^KeyboardInterrupt', 'TERM_(OWNER|ADMIN|FORCE_\w+): job killed', 'forcing job termination']
@@ -22,12 +12,9 @@
     - '(Connection reset by peer|Connection closed by (remote )?peer|Broken pipe|BrokenPipeError|ConnectionResetError)'
     - '^EOFError:?\s*$'
     - '(UNAVAILABLE|UnavailableError).*(Socket closed|Connection reset)'
-    - '(failed to recv, got 0 bytes|Cannot invoke RPC on closed channel|Horovod has been shut down|BrokenProcessPool)'
-    - '(RayActorError|ActorDiedError|WorkerCrashedError|The actor died unexpectedly|A worker died or was killed)'
-    - 'DataLoader worker \(pid.*(exited unexpectedly|killed by signal)'
-    - '(Pin memory thread exited unexpectedly|TerminatedWorkerError|RendezvousClosedError)'
+    - '(failed to recv, got 0 bytes|Cannot invoke RPC on closed channel|Horovod has been shut down)'
+    - '(RayActorError|ActorDiedError|RendezvousClosedError)'
     - '(another task died|detected fatal errors|tasks are unhealthy \(stopped sending heartbeats)'
-    - 'Error in (un)?serialize\(.*(node|socklist|con)'
     - '^_?queue\.Empty'
   summary: a process lost its peer, and this log does not say what became of the peer
   fix: read the log of the process that ended first; `sortie logs --role ROLE --index N` picks one
@@ -37,7 +24,7 @@
   match:
     - '(SignalException: Process \d+ got signal|death signal, shutting down workers)'
     - '^[\w.]+(Error|Exception|Exit)\b.*(SIGTERM|SIGUSR\d|[Ss]ignal:? 15\b)'
-    - '(^|line \d+: +\d+ |[\]\\/|])(Terminated|Aborted|Bus error)( {2,}.*)?$'
+    - '(^|line \d+: +\d+ |[\]\\/|])Terminated( {2,}.*)?$'
   summary: the program was stopped by a signal, and the log does not say who sent it
   fix: '`sortie status` shows what the scheduler recorded'
   examples: ['torch.distributed.elastic.multiprocessing.api.SignalException: Process 4100 got signal: 15']

@@ -1,4 +1,4 @@
-# Displays and OpenGL.
+# Displays, OpenGL and Vulkan.
 
 - id: gl-library-clash
   cause: opengl-unavailable
@@ -20,7 +20,7 @@
     - 'No available video device|pygame\.error: (x11 not available|video system not initialized)'
     - "Cannot load backend '\\w+' which requires .* 'headless' is currently running"
     - 'Missing X server or \$DISPLAY|Invalid DISPLAY variable|Unable to access the X Display|bad X server connection|Xvfb failed to start|X11 connection rejected'
-  explains: [opengl-unavailable]
+  explains: [opengl-unavailable, native-crash]
   summary: the program wants a display, and the job has none
   fix: 'set `display: virtual`, or `display: egl` for a simulator that renders without one; for plots alone, `envs: {MPLBACKEND: Agg}`'
   examples:
@@ -41,8 +41,8 @@
     - 'GLXBad(Context|FBConfig|Drawable)|extension "GLX" missing|GLX (extension|is) not (found|supported|available)|GLX: (Failed to|No GLXFBConfigs)|find RGB GLX visual|Major opcode of failed request: .*GLX'
     - 'Could not find a usable pixel format|pyglet\.(gl\.)?\w*\.?(ContextException|NoSuchConfigException)|Library "(GLU?|EGL)" not found|Error occurred while running `from pyglet\.gl import'
     - "Cannot use (EGL|OSMesa) rendering platform|invalid value for environment variable MUJOCO_GL|cannot import name 'OSMesa\\w+'|unable to find (CUDA device \\d+ among|EGL device)"
-    - 'ErrorIncompatibleDriver|VK_ERROR_INCOMPATIBLE_DRIVER|(?i:OpenGL (version )?[\d.]+ or (higher|later|newer) (is )?required)'
-    - '''\w+Platform'' object has no attribute ''(EGL|OSMesa)''|enumeratePhysicalDevices: Error|cannot retrieve OpenGL version|vkCreateInstance failed|(?i:no (suitable |available )?EGL (devices?|display))'
+    - '(?i:OpenGL (version )?[\d.]+ or (higher|later|newer) (is )?required)'
+    - '''\w+Platform'' object has no attribute ''(EGL|OSMesa)''|cannot retrieve OpenGL version|(?i:no (suitable |available )?EGL (devices?|display))'
     - '(OSMesa|EGL|GLX): (Failed to|Library not found|\S+ contexts not supported)'
   summary: the program cannot get a working OpenGL
   fix: 'set `display: egl`, or `display: virtual` for software rendering; with an `image`, Mesa (libgl1-mesa-dri, libegl1) must be in it'
@@ -52,6 +52,32 @@
     - 'RuntimeError: Failed to initialize OpenGL'
     - "ImportError: ('Unable to load EGL library', 'EGL: cannot open shared object file: No such file or directory', 'EGL', None)"
     - 'RuntimeError: [Open3D ERROR] GLFW Error: OSMesa: Failed to create context'
+- id: no-vulkan
+  cause: vulkan-unavailable
+  match:
+    - 'ErrorIncompatibleDriver|ERROR_INCOMPATIBLE_DRIVER|vk::[\w:]+: Error(InitializationFailed|ExtensionNotPresent|FeatureNotPresent|LayerNotPresent)'
+    - 'VK_ERROR_(INITIALIZATION_FAILED|EXTENSION_NOT_PRESENT)|vk(CreateInstance|CreateDevice|Enumerate\w+) failed|enumeratePhysicalDevices: Error'
+    - '(?i)failed to find a (supported physical|rendering) device|cannot find a suitable rendering device|Failed to create any GPU devices'
+    - '(?i)(cannot|could not|unable to|failed to) (initiali[sz]e|create|load|find) (an? |the |any )?(suitable |compatible )?vulkan|\bno vulkan (devices?|drivers?|extensions)|vulkan is (not (available|supported)|incompatible)'
+    - 'libvulkan\.so[\d.]*: cannot open shared|Some required Vulkan extension is not present|Your GPU driver does not support Vulkan'
+  explains: [native-crash, no-display, shared-library-missing]
+  summary: the renderer finds no GPU that Vulkan can use
+  fix: 'ask for a GPU; install Vulkan''s loader (libvulkan1), and point `VK_ICD_FILENAMES` under `envs` at nvidia_icd.json. If the node has no such file or no libGLX_nvidia, ask the site for the driver''s graphics part'
+  examples:
+    - 'RuntimeError: vk::Instance::enumeratePhysicalDevices: ErrorInitializationFailed'
+    - 'RuntimeError: vk::PhysicalDevice::createDeviceUnique: ErrorExtensionNotPresent'
+    - 'RuntimeError: failed to find a rendering device'
+    - "UserWarning: Failed to find Vulkan ICD file.\nSegmentation fault (core dumped)"
+  counterexamples: ['| Driver Version: 550.100 | Graphics API: Vulkan']
+- id: vulkan-complains
+  kind: symptom
+  cause: vulkan-unavailable
+  weak: true
+  match: ['(Error|Exception): .*\b(Vulkan|vk::\w+)', 'vk::[\w:]+: ErrorDeviceLost|VkResult: ERROR_DEVICE_LOST']
+  explains: [native-crash]
+  summary: Vulkan does not work with this node's GPU and driver
+  fix: 'use a driver and a GPU that the simulator supports, and render fewer or smaller cameras; `vulkaninfo --summary` in `sortie shell` shows what Vulkan sees'
+  examples: ['RuntimeError: vk::Device::waitForFences: ErrorDeviceLost']
 - id: no-window
   cause: no-display
   weak: true

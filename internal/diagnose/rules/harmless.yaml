@@ -30,6 +30,7 @@
     - '(Error occurred when finalizing GeneratorDataset|All log messages before absl::InitializeLog|layout failed: I)'
     - '(All attempts to get a Google authentication bearer token failed|CUPTI_ERROR_|Error in PredictCost)'
     - '(The caller indicates that this is not a failure|Garbage collection: deallocate free memory|Very slow compile\?)'
+    - '(slow_operation_alarm\.cc|Results mismatch between different convolution|For simplicity, JAX has removed its internal frames)'
   examples: ['W bfc_allocator.cc:296] Allocator (GPU_0_bfc) ran out of memory trying to allocate 2.1GiB with freed_by_count=0. The caller indicates that this is not a failure']
 - id: jax-backend-probe
   kind: harmless
@@ -53,6 +54,12 @@
   match: ["pip's dependency resolver does not currently take into account", 'requires .*, but you(.ll)? have .* which is incompatible', '^\S+ \S+ requires .*, which is not installed\.$', 'has requirement .*, but you.ll have']
   summary: pip's "ERROR" about its dependency resolver does not stop the install
   examples: ["ERROR: pip's dependency resolver does not currently take into account all the packages that are installed."]
+- id: sampler-chatter
+  kind: harmless
+  match: ['^(Chain \d+:? +)?Exception: \w+_(lpdf|lpmf|rng|lcdf|lccdf): .*but must be']
+  after: ['Metropolis proposal is about to be rejected']
+  summary: Stan rejects a proposal now and then, and goes on
+  examples: ["Chain 1 Informational Message: The current Metropolis proposal is about to be rejected because of the following issue:\nException: normal_lpdf: Scale parameter is 0, but must be positive!"]
 - id: no-sound
   kind: harmless
   match: ['ALSA lib \w+\.c', ':audio\((error|warning)\)', 'XDG_RUNTIME_DIR (is invalid or )?not set', 'Fontconfig error', '_XSERVTrans\w+: ', 'Failed to connect to the bus']
@@ -88,6 +95,7 @@
     - '(\.triton/autotune.?: No such file|compiler_compat/ld: |/ld: cannot find -l(aio|cufile)|async_io (requires|: please))'
     - '(failed to import\. Set the environment variable D4RL|Matplotlib created a temporary|Failed to (export|establish connection to the) metrics)'
     - '(There was an error initializing an OpenFabrics device|^wandb: (ERROR Failed to detect the name|(ERROR )?Network error \(\w+\)))'
+    - '^(Error caught was|import error): No module named '
   examples: ['df: /home/u/.triton/autotune: No such file or directory']
 - id: nfs-leftover
   kind: harmless

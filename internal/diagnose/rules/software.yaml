@@ -64,7 +64,7 @@
     - '(?P<library>lib[\w+-]+\.so[\d.]*) (is |was )?not found|shared library not found|Missing path to your environment variable'
     - 'dlopen\((?P<library>[^,]+), \w+\): (image not found|tried: .*no such file)'
     - '(?i)(error|exception).*((could not|cannot|unable to|failed to) (find|load|locate) (the )?(\w+ )?(shared|dynamic|native) librar|Could not find module ''\S+\.dll)'
-  unless: ['Error while loading conda entry point']
+  unless: ['Error while loading conda entry point', 'TensorDispatcher: dlopen failed', 'DLL load failed.*specified procedure']
   summary: 'the library ${library:-that the line names} cannot be found'
   fix: 'load it in `environment: {modules: [...]}`, add its folder to `LD_LIBRARY_PATH` under `envs`, or use an `image` that has it; libcuda.so.1 is only on nodes with a GPU'
   examples:
@@ -72,6 +72,19 @@
     - 'Could not load library libcudnn_cnn_infer.so.8. Error: it is absent'
     - 'ImportError: libGL.so.1: cannot open shared object file: No such file or directory'
     - 'OSError: dlopen(sim/libsim.so, 6): image not found'
+- id: ffmpeg-libraries-missing
+  cause: shared-library-missing
+  match: ['Could not load libtorchcodec', 'libav(util|codec|format|device|filter)\.so[\d.]*: cannot open shared']
+  explains: [shared-library-missing]
+  summary: FFmpeg's libraries are missing, or do not fit the video decoder
+  fix: add ffmpeg to the conda file under `environment`, or to the `image`, and pin the torchcodec that was released for this torch
+  examples: ['RuntimeError: Could not load libtorchcodec. Likely causes:']
+- id: r-torch-incomplete
+  cause: shared-library-missing
+  match: ['Lantern is not loaded|Torch failed to start, restart your R session|lantern\.(so|dll|dylib) - ']
+  summary: R's torch package cannot load the native libraries that it downloads after it is installed
+  fix: run `Rscript -e 'torch::install_torch()'` under `download` or `setup`, with a CUDA version loaded that this torch supports
+  examples: ['Error in cpp_torch_float32() : Lantern is not loaded. Please use `install_torch()` to install additional dependencies.']
 - id: gpu-libraries-skipped
   kind: hint
   cause: shared-library-missing
@@ -89,6 +102,9 @@
     - 'Descriptors can ?not (not )?be created directly|Detected (incompatible|mismatched) Protobuf Gencode'
     - 'Python version mismatch|module was compiled for Python|ImportError: bad magic number|Module use of python\d+\.dll conflicts'
     - "No module named '(numpy\\._core|numpy\\.core\\._multiarray_umath)"
+    - 'DLL load failed.*specified procedure could not be found|Cannot find DGL C\+\+ \w+ library|xFormers wasn''t buil[dt] with CUDA support'
+    - 'function ''\w+'' not provided by package ''\w+''|(PJRT|plugin) .*version .*(mismatch|is not compatible)|Mismatched PJRT plugin'
+    - '''_OpNamespace'' ''\w+'' object has no attribute|partially initialized module ''torchvision'' has no attribute ''extension'''
   summary: a compiled package was built for another version of Python or of a package that it uses
   fix: pin versions that belong together in the file under `environment`, so that all are installed at once
   examples:
@@ -113,6 +129,12 @@
     - 'object \S+ is not exported by .namespace:|'' is not an exported object from .namespace:'
     - '(?i)(error|exception)\b.*\b(please|try to|you need to|you must) (upgrade|downgrade) (to |your )?[`\w]'
     - '^Your currently installed version of \w+ is'
+    - 'but Transformers does not recognize this architecture|data did not match any variant of untagged enum \w+Wrapper|`rope_scaling` must be a dictionary with'
+    - 'is already used by a Transformers config|Keras 3.*(not yet supported|only supports|is not supported)|mutable default <class .* is not allowed: use default_factory'
+    - '(Error|Exception): .*\b(was|has been|have been) (removed|renamed) in (version |[A-Za-z]+ )?v?\d+\.\d'
+    - 'Error.*\bwas deprecated in \w+ [\d.]+ and is now defunct|^! .* was deprecated in \w+ [\d.]+ and is now defunct'
+    - '(Error|Exception): .*\b(requires?|only (supports?|works with)|must be|is only available (in|with|for)) .{0,30}\b(?i:torch|pytorch|transformers|vllm|deepspeed|peft|triton|flash.?attn|jax|numpy)\W{0,3}(version )?[<>=]+ ?v?\d'
+    - 'Invalid pattern: ''\*\*'' can only be an entire path component|Dataset scripts are no longer supported|Feature type ''\w+'' not found|Unable to avoid copy while creating an array|Could not infer dtype of numpy\.'
   summary: the versions of some packages, or of Python, do not fit together
   fix: 'change the pins in the file under `environment`, or choose another `environment: {python: ...}`'
   examples:
@@ -126,18 +148,20 @@
   cause: python-version-conflict
   match:
     - "cannot import name '(?P<name>\\w+)' from '(?P<owner>[\\w.]+)' \\(.*((site|dist)-packages|/lib(64)?/python\\d)"
-    - "module '(?P<owner>tensorflow|jax|jaxlib|keras|collections|distutils|pkgutil|inspect|PIL|scipy|ml_dtypes|lib|importlib|typing|torch\\.(utils\\._pytree|library|compiler|amp)|cv2\\.dnn)(\\.[\\w.]+)?' has no attribute '(?P<name>\\w+)'"
+    - "module '(?P<owner>tensorflow|jax|jaxlib|flax|optax|orbax|triton|torchaudio|pyarrow|ml_collections|keras|collections|distutils|pkgutil|inspect|PIL|scipy|ml_dtypes|lib|importlib|typing|torch\\.(utils\\._pytree|library|compiler|amp)|cv2\\.dnn)(\\.[\\w.]+)?' has no attribute '(?P<name>\\w+)'"
     - "module '(?P<owner>torch)' has no attribute '(?P<name>compiler?|_[a-z]\\w*|float8\\w+|uint\\d\\d|xpu|get_default_device)'"
+    - '''(?P<owner>(Dynamic|Static|Hybrid)Cache|AcceleratorState|\w*TrainingArguments|(jaxlib\.[\w.]+\.)?(ArrayImpl|Device)|FreeTypeFont|FigureCanvas\w+)'' object has no attribute ''(?P<name>\w+)'''
+    - '''(?P<owner>DataFrame|Series|cs[rc]_matrix)'' object has no attribute ''(?P<name>append|iteritems|ix|as_matrix|A)'''
     - 'AttributeError: `(?P<name>[\w.]+)` was removed in'
     - "No module named '(?P<name>torch\\._six|distutils|imp|tensorflow\\.contrib|torchvision\\.transforms\\.functional_tensor|keras\\.engine|pytorch_lightning\\.metrics|jax\\.linear_util)[.']"
     - "TypeError: (?P<name>'type' object is not subscriptable|unsupported operand type\\(s\\) for \\|: '(type|types\\.GenericAlias)' and)"
     - 'future feature (?P<name>annotations) is not defined'
     - 'module ''(?P<owner>numpy)'' has no attribute ''(?P<name>float|int|bool8?|object|str|long|complex|unicode|typeDict|asscalar|dtypes|exceptions|product|warnings|_\w+|\w+_)'''
-    - 'No module named ''(?P<name>(?P<owner>torch|torchvision|tensorflow|keras|transformers|diffusers|jax|numpy|scipy|sklearn|pandas|huggingface_hub|pytorch_lightning|accelerate)\.[\w.]+)''$'
-    - 'TypeError: (?P<owner>Accelerator|\w*TrainingArguments|(SFT|DPO|PPO|GRPO|Seq2Seq)(Trainer|Config)|LoraConfig|ReduceLROnPlateau|OneHotEncoder)\.__init__\(\) got an unexpected keyword argument ''(?P<name>\w+)'''
+    - 'No module named ''(?P<name>(?P<owner>torch|torchvision|tensorflow|keras|transformers|diffusers|jax|jaxlib|flax|orbax|numpy|scipy|sklearn|pandas|huggingface_hub|pytorch_lightning|lightning|accelerate|deepspeed|vllm|sglang|trl|peft|triton|timm|pydantic|anndata|gymnasium)\.[\w.]+)''$'
+    - 'TypeError: (?P<owner>Accelerator|\w*TrainingArguments|(SFT|DPO|PPO|GRPO|Seq2Seq)(Trainer|Config)|LoraConfig|Trainer|EngineArgs|AsyncEngineArgs|SamplingParams|ReduceLROnPlateau|OneHotEncoder)\.__init__\(\) got an unexpected keyword argument ''(?P<name>\w+)'''
     - 'cannot import name ''(?P<name>\w+)'' from ''(?P<owner>(torch|torchvision|tensorflow|keras|transformers|diffusers|jax|numpy|scipy|sklearn|pandas|huggingface_hub)(\.[\w.]+)?)''$'
     - 'Can''t get attribute ''(?P<name>\w+)'' on <module ''(?P<owner>[\w.]+)'' from ''.*(site|dist)-packages'
-  summary: 'the code uses ${name}, which the installed version of ${owner:-Python or of a package} does not have'
+  summary: '${raised_in:-the code} uses ${name}, which the installed version of ${owner:-Python or of a package} does not have'
   fix: 'pin the version that the code was written for in the file under `environment`, or set `environment: {python: ...}`'
   examples:
     - "ImportError: cannot import name 'cached_download' from 'huggingface_hub' (/env/lib/python3.10/site-packages/huggingface_hub/__init__.py)"
@@ -152,11 +176,11 @@
   cause: python-version-conflict
   match:
     - 'AttributeError: module ''(?P<owner>[\w.]+)'' has no attribute ''(?P<name>\w+)'''
-    - 'ImportError: cannot import name ''?(?P<name>\w+)'
+    - 'ImportError: cannot import name ''?(?P<name>\w+)(''? from ''(?P<owner>[\w.]+))?'
   unless: ['partially initialized|module ''__\w+__''']
   just_after: ['(site|dist)-packages[/\\][^"]+", line \d+, in ']
   not_after: ['bin/(conda|mamba)"|in (find_class|_?load|import_from_\w+)$']
-  summary: an installed package uses ${name}, which the installed version of ${owner:-another} does not have
+  summary: ${raised_in:-an installed package} uses ${name}, which the installed version of ${owner:-another package} does not have
   fix: pin versions that belong together in the file under `environment`, so that all are installed at once
   examples: ["  File \"/env/site-packages/sim/ops.py\", line 3, in <module>\n    torch.fx.wrap(f)\nAttributeError: module 'torch' has no attribute 'fx'"]
   counterexamples: ["  File \"/proj/train.py\", line 3, in <module>\n    torch.tensr(1)\nAttributeError: module 'torch' has no attribute 'tensr'"]
@@ -186,7 +210,7 @@
     - 'Running setup\.py (install|bdist_wheel|develop) for (?P<package>[\w.-]+).*error'
     - '(metadata-generation-failed|legacy-install-failure|egg_info"? (did not run successfully|failed with error)|did not run successfully\.|Command errored out with exit status)'
     - "error: (can't copy '|command '[^']+' failed with exit|could not compile )"
-    - "Error (building extension '(?P<package>\\w+)|compiling objects for extension)|ninja: build stopped|Configuring incomplete, errors occurred"
+    - "Error compiling objects for extension|Configuring incomplete, errors occurred"
     - "ERROR: (compilation|configuration|lazy loading) failed for package .(?P<package>[\\w.]+)"
     - "installation of package .(?P<package>[\\w.]+). had non-zero exit status|(Error installing|install of) package .(?P<package>[\\w.]+)"
     - 'CondaEnvException: Pip failed'
@@ -200,12 +224,33 @@
   examples:
     - '  ERROR: Failed building wheel for box2d-py'
     - "ERROR: compilation failed for package 'sf'"
-    - "RuntimeError: Error building extension 'fused_adam'"
     - |
       × Getting requirements to build wheel did not run successfully.
             ModuleNotFoundError: No module named 'torch'
     - '  Caused by: Build backend failed to build wheel through `build_wheel()` with exit status: 1'
     - '3 errors detected in the compilation of "ops/scan.cu".'
+- id: extension-failed
+  cause: package-build-failed
+  match:
+    - 'Error building extension ''(?P<package>\w+)|Unable to JIT load the (?P<package>\w+) op|ninja: build stopped'
+    - 'Command ''\[''(\S*[/\\])?(ninja|gcc|g\+\+|cc|c\+\+|[\w-]+-(gcc|cc|c\+\+)|clang(\+\+)?|nvcc|cmake|make)''.* returned non-zero exit status'
+    - 'cl\.exe''.* returned non-zero exit status|CppCompileError|InvalidCxxCompiler|Error compiling Cython file|nvrtc: error: failed to open'
+    - 'ld: cannot find -l(cuda|cudart|curand|cublas|stdc\+\+)\b|libcuda\.so cannot found'
+  not_after: ['Building (wheel|editable) for|running build_ext']
+  summary: '${package:-native code} is compiled while the job runs, and the compiler failed'
+  fix: 'load a C++ compiler, and a CUDA toolkit of the framework''s own CUDA version, in `environment: {modules: [...]}`, or use an `image` that has them; the compiler''s first error says what it lacks'
+  examples:
+    - "RuntimeError: Error building extension 'fused_adam'"
+    - "CalledProcessError: Command '['/usr/bin/gcc', '/tmp/t/main.c', '-O3', '-lcuda']' returned non-zero exit status 1."
+    - "/usr/bin/ld: cannot find -lcuda: No such file or directory"
+- id: r-compiler-failed
+  cause: package-build-failed
+  match:
+    - 'Error in compileCode\(|Compilation ERROR, function|An error occurr?ed during compilation|Error in sink\(type = "output"\) ?: invalid connection'
+    - 'Error \d+ occurred building shared library|C\+\+\d\d standard requested but CXX\d\d is not defined'
+  summary: R could not compile the model's C++ code
+  fix: 'load a recent C++ compiler in `environment: {modules: [...]}`, and reinstall rstan, StanHeaders and Rcpp together with it; check ~/.R/Makevars for old flags'
+  examples: ['Error in compileCode(f, code, language = language, verbose = verbose) :']
 - id: no-such-release
   cause: package-build-failed
   weak: true
@@ -241,6 +286,8 @@
     - '(?i)ImportError: .*(is not installed|pip install|please install|need to install|must be installed)'
     - 'Python module (?P<module>[\w.]+) was not found'
     - '(?i)(error|exception): .*(could not import (the )?(optional dependency )?\W?(?P<module>[\w.-]+)\W.*install|\b(not installed|not found|not available|missing|requires?|required|needs?)\b.*\b(pip3?|conda) install )'
+    - '(?i)(valid )?installation of (?P<module>tensorflow) not found|Cannot find a working (?P<module>triton) installation|ImportError: (?P<module>[\w-]+) is not available'
+    - 'the package (?P<module>\w+) seems to be not installed'
   summary: 'the Python module ${module:-that the line names} is not installed'
   fix: 'add its package to the file in `environment: {requirements: ...}`, or activate the right environment in `setup`'
   examples:

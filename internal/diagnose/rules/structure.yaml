@@ -41,6 +41,10 @@
     - '(DEFAULT|DEBUG|INFO|WARNING|ERROR|CRITICAL) +\d{4}-\d\d-\d\d[T ][\d:.]+(Z| [+-]\d{4}) +(service +(\d+ )?)?'
     - '((master|worker|ps|chief|evaluator)-replica-\d+|workerpool\d+-\d+) (\d+ )?'
   examples: ['ERROR 2020-04-30 15:37:46 -0700 worker-replica-14 1 x', 'master-replica-0 x']
+- id: knitr-prefix
+  kind: prefix
+  match: ['#> ']
+  examples: ['#> x']
 - id: container-prefix
   kind: prefix
   match: ['#\d+ \d+\.\d+ ', 'Step #\d+: ', '[\w.]+-algo-\d[\w-]* +\| ', '\[pod/[^\]]+\] ', '[\w.-]+[-_]\d+ +\| ', 'std(out|err) [FP] ', '\{.*?"(message|msg|textPayload|log)": ?"']
@@ -54,6 +58,7 @@
     - '(^|[\s:\[(])warn(ing)?[:\])]'
     - '(^|[\s:\[])W(\d{3,4} | \d{4}-| [\w/.]+:\d+\]|: )'
     - '(?i)level"?[=:] ?"?warn'
+    - '\[Warning\]'
   unless:
     - 'In addition: Warning'
     - 'Gtk-WARNING.*cannot open display'
@@ -129,10 +134,19 @@
 - id: python-frame
   kind: frame
   match: ['File "[^"]+\.py", line \d+', 'File "[^"]+", line \d+', '^\W*/\S+\.py:\d+ in \S+', '^\s*(File \S+\.py:\d+|Cell In ?\[\d+\], line \d+)']
-  unless: ['(site|dist)-packages|[/\\][Ll]ib(64)?[/\\]python\d|"<frozen |/bin/[\w-]+"|\.pyx"']
+  unless: ['(site|dist)-packages|[/\\][Ll]ib(64)?[/\\]python\d|"<frozen |/bin/[\w-]+"|\.pyx"', '"<string>", line \d+, in [^<]|transformers_modules']
 - id: other-frame
   kind: frame
   match: ['^\s+@ \S+ \S+\.jl:\d+', '^\s+at [\w.$<>]+\(\w+\.(java|scala|kt):\d+\)']
+- id: package-frame
+  kind: frame
+  weak: true
+  match:
+    - '(?P<folder>[^\s"\[]*(site|dist)-packages)[/\\](?P<package>\w+)\S*\.py(", line \d+|:\d+,? in |(\]\(\S+\))? in [\w<])'
+    - 'huggingface[/\\]modules[/\\](?P<package>transformers_modules)\S*\.py(", line \d+|:\d+,? in )'
+  unless: # These start a program, or answer for an object, and have no say in what is asked of them.
+    - '-packages[/\\](hydra|fire|click|typer|absl|tyro|gin|draccus|jsonargparse|ray|IPython|debugpy|_pytest|pluggy)[/\\]'
+    - ' in (\w+\.)?__getattr(ibute)?__'
 - id: library-frame
   kind: frame
   weak: true
@@ -141,8 +155,7 @@
 - id: python-bug
   kind: exception
   match: ['^(?P<error>(Name|Type|Attribute|Key|Index|ZeroDivision|UnboundLocal|Syntax|Indentation|Recursion)Error: .*)$']
-  summary: 'the script raised ${error}'
-  fix: correct the script at that line; `sortie run --on local` tries it without a queue
+  summary: '${raised_in:-the script} raised ${error}'
   examples:
     - |
       Traceback (most recent call last):
@@ -160,8 +173,7 @@
     - '\b(ERROR|CRITICAL|FATAL)\b.*?[ :](?P<error>(\w+\.)*[A-Z]\w+(Error|Exception): .*)$'
     - '^E {3,}(?P<error>(\w+\.)*[A-Z]\w+(Error|Exception): .*)$'
     - '^(?P<error>ray\.exceptions\.RayTaskError\(\w+\)): '
-  summary: 'the script raised ${error}'
-  fix: correct the script at that line; `sortie run --on local` tries it without a queue
+  summary: '${raised_in:-the script} raised ${error}'
   examples:
     - 'KeyError: ''label'''
     - 'torch._dynamo.exc.InternalTorchDynamoError: bad guard'
@@ -175,8 +187,7 @@
     - '^(?P<error>[A-Z][a-z]+([A-Z][a-z]+)+: .*)$'
   unless: ['^\s*(raise|except|class) ']
   after: ['Traceback \(most recent call last\)', 'File "[^"]+", line \d+']
-  summary: 'the script raised ${error}'
-  fix: correct the script at that line; `sortie run --on local` tries it without a queue
+  summary: '${raised_in:-the script} raised ${error}'
   examples:
     - |
       Traceback (most recent call last):
@@ -190,15 +201,8 @@
   unless: ['^(Error|Fatal|Warning|Note|Usage|Epoch|Step|Traceback)']
   after: ['^\s+File "[^"]+", line \d+, in ']
   not_after: ['\w(Error|Exception)\b|\.\w+: |KeyboardInterrupt|Fatal Python|Stack \(most']
-  summary: 'the script raised ${error}'
-  fix: correct the script at that line; `sortie run --on local` tries it without a queue
+  summary: '${raised_in:-the script} raised ${error}'
   examples: ["  File \"train.py\", line 4, in <module>\nDiverged: the loss is nan"]
-- id: device-assert
-  kind: exception
-  match: ['Assertion `(?P<check>[^`]+)` failed', 'device-side assert triggered']
-  summary: 'a GPU kernel met a bad value: ${check:-an index or a label is probably out of range}'
-  fix: 'check labels and indices against the size of the model; `envs: {CUDA_LAUNCH_BLOCKING: 1}` shows the true line'
-  examples: ['Loss.cu:250: nll_loss_forward: block: [0,0,0], thread: [4,0,0] Assertion `t >= 0 && t < n_classes` failed.']
 - id: r-error
   kind: exception
   match:
@@ -210,11 +214,18 @@
   examples:
     - "Error in eval(expr) : object 'fit' not found\nExecution halted"
     - "Error in if (x > 1) stop() : \n  argument is of length zero"
+- id: rlang-error
+  kind: exception
+  match: ['^! (?P<error>.*)']
+  just_after: ['(^|\s)(Error|Caused by error)( in .*)?:\s*$']
+  summary: 'R stopped: ${error}'
+  fix: correct the script at that call
+  examples: ["Error in `mutate()`:\nCaused by error:\n! object 'age' not found"]
 - id: r-halted
   kind: exception
   match: ['^Execution halted']
   not_after: ['(^|\s)Error in [^ ]+(\(| :|:$)']
-  summary: R stopped at an error in the script
+  summary: R stopped
   fix: correct the script there
   examples: ["Error: object 'fit' not found\nExecution halted"]
 - id: other-exception
@@ -237,10 +248,9 @@
     - '^[\w./-]+: (fatal )?(error|ERROR): '
     - '(- |\[|\| )(ERROR|CRITICAL|FATAL)( +-|\]| +\|)'
     - '^F [\w/.]+:\d+\] '
-    - 'Check failed: '
     - '^\s*what\(\): '
     - '(syntax error near unexpected token|: unbound variable|: [Ss]yntax error: |: bad substitution)'
-    - '[\s\]](ERROR|FATAL|CRITICAL)(: | ~ | {2,}\S)|^ERROR ~ |\[(error|fatal|critical)\] '
+    - '[\s\]](ERROR|FATAL|CRITICAL)(: | ~ | {2,}\S)|^ERROR ~ |\[([Ee]rror|[Ff]atal|critical)\] '
     - '^\w+ fatal +: |^E: [A-Z]|googleapi: Error \d|^Exception in device='
   unless: ['(?i)^\W*error\W+[\d.e+-]+%?($|[ ,])']
   examples:

@@ -64,7 +64,7 @@
   cause: opengl-unavailable
   weak: true
   match:
-    - '(Error|Exception|ERROR|FATAL)\b.*\b(OpenGL|GLX|EGL|OSMesa|GLEW|Vulkan)\b'
+    - '(Error|Exception|ERROR|FATAL)\b.*\b(OpenGL|GLX|EGL|OSMesa|GLEW)\b'
     - '\bGL(X\w*)?(Exception|Error): '
   unless: *bug
   summary: the program cannot get a working OpenGL

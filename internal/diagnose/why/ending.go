@@ -127,7 +127,7 @@ func (c Case) verdictOfExit(d *diagnose.Diagnosis) *verdict {
 	if c.View.ExitCode != nil {
 		exit.Code = *c.View.ExitCode
 	}
-	quotesLog := len(d.Evidence) > 0 && d.Evidence[0].Source != SourceResult
+	quotesLog := d.Rule != "" && len(d.Evidence) > 0 && d.Evidence[0].Source != SourceResult
 
 	switch {
 	case exit.Signal() == syscall.SIGKILL:

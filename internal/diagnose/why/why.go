@@ -33,6 +33,10 @@ type Case struct {
 	Project func() *Project
 	// Sent returns a file of the run's snapshot.
 	Sent func(name string) (content string, ok bool)
+	// Packages returns what was installed for each role, and LastSuccess the run to compare with, or nil.
+	// Both are nil where nothing is known of other runs.
+	Packages    func() map[string]run.Packages
+	LastSuccess func() *Success
 }
 
 // Explain turns what the logs say into the diagnosis of the run.
@@ -41,6 +45,9 @@ func (c Case) Explain(d diagnose.Diagnosis) diagnose.Diagnosis {
 	if refine := refiners[d.Cause]; refine != nil {
 		refine(c, &d)
 	}
+	c.weighPlace(&d)
+	c.weighVersions(&d)
+	c.nameTheList(&d)
 	c.weighRepeatedSetup(&d)
 	c.weighStall(&d)
 

@@ -1,0 +1,47 @@
+# Exceptions that are the user's to mend, and for which there is better advice than to look at the line.
+
+- id: hydra-error
+  kind: exception
+  weak: true
+  match:
+    - '^(hydra\.errors\.\w+: )?(?P<error>Error (in call to target|locating target|instantiating|resolving) ''.*)'
+    - '^(omegaconf\.errors\.\w+: )?(?P<error>Key ''[^'']+'' is not in struct|Missing key \w+|Interpolation key ''[^'']+'' not found|\w+ raised while resolving interpolation: .*)'
+  summary: 'the configuration cannot be used: ${error}'
+  fix: 'correct that entry of the configuration; `envs: {HYDRA_FULL_ERROR: 1}` shows the whole traceback'
+  examples: ["Error executing job with overrides: []\nError in call to target 'model.Net':\nValueError('no layers')"]
+- id: damaged-file
+  kind: exception
+  weak: true
+  match:
+    - '(?P<error>PytorchStreamReader failed reading zip archive|Error while deserializing header: \w+|invalid load key, .*|pickle data was truncated)'
+    - '(?P<error>BadZipFile: .*|truncated file: eof = \d+|file signature not found|Parquet magic bytes not found|image file is truncated|cannot identify image file .*)'
+  summary: 'a file that the job reads is cut short, or is not what its name says: ${error}'
+  fix: fetch or write that file again; one of a few hundred bytes is a pointer that needs `git lfs pull`
+  examples: ["  File \"train.py\", line 4, in <module>\nsafetensors_rust.SafetensorError: Error while deserializing header: HeaderTooLarge"]
+- id: checkpoint-mismatch
+  kind: exception
+  weak: true
+  match: ['(?P<error>Error\(s\) in loading state_dict for \w+:?)']
+  summary: 'the checkpoint does not fit the model: ${error}'
+  fix: build the model with the settings and the version of the code that wrote the checkpoint, or load the one that belongs to it
+  examples: ['RuntimeError: Error(s) in loading state_dict for Net:']
+- id: no-samples
+  kind: exception
+  weak: true
+  match: ['(?P<error>num_samples should be a positive integer value, but got num_samples=0|Found array with 0 sample\(s\)|With n_samples=0)']
+  summary: 'the data set is empty: ${error}'
+  fix: check the data's path, layout and filters; data that is not in the project must be listed under `inputs`
+  examples: ['ValueError: num_samples should be a positive integer value, but got num_samples=0']
+- id: wrong-arguments
+  kind: exception
+  match: ['^(?P<error>TypeError: [\w.]+\(\) got an unexpected keyword argument .*)']
+  summary: 'a call does not fit its function: ${error}'
+  fix: if that function is a package's, pin the version that the code was written for in the file under `environment`; otherwise correct the call
+  examples: ["TypeError: load() got an unexpected keyword argument 'token'"]
+- id: name-not-exported
+  kind: exception
+  weak: true
+  match: ['^(?P<error>ImportError: cannot import name ''\w+'' from ''[\w.]+'' \(.*__init__\.py\))']
+  summary: 'the script raised ${error}'
+  fix: check the name; if that __init__.py imports it inside `try`, take the `try` away to see the real error, which is often a package's version
+  examples: ["ImportError: cannot import name 'Net' from 'models' (/proj/models/__init__.py)"]
