@@ -201,6 +201,12 @@ func (g StackGroup) Heading() string {
 	case len(ranks) > 1:
 		heading += " (ranks " + ranges(ranks) + ")"
 	}
+	switch g.Part {
+	case PartLoader:
+		heading = "the data loader of " + heading
+	case PartHelper:
+		heading = "helping " + heading
+	}
 	if len(g.Members) > 1 {
 		heading += ", " + text.Count(len(g.Members), "process")
 	}

@@ -75,13 +75,31 @@ func writeTree(b testing.TB, root string, files int) {
 		}
 		return err
 	}))
-	noise := rand.NewChaCha8([32]byte{})
-	random, at := rand.New(noise), 0
-	for i := range files {
-		data := make([]byte, 1+random.IntN(20_000))
-		if _, _ = noise.Read(data); i%2 == 0 {
+	at := 0
+	writeFiles(b, root, files, func(i int, data []byte) {
+		if i%2 == 0 {
 			at = (at + copy(data, source[at:])) % len(source)
 		}
+	})
+}
+
+// writeTextTree is writeTree with random digits in every file, which compress to about half.
+func writeTextTree(b testing.TB, root string, files int) {
+	writeFiles(b, root, files, func(_ int, data []byte) {
+		for i := range data {
+			data[i] = "0123456789abcde\n"[data[i]%16]
+		}
+	})
+}
+
+// writeFiles makes files of noise, which rewrite may change.
+func writeFiles(b testing.TB, root string, files int, rewrite func(i int, data []byte)) {
+	noise := rand.NewChaCha8([32]byte{})
+	random := rand.New(noise)
+	for i := range files {
+		data := make([]byte, 1+random.IntN(20_000))
+		_, _ = noise.Read(data)
+		rewrite(i, data)
 		testenv.Write(b, root, map[string]string{fmt.Sprintf("pkg%d/module%d/file%d.py", i/1000, i/50, i): string(data)})
 	}
 	time.Sleep(2 * time.Second) // a file that has just changed is read at every submit
@@ -103,21 +121,73 @@ func BenchmarkSubmitFar(b *testing.B) {
 	peer := func() time.Duration {
 		return timed(b, "sh", "-ec", `rsync -az --no-inc-recursive -e "$0" "$1"/ login:peer/; $0 login sbatch --hold --wrap true`, ssh, u.dir)
 	}
-	b.Run("first", func(b *testing.B) {
-		versus(b, 0.6, func() time.Duration {
-			u.admin("login", "rm -rf /home/alice/peer")
-			u.forgetsSnapshots()
-			return own()
-		}, peer)
-	})
+	first := func() time.Duration {
+		u.admin("login", "rm -rf /home/alice/peer")
+		u.forgetsSnapshots()
+		return own()
+	}
+	b.Run("first", func(b *testing.B) { versus(b, 0.5, first, peer) })
 	b.Run("edit", func(b *testing.B) {
 		own()
 		peer()
-		versus(b, 0.7, func() time.Duration {
+		versus(b, 0.5, func() time.Duration {
 			u.write(map[string]string{"pkg7/module350/file17500.py": fmt.Sprint(time.Now())})
 			return own()
 		}, peer)
 	})
+	b.Run("text", func(b *testing.B) {
+		writeTextTree(b, u.dir, treeFiles)
+		versus(b, 0.5, first, peer)
+	})
+}
+
+// BenchmarkFirstSubmitFar submits a small project to a host that lacks the runner, beside the release of format 1.
+func BenchmarkFirstSubmitFar(b *testing.B) {
+	rig := ownRig(b)
+	round := func(program string) func() time.Duration {
+		u := newUserOf(b, rig, "slurm", "--sbatch-option=--hold")
+		writeTree(b, u.dir, 200)
+		u.link.far.Store(true)
+		submit := func() time.Duration {
+			u.admin("login", "rm -rf "+u.root+"/{bin,packs} /home/alice/.cache/sortie")
+			s := u.command("run", "-d", "--", "true")
+			s.cmd.Path = program
+			began := time.Now()
+			s.start().wait().exits(0)
+			return time.Since(began)
+		}
+		submit() // This compiles the runner, and logs in.
+		return submit
+	}
+	versus(b, 0.4, round(quickBinary()), round(buildRelease(b, formatOne)))
+}
+
+// BenchmarkChangedInputFar changes 1 MB of a 2 GB input that the host has. Both sides end with the whole file there.
+func BenchmarkChangedInputFar(b *testing.B) {
+	u := newUserOf(b, ownRig(b), "slurm")
+	ssh := u.byHand()
+	file := filepath.Join(b.TempDir(), "tokens.bin")
+	timed(b, "sh", "-c", `head -c 2G /dev/urandom >"$0"`, file)
+	own := func() time.Duration { return u.timed("run", "-d", "--input", "data="+file, "--", "true") }
+	peer := func() time.Duration { return timed(b, "rsync", "-a", "-e", ssh, file, "login:") }
+	own()
+	peer()
+	u.ok("wait")
+	u.link.far.Store(true)
+
+	for name, change := range map[string]string{
+		"overwritten": `dd if=/dev/urandom of="$0" bs=1M seek=700 count=1 conv=notrunc`,
+		"inserted":    `{ head -c 700M; head -c 1000000 /dev/urandom; cat; } <"$0" >"$0.new"; mv "$0.new" "$0"`,
+	} {
+		b.Run(name, func(b *testing.B) {
+			versus(b, 1, func() time.Duration {
+				timed(b, "sh", "-ec", change+"; sync", file)
+				took := own()
+				u.ok("wait")
+				return took
+			}, peer)
+		})
+	}
 }
 
 // firstLine returns how long a command takes to print a line. If it prints "go" before that, the clock starts there.
@@ -174,7 +244,7 @@ func BenchmarkFirstLine(b *testing.B) {
 	}
 	own(remote)()
 	b.Run("slurm", func(b *testing.B) { versus(b, 1, anyMoment(own(remote)), anyMoment(tailing("-F"))) })
-	b.Run("slurm-eager-tail", func(b *testing.B) { versus(b, 0, anyMoment(own(remote)), anyMoment(tailing("-s 0.01 -F"))) })
+	b.Run("slurm-eager-tail", func(b *testing.B) { versus(b, 1.5, anyMoment(own(remote)), anyMoment(tailing("-s 0.01 -F"))) })
 	b.Run("local", func(b *testing.B) {
 		ray := withRay(b, remote)
 		versus(b, 0.05, own(newUser(b, "local")), func() time.Duration { return firstLine(b, ray("ray job submit -- echo hello"), "hello") })
@@ -298,7 +368,7 @@ func BenchmarkFollow(b *testing.B) {
 	id := u.submit("--", fmt.Sprintf(chatter, logSize))
 	u.ok("wait")
 	var memory float64
-	versus(b, 1.5, func() time.Duration {
+	versus(b, 1.1, func() time.Duration {
 		took, peak := drained(b, u.command("logs", "-f").cmd, logSize)
 		memory = max(memory, peak)
 		return took

@@ -79,6 +79,7 @@ func nativeStack(p member, pythonErr error) run.StackGroup {
 }
 
 func (w *Watcher) pythonStack(threads []pystack.Thread, source linesOf) run.StackGroup {
+	threads[0] = sinceFork(threads[0])
 	main := threads[0]
 	at := placeOf(main, source)
 
@@ -99,6 +100,16 @@ func (w *Watcher) pythonStack(threads []pystack.Thread, source linesOf) run.Stac
 		Wait:  at.words,
 		Place: fmt.Sprintf("%s:%d", shortName(own.File, w.Work), own.Line),
 	}
+}
+
+// sinceFork leaves out the frames that a process of Python's multiprocessing has inherited from its parent.
+func sinceFork(frames pystack.Thread) pystack.Thread {
+	for i, f := range slices.Backward(frames[:len(frames)-1]) {
+		if f.Function == "_bootstrap" && strings.HasSuffix(f.File, "multiprocessing/process.py") {
+			return frames[i+1:]
+		}
+	}
+	return frames
 }
 
 var helperFiles = text.Pattern(`multiprocessing/(resource_tracker|forkserver)\.py$|/compile_worker/|` +
