@@ -36,7 +36,7 @@ func TestOddStacksComeFirstAndAreNamed(t *testing.T) {
 		headings = append(headings, g.Heading())
 	}
 	testenv.Equal(t, "the groups", strings.Join(headings, " | "),
-		"main/3 (rank 3) | main/0 (rank 0) | main/1-2,4-7 (ranks 1-2,4-7), 6 processes | main/0 (rank 0)")
+		"main/3 (rank 3) | main/0 (rank 0) | main/1-2,4-7 (ranks 1-2,4-7), 6 processes | helping main/0 (rank 0)")
 	testenv.Equal(t, "the summary", stacks.Summary(), "7 ranks wait in all_reduce at train.py:88; rank 3 is at data.py:41")
 }
 
