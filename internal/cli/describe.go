@@ -77,11 +77,7 @@ func describeTrial(sweep *plan.Sweep, trial run.TrialView) string {
 		description += ": " + strings.Join(details, "; ")
 	}
 
-	var params []string
-	for _, param := range sweep.Params {
-		params = append(params, param.Name+"="+string(trial.Params[param.Name]))
-	}
-	return description + " (" + strings.Join(params, " ") + ")"
+	return description + " (" + run.DescribeParams(sweep, trial.Params) + ")"
 }
 
 func shortNumber(value float64) string { return strconv.FormatFloat(value, 'g', 5, 64) }

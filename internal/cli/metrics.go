@@ -1,15 +1,10 @@
 package cli
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
-	"iter"
 	"math"
 	"slices"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +14,8 @@ import (
 )
 
 type metricsOptions struct {
-	asCSV bool
+	asCSV  bool
+	trials string
 }
 
 func newMetricsCommand(f *factory) *cobra.Command {
@@ -28,15 +24,20 @@ func newMetricsCommand(f *factory) *cobra.Command {
 		Use:   "metrics [RUN]",
 		Short: "Show the metrics that a run has logged",
 		Long: "Show the metrics that a run has logged: in TensorBoard files, Keras or Lightning CSV logs,\n" +
-			"tfruns.d/metrics.json or $SORTIE_METRICS. --json and --csv give every value.\n\n" + runHelp,
-		Example: "  sortie metrics\n  sortie metrics cartpole --csv > cartpole.csv",
+			"W&B's files, Hugging Face's trainer_state.json, tfruns.d/metrics.json, $SORTIE_METRICS, or\n" +
+			"printed lines that match the job file's metrics.patterns. --json and --csv give every value.\n\n" + runHelp,
+		Example: "  sortie metrics\n  sortie metrics cartpole --csv > cartpole.csv\n  sortie metrics tune --trials all --csv > curves.csv",
 		Args:    cobra.MaximumNArgs(1),
 	}
 	addCSVFlag(f.console, cmd, &o.asCSV)
+	cmd.Flags().StringVar(&o.trials, "trials", "", "of a sweep, show `WHICH` trials: best, all, or numbers such as 3,7")
 	return withRun(f, cmd, func(ctx context.Context, r *client.Run) error { return runMetrics(ctx, f.console, r, o) })
 }
 
 func runMetrics(ctx context.Context, con *console, r *client.Run, o metricsOptions) error {
+	if o.trials != "" {
+		return runTrialMetrics(ctx, con, r, o)
+	}
 	r, err := bestTrialOrRun(ctx, con, r)
 	if err != nil {
 		return err
@@ -48,25 +49,30 @@ func runMetrics(ctx context.Context, con *console, r *client.Run, o metricsOptio
 
 	switch {
 	case con.wantsJSON:
-		err = writePointsAsJSON(con.stdout, all)
+		err = writePointsAsJSON(con.stdout, []loggedBy{{series: all}})
 	case o.asCSV:
-		err = writeCSV(con.stdout, pointRows(all))
+		err = writeCSV(con.stdout, pointRows(nil, []loggedBy{{series: all}}))
 	case all == nil:
 		con.Say("run %s has logged no metrics; `sortie metrics --help` says where they are looked for", r.ID())
 	default:
 		err = writeTable(con.stdout, metricsTable(all))
 	}
 
+	warnOfSkipped(con, "", all, skipped)
+	return err
+}
+
+// warnOfSkipped starts each warning with a prefix.
+func warnOfSkipped(con *console, prefix string, all []metrics.Series, skipped []string) {
 	for _, series := range slices.Backward(all) {
 		if series.Diverged {
 			con.Warn(problem.Warnf(problem.MetricsSkipped,
-				"the last value of %s was NaN, infinite or missing", series.Name))
+				"%sthe last value of %s was NaN, infinite or missing", prefix, series.Name))
 		}
 	}
 	for _, note := range slices.Backward(skipped) {
-		con.Warn(problem.Warnf(problem.MetricsSkipped, "skipped in %s", note))
+		con.Warn(problem.Warnf(problem.MetricsSkipped, "%sskipped in %s", prefix, note))
 	}
-	return err
 }
 
 // bestTrialOrRun returns the run whose metrics are meant: for a sweep, that is the first in its ranking.
@@ -83,9 +89,12 @@ func bestTrialOrRun(ctx context.Context, con *console, r *client.Run) (*client.R
 	}
 
 	trial := r.Trial(view.Trials[0].Trial)
-	if view.Best() > 0 {
+	switch best := view.BestTrials(); {
+	case len(best) > 1:
+		con.Say("these are the metrics of %s, one seed of the sweep's best setting; --trials best gives all %d", trial.ID(), len(best))
+	case len(best) == 1:
 		con.Say("these are the metrics of %s, the sweep's best trial", trial.ID())
-	} else {
+	default:
 		con.Say("these are the metrics of %s, since no trial is the best", trial.ID())
 	}
 	return trial, nil
@@ -137,39 +146,4 @@ func sparkline(values []float64) string {
 		line[i] = bars[int(math.Round(height))]
 	}
 	return string(line)
-}
-
-// pointRows yields a header, and then a row for each point.
-func pointRows(all []metrics.Series) iter.Seq[[]string] {
-	return func(yield func([]string) bool) {
-		if !yield([]string{"name", "step", "value"}) {
-			return
-		}
-		for _, series := range all {
-			for i, value := range series.Values {
-				if !yield([]string{series.Name, strconv.FormatInt(series.Steps[i], 10), exactNumber(value)}) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func exactNumber(value float64) string { return strconv.FormatFloat(value, 'g', -1, 64) }
-
-// writePointsAsJSON writes a public format, one point on each line, since there may be millions.
-func writePointsAsJSON(to io.Writer, all []metrics.Series) error {
-	w := bufio.NewWriter(to)
-	separator := "["
-	end := "[]"
-	for _, series := range all {
-		name, _ := json.Marshal(series.Name) // A string cannot fail.
-		for i, value := range series.Values {
-			fmt.Fprintf(w, "%s\n  {\"name\": %s, \"step\": %d, \"value\": %v}", separator, name, series.Steps[i], value)
-			separator = ","
-			end = "\n]"
-		}
-	}
-	fmt.Fprintln(w, end)
-	return w.Flush()
 }

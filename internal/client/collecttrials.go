@@ -69,7 +69,20 @@ func (c *Collected) add(trial Collected, subfolder string) {
 	}
 }
 
-// pickTrials returns the numbers of the trials that Wanted.Trials means. By default it is the best, or else all.
+// PickTrials returns those of a sweep's trials that which means: best, all, or numbers with commas between them.
+func (r *Run) PickTrials(ctx context.Context, which string) (run.View, []int, error) {
+	view, err := r.Status(ctx)
+	if err != nil {
+		return view, nil, err
+	}
+	if err := (Wanted{Trials: which}).check(view); err != nil {
+		return view, nil, err
+	}
+	numbers, err := pickTrials(view, which)
+	return view, numbers, err
+}
+
+// pickTrials returns the numbers of the trials that Wanted.Trials means. By default it is the best, with all its seeds, or else all.
 func pickTrials(sweep run.View, which string) ([]int, error) {
 	var bestFirst []int
 	for _, trial := range sweep.Trials {
@@ -89,7 +102,7 @@ func pickTrials(sweep run.View, which string) ([]int, error) {
 	case which == "all" || which == "" && !hasBest:
 		return slices.Sorted(slices.Values(bestFirst)), nil
 	case which == "best" || which == "":
-		return bestFirst[:1], nil
+		return sweep.BestTrials(), nil
 	}
 
 	var picked []int

@@ -75,7 +75,7 @@ type Extras struct {
 type Details struct {
 	Command string `json:"command,omitempty"`
 	Bytes   *int64 `json:"bytes,omitempty"`
-	// Metrics has nil for one whose last value is not a number. Those of a sweep are its best trial's.
+	// Metrics has nil for one whose last value is not a number. Those of a sweep are its best trial's, or the means of its best setting.
 	Metrics map[string]*float64 `json:"metrics,omitempty"`
 }
 
@@ -130,20 +130,11 @@ func (c *Client) Detail(ctx context.Context, runs []*Run, extras Extras) ([]Deta
 
 // lastValues returns those of the named metrics that the run has.
 func (r *Run) lastValues(ctx context.Context, view run.View, names []string) (map[string]*float64, error) {
-	if best := view.Best(); best > 0 {
-		r = r.Trial(best)
+	connection, err := r.connect()
+	if err != nil {
+		return nil, err
 	}
-	all, _, err := r.Metrics(ctx)
-
-	values := map[string]*float64{}
-	for _, series := range all {
-		if !slices.Contains(names, series.Name) {
-			continue
-		}
-		values[series.Name] = nil
-		if !series.Diverged && len(series.Values) > 0 {
-			values[series.Name] = &series.Values[len(series.Values)-1]
-		}
-	}
-	return values, err
+	return retryFor(ctx, r.client.reporter, func() (map[string]*float64, error) {
+		return run.LastValues(ctx, connection.Store(), view, names)
+	})
 }

@@ -35,6 +35,8 @@ type Plan struct {
 	Resume  *Resume       `json:"resume,omitempty"`
 	Retries int           `json:"retries,omitempty"`
 	Sweep   *Sweep        `json:"sweep,omitempty"`
+	// MetricPatterns are regular expressions that find metrics in the log.
+	MetricPatterns []string `json:"metric_patterns,omitempty"`
 	// Interactive is set if a user's shell takes the place of the processes.
 	Interactive bool `json:"interactive,omitempty"`
 	// Hold, if set, makes it a run that keeps its allocation for others. It is then also Interactive.

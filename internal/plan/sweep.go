@@ -36,8 +36,39 @@ type Sweep struct {
 	EarlyStop bool    `json:"early_stop,omitempty"`
 	Seed      string  `json:"seed,omitempty"`
 	Params    []Param `json:"params"`
+	// Settings, if there are any, are the only combinations that the first of Params take. Each has a value for every one of those, or Unset.
+	Settings [][]string `json:"settings,omitempty"`
 	// Args is FlagArgs, HydraArgs or NoArgs. Empty means FlagArgs, once a check has found no sign of Hydra.
 	Args string `json:"args,omitempty"`
+}
+
+// Unset is the value of a parameter that a trial does not get. No argument can hold it.
+const Unset = "\x00"
+
+// ParamsWithValues returns copies of parameters that list the values which some settings give them.
+func ParamsWithValues(params []Param, settings [][]string) []Param {
+	listed := make([]Param, len(params))
+	for i, p := range params {
+		listed[i] = Param{Name: p.Name, Flag: p.Flag, Switch: p.Switch}
+		seen := map[string]bool{Unset: true}
+		for _, setting := range settings {
+			if !seen[setting[i]] {
+				seen[setting[i]] = true
+				listed[i].Values = append(listed[i].Values, setting[i])
+			}
+		}
+	}
+	return listed
+}
+
+// Only returns a sweep that runs just these trials, each of which has a value for every parameter.
+func (s *Sweep) Only(trials [][]string) *Sweep {
+	only := *s
+	only.Method = Grid
+	only.Trials = len(trials)
+	only.Params = ParamsWithValues(s.Params, trials)
+	only.Settings = trials
+	return &only
 }
 
 // A Param is a list of values, as they were typed, or else a range.
@@ -59,6 +90,11 @@ type Switch struct {
 	On  string `json:"on,omitempty"`
 	Off string `json:"off,omitempty"`
 }
+
+var seedName = text.Pattern(`(?i)(^\+*|\.)seed$`)
+
+// IsSeed reports whether the parameter is named seed, also in Hydra's ways: +seed, or trainer.seed.
+func (p Param) IsSeed() bool { return seedName().MatchString(p.Name) }
 
 var notInName = text.Pattern(`[^A-Z0-9]`)
 
@@ -137,6 +173,9 @@ func (p *Plan) Trial(n int, values []string) *Plan {
 	var args []text.Raw
 	var envs []Env
 	for i, param := range p.Sweep.Params {
+		if values[i] == Unset {
+			continue
+		}
 		if arg := param.argument(p.Sweep.Args, values[i]); arg != "" {
 			args = append(args, text.Raw(arg))
 		}

@@ -133,7 +133,13 @@ func (f Folder) Metrics(n int) string { return f.inAttempt(n, "metrics") }
 // MetricsOf is the journal of the metrics that a node has found in attempt n.
 func (f Folder) MetricsOf(n, node int) string { return f.Metrics(n) + "/" + strconv.Itoa(node) }
 
-// MetricsFolders lists the folders of those journals, one for each attempt so far.
+// Usage holds the journals of what attempt n's nodes have used over time, which are written as metrics.
+func (f Folder) Usage(n int) string { return f.inAttempt(n, "usage") }
+
+// UsageOf is one node's journal in Usage.
+func (f Folder) UsageOf(n, node int) string { return f.Usage(n) + "/" + strconv.Itoa(node) }
+
+// MetricsFolders lists the folders of the journals of metrics, one for each attempt so far.
 func (f Folder) MetricsFolders(ctx context.Context, s store.Store) ([]string, error) {
 	attempts, err := store.Entries(ctx, s, f.Attempts())
 	if err != nil {

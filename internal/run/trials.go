@@ -101,7 +101,8 @@ func (r *Record) readTrial(ctx context.Context, s store.Store, number int, into 
 	return nil
 }
 
-// Ranked returns the trials, best first. Those that were running when the sweep ended have ended with their workers.
+// Ranked returns the trials, best first. In a sweep over seeds they come setting by setting, since a lucky seed is no better setting.
+// Those that were running when the sweep ended have ended with their workers.
 func (r *Record) Ranked(sweepState State) []Trial {
 	trials := slices.DeleteFunc(slices.Clone(r.Trials), func(t Trial) bool { return t.Values == nil })
 	for i, t := range trials {
@@ -117,6 +118,14 @@ func (r *Record) Ranked(sweepState State) []Trial {
 		classB, lossB := r.rank(b)
 		return cmp.Or(cmp.Compare(classA, classB), cmp.Compare(lossA, lossB))
 	})
+
+	placeOf := map[int]int{}
+	for place, setting := range settingsOf(r.Plan.Sweep, r.viewsOf(trials)) {
+		for _, number := range setting.Trials {
+			placeOf[number] = place
+		}
+	}
+	slices.SortStableFunc(trials, func(a, b Trial) int { return placeOf[a.Number] - placeOf[b.Number] })
 	return trials
 }
 
@@ -220,8 +229,31 @@ func (r *Record) tally(sweepState State) string {
 		tally += ": " + strings.Join(parts, ", ")
 	}
 	if len(ranked) > 0 && ranked[0].HasResult() {
-		best := ranked[0]
-		tally += fmt.Sprintf("; best is trial %d, with %s %.6g", best.Number, r.Plan.Sweep.Metric, *best.Value)
+		tally += "; " + r.describeBest(ranked)
 	}
 	return tally
+}
+
+// describeBest names the best trial, or gives for example "best is lr=0.1, with loss 0.12 ± 0.01 over 5 seeds".
+func (r *Record) describeBest(ranked []Trial) string {
+	sweep := r.Plan.Sweep
+	settings := settingsOf(sweep, r.viewsOf(ranked))
+	if settings == nil || len(settings[0].Trials) == 1 {
+		return fmt.Sprintf("best is trial %d, with %s %.6g", ranked[0].Number, sweep.Metric, *ranked[0].Value)
+	}
+
+	best := settings[0]
+	result := fmt.Sprintf("%s %.6g", sweep.Metric, *best.Mean)
+	if best.Std != nil {
+		result += fmt.Sprintf(" ± %.2g", *best.Std)
+	}
+	result += " over "
+	if best.Count < len(best.Trials) {
+		result += fmt.Sprintf("%d of ", best.Count)
+	}
+	result += text.Count(len(best.Trials), "seed")
+	if len(settings) == 1 {
+		return result
+	}
+	return fmt.Sprintf("best is %s, with %s", DescribeParams(sweep, best.Params), result)
 }

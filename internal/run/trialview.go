@@ -1,7 +1,9 @@
 package run
 
 import (
+	"cmp"
 	"encoding/json"
+	"strings"
 
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
@@ -17,16 +19,26 @@ type TrialView struct {
 	Message string           `json:"message,omitempty"`
 }
 
+func (t TrialView) hasResult() bool { return Trial{State: t.State, Value: t.Value}.HasResult() }
+
 // Best returns the number of a sweep's best trial; 0 if none has a result yet.
+// In a sweep over seeds, that is the best trial of the setting with the best mean.
 func (v View) Best() int {
-	if len(v.Trials) == 0 {
+	if len(v.Trials) == 0 || !v.Trials[0].hasResult() {
 		return 0
 	}
-	best := Trial{Number: v.Trials[0].Trial, State: v.Trials[0].State, Value: v.Trials[0].Value}
-	if !best.HasResult() {
-		return 0
+	return v.Trials[0].Trial
+}
+
+// DescribeParams gives, for example, "lr=0.1 layers=2", in the sweep's order.
+func DescribeParams(sweep *plan.Sweep, params map[string]Value) string {
+	var words []string
+	for _, param := range sweep.Params {
+		if value, isSet := params[param.Name]; isSet {
+			words = append(words, param.Name+"="+string(value))
+		}
 	}
-	return best.Number
+	return cmp.Or(strings.Join(words, " "), "the defaults")
 }
 
 // A Value is the value of a parameter, as the trial got it. In JSON it is a number if it reads as one.
@@ -51,8 +63,10 @@ func (v *Value) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*string)(v))
 }
 
-func (r *Record) trialViews(state State) (views []TrialView) {
-	for _, t := range r.Ranked(state) {
+func (r *Record) trialViews(state State) []TrialView { return r.viewsOf(r.Ranked(state)) }
+
+func (r *Record) viewsOf(trials []Trial) (views []TrialView) {
+	for _, t := range trials {
 		view := TrialView{
 			Trial:   t.Number,
 			ID:      plan.TrialID(r.Plan.ID, t.Number),
@@ -62,7 +76,9 @@ func (r *Record) trialViews(state State) (views []TrialView) {
 			Message: t.Message,
 		}
 		for i, p := range r.Plan.Sweep.Params {
-			view.Params[p.Name] = Value(t.Values[i])
+			if t.Values[i] != plan.Unset {
+				view.Params[p.Name] = Value(t.Values[i])
+			}
 		}
 		views = append(views, view)
 	}

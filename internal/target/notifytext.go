@@ -2,6 +2,7 @@ package target
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -9,7 +10,6 @@ import (
 	"github.com/sortie/sortie/internal/diagnose/why"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
-	"github.com/sortie/sortie/internal/run/metrics"
 	"github.com/sortie/sortie/internal/store/secret"
 	"github.com/sortie/sortie/internal/store/snapshot"
 	"github.com/sortie/sortie/internal/target/notice"
@@ -123,23 +123,16 @@ func (s *Site) readCode(ctx context.Context, p *plan.Plan, name string) (string,
 // mostMetrics keeps a notice within what ntfy takes.
 const mostMetrics = 50
 
-// lastMetrics returns the last value of each metric of a run, or of a sweep's best trial.
+// lastMetrics returns the last value of each metric of a run, or of a sweep's best.
 func (s *Site) lastMetrics(ctx context.Context, view run.View) map[string]float64 {
-	folder := run.Folder(view.ID)
-	if best := view.Best(); best > 0 {
-		folder = run.Folder(plan.TrialID(view.ID, best))
+	all, err := run.LastValues(ctx, s.store, view, nil)
+	if err != nil {
+		return nil
 	}
-	journals, _ := folder.MetricsFolders(ctx, s.store)
-	var reader metrics.Reader
-	if _, err := reader.Update(ctx, s.store, journals); err != nil {
-		return nil // An earlier value must not pass for the last.
-	}
-
-	all, _ := reader.Series()
 	last := map[string]float64{}
-	for _, series := range all {
-		if len(series.Values) > 0 && !series.Diverged && len(last) < mostMetrics {
-			last[series.Name] = series.Values[len(series.Values)-1]
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if all[name] != nil && len(last) < mostMetrics {
+			last[name] = *all[name]
 		}
 	}
 	return last

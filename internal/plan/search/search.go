@@ -21,17 +21,47 @@ type Observation struct {
 
 // Next returns the values of trial n, counted from 1, one for each of the sweep's parameters.
 func Next(s *plan.Sweep, seed string, n int, earlier []Observation) []string {
-	if s.Method == plan.Grid {
-		return gridPoint(s.Params, n-1)
+	if s.Settings == nil {
+		return choose(s.Method, s.Params, seed, n, earlier)
+	}
+
+	listed := len(s.Settings[0])
+	var numbered []Observation
+	if s.Method == plan.Bayes {
+		for _, o := range earlier {
+			at := slices.IndexFunc(s.Settings, func(setting []string) bool { return slices.Equal(setting, o.Values[:listed]) })
+			numbered = append(numbered, Observation{Values: append([]string{strconv.Itoa(at)}, o.Values[listed:]...), Loss: o.Loss})
+		}
+	}
+	values := choose(s.Method, Axes(s), seed, n, numbered)
+	at, _ := strconv.Atoi(values[0]) // Axes has made it.
+	return slices.Concat(s.Settings[at], values[1:])
+}
+
+// Axes returns what a sweep can vary on its own. Listed settings are one such parameter, whose values are their numbers.
+func Axes(s *plan.Sweep) []plan.Param {
+	if s.Settings == nil {
+		return s.Params
+	}
+	var numbers plan.Param
+	for i := range s.Settings {
+		numbers.Values = append(numbers.Values, strconv.Itoa(i))
+	}
+	return append([]plan.Param{numbers}, s.Params[len(s.Settings[0]):]...)
+}
+
+func choose(method string, params []plan.Param, seed string, n int, earlier []Observation) []string {
+	if method == plan.Grid {
+		return gridPoint(params, n-1)
 	}
 	trialSeed := sha256.Sum256(fmt.Append(nil, seed, "\x00", n))
 	random := rand.New(rand.NewChaCha8(trialSeed))
-	if s.Method == plan.Bayes {
-		if values := mostPromising(s.Params, earlier, random); values != nil {
+	if method == plan.Bayes {
+		if values := mostPromising(params, earlier, random); values != nil {
 			return values
 		}
 	}
-	return valuesAt(s.Params, func(int) float64 { return random.Float64() })
+	return valuesAt(params, func(int) float64 { return random.Float64() })
 }
 
 // gridPoint returns the point with this index, counted from 0. The last parameter changes fastest.

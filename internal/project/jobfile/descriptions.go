@@ -77,11 +77,15 @@ var descriptions = map[string]string{
 	"sweep.early_stop":     "Stop a trial that does worse than the median of the finished ones.",
 	"sweep.seed":           "Makes the values repeatable. Defaults to the run's id.",
 	"sweep.params":         "Parameters by name, each a value, a list or a range. `args` says how the command gets them.",
+	"sweep.trials":         "Settings to run, each with its values by name. They are crossed with `params` if there are any.",
 	"sweep.args":           "How values are written: --name=value, Hydra's name=value, or not at all. Defaults to what the script takes.",
 	"sweep.params.*.min":   "The range's lowest value.",
 	"sweep.params.*.max":   "The range's highest value.",
 	"sweep.params.*.scale": "The scale on which values are drawn. Defaults to linear.",
 	"sweep.params.*.type":  "Whether values are real or whole numbers. Defaults to float.",
+
+	"metrics":          "Where to find metrics, besides the files that sortie reads by itself.",
+	"metrics.patterns": "Regular expressions for lines of the log. Each named group is a metric, and the one named step is its step.",
 
 	"limits":                 "Bounds on what is sent and saved, and on waits.",
 	"limits.snapshot_size":   "The largest snapshot. Defaults to 1GB.",

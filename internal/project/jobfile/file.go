@@ -70,6 +70,7 @@ func (r *reader) read(root yamlfile.Node) []draft {
 		"notify":    func(n yamlfile.Node) { p.Notify = yamlfile.As(n, ParseNotify) },
 		"limits":    r.readLimits,
 		"sweep":     func(n yamlfile.Node) { p.Sweep = readSweep(n) },
+		"metrics":   func(n yamlfile.Node) { p.MetricPatterns = readMetrics(n) },
 		"roles":     func(n yamlfile.Node) { roles = &n },
 
 		"sbatch_options": func(n yamlfile.Node) { p.SbatchOptions = n.Texts() },

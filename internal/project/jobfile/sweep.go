@@ -20,6 +20,8 @@ const maxTrials = 10_000
 func readSweep(n yamlfile.Node) *plan.Sweep {
 	s := &plan.Sweep{}
 	hasGoal := false
+	var listed []plan.Param
+	var settings [][]string
 	n.Read(yamlfile.Fields{
 		"method": func(n yamlfile.Node) { s.Method = n.OneOf(plan.Grid, plan.Random, plan.Bayes) },
 		"metric": func(n yamlfile.Node) { s.Metric = n.Text() },
@@ -33,7 +35,9 @@ func readSweep(n yamlfile.Node) *plan.Sweep {
 		"seed":       func(n yamlfile.Node) { s.Seed = n.Text() },
 		"args":       func(n yamlfile.Node) { s.Args = n.OneOf(plan.FlagArgs, plan.HydraArgs, plan.NoArgs) },
 		"params":     func(n yamlfile.Node) { s.Params = readParams(n) },
-	}, map[string]string{"parameters": `did you mean "params"?`, "trials": `did you mean "max_trials"?`})
+		"trials":     func(n yamlfile.Node) { listed, settings = readSettings(n) },
+	}, map[string]string{"parameters": `did you mean "params"?`})
+	addSettings(n, s, listed, settings)
 
 	if s.Method == "" {
 		s.Method = defaultMethod(s)
@@ -41,7 +45,7 @@ func readSweep(n yamlfile.Node) *plan.Sweep {
 	noteHydraNames(n, s)
 	switch {
 	case s.Params == nil:
-		n.Fail("this sweep has no parameters", "add `params:`, with a list or {min, max} for each")
+		n.Fail("this sweep has no parameters", "add `params:`, with a list or {min, max} for each, or list settings in `trials:`")
 	case s.Metric == "" && (s.Method == plan.Bayes || s.EarlyStop || hasGoal):
 		n.Fail("bayes, early_stop and goal need a metric", "add `metric:`, with a name that `sortie metrics` shows")
 	case s.Method == plan.Grid:
@@ -65,9 +69,9 @@ func noteHydraNames(n yamlfile.Node, s *plan.Sweep) {
 }
 
 // gridSize counts the combinations of the parameters' values. A range of real numbers makes it infinite.
-func gridSize(params []plan.Param) float64 {
+func gridSize(s *plan.Sweep) float64 {
 	size := 1.0
-	for _, p := range params {
+	for _, p := range search.Axes(s) {
 		size *= search.Size(p)
 	}
 	return size
@@ -75,7 +79,7 @@ func gridSize(params []plan.Param) float64 {
 
 // defaultMethod is a grid if the sweep can try every combination.
 func defaultMethod(s *plan.Sweep) string {
-	size := gridSize(s.Params)
+	size := gridSize(s)
 	hasTooFewTrials := s.Trials > 0 && float64(s.Trials) < size
 	if math.IsInf(size, 1) || hasTooFewTrials {
 		return plan.Random
@@ -85,7 +89,7 @@ func defaultMethod(s *plan.Sweep) string {
 
 // fitGrid checks a grid's size, and gives it one trial for each combination unless it asks for fewer.
 func fitGrid(n yamlfile.Node, s *plan.Sweep) {
-	size := gridSize(s.Params)
+	size := gridSize(s)
 	switch {
 	case math.IsInf(size, 1):
 		n.Fail("a grid cannot cover a range of real numbers",
@@ -105,11 +109,8 @@ func fitGrid(n yamlfile.Node, s *plan.Sweep) {
 func readParams(n yamlfile.Node) []plan.Param {
 	var params []plan.Param
 	for name, value := range n.Pairs() {
-		p := readParam(name, value)
-		if slices.ContainsFunc(params, func(other plan.Param) bool { return other.Variable() == p.Variable() }) {
-			value.Fail("another parameter is also "+p.Variable(), "rename one of them")
-		}
-		params = append(params, p)
+		checkParamName(name, value, params)
+		params = append(params, readParam(name, value))
 	}
 	return params
 }
@@ -124,11 +125,18 @@ func parseReal(s string) (float64, error) {
 	return value, nil
 }
 
-func readParam(name string, n yamlfile.Node) plan.Param {
+func checkParamName(name string, n yamlfile.Node, others []plan.Param) {
 	if !paramName().MatchString(name) {
 		n.Fail("this cannot be a flag's name",
 			"start with a letter, use letters, digits, -, _ and ., and leave out the leading --")
 	}
+	variable := plan.Param{Name: name}.Variable()
+	if slices.ContainsFunc(others, func(other plan.Param) bool { return other.Variable() == variable }) {
+		n.Fail("another parameter is also "+variable, "rename one of them")
+	}
+}
+
+func readParam(name string, n yamlfile.Node) plan.Param {
 	if n.IsMapping() {
 		return readRange(name, n)
 	}

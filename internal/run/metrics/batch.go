@@ -1,9 +1,11 @@
 // Package metrics reads the numbers that jobs log, in the formats that they already write.
 //
-// A node's Harvester turns what is new in those files into a journal of batches, and a Reader turns the journals into series.
+// On a node, a Harvester turns what is new in those files into batches, and a Recorder writes them to a journal.
+// A Reader turns the journals into whole series. A Browser gives plots of them, and reads only what those need.
 package metrics
 
 import (
+	"errors"
 	"math"
 	"path/filepath"
 )
@@ -17,10 +19,41 @@ type Batch struct {
 	// Steps is empty if the values came with none.
 	Steps  []int64   `json:"steps,omitempty"`
 	Values []float64 `json:"values,omitempty"`
+	// Times says when the first value was logged, in milliseconds since 1970, and how long after the one before each other was.
+	Times []int64 `json:"times,omitempty"`
 	// NotFinite counts the values that were NaN or infinite. Diverged is set if the last one was, or was missing.
 	NotFinite int    `json:"not_finite,omitempty"`
 	Diverged  bool   `json:"diverged,omitempty"`
 	Skipped   string `json:"skipped,omitempty"`
+
+	// latest is when the last value was logged.
+	latest int64
+	// picture is set in a batch that has one in place of values.
+	picture *foundPicture
+}
+
+// A Sink takes batches.
+type Sink interface {
+	Add(b *Batch) error
+}
+
+// addBatches tries every batch, even after a failure, since what they were read from is not read again.
+func addBatches(to Sink, batches []*Batch) error {
+	var errs []error
+	for _, b := range batches {
+		errs = append(errs, to.Add(b))
+	}
+	return errors.Join(errs...)
+}
+
+// Append adds a finite value, which was logged at a time in milliseconds since 1970.
+func (b *Batch) Append(step, when int64, value float64) {
+	b.Values = append(b.Values, value)
+	b.Times = append(b.Times, when-b.latest)
+	b.latest = when
+	if step != noStep {
+		b.Steps = append(b.Steps, step)
+	}
 }
 
 // noStep stands for the step of a value that was logged without one.
@@ -42,6 +75,8 @@ func (b *Batch) accepts(step int64) bool {
 type collector struct {
 	folder, file string
 	batches      []*Batch
+	// now is when the values that are being read were logged, in milliseconds since 1970.
+	now int64
 	// open holds the batch that each metric's next value goes to.
 	open map[string]*Batch
 	// gaps has an entry for each metric that has had a value in this file.
@@ -56,11 +91,29 @@ type gaps struct {
 	isDense bool
 }
 
+// take returns the batches so far, and starts new ones.
+func (c *collector) take() []*Batch {
+	batches := c.batches
+	c.batches = nil
+	c.open = nil
+	return batches
+}
+
+// setTime takes the time that a record gives, in seconds since 1970, unless that cannot be one.
+func (c *collector) setTime(seconds float64) {
+	if seconds > 0 && seconds < 1e12 {
+		c.now = int64(math.Round(seconds * 1000))
+	}
+}
+
 func (c *collector) batchFor(name string, step int64) *Batch {
 	if b := c.open[name]; b != nil && b.accepts(step) {
 		return b
 	}
 	b := &Batch{Folder: c.folder, File: filepath.Base(c.file), Name: name}
+	if c.open == nil {
+		c.open = map[string]*Batch{}
+	}
 	c.open[name] = b
 	c.batches = append(c.batches, b)
 	return b
@@ -80,9 +133,14 @@ func (c *collector) add(name string, step int64, value float64) {
 		b.NotFinite++
 		return
 	}
-	b.Values = append(b.Values, value)
-	if step != noStep {
-		b.Steps = append(b.Steps, step)
+	b.Append(step, c.now, value)
+}
+
+// addPicture keeps data, which must not change afterwards.
+func (c *collector) addPicture(name string, step int64, data []byte) {
+	if len(data) > 0 {
+		picture := &foundPicture{step: step, time: c.now, data: data}
+		c.batches = append(c.batches, &Batch{Folder: c.folder, File: c.file, Name: name, picture: picture})
 	}
 }
 

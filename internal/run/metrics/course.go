@@ -15,7 +15,7 @@ type Course map[string]curve
 type curve struct {
 	steps  []int64
 	values []float64
-	// mayBeCopied is set for a table, which a script that has resumed may write anew from its first row.
+	// mayBeCopied is set for a table or the like, which a script that has resumed may write anew from its first row.
 	mayBeCopied bool
 }
 
@@ -25,15 +25,17 @@ func ReadCourse(ctx context.Context, s store.Store, folder string) (Course, erro
 	if _, err := r.Update(ctx, s, []string{folder}); err != nil {
 		return nil, err
 	}
-	return courseOf(r.attempts[0]), nil
+	return courseOf(tracksOf(r.journals[0])), nil
 }
 
-func courseOf(batches []Batch) Course {
+func courseOf(tracks []*track) Course {
 	course := Course{}
-	for name, s := range sourcesOf(batches) {
-		if len(s.steps) > 0 && len(s.steps) == len(s.values) {
-			isTFRuns := s.batches[0].File == "metrics.json"
-			course[name] = curve{steps: s.steps, values: s.values, mayBeCopied: s.table != "" || isTFRuns}
+	for name, s := range sourcesOf(tracks) {
+		logged := s.recent()
+		if len(logged.Steps) > 0 && !slices.Contains(logged.Steps, noStep) {
+			isTFRuns := s.file() == "metrics.json"
+			mayBeCopied := s.table != "" || isTFRuns || s.origin == fromTrainerState
+			course[name] = curve{steps: logged.Steps, values: logged.Values, mayBeCopied: mayBeCopied}
 		}
 	}
 	return course

@@ -28,6 +28,14 @@ func counting(from int64) func(int64) float64 {
 
 func flat(step int64) float64 { return math.Sin(float64(step * step)) }
 
+func courseOfBatches(batches []Batch) Course {
+	var d digest
+	for _, b := range batches {
+		d.add(&b)
+	}
+	return courseOf(d.Tracks)
+}
+
 func inTable(b Batch) Batch {
 	b.File = "history.csv"
 	return b
@@ -73,14 +81,14 @@ func TestHowAnAttemptHasStarted(t *testing.T) {
 		"no steps":      {[]Batch{{Name: "loss", Values: first.Values}}, []Batch{{Name: "loss", Values: first.Values}}, Unclear},
 		"another stage": {[]Batch{first}, []Batch{stepped("tune_loss", 0, 100, falling(0, 1))}, Unclear},
 	} {
-		got, _ := courseOf(c.later).StartAfter(courseOf(c.earlier))
+		got, _ := courseOfBatches(c.later).StartAfter(courseOfBatches(c.earlier))
 		testenv.Equal(t, name, got, c.want)
 	}
 }
 
 func TestWhetherAnAttemptMayHaveGained(t *testing.T) {
 	upTo := func(step int64) Batch { return stepped("loss", 0, step, falling(0, 1)) }
-	earlier := []Course{courseOf([]Batch{upTo(80)}), courseOf([]Batch{upTo(100)})}
+	earlier := []Course{courseOfBatches([]Batch{upTo(80)}), courseOfBatches([]Batch{upTo(100)})}
 	for name, c := range map[string]struct {
 		later []Batch
 		want  bool
@@ -90,6 +98,6 @@ func TestWhetherAnAttemptMayHaveGained(t *testing.T) {
 		"a new metric":  {[]Batch{upTo(100), stepped("test_loss", 0, 1, flat)}, true},
 		"a second fold": {[]Batch{upTo(100), upTo(30)}, true},
 	} {
-		testenv.Equal(t, name, courseOf(c.later).MayHaveGained(earlier), c.want)
+		testenv.Equal(t, name, courseOfBatches(c.later).MayHaveGained(earlier), c.want)
 	}
 }

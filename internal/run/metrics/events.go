@@ -18,13 +18,17 @@ const (
 
 // The numbers of the fields in TensorFlow's event.proto, summary.proto and tensor.proto.
 const (
+	eventTime    = 1
 	eventStep    = 2
 	eventSummary = 5
 
 	valueTag      = 1
 	valueSimple   = 2
+	valueImage    = 4
 	valueTensor   = 8
 	valueMetadata = 9
+
+	imageContent = 4
 
 	metadataPlugin = 1
 	pluginName     = 1
@@ -34,6 +38,7 @@ const (
 	tensorFloats  = 5
 	tensorDoubles = 6
 	tensorInt32s  = 7
+	tensorStrings = 8
 	tensorInt64s  = 10
 )
 
@@ -97,25 +102,37 @@ type field struct {
 // fields yields a message's fields, up to any that is malformed.
 func fields(message []byte) iter.Seq2[protowire.Number, field] {
 	return func(yield func(protowire.Number, field) bool) {
-		for len(message) > 0 {
-			number, kind, tagSize := protowire.ConsumeTag(message)
-			_, _, size := protowire.ConsumeField(message)
-			if size < 0 {
+		for rest := message; len(rest) > 0; {
+			number, f, size := firstField(rest)
+			if size < 0 || !yield(number, f) {
 				return
 			}
-			f := field{bytes: message[tagSize:size]}
-			switch kind {
-			case protowire.BytesType:
-				f.bytes, _ = protowire.ConsumeBytes(f.bytes)
-			case protowire.VarintType:
-				f.bits, _ = protowire.ConsumeVarint(f.bytes)
-			}
-			if !yield(number, f) {
-				return
-			}
-			message = message[size:]
+			rest = rest[size:]
 		}
 	}
+}
+
+// firstField returns the field that a message begins with, and its size, which is negative if it is malformed.
+func firstField(message []byte) (number protowire.Number, f field, size int) {
+	number, kind, tagSize := protowire.ConsumeTag(message)
+	if tagSize < 0 {
+		return 0, field{}, tagSize
+	}
+	content := message[tagSize:]
+	switch kind {
+	case protowire.BytesType:
+		f.bytes, size = protowire.ConsumeBytes(content)
+	case protowire.VarintType:
+		f.bits, size = protowire.ConsumeVarint(content)
+		f.bytes = content[:max(size, 0)]
+	default:
+		size = protowire.ConsumeFieldValue(number, kind, content)
+		f.bytes = content[:max(size, 0)]
+	}
+	if size < 0 {
+		return 0, field{}, size
+	}
+	return number, f, tagSize + size
 }
 
 // at returns the field at a path of numbers.
@@ -131,19 +148,74 @@ func at(message []byte, path ...protowire.Number) (found field) {
 	return found
 }
 
-// readEvent adds the scalars of an Event message.
+// readEvent adds the scalars and pictures of an Event message.
 func (f *eventFile) readEvent(event []byte, into *collector) {
-	for _, value := range fields(at(event, eventSummary).bytes) {
-		name := string(at(value.bytes, valueTag).bytes)
-		if plugin := at(value.bytes, valueMetadata, metadataPlugin, pluginName).bytes; plugin != nil {
-			f.plugins[name] = string(plugin)
+	var step int64
+	var summary []byte
+	for number, field := range fields(event) {
+		switch number {
+		case eventTime:
+			seconds, _ := decode(typeDouble, field.bytes)
+			into.setTime(seconds)
+		case eventStep:
+			step = int64(field.bits)
+		case eventSummary:
+			summary = field.bytes
 		}
-		number, ok := decode(typeFloat, at(value.bytes, valueSimple).bytes) // as PyTorch and TensorFlow 1 write it
-		if tensor := at(value.bytes, valueTensor).bytes; tensor != nil && f.plugins[name] == "scalars" {
-			number, ok = scalarOf(tensor)
+	}
+	for _, value := range fields(summary) {
+		f.readValue(value.bytes, step, into)
+	}
+}
+
+// readValue adds a Summary.Value message. PyTorch and TensorFlow 1 have a field for
+// each kind of value. TensorFlow 2 writes tensors, and names the plugin that shows them.
+func (f *eventFile) readValue(value []byte, step int64, into *collector) {
+	var parts [valueMetadata + 1][]byte
+	for number, field := range fields(value) {
+		if int(number) < len(parts) {
+			parts[number] = field.bytes
 		}
-		if ok && name != "" {
-			into.add(name, int64(at(event, eventStep).bits), number)
+	}
+	name := string(parts[valueTag])
+	if name == "" {
+		return
+	}
+	if plugin := at(parts[valueMetadata], metadataPlugin, pluginName).bytes; plugin != nil {
+		f.plugins[name] = string(plugin)
+	}
+
+	tensor := parts[valueTensor]
+	switch {
+	case tensor != nil && f.plugins[name] == "scalars":
+		if number, ok := scalarOf(tensor); ok {
+			into.add(name, step, number)
+		}
+	case tensor != nil && f.plugins[name] == "images":
+		addPictures(into, name, step, tensor)
+	case parts[valueImage] != nil:
+		into.addPicture(name, step, at(parts[valueImage], imageContent).bytes)
+	default:
+		if number, ok := decode(typeFloat, parts[valueSimple]); ok {
+			into.add(name, step, number)
+		}
+	}
+}
+
+// addPictures adds those of a tensor of strings, which begins with their width and height. Several are numbered from 0.
+func addPictures(into *collector, name string, step int64, tensor []byte) {
+	var items [][]byte
+	for number, field := range fields(tensor) {
+		if number == tensorStrings {
+			items = append(items, field.bytes)
+		}
+	}
+	pictures := items[min(2, len(items)):]
+	for i, picture := range pictures {
+		if len(pictures) == 1 {
+			into.addPicture(name, step, picture)
+		} else {
+			into.addPicture(name+"/"+strconv.Itoa(i), step, picture)
 		}
 	}
 }

@@ -2,8 +2,6 @@ package metrics
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -76,7 +74,7 @@ func (f *file) startOver() {
 }
 
 // harvest writes what is new in the file. One that is gone or cannot be opened has nothing new.
-func (f *file) harvest(to *json.Encoder, last bool) error {
+func (f *file) harvest(to Sink, last bool) error {
 	info, err := os.Stat(f.path)
 	if err != nil {
 		return nil // The job may not have made it yet.
@@ -99,7 +97,7 @@ func (f *file) harvest(to *json.Encoder, last bool) error {
 		return nil // The job may have just removed it.
 	}
 	defer r.Close()
-	_, isAlwaysRewritten := f.newParser().(tfruns)
+	_, isAlwaysRewritten := f.newParser().(wholeFile)
 	if isAlwaysRewritten || !bytes.Equal(f.seam, f.readSeam(r)) {
 		f.startOver()
 	}
@@ -113,7 +111,7 @@ func (f *file) harvest(to *json.Encoder, last bool) error {
 }
 
 // read parses the file from f.offset on, a piece at a time, and writes the batches of what is not old.
-func (f *file) read(r io.ReaderAt, to *json.Encoder, last bool) error {
+func (f *file) read(r io.ReaderAt, to Sink, last bool) error {
 	limit := int64(pieceSize)
 	for f.offset < f.size {
 		if t, ok := f.parser.(*table); ok && t.isNoLog() {
@@ -130,8 +128,7 @@ func (f *file) read(r io.ReaderAt, to *json.Encoder, last bool) error {
 		n, _ := r.ReadAt(piece, f.offset) // a file that has shrunk is read again at the next look
 		piece = piece[:n]
 
-		f.found.batches = nil
-		f.found.open = map[string]*Batch{}
+		f.found.now = f.modified.UnixMilli() // Most formats have no times of their own.
 		used := f.parser.parse(piece, &f.found)
 		f.offset += int64(used)
 		if used == 0 { // the piece holds no whole record
@@ -149,23 +146,15 @@ func (f *file) read(r io.ReaderAt, to *json.Encoder, last bool) error {
 			f.finish(piece)
 			f.offset = f.size
 		}
+		batches := f.found.take()
 		if isOld {
 			continue
 		}
-		if err := writeBatches(to, f.found.batches); err != nil {
+		if err := addBatches(to, batches); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// writeBatches tries every batch, even after a failure, since their piece is not read again.
-func writeBatches(to *json.Encoder, batches []*Batch) error {
-	var errs []error
-	for _, b := range batches {
-		errs = append(errs, to.Encode(b))
-	}
-	return errors.Join(errs...)
 }
 
 // finish takes a file's last bytes if they lack only the end of their line, and reports them if they lack more.

@@ -1,9 +1,7 @@
 package metrics
 
 import (
-	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"maps"
 	"path/filepath"
@@ -19,14 +17,23 @@ type parser interface {
 	parse(data []byte, into *collector) (used int)
 }
 
+// A wholeFile is a parser for a file that is never appended to, and is only read whole.
+type wholeFile interface {
+	isAlwaysRewritten()
+}
+
 // parserFor goes by a file's name. It returns nil for one that holds no metrics.
-func parserFor(path string) parser {
+func (h *Harvester) parserFor(path string) parser {
 	name := filepath.Base(path)
 	switch {
 	case strings.Contains(name, "tfevents"):
 		return &eventFile{plugins: map[string]string{}}
 	case name == "metrics.json" && filepath.Base(filepath.Dir(path)) == "tfruns.d":
 		return tfruns{}
+	case strings.HasPrefix(name, "run-") && strings.HasSuffix(name, wandbEnding):
+		return &wandbFile{}
+	case name == trainerStateName:
+		return &h.trainer
 	case isTable(name):
 		return &table{isLightning: name == "metrics.csv"}
 	}
@@ -39,15 +46,17 @@ func isTable(name string) bool {
 
 // A Harvester follows the metrics files below some folders. It is not for concurrent use.
 type Harvester struct {
-	roots []string
-	skip  func(dir string) bool
-	files map[string]*file
+	roots   []string
+	skip    func(dir string) bool
+	files   map[string]*file
+	trainer trainerState
 }
 
 // NewHarvester follows own, a file of JSON lines, and whatever appears or grows below roots
 // from now on, except in the folders for which skip is true.
 func NewHarvester(own string, skip func(dir string) bool, roots ...string) *Harvester {
 	h := &Harvester{roots: roots, skip: skip, files: map[string]*file{}}
+	h.trainer.taken = map[trainerValue]bool{}
 	h.Discover()
 	for _, f := range h.files {
 		f.markOld()
@@ -76,34 +85,38 @@ func (h *Harvester) discoverBelow(root string) {
 		if entry.IsDir() && h.skip(path) {
 			return fs.SkipDir
 		}
-		if entry.Type().IsRegular() && parserFor(path) != nil {
+		if entry.Type().IsRegular() && h.parserFor(path) != nil {
 			name, _ := filepath.Rel(root, path)
+			folder := filepath.ToSlash(filepath.Dir(name))
+			if entry.Name() == trainerStateName {
+				folder = trainingFolder(folder)
+			}
 			h.files[path] = &file{
 				path:      path,
-				newParser: func() parser { return parserFor(path) },
-				found:     collector{file: name, folder: filepath.ToSlash(filepath.Dir(name))},
+				newParser: func() parser { return h.parserFor(path) },
+				found:     collector{file: name, folder: folder},
 			}
 		}
 		return nil
 	})
 }
 
-// Harvest writes what is new as batches. A failure with one file does not keep the others from being read.
-func (h *Harvester) Harvest(to io.Writer) error {
+// Harvest records what is new as batches. A failure with one file does not keep the others from being read.
+func (h *Harvester) Harvest(to Sink) error {
 	const last = false
 	return h.harvest(to, last)
 }
 
 // HarvestLast is Harvest once the job has ended. It also takes, or reports, an end that is not whole.
-func (h *Harvester) HarvestLast(to io.Writer) error {
+func (h *Harvester) HarvestLast(to Sink) error {
 	const last = true
 	return h.harvest(to, last)
 }
 
-func (h *Harvester) harvest(to io.Writer, last bool) error {
+func (h *Harvester) harvest(to Sink, last bool) error {
 	var errs []error
 	for _, path := range slices.Sorted(maps.Keys(h.files)) {
-		errs = append(errs, h.files[path].harvest(json.NewEncoder(to), last))
+		errs = append(errs, h.files[path].harvest(to, last))
 	}
 	return errors.Join(errs...)
 }

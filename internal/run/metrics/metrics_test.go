@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -35,26 +34,43 @@ func record(tag string, step int, value float32) string {
 
 type files = map[string]string
 
-// logged runs attempts, each of which writes its files in turn, and describes what a reader then has.
-func logged(t testing.TB, before files, attempts ...[]files) string {
+// harvested runs attempts, each of which writes its files in turn, and returns their folders of journals.
+func harvested(t testing.TB, before files, attempts ...[]files) (s store.Store, folders []string) {
 	work := testenv.Dir(t, before)
-	s := dir.Store(t.TempDir())
-	var folders []string
+	s = dir.Store(t.TempDir())
 	for i, writes := range attempts {
-		var journal strings.Builder
+		folders = append(folders, fmt.Sprint(i))
+		recorder := NewRecorder(s, folders[i]+"/0", t.TempDir())
 		h := NewHarvester(work+"/own", func(dir string) bool { return filepath.Base(dir) == "venv" }, work)
 		for j, written := range writes {
 			testenv.Write(t, work, written)
 			for name := range written {
-				testenv.Must(t, os.Chtimes(filepath.Join(work, name), time.Time{}, time.Unix(int64(100*i+j), 0)))
+				testenv.Must(t, os.Chtimes(filepath.Join(work, name), time.Time{}, time.Unix(int64(100*i+j+1), 0)))
 			}
 			h.Discover()
-			testenv.Must(t, h.Harvest(&journal))
+			testenv.Must(t, h.Harvest(recorder))
 		}
-		testenv.Must(t, h.HarvestLast(&journal))
-		folders = append(folders, fmt.Sprint(i))
-		testenv.Must(t, s.Put(t.Context(), folders[i]+"/0", store.Bytes([]byte(journal.String()))))
+		testenv.Must(t, h.HarvestLast(recorder))
+		testenv.Must(t, recorder.Close(t.Context()))
 	}
+	return s, folders
+}
+
+// logged describes what a reader has after some attempts.
+func logged(t testing.TB, before files, attempts ...[]files) string {
+	s, folders := harvested(t, before, attempts...)
+	return described(t, s, folders)
+}
+
+// A heap is a Sink that keeps its batches.
+type heap []*Batch
+
+func (h *heap) Add(b *Batch) error {
+	*h = append(*h, b)
+	return nil
+}
+
+func described(t testing.TB, s store.Store, folders []string) string {
 	var r Reader
 	_, err := r.Update(t.Context(), s, folders)
 	testenv.Must(t, err)
@@ -225,9 +241,10 @@ func TestAGivenFileThatIsWrittenAgainCountsWhole(t *testing.T) {
 	h := NewHarvester(work+"/own", func(string) bool { return false }, work)
 	testenv.Write(t, work, files{"new": history + "2,1\n"})
 	testenv.Must(t, os.Rename(work+"/new", work+"/h.csv"))
-	var journal strings.Builder
-	if err := h.HarvestLast(&journal); err != nil || !strings.Contains(journal.String(), `"values":[3,2,1]`) {
-		t.Errorf("replaced, it gives %q, %v", &journal, err)
+	var found heap
+	testenv.Must(t, h.HarvestLast(&found))
+	if len(found) != 1 || !slices.Equal(found[0].Values, []float64{3, 2, 1}) {
+		t.Errorf("replaced, it gives %v", found)
 	}
 }
 
@@ -267,7 +284,8 @@ func FuzzFiles(f *testing.F) {
 		work := testenv.Dir(t, nil)
 		h := NewHarvester(work+"/own", func(string) bool { return false }, work)
 		testenv.Write(t, work, files{"tfevents": events, "metrics.csv": table, "own": object, "tfruns.d/metrics.json": object})
+		testenv.Write(t, work, files{"run-a.wandb": wandbHeader + events, trainerStateName: object})
 		h.Discover()
-		testenv.Must(t, h.HarvestLast(io.Discard))
+		testenv.Must(t, h.HarvestLast(new(heap)))
 	})
 }

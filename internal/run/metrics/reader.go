@@ -2,7 +2,6 @@ package metrics
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,41 +15,62 @@ import (
 	"github.com/sortie/sortie/internal/store/journal"
 )
 
-// A Series is one metric, in order of step.
-type Series struct {
-	Name   string    `json:"name"`
-	Steps  []int64   `json:"steps"`
-	Values []float64 `json:"values"`
-	// Diverged is set if its latest value was NaN, infinite or missing. Values has only the finite ones.
-	Diverged bool `json:"diverged,omitempty"`
-}
-
-// A Reader follows a run's metrics journals. Its zero value is ready.
+// A Reader follows a run's metrics journals, and holds all their values. Its zero value is ready.
 type Reader struct {
-	offsets  map[string]int64
-	attempts [][]Batch
+	journals journals
 }
 
 // Update reads what is new in the folders of journals, one for each attempt, and reports whether anything was.
 func (r *Reader) Update(ctx context.Context, s store.Store, folders []string) (news bool, err error) {
-	if r.offsets == nil {
-		r.offsets = map[string]int64{}
-	}
-	for i, folder := range folders {
-		if i == len(r.attempts) {
-			r.attempts = append(r.attempts, nil)
+	return r.journals.update(ctx, s, folders, func(f *followed, _ int64) error { return f.readOn(ctx, s) })
+}
+
+// Series returns each metric by name, and what was skipped.
+func (r *Reader) Series() (all []Series, skipped []string) {
+	byName := r.journals.metrics()
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		var attempts []points
+		for _, s := range byName[name] {
+			attempts = append(attempts, s.recent())
 		}
-		journals, err := journal.List(ctx, s, folder)
+		all = append(all, settle(attempts).series(name, byName[name].hasDiverged()))
+	}
+	return all, r.journals.skipped(byName)
+}
+
+// journals holds what has been read of each attempt's journals, by their names.
+type journals []map[string]*followed
+
+// A followed is one journal, as far as it has been read.
+type followed struct {
+	digest
+	key string
+	// indexSought is how long the journal was when its index was last looked for.
+	indexSought int64
+}
+
+// update calls catchUp for each journal that has grown, and reports whether any has.
+func (all *journals) update(ctx context.Context, s store.Store, folders []string,
+	catchUp func(f *followed, size int64) error,
+) (news bool, err error) {
+	for i, folder := range folders {
+		if i == len(*all) {
+			*all = append(*all, map[string]*followed{})
+		}
+		attempt := (*all)[i]
+		listed, err := journal.List(ctx, s, folder)
 		if err != nil {
 			return news, err
 		}
-		for _, j := range journals {
-			key := folder + "/" + j.Name
-			if j.Size <= r.offsets[key] {
+		for _, j := range listed {
+			if attempt[j.Name] == nil {
+				attempt[j.Name] = &followed{key: folder + "/" + j.Name}
+			}
+			if j.Size <= attempt[j.Name].Covers {
 				continue
 			}
 			news = true
-			if err := r.read(ctx, s, key, &r.attempts[i]); err != nil {
+			if err := catchUp(attempt[j.Name], j.Size); err != nil {
 				return news, err
 			}
 		}
@@ -58,9 +78,19 @@ func (r *Reader) Update(ctx context.Context, s store.Store, folders []string) (n
 	return news, nil
 }
 
-// read adds the whole lines that are new in a journal. It passes over a line that is damaged.
-func (r *Reader) read(ctx context.Context, s store.Store, key string, into *[]Batch) error {
-	body, err := journal.Open(ctx, s, key, r.offsets[key])
+// readOn adds the whole lines that are new in the journal. It passes over a line that is damaged.
+func (f *followed) readOn(ctx context.Context, s store.Store) error {
+	return readLines(ctx, s, f.key, &f.Covers, func(line []byte) {
+		var b Batch
+		if json.Unmarshal(line, &b) == nil && (b.Steps == nil || len(b.Steps) == len(b.Values)) {
+			f.add(&b)
+		}
+	})
+}
+
+// readLines calls each for the whole lines of a journal from an offset on, which it moves past them.
+func readLines(ctx context.Context, s store.Store, key string, offset *int64, each func(line []byte)) error {
+	body, err := journal.Open(ctx, s, key, *offset)
 	if err != nil {
 		return err
 	}
@@ -74,58 +104,65 @@ func (r *Reader) read(ctx context.Context, s store.Store, key string, into *[]Ba
 		if err != nil {
 			return err
 		}
-		r.offsets[key] += int64(len(line))
-		var b Batch
-		if err := json.Unmarshal(line, &b); err != nil {
-			continue
-		}
-		if b.Steps == nil || len(b.Steps) == len(b.Values) {
-			*into = append(*into, b)
-		}
+		*offset += int64(len(line))
+		each(line)
 	}
 }
 
-// Series returns each metric by name, and what was skipped. Where a step was logged twice
-// the later value stands, and an attempt that goes back to a checkpoint undoes what came after that.
-func (r *Reader) Series() (all []Series, skipped []string) {
-	byName := map[string]*Series{}
-	notFinite := map[string]int{}
-	for _, batches := range r.attempts {
-		for name, source := range sourcesOf(batches) {
-			if byName[name] == nil {
-				byName[name] = &Series{Name: name}
-			}
-			if len(source.steps) > 0 {
-				byName[name].rewindTo(slices.Min(source.steps))
-			}
-			byName[name].extend(source.batches)
-			notFinite[name] += source.notFinite
-		}
+// tracksOf lists the tracks of an attempt, node by node.
+func tracksOf(attempt map[string]*followed) []*track {
+	var tracks []*track
+	for _, name := range slices.Sorted(maps.Keys(attempt)) {
+		tracks = append(tracks, attempt[name].Tracks...)
 	}
-	skipped = r.skippedParts()
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		all = append(all, byName[name].inOrder())
-		if notFinite[name] > 0 {
-			skipped = append(skipped, describeNotFinite(name, notFinite[name]))
-		}
-	}
-	return all, skipped
+	return tracks
 }
 
-// skippedParts describes the parts of files that could not be read, and how often each was met.
-func (r *Reader) skippedParts() (skipped []string) {
+// A metric has a source for each attempt that has logged it.
+type metric []*source
+
+func (m metric) hasDiverged() bool {
+	tracks := m[len(m)-1].tracks
+	return tracks[len(tracks)-1].Diverged
+}
+
+// metrics returns the metrics by the names of their series.
+func (all journals) metrics() map[string]metric {
+	byName := map[string]metric{}
+	for _, attempt := range all {
+		for name, s := range sourcesOf(tracksOf(attempt)) {
+			byName[name] = append(byName[name], s)
+		}
+	}
+	return byName
+}
+
+// skipped describes the parts of files that could not be read, with how often each was met, and the values that were not finite.
+func (all journals) skipped(byName map[string]metric) (notes []string) {
 	counts := map[string]int{}
-	for _, batches := range r.attempts {
-		for _, b := range batches {
-			if b.Skipped != "" {
-				counts[b.Skipped]++
+	for _, attempt := range all {
+		for _, f := range attempt {
+			for note, count := range f.Skipped {
+				counts[note] += count
 			}
 		}
 	}
 	for _, note := range slices.Sorted(maps.Keys(counts)) {
-		skipped = append(skipped, fmt.Sprintf("%s (%s)", note, text.Count(counts[note], "time")))
+		notes = append(notes, fmt.Sprintf("%s (%s)", note, text.Count(counts[note], "time")))
 	}
-	return skipped
+
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		notFinite := 0
+		for _, s := range byName[name] {
+			for _, t := range s.tracks {
+				notFinite += t.NotFinite
+			}
+		}
+		if notFinite > 0 {
+			notes = append(notes, describeNotFinite(name, notFinite))
+		}
+	}
+	return notes
 }
 
 func describeNotFinite(name string, count int) string {
@@ -134,63 +171,4 @@ func describeNotFinite(name string, count int) string {
 		verb = "was"
 	}
 	return fmt.Sprintf("%s: %s that %s NaN or infinite", name, text.Count(count, "value"), verb)
-}
-
-// rewindTo drops the values from a step on.
-func (s *Series) rewindTo(step int64) {
-	*s = s.inOrder()
-	kept, _ := slices.BinarySearch(s.Steps, step)
-	s.Steps = s.Steps[:kept]
-	s.Values = s.Values[:kept]
-}
-
-// extend adds batches. A value with no step comes after all those so far.
-func (s *Series) extend(batches []Batch) {
-	highest := int64(-1)
-	for _, step := range s.Steps {
-		highest = max(highest, step)
-	}
-	for _, b := range batches {
-		for i := range b.Values {
-			step := highest + 1
-			if b.Steps != nil {
-				step = b.Steps[i]
-			}
-			s.Steps = append(s.Steps, step)
-			highest = max(highest, step)
-		}
-		s.Values = append(s.Values, b.Values...)
-		s.Diverged = b.Diverged
-	}
-}
-
-// inOrder sorts the points by step, and keeps the last one logged for each step.
-func (s Series) inOrder() Series {
-	order := make([]int, len(s.Steps))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(s.Steps[a], s.Steps[b]), a-b) })
-	kept := order[:0]
-	for i, index := range order {
-		if i+1 == len(order) || s.Steps[order[i+1]] != s.Steps[index] {
-			kept = append(kept, index)
-		}
-	}
-	return s.pick(kept)
-}
-
-// pick returns the series with only the points at these indices.
-func (s Series) pick(indices []int) Series {
-	picked := Series{
-		Name:     s.Name,
-		Steps:    make([]int64, len(indices)),
-		Values:   make([]float64, len(indices)),
-		Diverged: s.Diverged,
-	}
-	for i, index := range indices {
-		picked.Steps[i] = s.Steps[index]
-		picked.Values[i] = s.Values[index]
-	}
-	return picked
 }

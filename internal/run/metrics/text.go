@@ -195,6 +195,8 @@ func (t *table) readHeader(line string) {
 // tfruns is the R package's tfruns.d/metrics.json: a list for each metric, with an item for each epoch. It is rewritten whole.
 type tfruns struct{}
 
+func (tfruns) isAlwaysRewritten() {}
+
 func (tfruns) parse(data []byte, into *collector) (used int) {
 	var lists map[string]any
 	if err := unmarshal(text.Decode(data), &lists); err != nil { // it is being rewritten

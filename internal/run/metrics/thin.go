@@ -5,6 +5,8 @@ import "slices"
 // A Plot is a series cut down to the points that are worth drawing.
 type Plot struct {
 	Series
+	// Total is how many points it stands for.
+	Total int `json:"total"`
 	// Those points are the extremes of the series, so an average of them would mislead. Means and Counts stand for all of
 	// it: the first point kept of each stretch has that stretch's mean and length, and the others have zeros.
 	// Both are empty if every point was kept.
@@ -13,36 +15,24 @@ type Plot struct {
 }
 
 // Thin returns about limit of the points at most: the ends, and the lowest and highest of each stretch, so that spikes stay.
+// With a limit of 0 it keeps them all.
 func (s Series) Thin(limit int) Plot {
 	n := len(s.Values)
-	if n <= limit {
-		return Plot{Series: s}
+	if n <= limit || limit == 0 {
+		return Plot{Series: s, Total: n}
 	}
-	stretches := max(1, limit/2)
-	var plot Plot
-	var kept []int
-	for i := range stretches {
-		from, to := i*n/stretches, (i+1)*n/stretches
-		stretch := s.Values[from:to]
-		points := []int{from + slices.Index(stretch, slices.Min(stretch)), from + slices.Index(stretch, slices.Max(stretch))}
-		if from == 0 {
-			points = append(points, 0)
-		}
-		if to == n {
-			points = append(points, n-1)
-		}
-		slices.Sort(points)
-		points = slices.Compact(points)
-
-		means := make([]float64, len(points))
-		means[0] = mean(stretch)
-		counts := make([]int, len(points))
-		counts[0] = len(stretch)
-		kept = append(kept, points...)
-		plot.Means = append(plot.Means, means...)
-		plot.Counts = append(plot.Counts, counts...)
+	all := points{Steps: s.Steps, Times: s.Times, Values: s.Values}
+	if all.Times == nil {
+		all.Times = make([]int64, n)
 	}
-	plot.Series = s.pick(kept)
+	list := make([]stretch, max(1, limit/2))
+	for i := range list {
+		from, to := i*n/len(list), (i+1)*n/len(list)
+		list[i] = stretchOf(all.slice(from, to), from)
+	}
+	plot := plotOf(list)
+	plot.Name = s.Name
+	plot.Diverged = s.Diverged
 	return plot
 }
 

@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"os"
 	"slices"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/run/metrics"
-	"github.com/sortie/sortie/internal/store/journal"
 	"github.com/sortie/sortie/internal/store/mirror"
 )
 
@@ -20,22 +18,52 @@ func (n *node) followMetrics(ctx context.Context) (finish func(), err error) {
 	inputs := slices.Collect(maps.Values(n.inputPaths()))
 	skip := func(dir string) bool { return mirror.IsDisposable(dir) || slices.Contains(inputs, dir) }
 	harvester := metrics.NewHarvester(n.folders.metrics, skip, n.metricsRoots()...)
-	writer, err := journal.NewWriter(n.Store, n.folder.MetricsOf(n.Attempt, n.Number), os.TempDir())
+	n.printed, err = metrics.NewPrinted(n.Plan.MetricPatterns)
 	if err != nil {
 		return nil, err
 	}
-	n.tasks.Go(func() { keepHarvesting(ctx, harvester, io.MultiWriter(&n.news, writer)) })
+	recorder := metrics.NewRecorder(n.Store, n.folder.MetricsOf(n.Attempt, n.Number), os.TempDir())
+	sink := newsSink{Sink: recorder, news: &n.news}
+	n.tasks.Go(func() {
+		keepHarvesting(ctx, harvester.Discover, func() {
+			// A store that fails is reported at the end.
+			_ = harvester.Harvest(sink)
+			_ = n.printed.Harvest(sink)
+			_ = recorder.UpdateIndex(context.WithoutCancel(ctx))
+		})
+	})
 
 	return func() {
 		harvester.Discover()
-		harvestErr := harvester.HarvestLast(writer)
-		closeErr := writer.Close()
-		if err := errors.Join(harvestErr, closeErr); err != nil {
+		filesErr := harvester.HarvestLast(recorder)
+		printedErr := n.printed.HarvestLast(recorder)
+		closeErr := recorder.Close(context.WithoutCancel(ctx))
+		if err := errors.Join(filesErr, printedErr, closeErr); err != nil {
 			n.note("some metrics of %s were not stored: %v", n.self, err)
 			return
 		}
 		_ = os.Remove(n.folders.metrics) // The job may never have written it.
 	}, nil
+}
+
+// A newsSink takes each batch for news of the job.
+type newsSink struct {
+	metrics.Sink
+	news *news
+}
+
+func (s newsSink) Add(b *metrics.Batch) error {
+	s.news.note()
+	return s.Sink.Add(b)
+}
+
+// watchOutput returns the function that sees what one of the job's processes prints.
+func (n *node) watchOutput() func([]byte) {
+	findMetrics := n.printed.Follow()
+	return func(output []byte) {
+		n.news.note()
+		findMetrics(output)
+	}
 }
 
 // metricsRoots returns the folders in which this node looks for metrics.
@@ -52,19 +80,19 @@ func (n *node) metricsRoots() []string {
 }
 
 // keepHarvesting paces itself so that, however large the folders are, looking takes a small part of one CPU.
-func keepHarvesting(ctx context.Context, harvester *metrics.Harvester, to io.Writer) {
+func keepHarvesting(ctx context.Context, discover, harvest func()) {
 	const leastPause = 500 * time.Millisecond
 	began := time.Now()
 	pause := leastPause
 	var nextDiscovery time.Time
 	for backoff.Sleep(ctx, pause) == nil {
 		if now := time.Now(); now.After(nextDiscovery) {
-			harvester.Discover()
+			discover()
 			nextDiscovery = now.Add(min(300*time.Since(now), time.Minute))
 		}
 
 		now := time.Now()
-		_ = harvester.Harvest(to) // A store that fails is reported at the end.
+		harvest()
 		pause = min(max(time.Since(began)/50, leastPause, 100*time.Since(now)), 10*time.Second)
 	}
 }

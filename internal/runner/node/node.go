@@ -16,6 +16,7 @@ import (
 	"github.com/sortie/sortie/internal/lib/process"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/run/metrics"
 	"github.com/sortie/sortie/internal/runner/attach"
 	"github.com/sortie/sortie/internal/runner/link"
 	"github.com/sortie/sortie/internal/runner/progress"
@@ -73,6 +74,8 @@ type node struct {
 	// clients counts those of the attach server, and input is set if they feed the first process.
 	clients atomic.Int32
 	input   *attach.Input
+	// printed finds metrics in the processes' output.
+	printed *metrics.Printed
 	// lastMetrics, once the processes have ended, stores the rest of their metrics.
 	lastMetrics func()
 

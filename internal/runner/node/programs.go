@@ -111,7 +111,7 @@ func (n *node) startPrograms(ctx context.Context) error {
 			n.tasks.Go(func() { n.awaitOwner(ctx, id) })
 			continue
 		}
-		log, err := n.logs.open(id, n.news.note)
+		log, err := n.logs.open(id, n.watchOutput())
 		if err != nil {
 			return err
 		}

@@ -17,13 +17,7 @@ import (
 // news notes that the job has printed something or logged a metric, which is progress with no need to look further.
 type news struct{ hasCome atomic.Bool }
 
-func (n *news) note([]byte) { n.hasCome.Store(true) }
-
-// Write implements io.Writer.
-func (n *news) Write(data []byte) (int, error) {
-	n.note(data)
-	return len(data), nil
-}
+func (n *news) note() { n.hasCome.Store(true) }
 
 // watchProgress starts to tell the leader whenever the node's processes make no progress.
 func (n *node) watchProgress(ctx context.Context) {

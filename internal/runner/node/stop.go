@@ -40,16 +40,16 @@ type interruption struct {
 func (n *node) finish(ctx context.Context, order stopOrder) (saved int, err error) {
 	defer n.folders.removePrivate()
 	stopped := n.stopProcesses(ctx, order)
+	logsErr := n.logs.close() // This comes first, since the last lines may hold metrics.
 	if n.lastMetrics != nil {
 		n.lastMetrics()
 	}
 	if n.saver == nil {
-		return 0, n.logs.close()
+		return 0, logsErr
 	}
 
 	n.step(run.StepSave)
-	logsErr := n.logs.close() // The files are saved even if the logs are not.
-	saveErr := n.saveLast(ctx, stopped)
+	saveErr := n.saveLast(ctx, stopped) // The files are saved even if the logs are not.
 	return n.saver.Changes(), errors.Join(saveErr, logsErr)
 }
 

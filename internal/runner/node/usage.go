@@ -76,21 +76,27 @@ func (n *node) measure(ctx context.Context) {
 	warnOnce := sync.OnceFunc(n.warnOfUnusedGPUs)
 	began := time.Now()
 	pause := leastPause
+	history := n.newHistory()
+	defer history.close(context.WithoutCancel(ctx))
 
 	for backoff.Sleep(ctx, pause) == nil {
 		now := time.Now()
 		n.meter.sample()
+		history.addProcesses(now, n.meter.CPUs, n.meter.Memory)
 		// Sampling grows rarer, and never takes more than a small part of one CPU.
 		byAge := min(max(time.Since(began)/20, leastPause), 5*time.Second)
 		byCost := min(300*time.Since(now), 30*time.Second)
 		pause = max(byAge, byCost)
 
 		if mayHaveGPUs && now.Sub(gpusReadAt) > 3*pause {
-			n.meter.addGPUs(gpu.Loads(ctx, n.env), n.self.Role.Resources.GPUs)
+			loads := gpu.Loads(ctx, n.env)
+			n.meter.addGPUs(loads, n.self.Role.Resources.GPUs)
+			history.addGPUs(now, loads)
 			gpusReadAt = now
 			mayHaveGPUs = n.meter.gpuSamples > 0
 		}
 
+		history.writeIfDue(ctx, now)
 		if now.Sub(began) > gpuPatience {
 			warnOnce()
 		}

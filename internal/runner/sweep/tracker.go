@@ -2,7 +2,6 @@ package sweep
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -16,9 +15,11 @@ import (
 // A tracker follows a trial's metric, records it, and stops the trial if it falls behind.
 type tracker struct {
 	*Worker
-	trial  *run.Trial
-	folder run.Folder
-	reader metrics.Reader
+	trial   *run.Trial
+	folder  run.Folder
+	metrics *metrics.Browser
+	// isStale is set while the trial's value lacks something that has been read.
+	isStale bool
 }
 
 const (
@@ -89,39 +90,39 @@ func (t *tracker) curveOf(trial run.Trial) search.Curve {
 	return c
 }
 
-// measure brings the trial's value up to date, and reports whether there was anything new.
+// measure brings the trial's value and curve up to date, or else names what it has logged instead.
+// It reports whether there was anything new.
 func (t *tracker) measure(ctx context.Context) (bool, error) {
 	folders, err := t.folder.MetricsFolders(ctx, t.Store)
 	if err != nil || t.Plan.Sweep.Metric == "" {
 		return false, err
 	}
-	if news, err := t.reader.Update(ctx, t.Store, folders); !news {
+	if t.metrics == nil {
+		t.metrics = metrics.NewBrowser(t.Store)
+	}
+	news, err := t.metrics.Update(ctx, folders)
+	t.isStale = t.isStale || news
+	if err != nil || !t.isStale {
 		return false, err
 	}
-	all, _ := t.reader.Series()
-	t.takeSeries(all)
-	return true, nil
-}
+	plots, err := t.metrics.Plots(ctx, metrics.Query{Names: []string{t.Plan.Sweep.Metric}})
+	if err != nil {
+		return false, err
+	}
+	t.isStale = false
 
-// takeSeries sets the trial's value and curve from all that it has logged, or else names what it has logged instead.
-func (t *tracker) takeSeries(all []metrics.Series) {
 	trial := t.trial
 	trial.Value = nil
 	trial.Curve = metrics.Series{}
 	trial.Logged = nil
-
-	at := slices.IndexFunc(all, func(s metrics.Series) bool { return s.Name == t.Plan.Sweep.Metric })
-	if at < 0 {
-		for _, s := range all[:min(len(all), mostNames)] {
-			trial.Logged = append(trial.Logged, s.Name)
-		}
-		return
+	if len(plots) == 0 {
+		names := t.metrics.Names()
+		trial.Logged = names[:min(len(names), mostNames)]
+	} else {
+		trial.Curve = sample(plots[0].Series)
+		trial.Value = plots[0].Last()
 	}
-	series := all[at]
-	trial.Curve = sample(series)
-	if n := len(series.Values); n > 0 && !series.Diverged {
-		trial.Value = &series.Values[n-1]
-	}
+	return true, nil
 }
 
 // sample returns evenly spaced points of a series, with its first and its last.
