@@ -65,6 +65,7 @@ func startHold(ctx context.Context, con *console, c *client.Client, o holdOption
 	if err := requirePassed(ctx, con, orFailed(checked, err)); err != nil {
 		return nil, err
 	}
+	announceNamesake(ctx, con, c, checked.Plan.Name)
 	r, err := submit(ctx, con, checked)
 	if err != nil {
 		return nil, err
@@ -76,6 +77,18 @@ func startHold(ctx context.Context, con *console, c *client.Client, o holdOption
 		con.Say("it ends by itself once it has been idle for %s", units.Duration(idle))
 	}
 	return r, nil
+}
+
+// announceNamesake tells of a run that is still going, and that a new hold takes the name from.
+// The user would otherwise cancel the one, and forget the nodes of the other.
+func announceNamesake(ctx context.Context, con *console, c *client.Client, name string) {
+	earlier, err := findRun(ctx, c, name)
+	if err != nil || earlier.Entry.Run.State.Final() {
+		return
+	}
+	if view, err := earlier.Status(ctx); err == nil && view.Name == name && !view.State.Final() {
+		con.Say("an earlier run called %s is still %s; `sortie cancel %s` ends it", name, view.State, view.ID)
+	}
 }
 
 // parseIdle returns zero for a hold that never ends for being idle.

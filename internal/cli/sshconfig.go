@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -83,7 +84,21 @@ func runSSHConfig(ctx context.Context, con *console, c *client.Client, r *client
 	if err != nil {
 		return err
 	}
-	return con.printResult(strings.TrimSuffix(config, "\n"), sshEntry{Host: host, Config: config})
+	printed := strings.TrimSuffix(config, "\n")
+	if isFileWithText(con.stdout) { // The user's config may not end in a line break.
+		printed = "\n" + printed
+	}
+	return con.printResult(printed, sshEntry{Host: host, Config: config})
+}
+
+// isFileWithText reports whether what is written goes to the end of a file that is not empty, as after the shell's >>.
+func isFileWithText(w io.Writer) bool {
+	file, isFile := w.(*os.File)
+	if !isFile {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular() && info.Size() > 0
 }
 
 // ownPath returns where this program is. It prefers the PATH's name for it, which may be a link that outlasts an upgrade.

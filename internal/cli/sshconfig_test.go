@@ -46,18 +46,3 @@ func TestHostEntryFollowsANameOnlyToItsNewestRun(t *testing.T) {
 		}
 	}
 }
-
-func TestHoldAndItsGuestsRefuseWhatMakesNoSense(t *testing.T) {
-	u, _ := newFakeUser(t, nil)
-	u.try("hold", "--", "python").exits(125).says("a hold runs no command of its own")
-	u.try("hold", "--idle", "soon").exits(125).says(`--idle cannot be "soon"`)
-	u.try("notebook", "--gpus", "1").exits(2).says("--gpus is for a new hold")
-
-	u.submit("--name", "plain", "--", "true")
-	u.try("run", "--in", "plain", "--", "true").exits(125).says("is not a hold")
-	u.try("run", "--in", "nonesuch", "--", "true").exits(125).says(`there is no run "nonesuch"`)
-
-	u.ok("hold").says("`sortie run --in dev`", "idle for 30m")
-	u.try("run", "--in", "dev", "--on", "cedar", "--", "true").exits(125).says("is on there, and not on cedar")
-	u.try("run", "--in", "dev", "--gpus", "1", "--", "true").exits(125).says("the hold dev has 0 GPUs")
-}

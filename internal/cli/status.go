@@ -126,6 +126,7 @@ func summaryTable(view run.View) table {
 		add("stalled", view.Stall.Summary)
 	}
 	add("target", view.Target)
+	add("in the hold", view.In)
 	add("native id", view.NativeID)
 	add("console", view.Console)
 	add("hosts", text.Some(hostsOf(view), 8))
@@ -133,7 +134,7 @@ func summaryTable(view run.View) table {
 	add("snapshot", view.Snapshot)
 	add("commit", describeCommit(view))
 	add("rerun of", view.RerunOf)
-	return rows
+	return append(rows, madeFromRows(view)...)
 }
 
 func describeCommit(view run.View) string {

@@ -41,7 +41,7 @@ func (r *Run) refuseNeeded(ctx context.Context) error {
 	if needing == nil {
 		return nil
 	}
-	return problem.Errorf(problem.RunNeeded, "run %s is needed by %s, which has not ended", r.ID(), text.Some(needing, 5)).
+	return problem.Errorf(problem.RunNeeded, "run %s is still needed by %s", r.ID(), text.Some(needing, 5)).
 		WithFix("`sortie wait %s` or `sortie cancel %[1]s` first", needing[0])
 }
 

@@ -32,6 +32,10 @@ func (r *Run) CheckRerun(ctx context.Context, options RerunOptions) (*Checked, e
 	if err != nil {
 		return nil, err
 	}
+	if earlier.Plan.Hold != nil {
+		return nil, problem.Errorf(problem.BadValue, "run %s is a hold, and has no command to run again", r.ID()).
+			WithFix("`sortie hold` gets another, and `sortie run --from %s` starts among copies of its files", r.ID())
+	}
 	t, err := r.client.FindTarget(cmp.Or(options.On, r.Entry.Where.Name))
 	if err != nil {
 		return nil, err
@@ -75,9 +79,7 @@ func (r *Run) CheckRerun(ctx context.Context, options RerunOptions) (*Checked, e
 // moveToTarget returns a copy of a plan without what is tied to its own target, if it is to run on another.
 func moveToTarget(earlier *plan.Plan, to backend.Config, flags jobfile.Flags) (*plan.Plan, error) {
 	p := clonePlan(earlier)
-	// The rerun of a hold or of a guest is an ordinary run.
-	p.Hold = nil
-	p.In = ""
+	p.In = "" // A guest's rerun gets an allocation of its own.
 	p.TakesInput = false
 	if to.Name == earlier.Target.Name {
 		return p, nil

@@ -24,6 +24,9 @@ func Fold(r *Record, status Status, now time.Time) (View, *Result) {
 		In:        r.Plan.In,
 		Sweep:     r.Plan.Sweep,
 	}
+	if r.Plan.Hold != nil { // Its plan's command is only a stand-in.
+		v.Command = "sortie hold"
+	}
 	v.Attempt = max(1, len(r.Attempts))
 	v.SetNative(cmp.Or(r.Key().Native, status.Native))
 	v.MadeFrom = earlierViews(r)

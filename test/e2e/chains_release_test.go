@@ -103,7 +103,7 @@ func TestWaitStartsWhatNoTargetCan(t *testing.T) {
 		}
 		ids, open := u.submitChain(on...)
 		u.ok("check", "--after", "eval", "--", "true").says("starts only while `sortie wait` is running")
-		u.try("rm", "--force", "prep").exits(1).says("is needed by " + ids[1])
+		u.try("rm", "--force", "prep").exits(1).says("is still needed by " + ids[1])
 		open()
 		u.ok("wait", "prep")
 		u.ok("status", "train").says("queued", "it starts only while `sortie wait` runs")

@@ -125,7 +125,7 @@ func TestChainGoesOnWithNoClient(t *testing.T) {
 
 	waiting := u.status("eval")
 	equal(t, "eval", fmt.Sprint(waiting.State, ": ", waiting.Message), "queued: waiting for run "+train+" (train)")
-	u.try("rm", "--force", "prep").exits(1).says("is needed by " + train)
+	u.try("rm", "--force", "prep").exits(1).says("is still needed by " + train)
 	open()
 	u.awaitAgents(prep, train, eval, bad, second, third)
 
