@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// The rules must never be tuned on these logs, or the figure in docs/why.md means nothing.
+// These logs were gathered by their errors. Rules are not tuned on them, so they show when a change does harm.
 func TestAccuracyOnHeldOutLogs(t *testing.T) {
 	var right, wrong, alarms int
 	all := cases(t, "testdata/held-out")

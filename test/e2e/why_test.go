@@ -55,6 +55,7 @@ func TestCausesProvokedForReal(t *testing.T) {
 		{"time-limit", "local", "{run: sleep 600, resources: {time: 2s}}", nil, []string{"evidence: sortie  reached its time limit of 2s"}},
 		{"package-build-failed", "local", "{run: 'true', environment: {requirements: r.txt}}", map[string]string{"r.txt": "nowhere"}, []string{"evidence: build/0:"}},
 		{"user-exception", "local", "run: python3 train.py", python("try:\n    import apex\nexcept ImportError as e:\n    print('WARNING:', e)\n{}['lr']"), []string{"KeyError: 'lr'", `train.py", line 5`}},
+		{"native-crash", "local", "run: python3 train.py", python("import ctypes\nprint('ERROR: no cache', flush=True)\nctypes.string_at(0)"), []string{"segmentation fault"}},
 		{"unknown", "local", "run: kill -KILL $$", nil, []string{"probably not for memory"}},
 		{"unknown", "local", "run: echo step 1; exit 3", nil, []string{"its log does not say why"}},
 	} {
@@ -104,6 +105,25 @@ func TestWhatChangedSinceTheLastSuccess(t *testing.T) {
 	good := u.status().ID
 	u.write(map[string]string{"train.sh": "exit 1", "new": ""})
 	u.try("run", "--env", "LR=2").says("changed:  since run " + good + ` succeeded: new, train.sh; $LR was "1" and is "2"`)
+}
+
+func TestAnUpgradeThatBreaksAnotherPackageIsNamed(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "ssh")
+	venv := u.there + "/venv"
+	u.job("{setup: 'test -d " + venv + " || python3 -m venv --without-pip " + venv + "; . " + venv + "/bin/activate; python install.py', run: python train.py}")
+	// What is installed changes after the first run and outside the project, as it does when someone upgrades a shared environment.
+	u.write(map[string]string{"train.py": "import tuner\ntuner.fit()", "install.py": `import pathlib, shutil, site, sys
+top = pathlib.Path(site.getsitepackages()[0])
+is_new = pathlib.Path(sys.prefix, "upgraded").exists()
+shutil.rmtree(top)
+(top / "tuner-1.0.dist-info").mkdir(parents=True)
+(top / ("models-2.0.dist-info" if is_new else "models-1.0.dist-info")).mkdir()
+(top / "tuner.py").write_text("import models\ndef fit():\n    models.load(fast=True)")
+(top / "models.py").write_text("def load(): pass" if is_new else "def load(fast): pass")
+pathlib.Path(sys.prefix, "upgraded").touch()`})
+	u.ok("run")
+	u.try("run").says("python-version-conflict: tuner makes a call", "(tuner 1.0)", "pin models==1.0", "succeeded: models was 1.0 and is 2.0")
 }
 
 func TestLogsAreReadWhereTheyAre(t *testing.T) {

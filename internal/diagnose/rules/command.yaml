@@ -188,6 +188,7 @@
     - '\S*/bin/(?P<command>python[\d.]*|Rscript|torchrun): No such file or directory'
     - "No such file or directory: '(?P<command>python3?|git|ffmpeg|ffprobe|nvcc|ninja|gcc|java|sbatch|srun|mpirun|Xvfb|docker|gsutil|Rscript|nvidia-smi|wget|unzip)'"
     - 'ExecutableNotFound|Bad git executable|Failed to find C compiler'
+    - '''(?P<command>[^'']+)'' (不是内部或外部命令|n.est pas reconnu en tant que commande)|Der Befehl .(?P<command>[^\"]+). ist entweder falsch geschrieben'
   unless: ['\b(git|nvidia-smi|nvcc|lspci|lsb_release|tput|ldconfig|hostname|free|which|clear|lscpu): (command )?not found']
   summary: 'the command ${command:-that the line names} cannot be found'
   fix: 'check its spelling, and supply it with `environment`, an `image`, or a step in `setup` that puts it on `PATH`'

@@ -38,6 +38,21 @@
   summary: 'a call does not fit its function: ${error}'
   fix: if that function is a package's, pin the version that the code was written for in the file under `environment`; otherwise correct the call
   examples: ["TypeError: load() got an unexpected keyword argument 'token'"]
+- id: package-shadowed
+  kind: exception
+  weak: true
+  packages: 1
+  match: ['ImportError: cannot import name ''\w+'' from ''(?P<error>[\w.]+)'' \((?P<path>.*\.py)\)']
+  summary: '${raised_in} imports ${error}, and gets ${path}, which lacks what it asks for'
+  fix: rename that file or folder if it hides an installed package; if it is the package's own source, check out the version that ${raised_in} needs
+  examples: ["  File \"/env/site-packages/tuner/data.py\", line 3, in <module>\nImportError: cannot import name 'Dataset' from 'datasets' (/proj/datasets/__init__.py)"]
+- id: gpu-library-failed
+  kind: exception
+  weak: true
+  match: ['Error: .*(?P<error>CU(DNN|BLAS|SOLVER|SPARSE)_STATUS_(EXECUTION_FAILED|INTERNAL_ERROR|NOT_INITIALIZED|MAPPING_ERROR))']
+  summary: 'a CUDA library failed with ${error}, which does not say why'
+  fix: 'try a smaller batch, since a full GPU gives this; then check indices with `envs: {CUDA_LAUNCH_BLOCKING: 1}`, and keep other CUDA versions out of `LD_LIBRARY_PATH`'
+  examples: ['RuntimeError: CUDA error: CUBLAS_STATUS_EXECUTION_FAILED when calling `cublasSgemm`']
 - id: name-not-exported
   kind: exception
   weak: true

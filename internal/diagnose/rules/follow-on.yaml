@@ -25,6 +25,7 @@
     - '(SignalException: Process \d+ got signal|death signal, shutting down workers)'
     - '^[\w.]+(Error|Exception|Exit)\b.*(SIGTERM|SIGUSR\d|[Ss]ignal:? 15\b)'
     - '(^|line \d+: +\d+ |[\]\\/|])Terminated( {2,}.*)?$'
+    - '\*\*\* SIGTERM received at'
   summary: the program was stopped by a signal, and the log does not say who sent it
   fix: '`sortie status` shows what the scheduler recorded'
   examples: ['torch.distributed.elastic.multiprocessing.api.SignalException: Process 4100 got signal: 15']

@@ -20,6 +20,7 @@
     - 'No available video device|pygame\.error: (x11 not available|video system not initialized)'
     - "Cannot load backend '\\w+' which requires .* 'headless' is currently running"
     - 'Missing X server or \$DISPLAY|Invalid DISPLAY variable|Unable to access the X Display|bad X server connection|Xvfb failed to start|X11 connection rejected'
+    - 'fatal IO error \d+ .* on X server|X connection to \S+ broken|The X11 connection broke'
   explains: [opengl-unavailable, native-crash]
   summary: the program wants a display, and the job has none
   fix: 'set `display: virtual`, or `display: egl` for a simulator that renders without one; for plots alone, `envs: {MPLBACKEND: Agg}`'

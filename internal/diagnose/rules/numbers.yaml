@@ -29,7 +29,7 @@
   cause: nan-loss
   weak: true
   match: ['(?i)(error|exception)\b.*\b(nans?|infs?|infinity|finite)\b']
-  after: [&nan-loss '(?i)loss["'']?[ :=|]{1,4}(tensor\()?-?(nan|inf)\b']
+  after: [&nan-loss '(?i)loss(["'']?[ :=|]{1,4}| is )(tensor\()?-?(nan|inf)\b']
   summary: *diverged
   fix: *stabilise
   examples: ["epoch 3 val_loss nan\n  File \"train.py\", line 4, in <module>\nValueError: Input contains NaN."]
@@ -39,6 +39,7 @@
   cause: nan-loss
   match: [*nan-loss]
   unless: ['(?i)(best|min|lowest|val|valid|validation|eval|test)\W?_?loss["'']?[ :=|]{1,4}(nan|inf)']
+  not_after: ['^\s+File "'] # There it is an exception's own message.
   explains: [unknown, nan-loss]
   summary: *diverged
   fix: *stabilise

@@ -65,7 +65,7 @@
     - 'AttributeError: (?P<error>(type object )?''[\w.]+'' (object )?has no attribute ''_[a-z]\w+''|module ''[a-z][\w.]+'' has no attribute ''?\w+''?)'
     - '(?P<error>Forward reference .* unimportable.*)'
     - 'NameError: (?P<error>name ''\w+'' is not defined)'
-    - 'ImportError: (?P<error>cannot import name ''\w+'' from ''[\w.]+'')'
+    - 'ImportError: (?P<error>cannot import name ''\w+'' from ''[\w.]+'')( \(unknown location\))?$'
     - 'ModuleNotFoundError: (?P<error>No module named ''\w+\.[\w.]+'')$'
   unless:
     - '''(NoneType|str|int|float|bool|list|tuple|dict)'' object|has no attribute ''_(modules|parameters|buffers|\w+_hooks)''|partially initialized'
@@ -85,6 +85,13 @@
   summary: '${raised_in} fails as it is imported, with this Python and these packages: ${error}'
   fix: *pin-together
   examples: ["  File \"/env/site-packages/sim/types.py\", line 3, in <module>\n    class Space(Base, Generic):\nTypeError: metaclass conflict"]
+- id: hook-mismatch
+  cause: python-version-conflict
+  weak: true
+  match: ['TypeError: (?P<error>(\w+\.)?on_(train|validation|test|fit|before|after)_\w+\(\) (missing \d+ required|takes \d+ positional).*)']
+  summary: 'a callback was written for another version of the trainer: ${error}'
+  fix: pin the trainer's version that the code was written for in the file under `environment`, or give the method the arguments that it has now
+  examples: ["TypeError: Timer.on_train_batch_end() missing 1 required positional argument: 'dataloader_idx'"]
 - id: gym-interface
   cause: python-version-conflict
   match: ['ValueError: (too many|not enough) values to unpack \(expected [45]']

@@ -177,7 +177,7 @@
   match:
     - 'AttributeError: module ''(?P<owner>[\w.]+)'' has no attribute ''(?P<name>\w+)'''
     - 'ImportError: cannot import name ''?(?P<name>\w+)(''? from ''(?P<owner>[\w.]+))?'
-  unless: ['partially initialized|module ''__\w+__''']
+  unless: ['partially initialized|module ''__\w+__''', '\(.*\.py\)$'] # An installed file would have matched above.
   just_after: ['(site|dist)-packages[/\\][^"]+", line \d+, in ']
   not_after: ['bin/(conda|mamba)"|in (find_class|_?load|import_from_\w+)$']
   summary: ${raised_in:-an installed package} uses ${name}, which the installed version of ${owner:-another package} does not have

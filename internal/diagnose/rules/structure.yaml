@@ -208,6 +208,8 @@
   match:
     - '^(?P<error>Error in [^ ]+(\(.*| :.*|:))$'
     - '^(?P<error>Error in (if|while|for|`[^`]+`) ?\(.*|Error in .* :( .*)?)$'
+    - '^(?P<error>(Fehler in|Erreur dans|Error en|Errore in|Erro em) .* :( .*)?)$'
+    - '^(?P<error>Error: (object ''.*'' not found|unexpected .* in .*))$'
   unless: ['^Error in sys\.excepthook']
   summary: 'R stopped: ${error}'
   fix: correct the script at that call
@@ -224,10 +226,10 @@
 - id: r-halted
   kind: exception
   match: ['^Execution halted']
-  not_after: ['(^|\s)Error in [^ ]+(\(| :|:$)']
+  not_after: ['(^|\s)Error in [^ ]+(\(| :|:$)', '^! |Error: object ''']
   summary: R stopped
   fix: correct the script there
-  examples: ["Error: object 'fit' not found\nExecution halted"]
+  examples: ["Error: no rows are left\nExecution halted"]
 - id: other-exception
   kind: exception
   match:
