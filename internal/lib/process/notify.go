@@ -22,6 +22,7 @@ type Notice struct {
 
 // Notify sends sig to the topmost processes, at or below root, that catch it and are not shells. A shell
 // would die of it and take `python t.py | tee log` along; a data loader below would die too.
+// srun counts as one, since it passes the signal to its tasks, unless the script traps that for itself.
 //
 // The shells above them are stopped until Resume or Terminate. So a script does not go on to its
 // next line when a program that was cut short exits, whatever the shell and however deep the script.
@@ -31,10 +32,11 @@ func Notify(sig syscall.Signal, root *Child) (n Notice) {
 		return n
 	}
 	children := currentFamily()
+	scriptTraps := top.startsOthers() && top.catches(sig)
 	var visit func(path []info)
 	visit = func(path []info) {
 		p := path[len(path)-1]
-		if p.catches(sig) && !p.startsOthers() {
+		if p.catches(sig) && !p.startsOthers() || p.relays(sig) && !scriptTraps {
 			n.hold(path)
 			n.send(p, sig)
 			return
@@ -56,6 +58,12 @@ func Notify(sig syscall.Signal, root *Child) (n Notice) {
 }
 
 func (p info) catches(sig syscall.Signal) bool { return p.caught&(1<<(sig-1)) != 0 }
+
+// relays reports whether a process is an srun that would pass a signal on. It waits for signals with no handler,
+// so the process table does not show that. On others, such as TERM, it kills its tasks.
+func (p info) relays(sig syscall.Signal) bool {
+	return p.name == "srun" && (sig == SignalNumber("USR1") || sig == SignalNumber("USR2"))
+}
 
 func (p info) startsOthers() bool {
 	return slices.Contains(shells, interpreter(p)) || slices.Contains(starters, p.name)

@@ -68,3 +68,37 @@ func TestStopMarkedEndsOnlyTheMarked(t *testing.T) {
 		t.Error("the other process has ended too")
 	}
 }
+
+func TestNotifyReachesTasksThroughSrun(t *testing.T) {
+	// The stand-in has no handler, as srun has none. The script exits with 128 and the signal that ended it.
+	const start = `ln -s "$(command -v sleep)" srun; ./srun 600 & wait $!`
+	for name, c := range map[string]struct {
+		script     string
+		signal     syscall.Signal
+		sent, code int
+	}{
+		"srun gets it":            {script: start, signal: syscall.SIGUSR1, sent: 1, code: 128 + int(syscall.SIGUSR1)},
+		"the script traps it":     {script: `trap 'kill $!; exit 5' USR1; ` + start, signal: syscall.SIGUSR1, sent: 1, code: 5},
+		"srun would kill on TERM": {script: start, signal: syscall.SIGTERM},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cmd := exec.Command("sh", "-c", c.script)
+			cmd.Dir = t.TempDir()
+			child, err := Start(cmd)
+			testenv.Must(t, err)
+			defer StopAll(0)
+			backoff.Until(t.Context(), time.Minute, func() bool {
+				return slices.ContainsFunc(currentFamily()(child.PID), func(p info) bool { return p.name == "srun" })
+			})
+
+			notice := Notify(c.signal, child)
+			notice.Resume()
+			if notice.Sent != c.sent {
+				t.Fatalf("%d processes got the signal, want %d", notice.Sent, c.sent)
+			}
+			if c.sent > 0 {
+				testenv.Equal(t, "the script's exit code", child.Wait().Code, c.code)
+			}
+		})
+	}
+}
