@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/project/files"
@@ -44,9 +45,11 @@ func inferArguments(p *plan.Plan, tree *files.Tree) (notes []string) {
 }
 
 func (p program) lacksScriptArguments() bool {
-	return !slices.ContainsFunc(p.words, func(w word) bool {
-		return slices.Contains(w.variables, "@") || slices.Contains(w.variables, "*")
-	})
+	return !slices.ContainsFunc(p.words, word.isScriptArguments)
+}
+
+func (w word) isScriptArguments() bool {
+	return slices.Contains(w.variables, "@") || slices.Contains(w.variables, "*")
 }
 
 // takesOverrides reports whether a program reads name=value. The nearest source that parses a command line decides.
@@ -60,6 +63,39 @@ func (p program) takesOverrides() bool {
 		}
 	}
 	return false
+}
+
+// reviewOverrides warns of a command whose own overrides are parted from a trial's, since Hydra takes only one row of them.
+func (r role) reviewOverrides(p *plan.Plan, tree *files.Tree) (problems problem.List) {
+	if p.Sweep == nil || p.Sweep.Args != plan.HydraArgs {
+		return nil
+	}
+	for _, program := range r.run.programs(tree) {
+		if flag := program.flagAfterOverride(); flag != "" && program.mentions("hydra.main(") {
+			problems.Add(problem.Warnf(problem.SweepValues,
+				"Hydra will refuse a trial's values, since %s stands between them and the command's own overrides", flag).
+				WithFix("write %s before the first name=value", flag))
+		}
+	}
+	return problems
+}
+
+var override = text.Pattern(`^[+~]*\w[\w./@]*=`)
+
+// flagAfterOverride returns the first flag that follows an override of the call's and precedes a trial's, or "".
+func (c call) flagAfterOverride() string {
+	script := slices.IndexFunc(c.words, func(w word) bool { return isProgramFile(w.text) })
+	hasOverride := false
+	for _, w := range c.words[script+1:] {
+		if w.isScriptArguments() {
+			break
+		}
+		if hasOverride && strings.HasPrefix(w.text, "-") {
+			return w.text
+		}
+		hasOverride = hasOverride || override().MatchString(w.text)
+	}
+	return ""
 }
 
 // An option is a flag as a script declares it, with argparse, optparse, click or R's optparse.

@@ -169,3 +169,17 @@ func TestTrialsGetTheirValuesAsTheScriptTakesThem(t *testing.T) {
 		testenv.Equal(t, c.sweep, strings.ReplaceAll(command, "'", ""), c.want)
 	}
 }
+
+func TestOverridesMustStandTogether(t *testing.T) {
+	tree := projectOf(t, map[string]string{"app.py": "@hydra.main()\ndef main(cfg): pass\n"})
+	for run, warnings := range map[string]int{
+		"python app.py +seed=1 --config-name big":      1,
+		"python app.py --config-name big +seed=1":      0,
+		`python app.py seed=1 "$@" --config-name big`:  0,
+		"torchrun --rdzv-conf a=b --nnodes 1 app.py":   0,
+		"python app.py --config-path=conf -cn big a=1": 0,
+	} {
+		p := inferred(t, tree, fmt.Sprintf("{run: '%s', sweep: {params: {lr: 1}}}", run))
+		testenv.Equal(t, run, len(parseRole(&p.Roles[0]).reviewOverrides(p, tree)), warnings)
+	}
+}

@@ -102,6 +102,7 @@ func Review(p *plan.Plan, tree *files.Tree, probed []target.Probed) (problems pr
 		problems.Add(r.reviewMounts(p, tree)...)
 		problems.Add(r.reviewLaunchers(tree)...)
 		problems.Add(r.reviewRanks(p, tree)...)
+		problems.Add(r.reviewOverrides(p, tree)...)
 		problems.Add(r.reviewCredentials()...)
 		problems.Add(r.problems...)
 		problems.Add(r.reviewVariables(p, found)...)

@@ -66,6 +66,7 @@ func TestReview(t *testing.T) {
 		"{image: x, mounts: {/a: ., /b: ~/b, /c: 'target:c'}, run: 'touch $SORTIE_FINISHED $SORTIE_SCRATCH/x'}": "",
 		"{num_nodes: 2, run: accelerate launch --cpu train.py}":                                                 "",
 		"run: PATH=/x nope": "",
+		"run: echo -d= -F=": "",
 		"run: for i in 1; do echo $i ${B:-1} $1 $LOGIN --n=$RANDOM; done":                                 "",
 		"{setup: export A=1, framework: torch, run: 'echo --a=$A $RANK $SORTIE_MAIN_ADDR $SLURM_JOB_ID'}": "",
 	} {

@@ -89,7 +89,8 @@ func (r role) reads() []string {
 
 // reviewWord warns of an argument that will lack the value that was meant.
 func (r role) reviewWord(w word, vars variables) (problems problem.List) {
-	if flagWithValue().MatchString(w.text) && !slices.ContainsFunc(w.variables, vars.mayHaveValue) {
+	isSeparator := w.fixed && len(w.text) == len("-d=") // As in `cut -d=` and `awk -F=`.
+	if flagWithValue().MatchString(w.text) && !isSeparator && !slices.ContainsFunc(w.variables, vars.mayHaveValue) {
 		problems.Add(problem.Warnf(problem.EmptyFlag, "%s gets an empty value", w.text).
 			WithFix("give it one; a variable that is not set leaves it empty"))
 	}
