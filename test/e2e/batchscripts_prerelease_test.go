@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/sortie/sortie/test/testenv"
@@ -46,4 +47,35 @@ func TestImportedContainerSeesWhatItSaw(t *testing.T) {
 
 	u.write(map[string]string{".sortieignore": "!.env\n"})
 	u.doesAsUnderSbatch("container.sh", "rank 1 has home bound tmp project file prefixed exported\n", "rank1.result: made\n")
+}
+
+// requeueScript does on the resume signal what Lightning does under srun.
+const requeueScript = `import os, signal, subprocess, time
+rank = os.environ["SLURM_PROCID"]
+def save(*_):
+    open("saved" + rank, "w").close()
+    while rank == "0" and not os.path.exists("saved1"):
+        time.sleep(0.1)
+    if rank == "0":
+        subprocess.run(["scontrol", "requeue", os.environ["SLURM_JOB_ID"]])
+signal.signal(signal.SIGUSR1, save)
+if os.path.exists("saved" + rank):
+    print("rank " + rank + " goes on\n", end="")
+else:
+    time.sleep(600)
+`
+
+func TestImportedTasksGetTheResumeSignal(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "slurm")
+	u.write(map[string]string{"train.py": requeueScript})
+	const resume = "resume: {signal: USR1, grace: 20s}"
+	imported := u.imports("#SBATCH -N 2 --mem=500 -t 0:40 --signal=SIGUSR1@20\nsrun python3 train.py\necho the next line\n")
+	imported.says(resume)
+
+	u.job(imported.out() + resume)
+	s := u.ok("run")
+	s.says("attempt 1 ended: reached its time limit", "rank 0 goes on", "rank 1 goes on")
+	equal(t, "how often the next line ran", strings.Count(s.out(), "the next line"), 1)
+	equal(t, "attempts", u.status().Attempt, 2)
 }

@@ -111,11 +111,11 @@ func TestImportedRayClusterPassesCheck(t *testing.T) {
 func TestImportCommand(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, "local")
-	const source = "#SBATCH -A lab -C 'a|b' --exclusive --frob\ntrue\n"
+	const source = "#SBATCH -A lab -C 'a|b' --exclusive --wait\ntrue\n"
 	s := u.command("import", "--json", "-")
 	s.cmd.Stdin = strings.NewReader(source)
 	result := decode[map[string]any](s.start().wait().exits(0))
-	s.says("warning: not carried over: line 1: --frob", `"not_carried": [`, `\nrun: true\n`)
+	s.says("warning: not carried over: line 1: --wait", `"not_carried": [`, `\nrun: true\n`)
 	add := u.command()
 	add.cmd.Path, add.cmd.Args = "/bin/sh", []string{"sh", "-c", `sortie() { "$0" "$@"; }; ` + result["target"].(string), binary()}
 	add.start().wait().exits(0).says("added cluster")

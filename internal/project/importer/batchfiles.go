@@ -60,6 +60,9 @@ func (b *batch) reviewFiles(s *body) {
 	if s.readsOwnName {
 		b.lose(noLine, "$0: the script is no longer a file of its own; %s", runAsFile)
 	}
+	if strings.Contains(s.source, "scontrol show job") && strings.Contains(s.source, "Command=") {
+		b.lose(noLine, "the job's Command in scontrol: it is no longer the script's path; the job starts in the project, so use $PWD")
+	}
 }
 
 // runAsFile is the fix for a script that cannot be a part of the job file.

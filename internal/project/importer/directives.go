@@ -11,15 +11,18 @@ import (
 var (
 	// siteOptions choose a place or a policy, and leave what runs as it is.
 	siteOptions = strings.Fields(`acctg-freq batch bb begin comment contiguous core-spec cores-per-socket cpu-freq deadline
-		distribution exclusive extra-node-info gpu-bind gpu-freq gres-flags hint licenses mail-type mail-user mem-bind mincpus
+		distribution exclusive extra-node-info gpu-bind gpu-freq gres-flags hint licenses mail-user mem-bind mincpus
 		network nice no-kill nodelist ntasks-per-core overcommit oversubscribe prefer priority profile propagate segment
 		sockets-per-node spread-job switches thread-spec threads-per-core time-min tmp tres-bind use-min-nodes wait-all-nodes wckey`)
 	// taskOptions say how many tasks there are, and what each gets.
 	taskOptions = strings.Fields(`nodes ntasks ntasks-per-node ntasks-per-gpu ntasks-per-socket cpus-per-task cpus-per-gpu
 		gpus gpus-per-node gpus-per-socket gpus-per-task tres-per-task mem-per-cpu mem-per-gpu`)
 	longOptions = slices.Concat(siteOptions, taskOptions, strings.Fields(`account array chdir clusters constraint dependency
-		error exclude export gres job-name mem no-requeue open-mode output partition qos requeue reservation signal time wait wrap`))
-	otherNames = map[string]string{
+		error exclude export gres job-name mail-type mem no-requeue open-mode output partition qos requeue reservation signal time
+		wait wrap`))
+	// unusableOption matches those that concern the submit alone, and those that would put sortie's runner in a container.
+	unusableOption = text.Pattern(`^(wait|test-only|hold|parsable|quiet|verbose|input|export-file|container.*|environment)$`)
+	otherNames     = map[string]string{
 		"A": "account", "a": "array", "b": "begin", "C": "constraint", "c": "cpus-per-task", "D": "chdir", "d": "dependency", "e": "error",
 		"G": "gpus", "J": "job-name", "L": "licenses", "M": "clusters", "m": "distribution", "N": "nodes", "n": "ntasks", "o": "output",
 		"p": "partition", "q": "qos", "S": "core-spec", "s": "oversubscribe", "t": "time", "w": "nodelist", "x": "exclude",
@@ -97,7 +100,7 @@ func (c *conversion) readDirectives(source string) (options *value, body string)
 	return options, strings.Join(lines, "\n")
 }
 
-// addOptions reads one line's options. As in sbatch, the last of a name wins.
+// addOptions reads one line's options. As in sbatch, the last of a name wins, but the types of mail add up.
 func (v *value) addOptions(line int, given string) {
 	var open *value // an option whose value may be the next word
 	for _, word := range directiveWord().FindAllString(given, -1) {
@@ -119,7 +122,9 @@ func (v *value) addOptions(line int, given string) {
 		if len(name) == 1 {
 			option.path = "-" + name
 		}
-		v.children = slices.DeleteFunc(v.children, func(other *value) bool { return other.key == name })
+		if name != "mail-type" {
+			v.children = slices.DeleteFunc(v.children, func(other *value) bool { return other.key == name })
+		}
 		v.children = append(v.children, option)
 		open = nil
 		if m[3] == "" {

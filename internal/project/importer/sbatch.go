@@ -32,13 +32,16 @@ func (c *conversion) fromSbatch(source string) *value {
 	b.readPlace()
 	b.readTime()
 	b.readChdir()
+	b.readMailTypes()
+	b.readSignal()
 	options.dropAll("sortie keeps the output; see `sortie logs`", "output", "error", "open-mode")
-	options.dropAll("add `resume`, with a `signal` if the script catches one", "requeue", "signal")
+	options.get("requeue").drop("add `resume`")
 	options.dropAll("use `sortie run --after RUN`", "dependency")
 	options.get("no-requeue").skip()
 	b.readExport()
 	b.readArray()
 	b.readBody(c.commandOr(cmp.Or(options.get("wrap").literal(), body)))
+	b.passOnUnknown()
 	return options
 }
 
@@ -72,6 +75,45 @@ func (b *batch) readPlace() {
 		resources.set(name, b.options.get(name).text())
 	}
 	b.passOn(siteOptions...)
+}
+
+// readMailTypes joins the types of all lines, since a job file's option is given once.
+func (b *batch) readMailTypes() {
+	var types []string
+	for _, option := range b.options.children {
+		if option.key == "mail-type" {
+			types = append(types, option.text())
+		}
+	}
+	if types != nil {
+		b.addSbatchOption("--mail-type=" + strings.Join(types, ","))
+	}
+}
+
+var signalRequest = text.Pattern(`^(?:[BR]{1,2}:)?(?:SIG)?([A-Z]+[12]?)(?:@(\d{1,5}))?$`)
+
+// readSignal spells out the `resume` that sends the same signal. It is left to the user,
+// since it also queues the job again, which the script may not have meant.
+func (b *batch) readSignal() {
+	option := b.options.get("signal")
+	m := signalRequest().FindStringSubmatch(strings.ToUpper(option.literal()))
+	if m == nil {
+		option.drop("add `resume`, with a `signal` by its name")
+		return
+	}
+	grace := seconds(cmp.Or(atoi(m[2]), minute))
+	option.drop("add `resume: {signal: " + m[1] + ", grace: " + grace + "}`, which also queues the job again")
+}
+
+// passOnUnknown keeps the options that nothing has read. Sites add their own to sbatch, such as Shifter's --image.
+func (b *batch) passOnUnknown() {
+	for _, option := range b.options.children {
+		isLong := len(option.key) > 1
+		if !option.read && isLong && !unusableOption().MatchString(option.key) {
+			b.passOn(option.key)
+			b.note("sortie does not know %s, and gives it to sbatch as the script did", option.path)
+		}
+	}
 }
 
 // readExport takes the variables to which --export gives values.

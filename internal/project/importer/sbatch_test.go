@@ -35,7 +35,7 @@ func TestBatchOptions(t *testing.T) {
 		"-C a100 -x n[1-2] --reservation=r":      "constraint: a100|n[1-2]|reservation: r|!--sbatch-option",
 		"-A lab -q low --cluster=b":              "--account lab --qos low --sbatch-option=--clusters=b",
 		"--exclusive --mail-type=END":            "- '--exclusive'|- '--mail-type=END'",
-		"-J latest --frob -Z 3 stray":            `"latest" cannot be|--frob: sortie has|-Z (3)|stray: this is not`,
+		"-J latest --wait -Z 3 stray":            `"latest" cannot be|--wait: sortie has|-Z (3)|stray: this is not`,
 		"-a 1-9:4,20%2":                          "task: [1, 5, 9, 20]|parallel: 2|args: none|TASK_COUNT=4|TASK_STEP=1",
 		"-a 0-99999":                             "at most 10,000|!sweep:",
 		"--export=ALL,A=b":                       "A: b|shell's variables",
@@ -44,6 +44,16 @@ func TestBatchOptions(t *testing.T) {
 		"-D /project/mine":                       "--chdir (/project/mine)|!cd ",
 		"-c 2":                                   "framework: none|SLURM_JOB_NAME: in|cpus: 2|SLURM_CPUS_PER_TASK: 2|!SLURM_NTASKS",
 		"-n 1":                                   "SLURM_NTASKS: 1|SLURM_PROCID: 0|!SLURM_CPUS_PER_TASK",
+
+		// These say more than one option of a job file's can.
+		"--mail-type=begin --mail-type end": "- '--mail-type=begin,end'|!Not carried over|!does not know",
+		"--signal=SIGUSR1@90":               "`resume: {signal: USR1, grace: 1m30s}`|!sbatch_options",
+		"--signal B:term":                   "`resume: {signal: TERM, grace: 1m}`",
+		"--signal=10@5":                     "with a `signal` by its name",
+
+		// A site's own options still reach sbatch.
+		"--image=lab/sim:1 --nvmps":   "- '--image=lab/sim:1'|- '--nvmps'|does not know --image|!Not carried over",
+		"--container-image=lab/sim:1": "--container-image (lab/sim:1): sortie has|!sbatch_options",
 
 		// Several tasks keep the script's own request.
 		"-n 4 -c 2 --mem-per-cpu=512":         "'--ntasks=4'|'--cpus-per-task=2'|'--mem-per-cpu=512'|!cpus:|!memory:|!--nodes",
@@ -102,6 +112,7 @@ func TestBatchCommands(t *testing.T) {
 		{batchScript("-c 1", "cd $SCRATCH/code"), "`cd $SCRATCH/code` leaves the copy"},
 		{batchScript("-c 1", "sbatch $0 $1"), "sbatch: the jobs that it submits|$0: the script|`set -- ARGUMENTS`"},
 		{batchScript("-c 1", "scontrol requeue $SLURM_JOB_ID"), "only if the job has `resume`"},
+		{batchScript("-c 1", "me=$(scontrol show job $SLURM_JOB_ID | grep Command=)"), "no longer the script's path"},
 		{batchScript("-c 1", "pkill -9 -f server.py"), "pkill -f: it also finds the job's shell"},
 		{batchScript("-c 1", "awk '{print $0, $1}'"), "!Not carried over|!set --"},
 	} {
