@@ -63,7 +63,7 @@ func addSettings(n yamlfile.Node, s *plan.Sweep, params []plan.Param, rows [][]s
 			n.Fail(p.Name+" is both in `trials` and in `params`", "keep it in one of them")
 		}
 	}
-	if params != nil {
+	if len(params) > 0 {
 		s.Params = append(params, s.Params...)
 		s.Settings = rows
 	}

@@ -19,17 +19,23 @@ import (
 	"github.com/sortie/sortie/test/testenv"
 )
 
-func record(tag string, step int, value float32) string {
-	nest := func(number protowire.Number, content []byte) []byte {
-		return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), content)
-	}
+func nest(number protowire.Number, content []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), content)
+}
+
+// event returns a record of an event file, with one Summary.Value message.
+func event(step int, value []byte) string {
 	sum := func(data []byte) []byte {
 		crc := crc32.Checksum(data, castagnoli)
 		return binary.LittleEndian.AppendUint32(data, (crc>>15|crc<<17)+0xa282ead8)
 	}
+	message := protowire.AppendVarint(protowire.AppendTag(nest(5, nest(1, value)), 2, protowire.VarintType), uint64(step))
+	return string(sum(binary.LittleEndian.AppendUint64(nil, uint64(len(message))))) + string(sum(message))
+}
+
+func record(tag string, step int, value float32) string {
 	scalar := protowire.AppendFixed32(protowire.AppendTag(nest(1, []byte(tag)), 2, protowire.Fixed32Type), math.Float32bits(value))
-	event := protowire.AppendVarint(protowire.AppendTag(nest(5, nest(1, scalar)), 2, protowire.VarintType), uint64(step))
-	return string(sum(binary.LittleEndian.AppendUint64(nil, uint64(len(event))))) + string(sum(event))
+	return event(step, scalar)
 }
 
 type files = map[string]string
