@@ -14,6 +14,7 @@ type rerunOptions struct {
 	job    jobOptions
 	submit submitOptions
 	resume bool
+	failed bool
 }
 
 func newRerunCommand(f *factory) *cobra.Command {
@@ -25,7 +26,8 @@ func newRerunCommand(f *factory) *cobra.Command {
 			"change the settings.\n\n" + runHelp,
 		Example: `  sortie rerun
   sortie rerun cartpole --resume --time 24h
-  sortie rerun cartpole --resume --on local -- python evaluate.py`,
+  sortie rerun cartpole --resume --on local -- python evaluate.py
+  sortie rerun tune --failed --mem 32GB`,
 		ValidArgsFunction: completeRuns(f),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
@@ -34,6 +36,7 @@ func newRerunCommand(f *factory) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&o.resume, "resume", false, "also start from that run's working files and outputs")
+	cmd.Flags().BoolVar(&o.failed, "failed", false, "of a sweep, run only the trials that failed")
 	addJobFlags(f, cmd, &o.job)
 	addSubmitFlags(cmd, &o.submit)
 	return cmd
@@ -44,5 +47,5 @@ func checkRerun(ctx context.Context, c *client.Client, o rerunOptions) (*client.
 	if err != nil {
 		return nil, err
 	}
-	return earlier.CheckRerun(ctx, client.RerunOptions{Flags: o.job.flags, On: o.job.on, Resume: o.resume})
+	return earlier.CheckRerun(ctx, client.RerunOptions{Flags: o.job.flags, On: o.job.on, Resume: o.resume, Failed: o.failed})
 }

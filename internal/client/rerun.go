@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/sortie/sortie/internal/backend"
@@ -24,6 +25,8 @@ type RerunOptions struct {
 	On string
 	// Resume starts the rerun from the earlier run's files.
 	Resume bool
+	// Failed runs only those trials of a sweep that failed.
+	Failed bool
 }
 
 // CheckRerun checks this run's code and settings for a new run.
@@ -43,6 +46,14 @@ func (r *Run) CheckRerun(ctx context.Context, options RerunOptions) (*Checked, e
 	base, err := moveToTarget(earlier.Plan, t.Config, options.Flags)
 	if err != nil {
 		return nil, err
+	}
+	var notes []string
+	if options.Failed {
+		note, err := r.keepFailedTrials(ctx, base)
+		if err != nil {
+			return nil, err
+		}
+		notes = append(notes, note)
 	}
 	base, flags, err := r.buildOnAgain(ctx, base, options)
 	if err != nil {
@@ -70,7 +81,7 @@ func (r *Run) CheckRerun(ctx context.Context, options RerunOptions) (*Checked, e
 	check.checkWait()
 	check.review()
 	check.checkSpace(0) // The earlier run's code may be there already.
-	check.Notes = append(check.Notes, resumeNotes...)
+	check.Notes = slices.Concat(check.Notes, notes, resumeNotes)
 	check.checkEdits(earlier)
 	check.checkNeeds(ctx)
 	return check.Checked, nil
