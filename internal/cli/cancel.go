@@ -40,6 +40,9 @@ func runCancel(ctx context.Context, con *console, c *client.Client, runs []*clie
 			con.Say("run %s had already ended: %s", view.ID, describeState(view.Summary))
 		}
 	}
+	if len(views) == 0 && cancelErr != nil {
+		return cancelErr
+	}
 	printErr := printSummaries(con, runs, views)
 	return errors.Join(cancelErr, printErr)
 }

@@ -40,6 +40,7 @@ func (f *factory) openClient() error {
 		return err
 	}
 	f.client = client.New(home, f.console)
+	f.client.HasNoTerminal = !f.console.hasTerminal()
 	return nil
 }
 
@@ -81,7 +82,11 @@ func execute(ctx context.Context, f *factory, args []string) int {
 	if !f.hasParsed && !isUsageError(err) {
 		err = usage("see `"+cmd.CommandPath()+" --help`", "%w", err)
 	}
+	if !f.hasParsed && asksForJSON(args) {
+		f.console.wantsJSON = true
+	}
 	f.console.printProblems(problem.From(err))
+	f.console.printRefusalIfJSON(problem.From(err))
 
 	switch {
 	case isInterrupted:
@@ -122,38 +127,68 @@ func newRootCommand(f *factory) *cobra.Command {
 	root.PersistentFlags().BoolVar(&f.wantsDebug, "debug", false,
 		"log every ssh, scheduler, store and cloud call to stderr, as "+trace.Variable+"=1 does")
 
-	root.AddCommand(
+	addCommands(f, root)
+	return root
+}
+
+// addCommands lists the commands as --help does: by task, and in the order in which a user meets them.
+func addCommands(f *factory, root *cobra.Command) {
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Set up",
 		newInitCommand(f),
 		newImportCommand(f),
-		newSchemaCommand(f),
+		newTargetCommand(f),
+		newConnectCommand(f),
+	)
+	group("Start a job",
 		newRunCommand(f),
 		newCheckCommand(f),
 		newRerunCommand(f),
+	)
+	group("Follow or stop it",
 		newLsCommand(f),
 		newStatusCommand(f),
 		newLogsCommand(f),
 		newWaitCommand(f),
+		newCancelCommand(f),
+	)
+	group("Find out what is wrong",
 		newWhyCommand(f),
 		newStacksCommand(f),
+	)
+	group("Look at results",
 		newMetricsCommand(f),
 		newTrialsCommand(f),
 		newViewCommand(f),
 		newUICommand(f),
-		newHoldCommand(f),
-		newShellCommand(f),
-		newForwardCommand(f),
-		newSSHConfigCommand(f),
-		newSSHProxyCommand(f),
-		newNotebookCommand(f),
-		newConnectCommand(f),
-		newCancelCommand(f),
 		newFilesCommand(f),
 		newCatCommand(f),
 		newCollectCommand(f),
-		newTargetCommand(f),
+	)
+	group("Work on a node",
+		newHoldCommand(f),
+		newShellCommand(f),
+		newNotebookCommand(f),
+		newForwardCommand(f),
+		newSSHConfigCommand(f),
+		newSSHProxyCommand(f),
+	)
+	group("Free space",
 		newRmCommand(f),
 		newGCCommand(f),
+	)
+	root.AddCommand(
+		newSchemaCommand(f),
+		newSkillCommand(f),
 		newVersionCommand(f),
 	)
-	return root
 }
+
+// Cobra would sort each group by name, and has only a global setting for that.
+func init() { cobra.EnableCommandSorting = false }

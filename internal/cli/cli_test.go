@@ -30,7 +30,9 @@ func TestWrongUsage(t *testing.T) {
 		{"check --nope", 2, "after --"},
 		{"gc --older-than 5", 2, "5s or 5m"},
 		{"forward latest http", 2, "is not a port"},
-		{"metrics --csv --json", 2, "do not go together"},
+		{"logs -f --max-bytes 1KB", 2, "do not go together"},
+		{"logs --max-bytes 0", 2, "8KB"},
+		{"run -", 125, "no job on standard input"},
 		{"why --exit-code 1", 2, "--exit-code is for logs"},
 		{"status", 1, "no runs yet"},
 		{"logs nope", 1, "sortie ls"},
@@ -46,7 +48,6 @@ func TestWrongUsage(t *testing.T) {
 		{"run --gpus= -- true", 125, "--gpus is empty"},
 		{"run --lr 1", 125, "after --"},
 		{"wait", 125, "no runs yet"},
-		{"shell --json", 125, "a shell has no JSON"},
 		{"shell --gpus 1", 125, "--gpus is for a new run"},
 		{"shell --on there --role actor", 125, "--on starts a new one"},
 	} {
@@ -57,7 +58,7 @@ func TestWrongUsage(t *testing.T) {
 func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 	u := newUser(t, nil)
 	commands := regexp.MustCompile(`(?m)^  ([a-z][\w-]*) +[A-Z]`).FindAllStringSubmatch(u.ok("--help").stdout, -1)
-	clienttest.Equal(t, "the number of commands", len(commands), 32)
+	clienttest.Equal(t, "the number of commands", len(commands), 33)
 	for _, command := range commands {
 		if name := command[1]; name != "help" && name != "completion" {
 			u.ok(name, "--help").says("Examples:\n  sortie ")

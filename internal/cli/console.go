@@ -24,6 +24,8 @@ type console struct {
 	stderr io.Writer
 	// wantsJSON is set by --json.
 	wantsJSON bool
+	// hasPrintedJSON is set once stdout has the command's result, which no second document may follow.
+	hasPrintedJSON bool
 	// isFancy allows colour and progress bars on stderr.
 	isFancy bool
 
@@ -53,6 +55,12 @@ func isTerminal(w io.Writer) bool {
 
 // isAttended reports whether someone can see a question and answer it.
 func (c *console) isAttended() bool { return isTerminal(c.stdin) && isTerminal(c.stderr) }
+
+// hasTerminal reports whether any stream is a terminal. A program that an agent or a script has started may have
+// none, and yet be able to open that of the user, who is not looking at it.
+func (c *console) hasTerminal() bool {
+	return isTerminal(c.stdin) || isTerminal(c.stdout) || isTerminal(c.stderr)
+}
 
 // isAtDesktop reports whether a person is there to see a browser open.
 func (c *console) isAtDesktop() bool {

@@ -135,10 +135,11 @@ func TestGuidesUseRealCommandsAndFlags(t *testing.T) {
 			t.Errorf("`%s` passes", wrong)
 		}
 	}
-	for _, name := range pagesAt(t, "docs/guides/*.md") {
+	for _, name := range pagesAt(t, "docs/guides/*.md", "docs/agents.md", "skills/*/SKILL.md") {
 		p := readPage(t, name)
 		checkWith := func(check func(string) error, line string) {
 			line, _, _ = strings.Cut(strings.TrimPrefix(line, "$ "), " >")
+			line, _, _ = strings.Cut(line, " <")
 			if !strings.HasPrefix(line, "sortie ") {
 				return
 			}

@@ -54,6 +54,9 @@ func addJobFlags(f *factory, cmd *cobra.Command, o *jobOptions) {
 		if len(args) == 1 {
 			o.subject = args[0]
 		}
+		if !isTerminal(f.console.stdin) { // Nobody types a job there, so sortie does not wait for one.
+			job.Stdin = f.console.stdin
+		}
 		return refuseEmptyFlags(set)
 	}
 }

@@ -11,6 +11,7 @@ import (
 )
 
 func (c *console) printJSON(v any) error {
+	c.hasPrintedJSON = true
 	encoder := json.NewEncoder(c.stdout)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)

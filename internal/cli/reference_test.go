@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,7 +25,8 @@ const referenceIntroduction = "# Command reference\n\n" +
 // describeCommand adds a section for a command, or for each of its subcommands.
 func describeCommand(page io.Writer, cmd *cobra.Command) {
 	if cmd.HasSubCommands() {
-		for _, child := range cmd.Commands() {
+		byName := func(a, b *cobra.Command) int { return strings.Compare(a.Name(), b.Name()) }
+		for _, child := range slices.SortedFunc(slices.Values(cmd.Commands()), byName) {
 			describeCommand(page, child)
 		}
 		return

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sortie/sortie/internal/client"
+	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/run"
 )
@@ -148,6 +149,13 @@ func runRm(ctx context.Context, con *console, runs []*client.Run, o rmOptions) e
 		removed = append(removed, r.ID())
 		con.Say("removed run %s (%s)", r.ID(), r.Entry.Run.Name)
 	}
-	errs = append(errs, con.printIfJSON(map[string][]string{"removed": removed}))
-	return errors.Join(errs...)
+	err := errors.Join(errs...)
+	printErr := con.printIfJSON(rmResult{Removed: removed, Problems: problem.From(err)})
+	return errors.Join(err, printErr)
+}
+
+// An rmResult is the JSON of `sortie rm`, a public format.
+type rmResult struct {
+	Removed  []string     `json:"removed"`
+	Problems problem.List `json:"problems,omitempty"`
 }

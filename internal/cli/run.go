@@ -46,8 +46,9 @@ func newRunCommand(f *factory) *cobra.Command {
 		Short: "Submit a job, follow its log and collect its files",
 		Long: `Submit a job, follow its log and collect its files.
 
-FILE defaults to sortie.yaml if there is one, and flags beat it. Words after -- reach the
-program byte for byte; a single word that holds spaces is run by the shell.
+FILE defaults to sortie.yaml if there is one, and flags beat it. With - for FILE, the job is
+read from standard input, as YAML or JSON. Words after -- reach the program byte for byte; a
+single word that holds spaces is run by the shell.
 
 With --in, the job starts at once inside a hold, and gets this terminal's input. Ctrl-C then
 stops the run, and keeps the hold.
@@ -123,6 +124,7 @@ func requirePassed(ctx context.Context, con *console, checked *client.Checked) e
 	announceCheck(con, checked)
 	if checked.Problems.Err() != nil {
 		con.Say("nothing was submitted")
+		con.printRefusalIfJSON(checked.Problems)
 		return exitCode(run.ExitSortie)
 	}
 	return nil

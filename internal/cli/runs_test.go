@@ -109,7 +109,6 @@ func TestWrongPicks(t *testing.T) {
 		"rm --all-projects":           "needs to know which",
 		"rm latest --state failed":    "does not go with naming",
 		"cat results.json":            "sortie cat latest results.json",
-		"cat latest a --json":         "leave --json out",
 		"collect --include=":          "is no pattern",
 		"files --code --trials all":   "do not go together",
 	} {

@@ -82,6 +82,7 @@ func (o *targetAddOptions) bind(set *pflag.FlagSet) {
 	set.StringSliceVar(&e.Modules, "module", nil, "a `module` to load for each job")
 	set.StringArrayVar(&o.envs, "env", nil, "set `NAME=value` for each job")
 	set.StringVar(&e.Notify, "notify", "", "tell this webhook's `URL`, or mail address, of the end of each run")
+	set.StringToStringVar(&e.Limits, "limits", nil, "`limits` on your own runs there, such as gpus=8,runs=20,time=24h")
 	addKindFlags(set)
 	set.BoolVar(&o.makeDefault, "default", false, "use it when --on is not given")
 	set.BoolVar(&o.force, "force", false, "replace a target of this name")

@@ -17,6 +17,8 @@ import (
 
 type waitOptions struct {
 	timeout string
+	// isForAny ends the wait as soon as one of the runs has ended.
+	isForAny bool
 }
 
 func newWaitCommand(f *factory) *cobra.Command {
@@ -25,10 +27,13 @@ func newWaitCommand(f *factory) *cobra.Command {
 		Use:   "wait [RUN...]",
 		Short: "Wait for runs to end, and exit with their code",
 		Long: "Wait for runs to end. Exits with the code of the first that did not succeed, as `sortie run`\n" +
-			"would have, or with 124 if --timeout comes first.\n\n" + runHelp,
-		Example: "  sortie wait && sortie collect\n  sortie wait seed1 seed2 --timeout 2h",
+			"would have, or with 124 if --timeout comes first.\n\n" +
+			"With --any it prints the id of the first run to end, and exits with that run's code. The others go on.\n\n" +
+			runHelp,
+		Example: "  sortie wait && sortie collect\n  sortie wait seed1 seed2 --timeout 2h\n  sortie wait --any seed1 seed2",
 	}
 	cmd.Flags().StringVar(&o.timeout, "timeout", "", "give up after this `time`, such as 90s or 2h; the runs go on")
+	cmd.Flags().BoolVar(&o.isForAny, "any", false, "return as soon as one of the runs has ended, and print its id")
 	markAsPassingJobCode(cmd)
 	cmd.ValidArgsFunction = completeRuns(f)
 	cmd.RunE = func(cmd *cobra.Command, refs []string) error {
@@ -55,24 +60,24 @@ func runWait(ctx context.Context, con *console, c *client.Client, runs []*client
 		defer cancel()
 	}
 
+	if o.isForAny {
+		return waitForAny(ctx, con, c, runs, o)
+	}
+
 	progress := &progressPrinter{console: con}
 	show := func(view run.View) {
 		if len(runs) == 1 {
 			progress.update(view)
 		}
 		if view.State.Final() {
-			announceEnd(con, view)
-			announceLastLines(con, view)
-			at := slices.IndexFunc(runs, func(r *client.Run) bool { return r.ID() == view.ID })
-			explainFailure(ctx, con, runs[at], view)
+			explainEnd(ctx, con, runs, view)
 		}
 	}
 	views, err := c.Watch(ctx, runs, client.Watcher{Follow: true, View: show})
 
 	code := firstFailingCode(runs, views)
 	if errors.Is(err, context.DeadlineExceeded) {
-		con.Warn(problem.Errorf(problem.Timeout, "gave up waiting after %s", o.timeout).
-			WithFix("the runs go on: wait again, or `sortie cancel` them"))
+		con.Warn(o.timedOut())
 		code = run.ExitTimeLimit
 	} else if err != nil {
 		return err
@@ -81,6 +86,46 @@ func runWait(ctx context.Context, con *console, c *client.Client, runs []*client
 		return err
 	}
 	return exitCode(code)
+}
+
+// waitForAny ends with the first run that is seen to have ended.
+func waitForAny(ctx context.Context, con *console, c *client.Client, runs []*client.Run, o waitOptions) error {
+	watching, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
+	var first *run.View
+	_, err := c.Watch(watching, runs, client.Watcher{Follow: true, View: func(view run.View) {
+		if first == nil && view.State.Final() {
+			first = &view
+			stopWatching()
+		}
+	}})
+
+	if first == nil && errors.Is(err, context.DeadlineExceeded) {
+		con.Warn(o.timedOut())
+		con.printRefusalIfJSON(problem.List{o.timedOut()})
+		return exitCode(run.ExitTimeLimit)
+	}
+	if first == nil {
+		return err
+	}
+	explainEnd(ctx, con, runs, *first)
+	if err := con.printResult(first.ID, first.Summary); err != nil {
+		return err
+	}
+	return exitCode(*first.ExitCode)
+}
+
+func (o waitOptions) timedOut() problem.Problem {
+	return problem.Errorf(problem.Timeout, "gave up waiting after %s", o.timeout).
+		WithFix("the runs go on: wait again, or `sortie cancel` them")
+}
+
+// explainEnd says how one of some runs has ended, and why.
+func explainEnd(ctx context.Context, con *console, runs []*client.Run, view run.View) {
+	announceEnd(con, view)
+	announceLastLines(con, view)
+	at := slices.IndexFunc(runs, func(r *client.Run) bool { return r.ID() == view.ID })
+	explainFailure(ctx, con, runs[at], view)
 }
 
 // firstFailingCode returns the exit code of the first run that did not succeed, or else 0.

@@ -140,6 +140,7 @@ func (c *checker) completePlan() {
 	c.Problems.Add(missing...)
 	c.takeNotify()
 	c.Problems.Add(checkResources(p)...)
+	c.applyLimits()
 
 	if p.Target.Traits.PlatformStartsNodes {
 		p.Runner = runnerName(c.client.runnerBuilder(), kindOf(p.Target).Arch)

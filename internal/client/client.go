@@ -10,6 +10,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/client/config"
@@ -43,6 +44,8 @@ type Client struct {
 	Targets func() (config.Targets, error)
 	// Open opens a target, once for each place. A test may replace it before the client is first used.
 	Open func(backend.Config) (target.Target, error)
+	// HasNoTerminal keeps a login from asking questions on a terminal that the user is not looking at.
+	HasNoTerminal bool
 
 	reporter     Reporter
 	indexWarning sync.Once
@@ -79,7 +82,14 @@ func (c *Client) runnerBuilder() runnerbuild.Builder {
 	announce := func(arch string) {
 		c.reporter.Say("compiling sortie's runner for linux/%s, once; this can take a few minutes", arch)
 	}
-	return runnerbuild.Builder{CacheDir: c.Home.Cache, Announce: announce}
+	var lastSaid time.Time
+	progress := func(begun, total int) {
+		if time.Since(lastSaid) >= 5*time.Second {
+			lastSaid = time.Now()
+			c.reporter.Say("compiling package %d of %d", begun, total)
+		}
+	}
+	return runnerbuild.Builder{CacheDir: c.Home.Cache, Announce: announce, Progress: progress}
 }
 
 // remember updates the index, which is never worth failing a run for.

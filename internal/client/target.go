@@ -97,7 +97,12 @@ func (t Target) IsUsableHere() bool {
 }
 
 func (t Target) login() ssh.Dialer {
-	return ssh.Dialer{Config: t.Config, Runner: t.client.runnerBuilder(), Scope: t.client.Home.State}
+	return ssh.Dialer{
+		Config:        t.Config,
+		Runner:        t.client.runnerBuilder(),
+		Scope:         t.client.Home.State,
+		HasNoTerminal: t.client.HasNoTerminal,
+	}
 }
 
 // Hold keeps one connection to the target for other commands to share, until it breaks or ctx ends.

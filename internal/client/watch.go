@@ -15,10 +15,12 @@ import (
 	"github.com/sortie/sortie/internal/target"
 )
 
-// A Watcher is told of the runs that it watches, one call at a time. Either function may be nil.
+// A Watcher is told of the runs that it watches, one call at a time. Any function may be nil.
 type Watcher struct {
 	View  func(run.View)
 	Chunk func(target.Chunk) error
+	// Skipped is told of each stretch of output that the MaxBytes of Logs leaves out.
+	Skipped func(bytes int64)
 	// Logs picks the output that Chunk gets. It needs a single run.
 	Logs *target.LogQuery
 	// Follow goes on until the runs have ended, through any number of broken connections.
@@ -196,6 +198,9 @@ func (w *targetWatch) take(update target.Update) error {
 
 func (w *targetWatch) takeChunk(chunk target.Chunk) error {
 	w.cursors[chunk.Source()] = chunk.End
+	if chunk.Skipped > 0 && w.watcher.Skipped != nil {
+		w.watcher.Skipped(chunk.Skipped)
+	}
 	if len(chunk.Data) == 0 {
 		return nil // Empty chunks come first, and only set the cursors for a tail.
 	}

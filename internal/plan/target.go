@@ -27,6 +27,8 @@ type Target struct {
 	NodeScratch string `json:"node_scratch,omitempty"`
 	// BusyGPUs, if set, says what a run does about GPUs that other programs use.
 	BusyGPUs string `json:"busy_gpus,omitempty"`
+	// Limits are those that the run was submitted under.
+	Limits TargetLimits `json:"limits,omitzero"`
 	// Options are stored beside the fields above, and not in an object of their own.
 	Options Options `json:"-"`
 }
@@ -128,7 +130,7 @@ type targetFields Target
 // targetKeys are the keys of a Target's own fields.
 var targetKeys = []string{
 	"name", "kind", "traits", "setup", "cache", "engine", "build_in_job",
-	"installer", "interface", "node_scratch", "busy_gpus",
+	"installer", "interface", "node_scratch", "busy_gpus", "limits",
 }
 
 // MarshalJSON implements json.Marshaler.

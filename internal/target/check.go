@@ -44,10 +44,15 @@ type Report struct {
 
 // Check implements Target.
 func (s *Site) Check(ctx context.Context, q CheckRequest) (Report, error) {
+	check := s.checkHost
 	if s.service != nil {
-		return s.checkService(ctx, q)
+		check = s.checkService
 	}
-	return s.checkHost(ctx, q)
+	report, err := check(ctx, q)
+	if err == nil && report.Problems.Err() == nil {
+		report.Problems.Add(s.checkRoom(ctx, q.Plan)...)
+	}
+	return report, err
 }
 
 // checkHost is Check for a target whose setup can be tried on this host.

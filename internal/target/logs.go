@@ -23,6 +23,8 @@ type LogQuery struct {
 	Attempt int    `json:"attempt,omitempty"`
 	// Tail starts each process's log that many lines from its end.
 	Tail *int `json:"tail,omitempty"`
+	// MaxBytes, unless it is 0, keeps only the ends of the logs as they are now, with this many bytes in all.
+	MaxBytes int64 `json:"max_bytes,omitempty"`
 	// Cursor says how far each log, by Chunk.Source, has already been read.
 	Cursor map[string]int64 `json:"cursor,omitempty"`
 }
@@ -41,6 +43,8 @@ type Chunk struct {
 	LabelWidth int `json:"label_width,omitempty"`
 	// IsBuild marks the output of building an image or an environment.
 	IsBuild bool `json:"is_build,omitempty"`
+	// Skipped counts the bytes before End that the query's MaxBytes has left out. Such a chunk has no Data.
+	Skipped int64 `json:"skipped,omitempty"`
 	// Data may be overwritten by the next chunk.
 	Data []byte `json:"-"`
 }
@@ -68,6 +72,8 @@ type logReader struct {
 	labelWidth int
 	// unfinished is the first attempt that has not been read to its end. The builder's own is 0.
 	unfinished int
+	// ends, unless it is nil, says where to stop in each log, by Chunk.Source.
+	ends map[string]int64
 }
 
 // start checks the query against the run, and finds where to begin.
@@ -89,10 +95,15 @@ func (l *logReader) start(ctx context.Context) error {
 	if l.query.Cursor == nil {
 		l.query.Cursor = map[string]int64{}
 	}
-	if l.query.Tail == nil {
+	if l.query.Tail != nil {
+		if err := l.seekTails(ctx); err != nil {
+			return err
+		}
+	}
+	if l.query.MaxBytes == 0 {
 		return nil
 	}
-	return l.seekTails(ctx)
+	return l.seekWithinCap(ctx)
 }
 
 func (l *logReader) pickProcesses() []plan.Process {
@@ -276,8 +287,15 @@ func (l *logReader) nextChunks(ctx context.Context, attempt int, processes []pla
 	for i, proc := range processes {
 		chunk := Chunk{Attempt: attempt, Process: proc}
 		off := l.query.Cursor[chunk.Source()]
+		size := int64(chunkSize)
+		if l.ends != nil {
+			size = min(size, l.ends[chunk.Source()]-off)
+		}
+		if size <= 0 {
+			continue
+		}
 		reads.Go(func() error {
-			data, err := journal.Read(ctx, l.store, l.record.Folder().Log(attempt, proc), off, chunkSize)
+			data, err := journal.Read(ctx, l.store, l.record.Folder().Log(attempt, proc), off, size)
 			chunk.Data = data
 			chunk.End = off + int64(len(data))
 			chunks[i] = chunk

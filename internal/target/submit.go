@@ -100,6 +100,7 @@ func (s *submit) stage(ctx context.Context) error {
 // spares the packs and the runner without a lock, and can find the secrets.
 func (s *submit) storeNeeds(ctx context.Context) error {
 	return runSteps(ctx,
+		s.admit,
 		s.awaitGC,
 		s.storePacks,
 		s.checkPacks,

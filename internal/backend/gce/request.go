@@ -132,6 +132,7 @@ func (b *Backend) Draft(p *plan.Plan, k run.Key) (backend.Request, problem.List)
 		} else {
 			found, err := machine.Fit(role.Resources, machine.Compute)
 			problems.Add(problem.From(err)...)
+			problems.Add(problem.From(found.CheckCounted(role.Resources, p.Target.Limits))...)
 			spec.vmType = found
 			what = found.String()
 			orders = append(orders, b.orderVM(spec))

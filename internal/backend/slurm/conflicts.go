@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sortie/sortie/internal/env/gpu"
@@ -42,7 +43,27 @@ func checkGivenOptions(p *plan.Plan, components []component) problem.List {
 		problems.Add(comp.checkCounts(fromTarget, ofTarget)...)
 		problems.Add(comp.checkCounts(fromJob, ofJob)...)
 	}
+	problems.Add(checkUncountedGPUs(p, ofJob)...)
 	return append(problems, checkIdleNodes(p, ofJob)...)
+}
+
+// checkUncountedGPUs refuses the options that would get a job more GPUs than its target's limit counts for it.
+func checkUncountedGPUs(p *plan.Plan, ofJob givenOptions) problem.List {
+	if p.Target.Limits.GPUs == nil {
+		return nil
+	}
+	hasRoleWithNone := slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return r.Resources.GPUs == 0 })
+	var problems problem.List
+	for _, given := range ofJob {
+		addsGPUs := asksForGPUs(given) && hasRoleWithNone || given.name == "gpus-per-socket"
+		addsNodes := given.name == "nodes" && p.WantsGPUs() && given.value != strconv.Itoa(len(p.Nodes()))
+		if addsGPUs || addsNodes {
+			problems.Add(problem.Errorf(problem.LargerThanLimit,
+				"%s has %s, so its GPUs cannot be counted against the limit on %s", fromJob, given.option, p.Target.Name).
+				WithFix("ask with --gpus and --num-nodes instead"))
+		}
+	}
+	return problems
 }
 
 // statedOptions returns what the job itself says of a role, apart from its numbers of nodes and GPUs.

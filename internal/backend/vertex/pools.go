@@ -2,6 +2,7 @@ package vertex
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
@@ -60,7 +61,7 @@ func (p *pool) add(number int, role string) {
 
 func shapeOf(p *plan.Plan, role *plan.Role) (shape, problem.List) {
 	found, err := machine.Fit(role.Resources, machine.Vertex)
-	problems := problem.From(err)
+	problems := problem.From(errors.Join(err, found.CheckCounted(role.Resources, p.Target.Limits)))
 	if len(p.Roles) > 1 {
 		for i := range problems {
 			problems[i].Message = "the role " + role.Name + ": " + problems[i].Message

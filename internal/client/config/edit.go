@@ -40,7 +40,8 @@ type Entry struct {
 	NodeScratch string `yaml:"node_scratch,omitempty"`
 	BusyGPUs    string `yaml:"busy_gpus,omitempty"`
 
-	Notify string `yaml:"notify,omitempty"`
+	Notify string            `yaml:"notify,omitempty"`
+	Limits map[string]string `yaml:"limits,omitempty,flow"`
 	// Own holds the values of the kinds' own keys, by name.
 	Own map[string]any `yaml:"-"`
 }

@@ -115,7 +115,7 @@ func AddableKinds() []string {
 // takes reports whether a key means something to a kind.
 func takes(kind backend.Kind, key string) bool {
 	switch key {
-	case "kind", "installer", "setup", "envs", "notify":
+	case "kind", "installer", "setup", "envs", "notify", "limits":
 		return true
 	case "host", "ssh_args":
 		return kind.Traits.LoginShell
@@ -157,6 +157,7 @@ func fieldsOf(c *backend.Config) yamlfile.Fields {
 		"setup":    func(n yamlfile.Node) { c.Setup.Steps = text.Convert[text.Raw](n.Texts()) },
 		"envs":     func(n yamlfile.Node) { c.Setup.Envs = jobfile.ReadEnvs(n, nil, nil) },
 		"notify":   func(n yamlfile.Node) { c.DefaultNotify = yamlfile.As(n, jobfile.ParseNotify) },
+		"limits":   func(n yamlfile.Node) { c.Limits = readLimits(n) },
 		"modules":  func(n yamlfile.Node) { c.Setup.Modules = jobfile.ReadModules(n) },
 
 		"installer":    func(n yamlfile.Node) { c.Installer = n.OneOf(plan.Pip, plan.UV) },

@@ -45,7 +45,7 @@ func writeSource(dir string) error {
 	return nil
 }
 
-func compile(ctx context.Context, arch string) ([]byte, error) {
+func compile(ctx context.Context, arch string, progress func(begun, total int)) ([]byte, error) {
 	goTool, err := findGo()
 	if err != nil {
 		return nil, err
@@ -59,14 +59,28 @@ func compile(ctx context.Context, arch string) ([]byte, error) {
 		return nil, err
 	}
 
-	args := slices.Concat([]string{"build"}, BuildFlags, []string{"-ldflags=-s -w", "-o", "runner", mainPackage})
-	cmd := exec.CommandContext(ctx, goTool, args...)
-	cmd.Dir = dir
-	cmd.Env = append(os.Environ(), "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0", "CGO_ENABLED=0")
-	// The module cache that built the client has all that this needs, and go.sum pins it.
-	cmd.Env = append(cmd.Env, "GOFLAGS=-mod=readonly", "GOWORK=off")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		said := strings.Join(text.LastLines(string(output), 5), "; ")
+	goCommand := func(verb string, args ...string) *exec.Cmd {
+		cmd := exec.CommandContext(ctx, goTool, slices.Concat([]string{verb}, BuildFlags, args, []string{mainPackage})...)
+		cmd.Dir = dir
+		cmd.Env = append(os.Environ(), "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0", "CGO_ENABLED=0")
+		// The module cache that built the client has all that this needs, and go.sum pins it.
+		cmd.Env = append(cmd.Env, "GOFLAGS=-mod=readonly", "GOWORK=off")
+		return cmd
+	}
+	// If this fails, so does the build, with a better message.
+	stale, _ := goCommand("list", "-deps", "-f", "{{if .Stale}}{{.ImportPath}}{{end}}").Output()
+
+	build := goCommand("build", "-v", "-ldflags=-s -w", "-o", "runner")
+	output, err := build.StderrPipe()
+	if err == nil {
+		err = build.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	said := followCompile(output, strings.Fields(string(stale)), progress)
+	if err := build.Wait(); err != nil {
+		said = strings.Join(text.LastLines(said, 5), "; ")
 		return nil, problem.Errorf(problem.RunnerBuildFailed, "could not compile sortie's runner (%w): %s", err, said).
 			WithFix("make sure that `go version` gives the Go that built sortie, or a newer one")
 	}

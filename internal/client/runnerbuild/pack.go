@@ -29,7 +29,7 @@ func Pack(ctx context.Context, packageDir string) error {
 		return err
 	}
 	for _, arch := range architectures {
-		binary, err := compile(ctx, arch)
+		binary, err := compile(ctx, arch, nil)
 		if err != nil {
 			return err
 		}

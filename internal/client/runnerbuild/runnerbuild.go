@@ -28,6 +28,8 @@ type Builder struct {
 	CacheDir string
 	// Announce is called before a compile, which takes a while.
 	Announce func(arch string)
+	// Progress, if set, is called as the compile begins each of its packages.
+	Progress func(begun, total int)
 }
 
 // files returns the runner as a module, with the very versions that the client was built with.
@@ -69,7 +71,7 @@ func (b Builder) Binary(ctx context.Context, arch string) ([]byte, error) {
 		return binary, nil
 	}
 	b.Announce(arch)
-	binary, err := compile(ctx, arch)
+	binary, err := compile(ctx, arch, b.Progress)
 	if err == nil {
 		_ = safefile.Write(cached, bytes.NewReader(binary), 0o600) // or it is compiled again next time
 	}

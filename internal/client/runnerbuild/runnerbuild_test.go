@@ -58,7 +58,7 @@ func TestEveryClientUsesEveryModuleOfTheRunners(t *testing.T) {
 // It travels to every new host, often over a slow link.
 func TestRunnerIsSmall(t *testing.T) {
 	const most = 20_000_000
-	binary, err := compile(t.Context(), "amd64")
+	binary, err := compile(t.Context(), "amd64", nil)
 	testenv.Must(t, err)
 	t.Logf("the runner has %d bytes", len(binary))
 	if len(binary) > most {

@@ -5,6 +5,7 @@ package yamlfile
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"io"
 	"strings"
@@ -15,8 +16,10 @@ import (
 	"github.com/sortie/sortie/internal/lib/text"
 )
 
+// MaxBytes bounds a file.
+const MaxBytes = 1 << 20
+
 const (
-	maxBytes = 1 << 20
 	maxDepth = 32
 	// maxNodes and maxText bound a file with its aliases expanded.
 	maxNodes = 200_000
@@ -32,7 +35,7 @@ type File struct {
 
 // Read parses the file at path.
 func Read(path string) (*File, error) {
-	data, err := text.ReadFile(path, maxBytes)
+	data, err := text.ReadFile(path, MaxBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +49,7 @@ var commentLine = text.Pattern(`(?m)^#.*`)
 
 // Parse parses data, which messages call name.
 func Parse(name string, data []byte) (*File, error) {
-	if len(data) > maxBytes {
+	if len(data) > MaxBytes {
 		return nil, problem.Errorf(problem.FileTooLarge, "%s is over the limit of 1 MiB", name).
 			WithFix("move long scripts and data into files of their own")
 	}
@@ -69,6 +72,9 @@ func Parse(name string, data []byte) (*File, error) {
 
 // normalize undoes the differences that an editor does not show.
 func normalize(source string) string {
+	if json.Valid([]byte(source)) {
+		source = fromJSON(source)
+	}
 	source = pastedIndent().ReplaceAllStringFunc(source, func(s string) string { return strings.ReplaceAll(s, "\u00a0", " ") })
 	// Without a final newline, a script on the last line would differ.
 	if !strings.HasSuffix(source, "\n") {

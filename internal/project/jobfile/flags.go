@@ -1,6 +1,7 @@
 package jobfile
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,6 +26,8 @@ type Flags struct {
 	From, Notify  string
 	// Interactive makes the job a place for a shell: its first role, once.
 	Interactive bool
+	// Stdin is read if the job file's path is Stdin.
+	Stdin io.Reader
 }
 
 // apply changes p, and returns the names of the variables that it set.

@@ -3,6 +3,7 @@ package jobfile
 import (
 	"cmp"
 	"errors"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -49,7 +50,7 @@ func Load(path string, flags Flags) (*Job, problem.List) {
 	if path == "" {
 		path = FindDefault()
 	}
-	file, err := open(path)
+	file, err := open(path, flags.Stdin)
 	if err != nil {
 		return nil, problem.From(err)
 	}
@@ -59,7 +60,9 @@ func Load(path string, flags Flags) (*Job, problem.List) {
 	r := reader{job: job, base: filepath.Dir(path)}
 	drafts := r.read(file.Root())
 	addRoles(p, drafts)
-	noteSecretJobFile(p, path)
+	if path != Stdin {
+		noteSecretJobFile(p, path)
+	}
 
 	job.Workdir, err = resolveWorkdir(path, r.workdir)
 	// An --input takes the place of the input that it replaces. Any fault is found again below.
@@ -158,7 +161,10 @@ func Revise(earlier *plan.Plan, flags Flags) (*plan.Plan, problem.List) {
 }
 
 // open parses a job file. With no path, the file is empty.
-func open(path string) (*yamlfile.File, error) {
+func open(path string, stdin io.Reader) (*yamlfile.File, error) {
+	if path == Stdin {
+		return openStdin(stdin)
+	}
 	if path == "" {
 		return yamlfile.Parse("", nil)
 	}

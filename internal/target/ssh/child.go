@@ -30,7 +30,8 @@ type sshChild struct {
 	closeOnce sync.Once
 }
 
-func startChild(program string, args []string, host string) (*sshChild, error) {
+func (d Dialer) startChild(program string, args []string) (*sshChild, error) {
+	host := d.Config.Host
 	// The pipe that exec would make is closed when ssh ends, with output still in it.
 	stdout, stdoutWriter, err := os.Pipe()
 	if err != nil {
@@ -46,6 +47,9 @@ func startChild(program string, args []string, host string) (*sshChild, error) {
 	stderr := trace.NewRelay(&child.stderr, "host", host)
 
 	cmd := exec.Command(program, slices.Concat(args, []string{"--", host, "sh"})...)
+	if d.HasNoTerminal {
+		keepFromTerminal(cmd)
+	}
 	cmd.Stdout = stdoutWriter
 	cmd.Stderr = stderr
 	cmd.WaitDelay = 200 * time.Millisecond // A shared connection's master may keep stderr open.

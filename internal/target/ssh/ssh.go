@@ -38,6 +38,8 @@ type Dialer struct {
 	Scope string
 	// Unattended makes a login fail where ssh would ask for a password, or about a host's key.
 	Unattended bool
+	// HasNoTerminal is milder: a login may still get its answers from anywhere but the terminal.
+	HasNoTerminal bool
 }
 
 // login logs in once, and returns the connection to a runner.
@@ -97,7 +99,7 @@ func (d Dialer) startRunner(ctx context.Context, program string, args []string) 
 	call := trace.Begin(trace.SSH, "ssh", "host", d.Config.Host)
 	defer func() { endTrace(call, err) }()
 
-	child, err := startChild(program, args, d.Config.Host)
+	child, err := d.startChild(program, args)
 	if err != nil {
 		return nil, err
 	}
@@ -136,8 +138,11 @@ func (d Dialer) explain(err error, stderr, noise string) problem.Problem {
 		return problem.Errorf(problem.HostKey, "ssh does not trust the key of %s: %s", host, said).
 			WithFix("run `%s` once, and check the key that it shows", command)
 	case strings.Contains(stderr, "Permission denied"), strings.Contains(stderr, "authentication failures"):
-		return problem.Errorf(problem.LoginRefused, "%s refused the login: %s", host, said).
-			WithFix("make `%s` work, with the right User and IdentityFile in ~/.ssh/config", command)
+		fix := "make `" + command + "` work, with the right User and IdentityFile in ~/.ssh/config"
+		if d.HasNoTerminal {
+			fix += "; if it asks for a password or a code, keep `sortie connect " + d.Config.Name + "` running in a terminal"
+		}
+		return problem.Errorf(problem.LoginRefused, "%s refused the login: %s", host, said).WithFix("%s", fix)
 	}
 	return problem.Errorf(problem.HostUnreachable, "cannot reach %s: %s", host, said).
 		WithFix("check the host's name, your network and any VPN; `%s` must work", command)

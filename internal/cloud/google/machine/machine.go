@@ -186,6 +186,15 @@ func countsOf(gpu GPU) string {
 	return strings.Join(slices.Compact(counts), " or ")
 }
 
+// CheckCounted refuses a type that comes with GPUs which a job does not ask for, if its target has a limit on GPUs.
+func (t Type) CheckCounted(r plan.Resources, limits plan.TargetLimits) error {
+	if limits.GPUs == nil || r.GPUs > 0 || !t.HasGPUs() {
+		return nil
+	}
+	return problem.Errorf(problem.LargerThanLimit, "%s has GPUs, which cannot be counted against the target's limit", t.Name).
+		WithFix("name them too, with --gpus or `accelerators`")
+}
+
 // Billed describes some machines with these resources, for the list of what a run will cost.
 func Billed(count int, what string, r plan.Resources, who string) string {
 	if r.Spot {
