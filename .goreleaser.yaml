@@ -17,6 +17,9 @@ builds:
     tags: [release]
     ldflags: -s -w -X github.com/sortie/sortie/internal/cli.release=v{{.Version}}
     mod_timestamp: "{{.CommitTimestamp}}"
+    hooks:
+      post:
+        - go run ./cmd/packwheel -version {{.Version}} -platform {{.Os}}/{{.Arch}} "{{.Path}}"
 
 archives:
   - formats: [tar.gz]
@@ -40,6 +43,8 @@ nfpms:
 
 checksum:
   name_template: checksums.txt
+  extra_files:
+    - glob: dist/*.whl
 
 snapshot:
   version_template: "{{incpatch .Version}}-snapshot.{{.ShortCommit}}"

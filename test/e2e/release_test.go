@@ -69,10 +69,14 @@ var cutRelease = sync.OnceValue(func() error {
 // releaseFile returns the path of one of the release's files, by the end of its name, once it has matched its checksum.
 func releaseFile(t testing.TB, ending string) string {
 	t.Helper()
+	return releaseFileNamed(t, "sortie_"+released+"_"+ending)
+}
+
+func releaseFileNamed(t testing.TB, name string) string {
+	t.Helper()
 	testenv.Tools(t, "release")
 	testenv.Program(t, "git")
 	testenv.Must(t, cutRelease())
-	name := "sortie_" + released + "_" + ending
 	data, err := os.ReadFile(filepath.Join(dist(), name))
 	testenv.Must(t, err)
 	checksums, err := os.ReadFile(filepath.Join(dist(), "checksums.txt"))
