@@ -16,6 +16,8 @@ type Overview struct {
 	DefaultAccount string      `json:"default_account"`
 	// NeedsAccount is set if the target names no account, and the scheduler refuses a job for that.
 	NeedsAccount bool `json:"needs_account"`
+	// HasPyxis is set if the scheduler starts containers through that plugin.
+	HasPyxis bool `json:"has_pyxis"`
 	// Proposals are the other settings that the target lacks, and that jobs need there.
 	Proposals []Proposal `json:"proposals"`
 	// Warnings say which jobs the scheduler refuses even with those.

@@ -143,6 +143,29 @@ func TestAdvise(t *testing.T) {
 			},
 			proposals: []string{"root=/scratch/lab/$USER/sortie"},
 		},
+		"pyxis, and a Docker on the login node": {
+			settings: plan.Target{Traits: onSlurm},
+			found: target.Survey{
+				Scheduler: &backend.Overview{Partitions: partitions, HasPyxis: true},
+				Engines:   []string{"docker"},
+			},
+			proposals: []string{"engine=pyxis"},
+		},
+		"pyxis, and enroot there too": {
+			settings: plan.Target{Traits: onSlurm},
+			found: target.Survey{
+				Scheduler: &backend.Overview{Partitions: partitions, HasPyxis: true},
+				Engines:   []string{"docker", "enroot"},
+			},
+			proposals: []string{"engine=enroot"},
+		},
+		"pyxis beside Apptainer": {
+			settings: plan.Target{Traits: onSlurm},
+			found: target.Survey{
+				Scheduler: &backend.Overview{Partitions: partitions, HasPyxis: true},
+				Engines:   []string{"apptainer"},
+			},
+		},
 		"an account that has to be chosen": {
 			settings: plan.Target{Traits: onSlurm},
 			found:    target.Survey{Scheduler: &backend.Overview{Partitions: partitions, NeedsAccount: true}},

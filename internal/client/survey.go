@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sortie/sortie/internal/backend"
+	"github.com/sortie/sortie/internal/env/container"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/target"
@@ -57,6 +58,9 @@ func Advise(settings backend.Config, found target.Survey) Advice {
 		a.adviseOnPartition(settings, cluster)
 		a.adviseOnAccount(settings, cluster)
 		a.Proposals = append(a.Proposals, cluster.Proposals...)
+		if cluster.HasPyxis {
+			a.adviseOnEnroot(settings, found.Engines)
+		}
 		a.Warnings = slices.Concat(cluster.Warnings, a.Warnings)
 	}
 
@@ -77,6 +81,18 @@ func (a *Advice) adviseOnFolders(settings backend.Config, found target.Survey) {
 		a.propose("root", scratch.Root(), "jobs would fill your home folder; collect results before the site purges them")
 	case settings.Cache == "" && found.CacheInHome:
 		a.propose("cache", scratch.Name+"/sortie-cache", "images, environments and inputs would fill your home folder")
+	}
+}
+
+// adviseOnEnroot is for a cluster with pyxis. Its login nodes often have a Docker or a Podman that jobs cannot use.
+func (a *Advice) adviseOnEnroot(settings backend.Config, engines []string) {
+	const why = "the cluster runs images with it"
+	switch {
+	case settings.Engine != "" || slices.ContainsFunc(engines, container.UsesSIF):
+	case slices.Contains(engines, container.Enroot):
+		a.propose("engine", container.Enroot, why)
+	default:
+		a.propose("engine", container.Pyxis, why+"; builds and downloads then run inside the job")
 	}
 }
 

@@ -192,6 +192,7 @@ func TestFaultInASurveyInventsNoNeed(t *testing.T) {
 		"scontrol --oneliner",
 		"scontrol show",
 		"sinfo --noheader",
+		"srun --help",
 	}
 	strikeEachCommand(t, commands, func(t *testing.T, f *fakeSlurm) {
 		overview, problems := f.Survey(t.Context(), plan.Target{})

@@ -16,7 +16,6 @@ func (r rule) refuses(script string) bool {
 }
 
 func TestSurveyFindsWhatASiteWants(t *testing.T) {
-	const noSuchNodes = "Requested node configuration is not available"
 	needsAccount := rule{lacks: "--account=lab", complaint: "You must specify an Account"}
 	needsPartition := rule{lacks: "--partition=", complaint: "No partition specified or system default partition"}
 	gpusAreApart := rule{has: "--g", lacks: "--partition=gpu", complaint: noSuchNodes}
@@ -97,6 +96,15 @@ func TestSurveyFindsWhatASiteWants(t *testing.T) {
 			equal(t, "the warnings", overview.Warnings.Error(), c.warning)
 			equal(t, "whether it needs an account", overview.NeedsAccount, c.needsAccount)
 		})
+	}
+}
+
+func TestSurveyFindsPyxis(t *testing.T) {
+	for help, want := range map[string]bool{"  --container=DIR\n": false, "  --container-image=[USER@]IMAGE\n": true} {
+		f := newFakeSlurm(t)
+		f.on("srun --help", reply{stdout: help})
+		overview, _ := f.Survey(t.Context(), targetWith(targetOptions{}))
+		equal(t, help, overview.HasPyxis, want)
 	}
 }
 

@@ -3,6 +3,7 @@ package slurm
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -32,6 +33,8 @@ func (b *Backend) surveyHere(ctx context.Context, t plan.Target) (*backend.Overv
 	associations := b.associations(ctx)
 	overview.Accounts = accountsOf(associations)
 	overview.DefaultAccount = b.defaultAccount(ctx)
+	help, _ := b.tools.output(ctx, "srun", "--help") // It lists the options of plugins too.
+	overview.HasPyxis = strings.Contains(help, "--container-image")
 
 	s := &search{backend: b, cluster: c, target: t, associations: associations}
 	s.complete(ctx, overview)
