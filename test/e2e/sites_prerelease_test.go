@@ -36,6 +36,7 @@ func TestSiteLikeTrillium(t *testing.T) {
 		refusal:  "SBATCH ERROR: ask for GPUs with --gpus-per-node",
 		settings: []string{"gpu_request: per-node", "memory_request: none", "root: $SCRATCH/sortie"},
 		gpus:     "0,1",
+		more:     func(u *user) { u.ok("run", "--env", "OWN=kept", "--", "srun", "printenv", "OWN").prints("kept\n") },
 	}.test(t)
 }
 

@@ -34,14 +34,23 @@ type allocation struct {
 	hidesGPUs bool
 }
 
+// batchOnlyVariables hold options of the batch job that the job's own srun must not take over.
+var batchOnlyVariables = []string{
+	// This is meant for the runner's log, and would make `srun --output` append too.
+	"SLURM_OPEN_MODE",
+	// Some sites force --export=NONE, and srun would then start programs without the job's PATH and envs.
+	"SLURM_EXPORT_ENV",
+}
+
 // newAllocation returns the allocation that this process is the batch script of.
 // It marks the start in the job's log, and drops the variables that came from sbatch.
 func newAllocation(ctx context.Context, s dir.Store, k run.Key, placement string) *allocation {
 	fmt.Fprintln(os.Stderr, startMark)
 	sbatchPath := os.Getenv("PATH")
 	dropInherited(ctx, s, k)
-	// It is meant for the runner's log, and would make the job's own `srun --output` append too.
-	_ = os.Unsetenv("SLURM_OPEN_MODE") // The name is a valid one.
+	for _, name := range batchOnlyVariables {
+		_ = os.Unsetenv(name) // The names are valid ones.
+	}
 	toolEnv := sync.OnceValues(func() (shell.Environ, error) { return toolEnvInJob(ctx, sbatchPath) })
 
 	id := os.Getenv("SLURM_JOB_ID")
