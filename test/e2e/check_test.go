@@ -55,7 +55,7 @@ run: |
 	result := u.finds(nil,
 		"error missing-env --env DATASET=",
 		"error permission-denied /opt/not-mine",
-		"error slurm-request-invalid offers fake in short",
+		"error slurm-request-invalid offers fake (in short)",
 		"error slurm-request-invalid use --partition long",
 		"error unknown-module module dmeo", "error unknown-module module cuda/99", "error unknown-module demo; `module spider cuda`",
 		"error file-not-found has no missing.py",

@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/sortie/sortie/internal/lib/problem"
@@ -25,7 +26,8 @@ func (c cluster) describeDefaults(batch batchJob, chosen string) (notes []string
 		if !isKnown {
 			part = partition{name: chosen}
 		}
-		if part.name == "" {
+		if part.name == "" { // The site's plugin will choose one.
+			warnings.Add(c.checkMemoryEverywhere(batch.plan, comp.shape, options)...)
 			continue
 		}
 
@@ -56,7 +58,11 @@ func (c cluster) defaultSize(
 		return nil, nil
 	}
 
-	if !hasOption(options, "cpus", "exclusive") {
+	if slices.ContainsFunc(c.shaperFor(p).otherOptions(), addsCPUs) { // The default memory goes by their number.
+		return nil, nil
+	}
+
+	if !hasOption(options, "cpus") {
 		defaults = append(defaults, "1 CPU")
 	}
 	shape.Partition = part.name
@@ -65,6 +71,27 @@ func (c cluster) defaultSize(
 		return defaults, nil
 	}
 	return append(defaults, units.Size(memory)), checkDefaultMemory(memory)
+}
+
+// addsCPUs reports whether an option may give a node more CPUs than its shape says.
+func addsCPUs(given givenOption) bool {
+	countsCPUs := hasOption([]option{given.option}, "cpus", "mincpus", "ntasks", "exclusive")
+	return countsCPUs && !given.isRemoval && given.value != "1"
+}
+
+// checkMemoryEverywhere warns of a low default only if a shape gets one in every partition that has such nodes.
+func (c cluster) checkMemoryEverywhere(p *plan.Plan, shape plan.Resources, options []option) problem.List {
+	var warnings problem.List
+	for _, part := range c.partitions {
+		if part.capacity(shape) == 0 {
+			continue
+		}
+		_, warnings = c.defaultSize(p, shape, part, options)
+		if warnings == nil {
+			return nil
+		}
+	}
+	return warnings
 }
 
 func checkDefaultMemory(memory int64) problem.List {

@@ -1,7 +1,6 @@
 package slurm
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -62,7 +61,11 @@ func (c cluster) nameGPUs(shape plan.Resources, form string) (plan.Resources, pr
 		}
 	}
 
+	var warnings problem.List
 	features := namesOf(wanted, c.gpuFeatures())
+	if len(features) == 0 {
+		features, warnings = featuresOfUnknownSize(wanted, c.gpuFeatures())
+	}
 	if len(features) == 0 && form == byConstraint {
 		features = []string{wanted} // The site may hide its features. If not, sbatch refuses this one.
 	}
@@ -70,17 +73,12 @@ func (c cluster) nameGPUs(shape plan.Resources, form string) (plan.Resources, pr
 		shape.GPUType = ""
 		shape.Constraint = bothConstraints(shape.Constraint, strings.Join(features, "|"))
 	}
-	return shape, nil
+	return shape, warnings
 }
 
 // gpuType returns the site's spelling of a type, or "" if it has none. It looks first in the named partition.
 func (c cluster) gpuType(wanted, partitionName string) (string, problem.List) {
-	var all []string
-	for _, p := range c.partitions {
-		all = append(all, p.gpuTypes()...)
-	}
-	slices.Sort(all)
-	all = slices.Compact(all)
+	all := c.gpuTypes()
 	names := namesOf(wanted, all)
 
 	first, _ := c.partition(partitionName)
@@ -113,10 +111,23 @@ func gpuTypeOfUnknownSize(wanted string, types []string) (string, problem.List) 
 	if slices.ContainsFunc(types, func(name string) bool { return isSliceOf(name, wanted) }) {
 		return types[i], nil
 	}
-	return types[i], problem.List{
-		invalid("the job asks for %s, since Slurm does not say which of those are %s", types[i], wanted).
-			WithFix("if the site has several sizes, pick one with --constraint or --partition").AsWarning(),
+	return types[i], problem.List{unknownSize(types[i], wanted)}
+}
+
+// featuresOfUnknownSize is gpuTypeOfUnknownSize at a site that names its models by features.
+func featuresOfUnknownSize(wanted string, features []string) ([]string, problem.List) {
+	// A feature that tells a size tells another one, or it would have been found.
+	sizeless := slices.DeleteFunc(slices.Clone(features), memorySuffix().MatchString)
+	found := namesOf(memorySuffix().ReplaceAllString(wanted, ""), sizeless)
+	if len(found) == 0 {
+		return nil, nil
 	}
+	return found, problem.List{unknownSize(strings.Join(found, " or "), wanted)}
+}
+
+func unknownSize(taken, wanted string) problem.Problem {
+	return invalid("the job asks for %s, since Slurm does not say which of those are %s", taken, wanted).
+		WithFix("if the site has several sizes, pick one with --constraint or --partition").AsWarning()
 }
 
 func isSliceOf(name, whole string) bool {
@@ -139,6 +150,16 @@ func namesOf(wanted string, names []string) []string {
 	return found
 }
 
+// gpuTypes lists the types of the cluster's GPUs, in order. It has "" for those of no named type.
+func (c cluster) gpuTypes() []string {
+	var types []string
+	for _, p := range c.partitions {
+		types = append(types, p.gpuTypes()...)
+	}
+	slices.Sort(types)
+	return slices.Compact(types)
+}
+
 // gpuFeatures lists the features of the nodes that have GPUs, or of all nodes if Slurm counts none.
 func (c cluster) gpuFeatures() []string {
 	areCounted := c.hasGPUs("")
@@ -153,17 +174,3 @@ func (c cluster) hasGPUs(gpuType string) bool {
 
 // countsNoGPUs reports whether the cluster lists its nodes, and no GPU on any. They may still have some.
 func (c cluster) countsNoGPUs() bool { return c.listsNodes() && !c.hasGPUs("") }
-
-// bothConstraints returns the constraint that holds if both do. Either may be empty.
-func bothConstraints(a, b string) string {
-	if a == "" || b == "" || a == b {
-		return cmp.Or(a, b)
-	}
-	group := func(constraint string) string {
-		if strings.Contains(constraint, "|") && !strings.ContainsAny(constraint, "([") {
-			return "(" + constraint + ")"
-		}
-		return constraint
-	}
-	return group(a) + "&" + group(b)
-}

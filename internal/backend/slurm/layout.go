@@ -56,14 +56,35 @@ func (c cluster) layOut(p *plan.Plan) ([]component, problem.List) {
 	if p.WantsGPUs() { // All machines are alike, so all have GPUs.
 		shapes, warnings = s.onGPUNodes().shapesOf(p)
 	}
-	return []component{c.pack(shapes)}, warnings
+	least := 1
+	if s.target.GPURequest == notAtAll { // Nothing says how many GPUs a machine has, so it serves one node's.
+		least = max(1, spanOfGPUNodes(p))
+	}
+	return []component{c.pack(least, shapes)}, warnings
+}
+
+// spanOfGPUNodes counts a plan's nodes from the first with GPUs to the last.
+// On that many machines, packOnto puts no two of those together.
+func spanOfGPUNodes(p *plan.Plan) int {
+	first := -1
+	span := 0
+	for number, node := range p.Nodes() {
+		if node.Role.Resources.GPUs == 0 {
+			continue
+		}
+		if first < 0 {
+			first = number
+		}
+		span = number - first + 1
+	}
+	return span
 }
 
 // pack puts nodes of any shapes on the fewest machines of one shape that the first node's partition has.
-// If no number fits, each node gets a machine.
-func (c cluster) pack(shapes []plan.Resources) component {
+// It uses no fewer than least. If no number fits, each node gets a machine.
+func (c cluster) pack(least int, shapes []plan.Resources) component {
 	part, _ := c.partition(shapes[0].Partition)
-	for count := 1; count < len(shapes); count++ {
+	for count := least; count < len(shapes); count++ {
 		packed := c.packOnto(count, shapes)
 		if part.capacity(packed.shape) >= count {
 			return packed

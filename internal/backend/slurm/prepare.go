@@ -112,21 +112,25 @@ func (b *Backend) judge(ctx context.Context, c cluster, batch batchJob, result s
 // nodesAreOut is how sbatch's test says that the job is right, and would have to wait for its nodes.
 const nodesAreOut = "Required node not available"
 
+// noSuchNodes is how it says that no node in service is right for the job.
+const noSuchNodes = "Requested node configuration is not available"
+
 // awaitsNodes reports whether a test has failed only because nodes are out of service. A real submit waits for those.
 func (b *Backend) awaitsNodes(ctx context.Context, c cluster, batch batchJob, said string) bool {
 	if strings.Contains(said, nodesAreOut) {
 		return true
 	}
 	// The test leaves such nodes out, and then complains as it does of nodes that the cluster has never had.
-	if !strings.Contains(said, "Requested node configuration is not available") || c.faultsOf(batch, said) != nil {
+	if !strings.Contains(said, noSuchNodes) || c.faultsOf(batch, said) != nil {
 		return false
 	}
 
 	outOfService := b.tools.nodesOutOfService(ctx)
 	for _, comp := range batch.components {
 		chosen, isKnown := c.partitionOf(comp.shape)
+		// A large cluster always has some such nodes, so only those count that the job could have.
 		for name, kinds := range outOfService {
-			if (!isKnown || name == chosen.name) && (partition{kinds: kinds}).capacity(comp.shape) > 0 {
+			if (!isKnown || name == chosen.name) && anyMayServe(kinds, comp.shape) {
 				return true
 			}
 		}

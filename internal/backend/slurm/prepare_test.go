@@ -43,6 +43,10 @@ func TestPrepareTellsWhatTheSiteChooses(t *testing.T) {
 			plan: withOptions("--exclusive", "--mem=0", "-t 5", "-N 3"),
 			note: "the command runs once, and its own srun has the nodes that sbatch_options ask for, in partition cpu",
 		},
+		"options decide the CPUs, and so the memory": {
+			plan: withOptions("--ntasks-per-node=8"),
+			note: "1 node in partition cpu; by the site's default, a limit of 1h",
+		},
 		"the target sets the partition": {
 			plan: withOptions("-p gpu", "-C ib"),
 			note: "1 node in partition gpu, constrained to ib; by the site's default, 1 CPU, 4 GB",
@@ -79,8 +83,8 @@ func TestPrepareExplainsARefusal(t *testing.T) {
 	}{
 		"a type of GPU": {
 			role: nodesOf(1, plan.Resources{GPUs: 1, GPUType: "H100"}),
-			want: "the cluster has no H100 GPUs | the cluster offers GPUs of no named type in gpu, a10 in gpu, " +
-				"nvidia_a100-sxm4-80gb in gpu; name one of those, or only a count, as in --gpus 1",
+			want: "the cluster has no H100 GPUs | the cluster offers GPUs of no named type (in gpu), a10 (in gpu), " +
+				"nvidia_a100-sxm4-80gb (in gpu); name one of those, or only a count, as in --gpus 1",
 		},
 		"the time": {
 			role: plan.Role{Nodes: 1},
@@ -96,6 +100,11 @@ func TestPrepareExplainsARefusal(t *testing.T) {
 		"too many large nodes": {
 			role: nodesOf(3, plan.Resources{GPUs: 5, Partition: "gpu"}),
 			want: "3 nodes of 5 GPUs cannot be had in partition gpu | ask for less; gpu has " +
+				"2 x 16 CPUs, 125 GB, 2 a10 GPUs, 4 nvidia_a100-sxm4-80gb GPUs; 5 x 8 CPUs, 62.5 GB, 4 GPUs",
+		},
+		"too many GPUs for any partition": {
+			role: nodesOf(8, plan.Resources{GPUs: 1, Partition: "cpu,gpu"}),
+			want: "8 nodes of 1 GPU cannot be had in any partition | ask for less; gpu has " +
 				"2 x 16 CPUs, 125 GB, 2 a10 GPUs, 4 nvidia_a100-sxm4-80gb GPUs; 5 x 8 CPUs, 62.5 GB, 4 GPUs",
 		},
 		"the partition and the size": {
@@ -122,11 +131,15 @@ func TestPrepareQuotesTheSiteAndGuessesNothing(t *testing.T) {
 	}{
 		"a plugin": {
 			answer: reply{stderr: "sbatch: error: no policy fits\nallocation failure: Unspecified error", code: 1},
-			want:   "no policy fits; Unspecified error | " + generalAdvice,
+			want:   "no policy fits | " + generalAdvice,
 		},
 		"a wrapper": {
 			answer: reply{stdout: "-----\n--> Verifying the host...OK\n--> give -N\n", code: 1},
 			want:   "--> give -N | " + generalAdvice,
+		},
+		"a missing time": {
+			answer: refusal("Please specify a walltime"),
+			want:   "Please specify a walltime | give the job a time limit with --time 1h, or resources.time",
 		},
 		"a limit of the QOS": {
 			answer: reply{stderr: "QOSMaxWallDurationPerJobLimit\nJob violates accounting/QOS policy", code: 1},
@@ -144,6 +157,48 @@ func TestPrepareQuotesTheSiteAndGuessesNothing(t *testing.T) {
 		f.on("scontrol show config", reply{stdout: siteConfig + "JobSubmitPlugins = lua\n"})
 		f.on("sbatch", c.answer)
 		equal(t, name, f.errorsOf(t, planOf(nodesOf(1, plan.Resources{GPUs: 1}))), "Slurm refuses the job: "+c.want)
+	}
+}
+
+func TestPrepareSaysThatAConstraintHasReplacedTheTargets(t *testing.T) {
+	for own, want := range map[string]string{
+		"big":     "the job's constraint replaces the target's, gpu; if the site wants both, use --constraint 'gpu&big'",
+		"big&gpu": generalAdvice,
+	} {
+		f := newFakeSlurm(t)
+		f.on("sbatch", refusal("No policy fits"))
+		p := planOf(nodesOf(1, plan.Resources{GPUs: 1, Partition: "gpu", Constraint: own}))
+		p.Target = targetWith(targetOptions{Constraint: "cpu", GPUConstraint: "gpu"})
+		equal(t, own, f.errorsOf(t, p), "Slurm refuses the job: No policy fits | "+want)
+	}
+}
+
+func TestPrepareNamesAConstraintThatNoNodeMeets(t *testing.T) {
+	f := newFakeSlurm(t)
+	f.on("sbatch", refusal(noSuchNodes))
+	p := planOf(nodesOf(1, plan.Resources{GPUs: 6, Partition: "gpu", Constraint: "GPU_SKU:V100_SXM2"}))
+	equal(t, "the errors", f.errorsOf(t, p), "Slurm refuses the job: "+noSuchNodes+" | change the constraint "+
+		"GPU_SKU:V100_SXM2, which no node of that size meets; such nodes have the features ib")
+}
+
+func TestPrepareListsFeaturesWhereGPUsHaveNoTypes(t *testing.T) {
+	f := newFakeSlurm(t)
+	f.on("sinfo", reply{stdout: "gpu|5|8|64000|gpu:4|ampere,ib\n"})
+	f.on("sbatch", refusal("No"))
+	_, problems := f.prepare(t, planOf(nodesOf(1, plan.Resources{GPUs: 1, GPUType: "A100", Partition: "gpu"})))
+	equal(t, "the fault", spelledOut(problems[1:]), "error slurm-request-invalid: the cluster does not say which of its "+
+		"GPUs are A100 | give only a count, as in --gpus 1; --constraint picks among its GPU nodes' features, ampere, ib")
+}
+
+func TestPrepareWarnsOfLowMemoryWhicheverPartitionTheSitePicks(t *testing.T) {
+	for partitions, want := range map[string]string{
+		"PartitionName=cpu\nPartitionName=gpu\n":                    "the site's default gives this job only 256 MB of memory",
+		"PartitionName=cpu\nPartitionName=gpu DefMemPerNode=4096\n": "",
+	} {
+		f := newFakeSlurm(t)
+		f.on("scontrol --oneliner show partition", reply{stdout: partitions})
+		_, problems := f.prepare(t, planOf(nodesOf(1, plan.Resources{GPUs: 1, Memory: units.GB}), plan.Role{Nodes: 1}))
+		equal(t, partitions, problems.Error(), want)
 	}
 }
 
@@ -180,9 +235,10 @@ func TestPrepareAsksForNoGPUsWhereSlurmCountsNone(t *testing.T) {
 }
 
 func TestPrepareTellsDrainedNodesFromMissingOnes(t *testing.T) {
-	p := planOf(nodesOf(1, plan.Resources{GPUs: 1, Partition: "gpu"}))
+	p := planOf(nodesOf(1, plan.Resources{GPUs: 1, Partition: "gpu", Constraint: "ib"}))
 	for outOfService, want := range map[string]string{
 		"gpu|5|8|64000|gpu:4|ib\n":  problem.NodesUnavailable,
+		"gpu|5|8|64000|gpu:4|old\n": problem.SlurmRequestInvalid,
 		"cpu|5|8|64000|(null)|ib\n": problem.SlurmRequestInvalid,
 	} {
 		f := newFakeSlurm(t)

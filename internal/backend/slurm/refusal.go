@@ -13,6 +13,7 @@ import (
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/lib/units"
+	"github.com/sortie/sortie/internal/plan"
 )
 
 // explainRefusal quotes sbatch, and then adds every fault that can be seen, since sbatch names only one.
@@ -30,7 +31,8 @@ func (b *Backend) explainRefusal(ctx context.Context, c cluster, batch batchJob,
 	if fix == "" && faults != nil {
 		fix = "see below for what the cluster offers"
 	}
-	refusal := invalid("Slurm refuses the job: %s", said).WithFix("%s", cmp.Or(fix, generalAdvice))
+	fix = cmp.Or(fix, c.adviceOnJob(batch, said), generalAdvice)
+	refusal := invalid("Slurm refuses the job: %s", said).WithFix("%s", fix)
 	return append(problem.List{refusal}, faults...)
 }
 
@@ -70,6 +72,47 @@ func (b *Backend) adviceOn(ctx context.Context, c cluster, said string) string {
 	if strings.Contains(said, "Invalid feature") {
 		features := c.featuresOf(func(nodeKind) bool { return true })
 		return "correct --constraint; the features that the cluster lists are " + cmp.Or(text.Some(features, 20), "none")
+	}
+	return ""
+}
+
+var namesTime = text.Pattern(`(?i)\b(wall|run)?time(limit)?\b`)
+
+// adviceOnJob returns the remedy for a refusal whose words make sense only beside the job, or "".
+func (c cluster) adviceOnJob(batch batchJob, said string) string {
+	switch {
+	case batch.plan.Time == 0 && namesTime().MatchString(said):
+		return "give the job a time limit with --time 1h, or resources.time"
+	case strings.Contains(said, noSuchNodes):
+		return c.adviceOnFeatures(batch.components)
+	case hintsAtConstraint().MatchString(said):
+		return c.adviceOnReplacedConstraint(batch.plan)
+	}
+	return ""
+}
+
+// adviceOnFeatures names a constraint that none of the nodes that are large enough can meet.
+func (c cluster) adviceOnFeatures(components []component) string {
+	for _, comp := range components {
+		features := c.featuresOf(func(kind nodeKind) bool { return kind.hasAtLeast(comp.shape) })
+		canBeMet := func(p partition) bool { return anyMayServe(p.kinds, comp.shape) }
+		if features != nil && !slices.ContainsFunc(c.partitions, canBeMet) {
+			const format = "change the constraint %s, which no node of that size meets; such nodes have the features %s"
+			return fmt.Sprintf(format, comp.shape.Constraint, text.Some(features, 20))
+		}
+	}
+	return ""
+}
+
+func (c cluster) adviceOnReplacedConstraint(p *plan.Plan) string {
+	s := c.shaperFor(p)
+	for _, role := range p.Roles {
+		usual := s.forNodesOf(role.Resources).target.Constraint
+		own := role.Resources.Constraint
+		if usual != "" && own != "" && !slices.Contains(featureName().FindAllString(own, -1), usual) {
+			const format = "the job's constraint replaces the target's, %s; if the site wants both, use --constraint %s"
+			return fmt.Sprintf(format, usual, text.Quote(bothConstraints(usual, own)))
+		}
 	}
 	return ""
 }
@@ -152,6 +195,9 @@ func (c cluster) faults(comp component, duration time.Duration) problem.List {
 
 	isLargeEnough := func(p partition) bool { return p.capacity(shape) >= len(comp.machines) }
 	if isFault(isLargeEnough) {
+		if !isKnown {
+			chosen = c.nearestPartition(shape)
+		}
 		nodes := text.Count(len(comp.machines), "node")
 		others := c.suggestPartitions(isLargeEnough)
 		problems.Add(invalid("%s of %s cannot be had in %s", nodes, describeShape(shape), where).
@@ -161,19 +207,25 @@ func (c cluster) faults(comp component, duration time.Duration) problem.List {
 }
 
 func (c cluster) noSuchGPUs(gpuType string) problem.Problem {
-	var offers []string
-	for _, p := range c.partitions {
-		for _, name := range p.gpuTypes() {
-			offers = append(offers, fmt.Sprintf("%s in %s", cmp.Or(name, "GPUs of no named type"), p.name))
+	types := c.gpuTypes()
+	if len(types) == 0 {
+		return invalid("the cluster has no GPUs").WithFix("ask for none, or pick another target")
+	}
+	if slices.Equal(types, []string{""}) {
+		fix := "give only a count, as in --gpus 1"
+		if features := c.gpuFeatures(); features != nil {
+			fix += "; --constraint picks among its GPU nodes' features, " + text.Some(features, 20)
 		}
+		return invalid("the cluster does not say which of its GPUs are %s", gpuType).WithFix("%s", fix)
 	}
 
-	fault := invalid("the cluster has no %s", strings.TrimSpace(gpuType+" GPUs"))
-	if len(offers) == 0 {
-		return fault.WithFix("ask for none, or pick another target")
+	var offers []string
+	for _, name := range types {
+		partitions := c.partitionsWhere(func(p partition) bool { return slices.Contains(p.gpuTypes(), name) })
+		offers = append(offers, fmt.Sprintf("%s (in %s)", cmp.Or(name, "GPUs of no named type"), text.Some(partitions, 3)))
 	}
-	offered := text.Some(offers, 12)
-	return fault.WithFix("the cluster offers %s; name one of those, or only a count, as in --gpus 1", offered)
+	return invalid("the cluster has no %s GPUs", gpuType).
+		WithFix("the cluster offers %s; name one of those, or only a count, as in --gpus 1", text.Some(offers, 12))
 }
 
 func (c cluster) noSuchPartition(name string) problem.Problem {
@@ -196,6 +248,14 @@ func (c cluster) noSuchPartition(name string) problem.Problem {
 // longestPartition returns the one with the highest time limit. The cluster must have a partition.
 func (c cluster) longestPartition() partition {
 	return slices.MaxFunc(c.partitions, func(a, b partition) int { return cmp.Compare(a.maxTime(), b.maxTime()) })
+}
+
+// nearestPartition returns the one that comes nearest to giving a shape. The cluster must have a partition.
+func (c cluster) nearestPartition(shape plan.Resources) partition {
+	oneGPU := plan.Resources{GPUs: min(shape.GPUs, 1), GPUType: shape.GPUType}
+	return slices.MaxFunc(c.partitions, func(a, b partition) int {
+		return cmp.Or(a.capacity(shape)-b.capacity(shape), a.capacity(oneGPU)-b.capacity(oneGPU))
+	})
 }
 
 // suggestPartitions returns the start of a fix that names the partitions that would do, or "" if none would.

@@ -81,7 +81,8 @@ func (r sbatchResult) isRefusal() bool {
 }
 
 // noNews matches the lines of a wrapper's output that are only a rule, or a check that has passed.
-var noNews = text.Pattern(`^[^\pL\pN]*$|\.\.\.\s*OK$`)
+// It also matches what sbatch adds to the words of a site's plugin.
+var noNews = text.Pattern(`^[^\pL\pN]*$|\.\.\.\s*OK$|^Unspecified error$`)
 
 // complaint returns the words of a refusal. A site's wrapper may print them on either stream.
 func (r sbatchResult) complaint() string {

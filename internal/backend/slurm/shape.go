@@ -30,11 +30,17 @@ func (s shaper) onGPUNodes() shaper {
 	return s
 }
 
+// forNodesOf returns the shaper whose defaults apply to a role with these resources.
+func (s shaper) forNodesOf(asked plan.Resources) shaper {
+	if asked.GPUs > 0 || slices.ContainsFunc(s.ofJob, asksForGPUs) {
+		return s.onGPUNodes()
+	}
+	return s
+}
+
 // shapeOf returns the shape for a role's resources, and any warnings about it.
 func (s shaper) shapeOf(asked plan.Resources) (plan.Resources, problem.List) {
-	if asked.GPUs > 0 || slices.ContainsFunc(s.ofJob, asksForGPUs) {
-		s = s.onGPUNodes()
-	}
+	s = s.forNodesOf(asked)
 	constraint := cmp.Or(s.target.Constraint, s.ofTarget.value("constraint"))
 	shape := plan.Resources{
 		CPUs:        asked.CPUs,

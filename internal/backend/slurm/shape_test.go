@@ -92,6 +92,40 @@ gpu|2|8|64000|gpu:a100-40gb:4,gpu:a100-80gb:4,gpu:a10:2,gpu:3090:4,gpu:v100:no_c
 	equal(t, "a type that is a number", parseGres("gpu:3090:4(S:0,1),gpu,mps:9"), map[string]int{"3090": 4, "": 1})
 }
 
+func TestModelThatOnlyAFeatureNames(t *testing.T) {
+	const nodes = "gpu|2|8|64000|gpu:4|gpu,a100,hbm40g\ngpu|2|8|64000|gpu:4|gpu,v100-16g\n"
+	for wanted, want := range map[string][2]string{
+		"A100":      {"--constraint=a100 --nodes=1 --gres=gpu:1"},
+		"V100-32GB": {"--nodes=1 --gres=gpu:V100-32GB:1"},
+		"A100-40GB": {
+			"--constraint=a100 --nodes=1 --gres=gpu:1",
+			"the job asks for a100, since Slurm does not say which of those are A100-40GB",
+		},
+	} {
+		options, warning := build(planOf(nodesOf(1, plan.Resources{GPUs: 1, GPUType: wanted})), nodes)
+		equal(t, "the request for "+wanted, options, want[0])
+		equal(t, "the warning for "+wanted, warning, want[1])
+	}
+}
+
+func TestWhichConstraintsANodeMayMeet(t *testing.T) {
+	for constraint, want := range map[string]bool{
+		"": true, "a": true, "a&b": true, "x|b": true, "(x|a)&b": true,
+		"x": false, "a&x": false, "x|y": false, "(x|y)&b": false,
+		// These are left to Slurm.
+		"x&y|a": true, "[x|y]": true, "x*2&a": true,
+	} {
+		equal(t, constraint, mayMeet([]string{"a", "b"}, constraint), want)
+	}
+}
+
+func TestPackingGivesEachNodeTheGPUsOfAMachineWhereSlurmCountsNone(t *testing.T) {
+	p := planOf(nodesOf(1, plan.Resources{CPUs: 1}), nodesOf(2, plan.Resources{GPUs: 1}), nodesOf(2, plan.Resources{}))
+	p.Target = targetWith(targetOptions{GPURequest: notAtAll, GPUPartition: "gpu", Packed: true})
+	components, _ := parseCluster(siteConfig, sitePartitions, siteNodes).layOut(p)
+	equal(t, "the placement", formatPlacement(components), "0+2+4,1+3")
+}
+
 func TestWhatOnlyCloudsUseMakesNoHeterogeneousJob(t *testing.T) {
 	p := planOf(
 		nodesOf(1, plan.Resources{CPUs: 1, InstanceType: "n1-highmem-32", Spot: true}),
