@@ -73,6 +73,10 @@ create) mkdir -p "$ENROOT_DATA_PATH" && unsquashfs -q -n -d "$ENROOT_DATA_PATH/$
 start)
 	source "$3"
 	root=$ENROOT_DATA_PATH/$5
+	if [[ -f $5 ]]; then
+		root=$ENROOT_RUNTIME_PATH
+		unsquashfs -q -n -d "$root" "$5"
+	fi
 	shift 5
 	exec apptainer --silent exec --contain --cleanenv --no-home --pwd / --env-file "$root/etc/environment" \
 		$(mounts | while read -r from to _; do echo --bind "$from:$to"; done) "$root" "$@" ;;

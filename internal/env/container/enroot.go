@@ -133,7 +133,8 @@ chmod -R u+rwX root`
 	if err := configureRoot(filepath.Join(r.Scratch, "root"), variables); err != nil {
 		return err
 	}
-	return e.runScript(ctx, r, nil, text.Quote("mksquashfs", "root", file, "-all-root", "-no-progress"))
+	// Its output is thirty lines of statistics, and older versions have no -quiet.
+	return e.runScript(ctx, r, nil, text.Quote("mksquashfs", "root", file, "-all-root", "-no-progress")+" >/dev/null")
 }
 
 // runScript runs a script in the scratch folder of an import.

@@ -32,7 +32,7 @@ var DownloadVariables = []string{filesVariable, "HF_HOME", "TORCH_HOME"}
 // downloadFolders gives each variable that says where downloads go its folder in the target's cache.
 // Those that have none follow HF_HOME, unless the user has set them.
 var downloadFolders = map[string]string{
-	filesVariable:   "files",
+	filesVariable:       "files",
 	"HF_HOME":           "huggingface",
 	"TORCH_HOME":        "torch",
 	"HF_HUB_CACHE":      "",
