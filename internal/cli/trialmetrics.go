@@ -48,6 +48,8 @@ func runTrialMetrics(ctx context.Context, con *console, sweep *client.Run, o met
 		err = writePointsAsJSON(con.stdout, trials)
 	case o.asCSV:
 		err = writeCSV(con.stdout, pointRows(labelColumns(view), trials))
+	case !slices.ContainsFunc(trials, func(trial loggedBy) bool { return trial.series != nil }):
+		con.Say("those trials have logged no metrics; `sortie metrics --help` says where they are looked for")
 	default:
 		err = writeTable(con.stdout, trialMetricsTable(view, trials))
 	}

@@ -29,7 +29,7 @@ func (r *Run) keepFailedTrials(ctx context.Context, p *plan.Plan) (note string, 
 			WithFix("`sortie trials %s` lists them, and `sortie rerun %[1]s.1` runs one again", r.ID())
 	}
 	p.Sweep = p.Sweep.Only(values)
-	return fmt.Sprintf("it runs %s of %s again (%s), as a sweep of their own, numbered from 1",
+	return fmt.Sprintf("it runs %s of %s again (%s), as a new sweep that is numbered from 1",
 		text.Count(len(numbers), "trial"), r.ID(), text.Some(numbers, 10)), nil
 }
 

@@ -154,7 +154,7 @@ func (r *Record) missingMetric() string {
 	if t.Logged != nil {
 		return missing + ", only " + text.Some(t.Logged, 20) + "; set sweep.metric to one of those"
 	}
-	return missing + ", nor any other metric; write TensorBoard files, or JSON lines to $SORTIE_METRICS"
+	return missing + ", nor any other metric; write TensorBoard files, or JSON lines to $SORTIE_METRICS, or set metrics.patterns"
 }
 
 // hasBadArguments reports whether all of the sweep's first trials have died of their arguments.

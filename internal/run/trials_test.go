@@ -78,7 +78,7 @@ func TestFoldOfASweep(t *testing.T) {
 		},
 		"no metric at all": {
 			plan.Grid, []Trial{silent, silent}, live,
-			"failed: trial 1 logged no loss, nor any other metric; write TensorBoard files, or JSON lines to $SORTIE_METRICS",
+			"failed: trial 1 logged no loss, nor any other metric; write TensorBoard files, or JSON lines to $SORTIE_METRICS, or set metrics.patterns",
 		},
 	} {
 		v, verdict := Fold(sweepRecord(sweepPlan(c.method, 2), c.trials...), c.status, epoch)

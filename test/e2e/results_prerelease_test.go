@@ -7,7 +7,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"image/png"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -45,19 +47,21 @@ func TestMetricsOfTheRealTrainer(t *testing.T) {
 		History []map[string]float64 `json:"log_history"`
 	}
 	testenv.Must(t, json.Unmarshal([]byte(u.collected("work/out/checkpoint-30/trainer_state.json")), &state))
-	var want, got strings.Builder
+	logged := map[string]bool{} // The epoch is in both rows of a step that has an evaluation.
 	for _, row := range state.History {
 		for name, value := range row {
 			if name != "step" {
-				fmt.Fprintln(&want, name, row["step"], value)
+				logged[fmt.Sprintln(name, row["step"], value)] = true
 			}
 		}
 	}
+	want := strings.Join(slices.Collect(maps.Keys(logged)), "")
+	var got strings.Builder
 	for _, p := range decode[[]point](u.ok("metrics", "--json")) {
 		fmt.Fprintln(&got, p.Name, p.Step, p.Value)
 	}
 	equal(t, "the evaluations", strings.Count(got.String(), "eval_loss "), 3)
-	equal(t, "the values", sortedLines(got.String()), sortedLines(want.String()))
+	equal(t, "the values", sortedLines(got.String()), sortedLines(want))
 }
 
 // runFolder returns the store of the user's target, and the folder of the latest run.
@@ -112,42 +116,38 @@ with tf.summary.create_file_writer("logs").as_default():
 	}
 }
 
+// hungryScript holds 256 MB and keeps a CPU busy until a file appears, and then rests.
+const hungryScript = `
+import os, sys, time
+held = bytes(range(256)) * 2**20
+while not os.path.exists(sys.argv[1]): pass
+del held
+time.sleep(600)`
+
 func TestUseOverTime(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, "slurm")
-	u.write(map[string]string{"train.py": `
-import time
-time.sleep(4)
-held = bytes(range(256)) * 2**20
-end = time.time() + 5
-while time.time() < end: pass
-del held
-time.sleep(4)`})
-	u.ok("run", "--mem", "1GB", "--gpus", "1", "--", "python3", "train.py")
+	u.patience = 5 * time.Minute // A busy node samples seldom.
+	u.write(map[string]string{"train.py": hungryScript})
+	_, rest := u.gate("rest")
+	u.submit("--mem", "1GB", "--gpus", "1", "--", "python3", "train.py", u.there+"/rest")
 
 	s, folder := u.runFolder()
-	var reader metrics.Reader
-	_, err := reader.Update(t.Context(), s, []string{folder.Usage(1)})
-	testenv.Must(t, err)
-	all, _ := reader.Series()
-	var names []string
-	for _, series := range all {
-		names = append(names, series.Name)
-	}
-	if fmt.Sprint(names) != "[cpu gpu0/busy gpu0/memory memory]" {
-		t.Fatal("it has recorded", names)
-	}
-
-	// shape says of each stretch of values whether it is high or low.
-	shape := func(series metrics.Series, threshold float64) string {
-		var levels []bool
-		for _, value := range series.Values[1:] { // The first has the interpreter's start.
-			if isHigh := value > threshold; len(levels) == 0 || levels[len(levels)-1] != isHigh {
-				levels = append(levels, isHigh)
-			}
+	browser := metrics.NewBrowser(s)
+	latest := func(name string) float64 {
+		_, err := browser.Update(t.Context(), []string{folder.Usage(1)})
+		testenv.Must(t, err)
+		last, err := browser.Last(t.Context(), nil)
+		testenv.Must(t, err)
+		if last[name] == nil {
+			return -1
 		}
-		return fmt.Sprint(levels)
+		return *last[name]
 	}
-	equal(t, fmt.Sprint("the CPUs ", all[0].Values), shape(all[0], 0.03), "[false true false]")
-	equal(t, fmt.Sprint("the memory ", all[3].Values), shape(all[3], 200<<20), "[false true false]")
+	u.eventually("its work shows", func() bool { return latest("memory") > 256<<20 && latest("cpu") > 0.02 })
+	rest()
+	u.eventually("its rest shows", func() bool { return latest("memory") < 64<<20 && latest("cpu") == 0 })
+	equal(t, "what it has recorded", fmt.Sprint(browser.Names()), "[cpu gpu0/busy gpu0/memory memory]")
+	equal(t, "the GPU's load", latest("gpu0/busy"), 80)
+	equal(t, "the GPU's memory", latest("gpu0/memory"), 30<<30)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/store/mem"
 	"github.com/sortie/sortie/test/testenv"
 )
 
@@ -108,7 +109,7 @@ func checkPlot(t *testing.T, plot Plot, all points, limit int) {
 }
 
 func TestBrowserAgreesWithTheWholeJournals(t *testing.T) {
-	s := dir.Store(t.TempDir())
+	s := &mem.Store{} // This is a bucket, and the other tests have a folder.
 	attempts := [][]script{{
 		{name: "resumed", count: 50_000, step: from(0, 2), seed: 1},
 		{name: "counted", count: 20_000, step: stepless, seed: 2},

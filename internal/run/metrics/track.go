@@ -21,8 +21,6 @@ func (p *points) append(more points) {
 	p.Values = append(p.Values, more.Values...)
 }
 
-func (p points) isSound() bool { return len(p.Steps) == len(p.Values) && len(p.Times) == len(p.Values) }
-
 // A track is what one node has logged in one attempt, under one name and in one place.
 type track struct {
 	// File is the first that it was logged in.

@@ -22,7 +22,8 @@ type logs struct {
 
 // open returns the file that a process should write to. watch, if set, sees what is written.
 func (l *logs) open(p plan.Process, watch func([]byte)) (*os.File, error) {
-	if pipe, ok := l.pipes[p]; ok {
+	if pipe, ok := l.pipes[p]; ok { // The setup has written to the first process's log.
+		pipe.Watch(watch)
 		return pipe.File, nil
 	}
 	writer, err := journal.NewWriter(l.store, l.folder.Log(l.attempt, p), os.TempDir())

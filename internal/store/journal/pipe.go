@@ -43,6 +43,15 @@ func NewPipe(w io.WriteCloser, watch func([]byte)) (*Pipe, error) {
 	return p, nil
 }
 
+// Watch lets watch see what is written from now on, unless the pipe has a watcher already.
+func (p *Pipe) Watch(watch func([]byte)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.watch == nil {
+		p.watch = watch
+	}
+}
+
 func (p *Pipe) drain(r *os.File) {
 	defer close(p.drained)
 	defer r.Close()
