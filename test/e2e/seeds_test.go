@@ -78,7 +78,7 @@ sweep:
 	u.ok("metrics", "--trials", "5", "--json").
 		says(`{"trial": 5, "params": {"depth":9,"model":"large","seed":1}, "name": "loss", "step": 2, "value": 0.3}`)
 	u.try("trials", "--group-by", "lr").exits(1).says(`no parameter "lr"`, "model, depth, seed")
-	u.try("rerun", "--failed").exits(1).says("no trial of", "has failed")
+	u.try("rerun", "--failed").exits(125).says("no trial of", "has failed")
 }
 
 func TestRerunOfFailedTrials(t *testing.T) {
