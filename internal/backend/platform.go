@@ -23,6 +23,12 @@ type Forwarder interface {
 	Dial(ctx context.Context, address string) (net.Conn, error)
 }
 
+// A SecretReader is a Vault whose secrets the store cannot read, since the platform hands them to nodes itself.
+type SecretReader interface {
+	// ReadSecrets returns what KeepSecrets was given. It returns nil if that is gone, or if the user may not read it.
+	ReadSecrets(ctx context.Context, id string) ([]byte, error)
+}
+
 // A Replacer must be asked to replace some of the machines that are lost.
 type Replacer interface {
 	// ReplaceLost takes one step towards that. Any number of callers may do so at once.

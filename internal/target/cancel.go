@@ -63,17 +63,20 @@ func (s *Site) stopMachines(ctx context.Context, record *run.Record) error {
 		}
 	}
 
-	err := s.backend.Release(ctx, record.Key())
 	hasStarted := record.Trials != nil || record.Current().Last(run.Started) != nil
 	if hasStarted || record.Intent == nil {
-		return err
+		return s.backend.Release(ctx, record.Key())
 	}
+
+	sendNotice := s.PrepareNotice(ctx, record.Plan) // Its URL may go with the job.
+	defer sendNotice()
+	err := s.backend.Release(ctx, record.Key())
 	if err != nil && !problem.Has(err, problem.MachineLeft) {
 		return err
 	}
 
 	// There is no leader to wait for. With the result, a machine that starts later deletes itself.
-	if err := s.concludeAndNotify(ctx, record.Plan, cancelledOutcome()); !errors.Is(err, fs.ErrExist) {
+	if err := s.conclude(ctx, record.Folder(), cancelledOutcome()); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/plan"
@@ -67,12 +68,29 @@ func (s *submit) startNotifier(ctx context.Context) (warnings []string) {
 
 // readWebhook returns "" if the URL has been deleted.
 func (s *Site) readWebhook(ctx context.Context, p *plan.Plan) (string, error) {
-	key := run.Folder(p.ID).Webhook()
+	var values secret.Values
+	var err error
 	if p.Target.Traits.DiskDiesWithRun {
-		key = run.Folder(p.ID).Secrets()
+		values, err = s.readSecrets(ctx, p.ID)
+	} else {
+		values, err = secret.Read(ctx, s.store, run.Folder(p.ID).Webhook())
 	}
-	values, err := secret.Read(ctx, s.store, key)
 	return string(values[webhookName]), err
+}
+
+// readSecrets asks the platform for those that neither the store nor this machine has.
+func (s *Site) readSecrets(ctx context.Context, id string) (secret.Values, error) {
+	values, err := secret.Read(ctx, s.store, run.Folder(id).Secrets())
+	reader, canAsk := s.backend.(backend.SecretReader)
+	if err != nil || values != nil || !canAsk {
+		return values, err
+	}
+
+	data, err := reader.ReadSecrets(ctx, id)
+	if err != nil || data == nil {
+		return nil, err
+	}
+	return secret.Decode(data)
 }
 
 // notifyAtEnd is the last step of an agent on a host. The URL stays until it is done, which shows that a notice is owed.

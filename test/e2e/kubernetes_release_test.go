@@ -37,6 +37,11 @@ func (u *user) unknownImage() string {
 	return name
 }
 
+// overlayThatPullsNothing makes a missing image a failure at once.
+func (u *user) overlayThatPullsNothing() string {
+	return strings.Replace(u.overlay(""), "containers: [{", "containers: [{imagePullPolicy: Never, ", 1)
+}
+
 // kubernetesExample sets a user up to run an example in an image that only the cluster has.
 func kubernetesExample(t *testing.T, kind, example string) *user {
 	testenv.Tools(t, "torch")
@@ -54,17 +59,6 @@ func (u *user) nodesOf(id string) string {
 	nodes := strings.Fields(u.kubectl("get", "pods", "-l", "sortie/run="+id, "-o", "jsonpath={..nodeName}"))
 	slices.Sort(nodes)
 	return strings.Join(slices.Compact(nodes), " ")
-}
-
-// podOf returns the running pod that has an index in a run's first Job.
-func (u *user) podOf(id string, index int) string {
-	selector := fmt.Sprintf("job-name=sortie-%s,batch.kubernetes.io/job-completion-index=%d", id, index)
-	return u.kubectl("get", "pods", "-l", selector, "--field-selector", "status.phase=Running", "-o", "jsonpath={.items[0].metadata.name}")
-}
-
-func (u *user) evict(pod string) {
-	eviction := `{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "` + pod + `"}}`
-	u.kubectlWith(eviction, "create", "--raw", "/api/v1/namespaces/"+kuberig.Namespace+"/pods/"+pod+"/eviction", "-f", "-")
 }
 
 func (u *user) suspend(id string, isSuspended bool) {
@@ -151,8 +145,7 @@ func TestKubernetesSaysWhyAPodWaitsOrDies(t *testing.T) {
 			awaitMessage(u, "cannot pull the image")
 			u.ok("cancel", id)
 
-			never := strings.Replace(u.overlay(""), "containers: [{", "containers: [{imagePullPolicy: Never, ", 1)
-			u.addTarget("there", "--pod", never)
+			u.addTarget("there", "--pod", u.overlayThatPullsNothing())
 			u.try("run", "--image", u.unknownImage()+"-absent", "--", "true").exits(125).says("cannot pull the image")
 			u.ended("failed setup-failed")
 			u.ok("why").says("image-pull-failed")

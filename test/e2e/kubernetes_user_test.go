@@ -239,3 +239,14 @@ func (u *user) inS3(folder string) []string {
 	}
 	return keys
 }
+
+// podOf returns the running pod that has an index in a run's first Job.
+func (u *user) podOf(id string, index int) string {
+	selector := fmt.Sprintf("job-name=sortie-%s,batch.kubernetes.io/job-completion-index=%d", id, index)
+	return u.kubectl("get", "pods", "-l", selector, "--field-selector", "status.phase=Running", "-o", "jsonpath={.items[0].metadata.name}")
+}
+
+func (u *user) evict(pod string) {
+	eviction := `{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "` + pod + `"}}`
+	u.kubectlWith(eviction, "create", "--raw", "/api/v1/namespaces/"+kuberig.Namespace+"/pods/"+pod+"/eviction", "-f", "-")
+}

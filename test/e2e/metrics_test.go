@@ -85,5 +85,5 @@ run: |
 		u.ok("wait")
 		u.ok("metrics", "--csv").prints("name,step,value\n'=loss,1,0.8\n'=loss,2,0.7\n").says("acc: 2 values that were NaN or infinite")
 		u.ok("metrics").says("=loss   0.7   0.7  0.8  2     █▁")
-	}, "local", "slurm", "vertex")
+	}, withReleaseKinds("local", "slurm", "vertex")...)
 }

@@ -67,7 +67,7 @@ sweep: {parallel: 2, params: {x: {min: 1, max: 3, type: int}}}`)
 		ran, _ := os.ReadFile(u.hostPath(u.there + "/ran"))
 		equal(t, "what ran", sortedLines(string(ran)), "--x=1 0\n--x=1 1\n--x=2 0\n--x=2 1\n--x=3 0\n--x=3 1\n")
 		u.ended("succeeded exited")
-	}, "ssh", "slurm", "vertex", "gce")
+	}, withReleaseKinds("ssh", "slurm", "vertex", "gce")...)
 }
 
 func TestCancelASweepOrATrial(t *testing.T) {
@@ -99,13 +99,15 @@ func TestPreemptedWorkerGoesOnWithItsTrial(t *testing.T) {
 			u.admin("login", "scontrol requeue "+native+"_0")
 		case "vertex":
 			u.cloud.RestartJob(native, fakegoogle.Grace)
+		case onClaim, onS3:
+			u.evict(u.podOf(id, 0))
 		default:
 			u.cloud.Preempt(native+"-0", 0)
 		}
 		u.awaitResult(id)
 		equal(t, "the trials", u.outcomes(), "1 succeeded, 2 succeeded")
 		equal(t, "attempts", u.status(id+".1").Attempt, 2)
-	}, "slurm", "vertex", "gce")
+	}, withReleaseKinds("slurm", "vertex", "gce")...)
 }
 
 func TestSweepLargerThanTheSiteAllows(t *testing.T) {

@@ -58,6 +58,9 @@ var (
 	kinds      = slices.Clip(slices.Concat(hostKinds, cloudKinds, releaseKinds))
 )
 
+// withReleaseKinds adds to some kinds those that are tested only before a release.
+func withReleaseKinds(some ...string) []string { return slices.Concat(some, releaseKinds) }
+
 // everywhere runs a test on each kind of target.
 func everywhere(t *testing.T, test func(t *testing.T, u *user), on ...string) {
 	t.Parallel()

@@ -231,9 +231,14 @@ func checkWaiting(p *plan.Plan) problem.List {
 	if !p.Waits() || !p.HasSecrets() {
 		return nil
 	}
-	const message = "on Kubernetes a run that waits for another cannot have secrets, since nothing would delete them"
-	return problem.List{problem.Errorf(problem.BadValue, message).
-		WithFix("submit it once the other has ended, as with `sortie wait RUN && sortie run ...`")}
+	what := "secrets"
+	fix := "submit it once the other has ended, as with `sortie wait RUN && sortie run ...`"
+	if !slices.ContainsFunc(p.Roles, func(r plan.Role) bool { return len(r.Secrets) > 0 }) {
+		what = "a webhook, whose URL is a secret"
+		fix = "add `--notify none`, or " + fix
+	}
+	const message = "on Kubernetes a run that waits for another has no Job yet to own a Secret, so it cannot have %s"
+	return problem.List{problem.Errorf(problem.BadValue, message, what).WithFix("%s", fix)}
 }
 
 // checkNodes warns of accelerators that none of the nodes in sight has.

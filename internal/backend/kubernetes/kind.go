@@ -42,13 +42,14 @@ var Kind = backend.Kind{
 }
 
 var (
-	_ backend.Service   = (*Backend)(nil)
-	_ backend.Vault     = (*Backend)(nil)
-	_ backend.Gateway   = (*Backend)(nil)
-	_ backend.Forwarder = (*Backend)(nil)
-	_ backend.Describer = (*Backend)(nil)
-	_ backend.Replacer  = (*Backend)(nil)
-	_ backend.Finisher  = (*Backend)(nil)
+	_ backend.Service      = (*Backend)(nil)
+	_ backend.Vault        = (*Backend)(nil)
+	_ backend.SecretReader = (*Backend)(nil)
+	_ backend.Gateway      = (*Backend)(nil)
+	_ backend.Forwarder    = (*Backend)(nil)
+	_ backend.Describer    = (*Backend)(nil)
+	_ backend.Replacer     = (*Backend)(nil)
+	_ backend.Finisher     = (*Backend)(nil)
 )
 
 func complete(c *backend.Config) error {

@@ -79,6 +79,18 @@ func (b *Backend) KeepSecrets(_ context.Context, p *plan.Plan, data []byte) erro
 	return nil
 }
 
+// ReadSecrets implements backend.SecretReader.
+func (b *Backend) ReadSecrets(ctx context.Context, id string) ([]byte, error) {
+	if data, isAtHand := b.unsent.Load(id); isAtHand {
+		return data.([]byte), nil
+	}
+	found, err := get[struct{ Data map[string][]byte }](ctx, b.api, secrets, jobName(id))
+	if hasCode(err, http.StatusNotFound) || hasCode(err, http.StatusForbidden) {
+		return nil, nil
+	}
+	return found.Data[secretsKey], err
+}
+
 // Submit implements backend.Backend. A repeat finds what is there, and makes the rest.
 func (b *Backend) Submit(ctx context.Context, r backend.Request) (run.Receipt, error) {
 	var sent manifest

@@ -3,6 +3,7 @@ package secret
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -32,6 +33,13 @@ func (v Values) Write(ctx context.Context, s store.Store, key string) error {
 func (v Values) Encode() []byte {
 	data, _ := store.Encode(file{Values: v}) // It is plain data.
 	return data
+}
+
+// Decode undoes Encode.
+func Decode(data []byte) (Values, error) {
+	var f file
+	err := json.Unmarshal(data, &f)
+	return f.Values, err
 }
 
 // FolderVariable names a folder in which a platform has put a run's secrets, under their key, in place of the store.
