@@ -132,14 +132,16 @@ func (w *targetWatch) run(ctx context.Context) error {
 // follow reads until every run has ended.
 func (w *targetWatch) follow(ctx context.Context, connection target.Target) error {
 	pause := reconnectPauses()
-	for {
+	for try := 0; ; try++ {
 		err := w.read(ctx, connection)
+		// Until a target has sent news it gets the tries of any other call, and none if it cannot be reached.
+		mayComeBack := w.hasConnected || problem.Has(err, problem.ConnectionLost) && try < maxReconnects
 		switch {
 		case err == nil && len(w.pending) == 0:
 			return nil
 		case err == nil:
 			// A submit is still on its way to the target.
-		case !isTransient(err) || !w.hasConnected:
+		case !isTransient(err) || !mayComeBack:
 			return err
 		case !w.isBroken:
 			w.isBroken = true

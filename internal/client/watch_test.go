@@ -74,6 +74,25 @@ func TestFollowGoesOnFromWhereTheConnectionBroke(t *testing.T) {
 		"lost the connection to local; the run goes on, and sortie will reconnect\nreconnected")
 }
 
+func TestFollowOutlastsAFewBreaksBeforeItsFirstNews(t *testing.T) {
+	for breaks, isOutlasted := range map[int]bool{2: true, 100: false} {
+		u, _ := newFakeUser(t, nil)
+		r := listedRun(t, u, run.Running, 0)
+		left := breaks
+		withStub(u).watch = func(target.Query) ([]target.Update, error) {
+			left--
+			if left >= 0 {
+				return nil, errLost
+			}
+			return []target.Update{{View: &run.View{Summary: run.Summary{ID: r.ID(), State: run.Succeeded}}}}, nil
+		}
+		synctest.Test(t, func(t *testing.T) {
+			_, err := r.Watch(t.Context(), client.Watcher{Follow: true})
+			clienttest.Equal(t, "it has followed to the end", err == nil, isOutlasted)
+		})
+	}
+}
+
 func TestFollowGivesUpOnAHostThatItNeverReached(t *testing.T) {
 	u, _ := newFakeUser(t, nil)
 	withStub(u).watch = func(target.Query) ([]target.Update, error) {
