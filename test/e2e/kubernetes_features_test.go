@@ -52,6 +52,13 @@ func TestKubernetesDownloadsInThePod(t *testing.T) {
 	}, releaseKinds...)
 }
 
+// Debian's BusyBox has a wget that crashes if it is given a time limit.
+func TestKubernetesFetchesItsRunnerWithOnlyBusyBox(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, onS3, "--image", kuberig.BareImage, "--pod", "{}")
+	u.ok("run", "--", "echo fetched").prints("fetched\n")
+}
+
 func TestKubernetesHasNoHolds(t *testing.T) {
 	t.Parallel()
 	newUser(t, onClaim).try("hold", "--on", "there").exits(125).says("cannot hold machines on there")
@@ -81,7 +88,7 @@ func TestKubernetesNotifies(t *testing.T) {
 			fromHere := server.URL + "/" + kind
 			u.ok("cancel", u.submit("--name", "queued", "--notify", fromHere, "--cpus", "40", "--", "true"))
 			u.addTarget("there", "--pod", u.overlayThatPullsNothing())
-			u.submit("--name", "imageless", "--notify", fromHere, "--image", u.unknownImage()+"-absent", "--", "true")
+			u.submit("--name", "imageless", "--notify", fromHere, "--image", u.unknownName(kuberig.Image)+"-absent", "--", "true")
 			u.try("wait").exits(125)
 			hook.wantMessages(t, map[string][]string{
 				"seen":      {"exited with 3"},

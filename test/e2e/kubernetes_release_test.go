@@ -28,12 +28,12 @@ var releaseKinds = []string{onClaim, onS3}
 const oneNodeEach = `topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname,
   whenUnsatisfiable: DoNotSchedule, labelSelector: {}, matchLabelKeys: [sortie/run]}],`
 
-// unknownImage returns a name that the nodes have for their usual image, and that no registry knows.
-func (u *user) unknownImage() string {
+// unknownName returns a new name for one of the nodes' images, which no registry knows.
+func (u *user) unknownName(image string) string {
 	registry := httptest.NewServer(http.NotFoundHandler())
 	u.t.Cleanup(registry.Close)
 	name := strings.TrimPrefix(registry.URL, "http://") + "/lab/torch:1"
-	testenv.Must(u.t, u.cluster.Tag(kuberig.Image, name))
+	testenv.Must(u.t, u.cluster.Tag(image, name))
 	return name
 }
 
@@ -50,7 +50,7 @@ func kubernetesExample(t *testing.T, kind, example string) *user {
 	u.copyExample(example)
 	job, err := os.ReadFile(u.dir + "/sortie.yaml")
 	testenv.Must(t, err)
-	u.job(string(job) + "image: " + u.unknownImage() + "\n")
+	u.job(string(job) + "image: " + u.unknownName(kuberig.Image) + "\n")
 	return u
 }
 
@@ -141,12 +141,12 @@ func TestKubernetesSaysWhyAPodWaitsOrDies(t *testing.T) {
 			u.ok("wait")
 		},
 		"an image that cannot be pulled": func(u *user) {
-			id := u.submit("--image", u.unknownImage()+"-absent", "--", "true")
+			id := u.submit("--image", u.unknownName(kuberig.Image)+"-absent", "--", "true")
 			awaitMessage(u, "cannot pull the image")
 			u.ok("cancel", id)
 
 			u.addTarget("there", "--pod", u.overlayThatPullsNothing())
-			u.try("run", "--image", u.unknownImage()+"-absent", "--", "true").exits(125).says("cannot pull the image")
+			u.try("run", "--image", u.unknownName(kuberig.Image)+"-absent", "--", "true").exits(125).says("cannot pull the image")
 			u.ended("failed setup-failed")
 			u.ok("why").says("image-pull-failed")
 		},
@@ -203,6 +203,9 @@ run: echo training; sleep 600
 		forward := u.start("forward", "latest", "0:8081").awaits("http://")
 		equal(t, "bytes", len(page(forward.url()+"/large")), 8_000_000)
 		u.try("shell", "latest", "--index", "1", "--", "echo $SORTIE_NODE_RANK; exit 3").exits(3).prints("1\n")
+		testenv.Write(t, u.home, map[string]string{"ssh": u.ok("ssh-config").out()})
+		host := strings.Fields(regexp.MustCompile(`(?m)^Host .*`).FindString(readFile(t, u.home+"/ssh")))[1]
+		u.program("ssh", "-F", u.home+"/ssh", "-o", "BatchMode=yes", host, "cat index.html").run().exits(0).prints("hello\n")
 		u.ok("cancel")
 
 		u.job("{run: 'true'}")

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sortie/sortie/test/kuberig"
+	"github.com/sortie/sortie/test/testenv"
 )
 
 // TestKubernetes has a few quick runs, which are the first to try after a change.
@@ -28,13 +29,16 @@ func TestKubernetes(t *testing.T) {
 
 // These are the commands of docs/kubernetes.md, in an image that has only BusyBox and whose user is root.
 func goesFromKubeconfigToResults(t *testing.T, u *user) {
-	u.ok("target", "add", "lab", "--kind", "kubernetes", "--image", kuberig.BareImage, "--yes").
+	testenv.Must(t, u.cluster.Tag(kuberig.BareImage, "docker.io/library/python:3.12-slim")) // That is the access pod's.
+	u.ok("target", "add", "lab", "--kind", "kubernetes", "--yes").
 		says("namespace lab", "run jobs, reach a claim", "shared: 100 GB, ReadWriteMany", "requests.nvidia.com/gpu",
 			"you may not list the nodes", "volume: shared", "stored these settings")
 
 	u.write(map[string]string{"train.sh": `id -u; df -m /dev/shm | awk 'END { print $2 }'
 		ls /var/run/secrets 2>/dev/null; touch "$HOME/cache"; echo weights > model.pt`})
-	u.ok("run", "--on", "lab", "--mem", "1GB", "--", "sh", "train.sh").prints("1000\n1024\n")
+	job := []string{"--on", "lab", "--image", u.unknownName(kuberig.BareImage), "--gpus", "1", "--mem", "1GB", "--", "sh", "train.sh"}
+	u.ok(append([]string{"check"}, job...)...).says("1 pod for main: 1 CPU, 1 GB of memory, 1 GPU")
+	u.ok(append([]string{"run"}, job...)...).prints("1000\n1024\n")
 	equal(t, "the model", u.collected("work/model.pt"), "weights\n")
 }
 

@@ -55,8 +55,9 @@ func bucketOf(c backend.Config, s store.Store) bucket {
 }
 
 const (
-	runnerFolder  = "/sortie/bin"
-	fetchedRunner = runnerFolder + "/runner"
+	fetchContainer = "fetch"
+	runnerFolder   = "/sortie/bin"
+	fetchedRunner  = runnerFolder + "/runner"
 )
 
 // addFetcher gives a pod a first container that fetches the runner. It has the target's
@@ -64,7 +65,7 @@ const (
 func (b *Backend) addFetcher(t *template, p *plan.Plan, amounts map[string]string) {
 	t.mount("runner", runnerFolder, object{"emptyDir": object{}})
 	script := b.bucket.fetch(runnerKey(p), fetchedRunner) + "\nchmod 755 " + fetchedRunner
-	t.fetcher = t.settings.container("fetch", t.settings.helperImage(), script)
+	t.fetcher = t.settings.container(fetchContainer, t.settings.helperImage(), script)
 
 	// It runs before the job's container, so it adds nothing to what the pod asks for.
 	own := object{"cpu": amounts["cpu"], "memory": amounts["memory"]}

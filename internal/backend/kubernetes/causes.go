@@ -216,6 +216,12 @@ func (b *Backend) whyPodWaits(ctx context.Context, p pod, now time.Time) string 
 		return why
 	}
 
+	for _, container := range p.Status.InitContainerStatuses {
+		if container.Name == fetchContainer && container.State.Running != nil {
+			return "fetching sortie's runner from the bucket, on " + p.Spec.NodeName
+		}
+	}
+
 	// A healthy pod is here for a moment, or for as long as its image takes.
 	why := "starting on " + p.Spec.NodeName + ", which may have to pull the image"
 	if now.Sub(p.Metadata.CreationTimestamp) < 10*time.Second {

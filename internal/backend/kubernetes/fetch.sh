@@ -11,7 +11,9 @@ get() {
 		python3 -c 'import sys, urllib.request as r
 sys.stdout.buffer.write(r.urlopen(input(), timeout=60).read())' <"$address"
 	else
-		wget -q -T 60 -O - "$url"
+		# A BusyBox that was built without -T crashes on it.
+		limit=$(wget --help 2>&1 | sed -n 's/^[[:space:]]*-T[ ,].*/-T60/p')
+		wget -q ${limit:+"$limit"} -O - "$url"
 	fi
 }
 

@@ -74,6 +74,7 @@ type containerStatus struct {
 	Name, Image string
 	State       struct {
 		Waiting    *struct{ Reason, Message string }
+		Running    *struct{}
 		Terminated *struct {
 			ExitCode        int
 			Reason, Message string

@@ -2,12 +2,12 @@ package kubernetes
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
 	"sync"
 
 	"github.com/coder/websocket"
@@ -144,8 +144,13 @@ func ignoreEOF(err error) error {
 
 // explain returns the reason that the node gave for ending the stream, or else io.EOF for an end that was orderly.
 func (s *stream) explain(err error) error {
-	if s.complaint != "" && !strings.Contains(s.complaint, `"Success"`) {
-		return problem.Errorf(problem.ConnectionLost, "the pod says: %.300s", s.complaint)
+	// A command's end is told as a status, and a port's in plain words.
+	var end struct{ Status, Message string }
+	if json.Unmarshal([]byte(s.complaint), &end) != nil {
+		end.Message = s.complaint
+	}
+	if end.Message != "" && end.Status != "Success" {
+		return problem.Errorf(problem.ConnectionLost, "its node says: %.300s", oneLine(end.Message))
 	}
 	if _, isClosed := errors.AsType[websocket.CloseError](err); isClosed {
 		return io.EOF

@@ -111,14 +111,19 @@ func (t *template) finish() object {
 	t.spec["containers"] = []object{t.main}
 	t.spec["volumes"] = t.volumes
 	if t.fetcher != nil {
-		t.fetcher["volumeMounts"] = t.mounts
 		t.spec["initContainers"] = []object{t.fetcher}
 	}
 	finished := withOverlay(object{"metadata": object{"labels": t.labels}, "spec": t.spec}, t.settings.Pod)
 
-	// The overlay may set variables that the way to the bucket needs, such as a proxy's.
-	if spec := child(finished, "spec"); t.fetcher != nil {
-		firstOf(spec, "initContainers")["env"] = firstOf(spec, "containers")["env"]
+	// The overlay may add variables and files that the way to the bucket needs, such as a proxy's.
+	if t.fetcher != nil {
+		spec := child(finished, "spec")
+		main := firstOf(spec, "containers")
+		for _, key := range []string{"env", "envFrom", "volumeMounts"} {
+			if value, isSet := main[key]; isSet {
+				firstOf(spec, "initContainers")[key] = value
+			}
+		}
 	}
 	return finished
 }

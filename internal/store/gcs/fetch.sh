@@ -5,7 +5,9 @@ get() {
 	if command -v curl >/dev/null; then
 		curl -fsS --connect-timeout 10 --speed-limit 1 --speed-time 20 --max-time 600 -H "$2" "$1"
 	elif command -v wget >/dev/null; then
-		wget -q -T 20 -O - --header "$2" "$1"
+		# A BusyBox that was built without -T crashes on it.
+		limit=`wget --help 2>&1 | sed -n 's/^[[:space:]]*-T[ ,].*/-T20/p'`
+		wget -q ${limit:+"$limit"} -O - --header "$2" "$1"
 	else
 		"`command -v python3 || echo python`" -c 'import sys, urllib.request as r
 sys.stdout.buffer.write(r.urlopen(r.Request(sys.argv[1], headers=dict([sys.argv[2].split(": ")])), timeout=20).read())' "$1" "$2"
