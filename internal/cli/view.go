@@ -72,16 +72,12 @@ func runView(ctx context.Context, con *console, runs []*client.Run, o viewOption
 }
 
 func buildPage(ctx context.Context, runs []*client.Run) (*bytes.Buffer, error) {
-	var builders []*report.Builder
-	for _, r := range runs {
-		builders = append(builders, report.NewBuilder(r))
-	}
-	reports, err := report.Build(ctx, builders)
+	saved, err := report.Save(ctx, runs)
 	if err != nil {
 		return nil, err
 	}
 	var page bytes.Buffer
-	if err := web.WriteReport(&page, reports); err != nil {
+	if err := web.WriteReport(&page, saved); err != nil {
 		return nil, err
 	}
 	return &page, nil

@@ -163,6 +163,12 @@ func (c *Client) readRuns(ids []string) []*Run {
 	return runs
 }
 
+// WarnOfStrays reports all machines that have outlived their runs.
+func (c *Client) WarnOfStrays(ctx context.Context) {
+	rows, _ := c.Index.Rows() // A damaged entry is reported where runs are listed.
+	warnOfStrays(ctx, c.readRuns(newestOfEachTarget(rows)))
+}
+
 // strayWindow is how long after its last run a target is still asked for machines that have outlived theirs.
 // By then every machine has met its lifetime, unless `gc` has long been needed.
 const strayWindow = 150 * 24 * time.Hour

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"encoding/base64"
 	"fmt"
 	"net/http"
@@ -13,79 +12,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/cdproto/log"
-	"github.com/chromedp/cdproto/network"
-	"github.com/chromedp/cdproto/runtime"
-	"github.com/chromedp/chromedp"
-
-	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/test/browser"
 	"github.com/sortie/sortie/test/testenv"
 )
-
-// A tab fails its test at any error in the console, and at any request that leaves this machine.
-type tab struct {
-	t   *testing.T
-	ctx context.Context
-}
-
-func openTab(t *testing.T, address string) tab {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.NoSandbox, chromedp.WindowSize(1280, 900),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true), chromedp.WSURLReadTimeout(patience))
-	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, closeTab := chromedp.NewContext(allocator)
-	t.Cleanup(func() { closeTab(); stop() })
-	testenv.Must(t, chromedp.Listen(ctx, func(event any) {
-		switch e := event.(type) {
-		case *runtime.EventExceptionThrown:
-			t.Errorf("the page threw %v", e.ExceptionDetails)
-		case *runtime.EventConsoleAPICalled:
-			t.Errorf("the page logged %s", e.Args[0].Value)
-		case *log.EventEntryAdded:
-			if e.Entry.Level == "error" {
-				t.Errorf("the browser logged %s", e.Entry.Text)
-			}
-		case *network.EventRequestWillBeSent:
-			if url := e.Request.URL; !strings.HasPrefix(url, "file:") && !strings.HasPrefix(url, "data:") && !strings.HasPrefix(url, "http://127.0.0.1:") {
-				t.Errorf("the page asked for %s", url)
-			}
-		}
-	}))
-	tab := tab{t, ctx}
-	tab.do(chromedp.Navigate(address))
-	return tab
-}
-
-func (b tab) do(actions ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	testenv.Must(b.t, chromedp.Do(b.ctx, actions...))
-}
-
-func (b tab) eval(script string) (result any) {
-	b.t.Helper()
-	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[any]("("+script+") ?? false"))
-	testenv.Must(b.t, err)
-	return result
-}
-
-func (b tab) awaits(condition string) {
-	b.t.Helper()
-	if !backoff.Until(b.ctx, patience, func() bool { return b.eval(condition) == true }) {
-		b.t.Fatalf("gave up waiting until %s:\n%.3000s", condition, b.eval("document.body.innerText"))
-	}
-}
-
-func (b tab) shows(texts ...string) {
-	b.t.Helper()
-	for _, text := range texts {
-		b.awaits(fmt.Sprintf("document.body.innerText.includes(%q)", text))
-	}
-}
-
-// inked is a script that tells whether the first plot has its first line's colour in a band, given as shares of its height.
-func inked(top, bottom float64) string {
-	return fmt.Sprintf(`[...document.querySelectorAll("canvas")].slice(0, 1).some(c => c.height > 0 && c.getContext("2d").getImageData(0, c.height * %g, c.width, c.height * %g).data
-		.some((v, i, d) => i %% 4 == 2 && v > 220 && d[i - 2] < 100 && d[i + 1] > 60))`, top, bottom-top)
-}
 
 const markup = `</script><img src=x onerror=console.error(1)>`
 
@@ -110,28 +39,29 @@ raise ValueError(markup)`})
 	if info, err := os.Stat(file); err != nil || info.Size() > 2_000_000 {
 		t.Fatalf("the report: %v, %v", info, err)
 	}
-	b := openTab(t, "file://"+file)
-	b.shows("user-exception", "ValueError: "+markup, "work/<b onload=console.error(1)>.gif", "Timeline", "of 1 GB", "with a clean tree", u.status().Snapshot, "$N")
-	equal(t, "the heading", b.eval(`document.querySelector("h1").textContent`), any(markup))
-	b.awaits(inked(0.08, 0.3)) // where only the spike reaches
-	b.awaits(`document.images.length == 1 && document.images[0].naturalWidth == 1`)
+	b := browser.Open(t, "file://"+file)
+	b.Shows("user-exception", "ValueError: "+markup, "work/<b onload=console.error(1)>.gif", "Timeline", "of 1 GB", "with a clean tree", u.status().Snapshot, "$N")
+	b.Lists("h1", markup)
+	b.Find(`[data-plot="!loss"] .y-labels text`, "100") // Only the spike reaches there.
+	b.Find("img", "")
+	b.Awaits(`document.images.length == 1 && document.images[0].naturalWidth == 1`)
 
 	u.write(map[string]string{"markup": "plain\n"})
 	u.try("run", "--name", "second", "--env", "N=10", "--", "python3", "train.py")
 	u.ok("view", first, "second", "-o", "both.html")
-	b.do(chromedp.Navigate("file://" + u.dir + "/both.html"))
-	b.shows("2 runs", "Settings that differ", "1000000", "-"+markup+"\n+plain")
-	equal(t, "lines in the first plot", b.eval(`document.querySelector(".legend").querySelectorAll("i").length`), any(2.0))
+	b.Go("file://" + u.dir + "/both.html")
+	b.Shows("2 runs", "Settings that differ", "1000000", "-"+markup+"\n+plain")
+	b.Awaits(`all('[data-plot="!loss"] path.line').length == 2`)
 	u.ok("view", "-o", "both.html")
-	b.do(chromedp.Reload())
-	b.shows("with uncommitted changes")
+	b.Reload()
+	b.Shows("with uncommitted changes")
 	u.try("view", "-o", "train.py").exits(1).says("not a report")
 
 	u.job(`{run: 'echo "{\"loss\": $SORTIE_PARAM_LR}" >> $SORTIE_METRICS', sweep: {method: random, max_trials: 4, parallel: 4, metric: loss, params: {lr: {min: 1e-4, max: 1, scale: log}, kind: ["` + markup + `", 2.0]}}}`)
 	u.ok("run")
-	b.do(chromedp.Navigate("file://" + filepath.Join(u.dir, strings.TrimSpace(u.ok("view").out()))))
-	b.shows("loss against lr", "loss against kind", "trial 4")
-	b.awaits(inked(0, 1))
+	b.Go("file://" + filepath.Join(u.dir, strings.TrimSpace(u.ok("view").out())))
+	b.Shows("loss against lr", "loss against kind", "trial 4")
+	b.Awaits(`all("path.line").length == 4 && all("circle").length == 8`)
 }
 
 func TestReportDoesNotMislead(t *testing.T) {
@@ -148,27 +78,59 @@ time.sleep(600)`})
 	u.ok("view", "-o", "report.html")
 	u.ok("cancel")
 
-	b := openTab(t, "file://"+u.dir+"/report.html")
-	b.shows("last NaN", "loss became NaN, infinite or missing after step 7", "running for", "as of")
-	const report = `JSON.parse(document.getElementById("data").textContent)`
+	b := browser.Open(t, "file://"+u.dir+"/report.html")
+	b.Shows("last NaN", "loss became NaN, infinite or missing after step 7", "running for", "as of")
+	const curve = `Object.values(JSON.parse(one("#data").textContent).curves)[0].success`
 	for _, weight := range []float64{0.6, 0.99} {
-		inRange := fmt.Sprintf(`smooth(%s[0].series[1], %g).every((rate) => Math.abs(rate - 0.1) < 0.001)`, report, weight)
-		equal(t, fmt.Sprint("whether a rate of 10% stays so when smoothed by ", weight), b.eval(inRange), any(true))
+		inRange := fmt.Sprintf(`smooth(%s, %g).every((rate) => Math.abs(rate - 0.1) < 0.001)`, curve, weight)
+		equal(t, fmt.Sprint("whether a rate of 10% stays so when smoothed by ", weight), browser.Eval[bool](b, inRange), true)
 	}
-	drawn := `(() => { const page = reportPage(); page.show(` + report + `); return page.textContent; })()`
-	today := b.eval(drawn)
-	b.eval(`void (window.Date = class extends Date { constructor(time) { super(time ?? "2100-01-01"); } })`)
-	equal(t, "the report as it is read years later", b.eval(drawn), today)
+	const times = `texts(".facts, .columns").join()`
+	today := browser.Eval[string](b, times)
+	b.Run(`window.Date = class extends Date { constructor(time) { super(time ?? "2100-01-01"); } }`)
+	b.Set("[name=smoothing]", "0.5") // This draws the page again.
+	b.Lists("output", "0.50")
+	equal(t, "the report as it is read years later", browser.Eval[string](b, times), today)
 }
 
-func TestDashboard(t *testing.T) {
+// dashboard starts `sortie ui`, and returns its address.
+func (u *user) dashboard() string {
+	return strings.TrimSpace(u.start("ui").awaits("Ctrl-C").awaits("http://").out())
+}
+
+// logsForTensorBoard logs a loss and a picture at each step, with TensorBoard's own writer.
+const logsForTensorBoard = `
+import io, subprocess, sys, time
+from PIL import Image
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
+writer = EventFileWriter("logs")
+def log(step: int) -> None:
+    png = io.BytesIO()
+    Image.new("L", (10 * step, 10)).save(png, "png")
+    event = Event(step=step, wall_time=time.time())
+    event.summary.value.add(tag="loss", simple_value=1 / step)
+    event.summary.value.add(tag="sample").image.encoded_image_string = png.getvalue()
+    writer.add_event(event)
+    writer.flush()
+    print("at step", step, flush=True)
+open("model.pt", "w").write("weights")
+log(1)
+log(2)
+subprocess.run(sys.argv[1], shell=True)
+log(8)
+time.sleep(600)
+`
+
+func TestDashboardOnSlurm(t *testing.T) {
 	t.Parallel()
-	u := newUser(t, "ssh")
+	u := withExample(t, "slurm", "hello", "torch")
+	u.write(map[string]string{"log.py": logsForTensorBoard})
 	u.ok("run", "--name", "done", "--on", "local", "--", "true")
 	wait, proceed := u.gate("proceed")
-	u.submit("--name", "live", "--", `log() { echo "{\"step\": $1, \"loss\": $2}" >> "$SORTIE_METRICS"; echo at step $1; }; log 1 10; log 2 0; log 3 5; `+wait+`; log 4 0.125; sleep 600`)
-	address := strings.TrimSpace(u.start("ui").awaits("Ctrl-C").awaits("http://").out())
-	for _, c := range [][2]string{{strings.Split(address, "?")[0] + "runs", ""}, {address + "x", ""}, {address, "example.org:80"}} {
+	u.submit("--name", "live", "--", "python", "log.py", wait)
+	address := u.dashboard()
+	for _, c := range [][2]string{{strings.Split(address, "?")[0], ""}, {address + "x", ""}, {address, "example.org:80"}} {
 		request, _ := http.NewRequest(http.MethodGet, c[0], nil)
 		request.Host = c[1]
 		response, err := http.DefaultClient.Do(request)
@@ -177,35 +139,38 @@ func TestDashboard(t *testing.T) {
 		equal(t, fmt.Sprint("the answer to ", c), response.StatusCode, http.StatusForbidden)
 	}
 
-	b := openTab(t, address)
-	b.shows("done", "live", "running")
-	b.do(chromedp.SendKeys("input[type=search]", "liv"))
-	b.awaits(`document.querySelectorAll("tbody tr").length == 1`)
-	b.eval(`document.querySelector("tbody a").click()`)
-	b.shows("at step 3", "last 5")
-	b.awaits(inked(0, 1))
-	b.eval(`document.querySelector("[name=log]").click()`)
-	b.eval(`Object.assign(document.querySelector("[name=smoothing]"), {value: 0.6}).dispatchEvent(new Event("input"))`)
+	b := browser.Open(t, address)
+	b.Lists("td.metric", "0.5", "")
+	b.Click("td a", "live")
+	b.Shows("at step 2", "last 0.5", "step 2 (2 of 2)")
 	proceed()
-	b.shows("at step 4", "last 0.125")
-	b.awaits(inked(0, 1))
+	b.Shows("at step 8", "last 0.125", "step 8 (3 of 3)")
+	b.Find("img", "")
+	b.Awaits(`one("img").naturalWidth == 80`)
+	b.Find(".files a", "model.pt")
+	equal(t, "the checkpoint", browser.Eval[string](b, `fetch(one(".files a", "model.pt").href).then((r) => r.text())`), "weights")
+	b.Find(`[data-plot="use of memory"]`, "memory (GB)")
+	b.Find(`[data-plot="use of memory"] path.line`, "")
 
-	// Dragging over the plot's right half leaves its left edge at a later step.
-	b.awaits(`((over) => {
-		const box = over.getBoundingClientRect();
-		const mouse = (on, type, share) => on.dispatchEvent(new MouseEvent(type, {bubbles: true, clientX: box.left + share * box.width, clientY: box.top + 20, movementX: 5}));
-		mouse(over, "mouseenter", 0.6); mouse(over, "mousedown", 0.6); mouse(over, "mousemove", 0.99); mouse(document, "mouseup", 0.99); mouse(over, "mousemove", 0.01);
-		return /step [34]/.test(document.querySelector(".legend").innerText);
-	})(document.querySelector(".u-over"))`)
-	light := b.eval(`getComputedStyle(document.body).backgroundColor`)
-	b.eval(`document.querySelector("nav button").click()`)
-	b.awaits(fmt.Sprintf(`getComputedStyle(document.body).backgroundColor != %q`, light))
-
-	b.eval(`window.confirm = () => true, document.querySelector("button.danger").click()`)
-	b.shows("cancelled")
+	b.Run(`window.confirm = () => true`)
+	b.Click("button.danger", "Cancel")
+	b.Lists("header .badge", "cancelled")
 	u.ended("cancelled cancelled")
-	b.do(chromedp.Navigate(address))
-	b.shows("done")
-	b.eval(`[...document.querySelectorAll("tbody input"), document.querySelector("header button")].forEach(e => e.click())`)
-	b.shows("2 runs", "Settings that differ")
+}
+
+func TestDashboardShowsAHoldAndItsRuns(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "local")
+	u.ok("run", "--name", "outside", "--", "true")
+	u.ok("hold", "--name", "desk")
+	u.ok("run", "--in", "desk", "--name", "inside", "--", "true")
+
+	b := browser.Open(t, u.dashboard())
+
+	b.Lists(".tag", "in a hold", "hold")
+	b.Click("td a", "inside")
+	b.Click(".facts a", "")
+	b.Lists("h1", "desk")
+	b.Click(".facts a", "the runs in this hold")
+	b.Lists(".experiments td a", "inside", "desk")
 }

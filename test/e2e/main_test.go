@@ -18,6 +18,7 @@ import (
 	"testing"
 
 	"github.com/sortie/sortie/internal/client/runnerbuild"
+	"github.com/sortie/sortie/test/browser"
 	"github.com/sortie/sortie/test/slurmrig"
 	"github.com/sortie/sortie/test/testenv"
 )
@@ -65,6 +66,7 @@ func runAll(m *testing.M) (code int, err error) {
 	}
 
 	code = m.Run()
+	browser.Close()
 	races, _ := filepath.Glob(filepath.Join(scratch, "race.*"))
 	for _, file := range races { // a detached runner has nobody else to tell
 		report, _ := os.ReadFile(file)

@@ -5,12 +5,14 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
+	"io/fs"
 	"strings"
 
 	"github.com/sortie/sortie/internal/client/report"
@@ -19,13 +21,18 @@ import (
 //go:embed assets
 var assets embed.FS
 
-// joinAssets returns assets as one text, with the same line ends whatever system the source was checked out on.
-func joinAssets(names ...string) string {
+// joinAssets returns the assets that match some patterns as one text, with the same line ends
+// whatever system the source was checked out on.
+func joinAssets(patterns ...string) string {
 	var all strings.Builder
-	for _, name := range names {
-		data, _ := assets.ReadFile("assets/" + name) // They are embedded, and a test draws every page.
-		all.WriteString(strings.ReplaceAll(string(data), "\r\n", "\n"))
-		all.WriteString("\n")
+	for _, pattern := range patterns {
+		// They are embedded, and tests draw every page.
+		names, _ := fs.Glob(assets, "assets/"+pattern)
+		for _, name := range names {
+			data, _ := assets.ReadFile(name)
+			all.WriteString(strings.ReplaceAll(string(data), "\r\n", "\n"))
+			all.WriteString("\n")
+		}
 	}
 	return all.String()
 }
@@ -51,25 +58,26 @@ const pageFormat = pageStart + `<html lang="en">
 func IsReport(content []byte) bool { return bytes.HasPrefix(content, []byte(pageStart)) }
 
 // WriteReport writes a page that holds all that it needs, and may send no requests.
-func WriteReport(w io.Writer, reports []report.Report) error { return writePage(w, reports, "'none'") }
+func WriteReport(w io.Writer, saved report.Saved) error { return writePage(w, &saved, "") }
 
-// writeDashboard writes a page without reports, which asks its own server for them.
+// writeDashboard writes a page without data, which asks its own server for it.
 func writeDashboard(w io.Writer) error { return writePage(w, nil, "'self'") }
 
-// writePage writes a page. connectSource is where it may send requests.
-func writePage(w io.Writer, reports []report.Report, connectSource string) error {
-	data, err := json.Marshal(reports) // It escapes < and &, so the data cannot end its element.
+// writePage writes a page. server is where it may send requests, if anywhere.
+func writePage(w io.Writer, saved *report.Saved, server string) error {
+	data, err := json.Marshal(saved) // It escapes < and &, so the data cannot end its element.
 	if err != nil {
 		return err
 	}
-	style := joinAssets("uplot/uPlot.min.css", "style.css")
-	licence := "/* uPlot\n" + joinAssets("uplot/LICENSE") + "*/\n"
-	script := licence + joinAssets("uplot/uPlot.iife.min.js", "dom.js", "plots.js", "report.js", "dashboard.js")
+	style := joinAssets("*.css")
+	licence := "/* Preact\n" + joinAssets("preact/LICENSE") + "*/\n"
+	// The scripts share one scope. Only those in base define what others use as they load.
+	script := `"use strict";` + licence + joinAssets("preact/preact.js", "preact/hooks.js", "base/*.js", "parts/*.js", "main.js")
 
 	hash := sha256.Sum256([]byte(script))
 	policy := fmt.Sprintf(
-		"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-%s'; connect-src %s",
-		base64.StdEncoding.EncodeToString(hash[:]), connectSource)
+		"default-src 'none'; img-src data: %s; style-src 'unsafe-inline'; script-src 'sha256-%s'; connect-src %s",
+		server, base64.StdEncoding.EncodeToString(hash[:]), cmp.Or(server, "'none'"))
 	_, err = fmt.Fprintf(w, pageFormat, policy, style, data, script)
 	return err
 }

@@ -27,27 +27,45 @@ const (
 	diffBytes   = 20 << 10
 )
 
-// diffFrom returns how the run's code differs from that of base. The builder must have made a report.
-func (b *Builder) diffFrom(ctx context.Context, base *client.Stored) []Diff {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if diffs, isKnown := b.diffs[base.Plan.Snapshot.ID]; isKnown {
-		return diffs
-	}
-	names, err := b.stored.FilesChangedFrom(base)
+// diffFrom returns how the run's code differs from that of another.
+func (r *reader) diffFrom(ctx context.Context, other *reader) []Diff {
+	diffs, err := r.readDiffs(ctx, other)
 	if err != nil {
 		return []Diff{{Text: "its code cannot be read: " + err.Error()}}
 	}
+	return diffs
+}
 
+func (r *reader) readDiffs(ctx context.Context, other *reader) ([]Diff, error) {
+	base, err := other.source(ctx)
+	if err != nil {
+		return nil, err
+	}
+	own, err := r.source(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r.diffing.Lock()
+	defer r.diffing.Unlock()
+	if diffs, isKnown := r.diffs[base.Plan.Snapshot.ID]; isKnown {
+		return diffs, nil
+	}
+	names, err := own.FilesChangedFrom(base.Stored)
+	if err != nil {
+		return nil, err
+	}
+
+	// What is kept must outlast the request that first asked for it.
+	ctx = context.WithoutCancel(ctx)
 	var diffs []Diff
 	for _, name := range names[:min(len(names), diffedFiles)] {
-		diffs = append(diffs, Diff{Path: text.Printable(name), Text: diffFile(ctx, base, b.stored, name)})
+		diffs = append(diffs, Diff{Path: text.Printable(name), Text: diffFile(ctx, base.Stored, own.Stored, name)})
 	}
 	if len(names) > diffedFiles {
 		diffs = append(diffs, Diff{Text: fmt.Sprintf("and %d more files", len(names)-diffedFiles)})
 	}
-	b.diffs[base.Plan.Snapshot.ID] = diffs
-	return diffs
+	r.diffs[base.Plan.Snapshot.ID] = diffs
+	return diffs, nil
 }
 
 // diffFile describes how a file that differs between two runs has changed.
