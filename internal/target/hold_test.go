@@ -108,6 +108,7 @@ func TestGCFreesTheSpareOfAHoldThatWasKilled(t *testing.T) {
 	w.wantStored(spare)
 
 	w.fake.Forget(holdID)
+	w.watch(target.Query{Runs: []string{holdID}}) // A gc leaves alone a run that it has only just found dead.
 	w.gc(0)
 	w.wantGone(spare)
 }
