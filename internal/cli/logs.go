@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
@@ -119,7 +120,7 @@ type jsonLogPrinter struct {
 }
 
 func (p jsonLogPrinter) print(chunk target.Chunk) error {
-	data := append(p.partial[chunk.Source()], chunk.Data...)
+	data := slices.Concat(p.partial[chunk.Source()], chunk.Data)
 	whole := len(data)
 	for i := max(0, len(data)-utf8.UTFMax+1); i < len(data); i++ {
 		if !utf8.FullRune(data[i:]) {

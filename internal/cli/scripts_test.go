@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -159,7 +160,7 @@ func TestSkillHasTheFormatOfAgentSkills(t *testing.T) {
 		t.Errorf("the front matter is %q", parts[1])
 	}
 	for name := range head {
-		if !strings.Contains("name description license", name) {
+		if !slices.Contains([]string{"name", "description", "license"}, name) {
 			t.Errorf("the format has no field %s", name)
 		}
 	}

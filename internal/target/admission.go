@@ -89,10 +89,7 @@ func (s *Site) checkRoom(ctx context.Context, p *plan.Plan) problem.List {
 		return nil
 	}
 	a := s.newAdmission(p)
-	if a.readLedger(ctx) != nil {
-		return nil
-	}
-	if err := a.requireRoom(ctx); problem.Has(err, problem.OverLimit) {
+	if err := runSteps(ctx, a.readLedger, a.requireRoom); problem.Has(err, problem.OverLimit) {
 		return problem.From(err)
 	}
 	return nil
