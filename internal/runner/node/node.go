@@ -252,6 +252,9 @@ func (n *node) startWatching(ctx context.Context) {
 		n.writes.begin(n.folders.top)
 		n.tasks.Go(func() { n.writes.follow(ctx) })
 	}
+	if n.self.Rank == 0 {
+		n.tasks.Go(func() { n.recordPackages(ctx) })
+	}
 	n.watchProgress(ctx)
 	n.meter.sample()
 	n.tasks.Go(func() { n.measure(ctx) })
