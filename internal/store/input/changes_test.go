@@ -3,14 +3,19 @@ package input
 import (
 	"bytes"
 	"context"
+	"errors"
+	"io"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+	"testing/iotest"
 
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/store/snapshot"
 	"github.com/sortie/sortie/test/testenv"
 )
 
@@ -100,6 +105,26 @@ func TestAFileIsSentWholeIfItsEarlierVersionFailsIt(t *testing.T) {
 		content[100]++
 		if sent := deliver(t, c, content); sent <= size {
 			t.Errorf("%s: %d bytes travelled", name, sent)
+		}
+	}
+}
+
+func TestTheBytesThatAreWrittenAreTheOnesChecked(t *testing.T) {
+	content := noise(0, 3<<20)
+	e := Entry{Size: int64(len(content)), Chunks: []string{snapshot.Hash(content)}}
+	path := filepath.Join(t.TempDir(), "blob")
+	testenv.Must(t, writeChecked(path, bytes.NewReader(content), e))
+
+	for name, c := range map[string]struct {
+		content io.Reader
+		want    error
+	}{
+		"other bytes":   {bytes.NewReader(noise(1, len(content))), errChanged},
+		"too few":       {bytes.NewReader(content[:100]), errChanged},
+		"a failed read": {io.MultiReader(bytes.NewReader(content), iotest.ErrReader(fs.ErrPermission)), fs.ErrPermission},
+	} {
+		if err := writeChecked(filepath.Join(t.TempDir(), "blob"), c.content, e); !errors.Is(err, c.want) {
+			t.Errorf("%s: it gives %v", name, err)
 		}
 	}
 }

@@ -1,6 +1,8 @@
 package input
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -109,15 +111,9 @@ func (d DirSplicer) Splice(ctx context.Context, r Recipe) error {
 	unchecked := safefile.TempName(blob)
 	defer os.Remove(unchecked)
 
-	// The hashes are worked out while the disk is busy with the copy.
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		return d.readSpans(groupCtx, r.Spans, func(content io.Reader) error { return safefile.Write(unchecked, content, 0o400) })
-	})
-	group.Go(func() error {
-		return d.readSpans(groupCtx, r.Spans, func(content io.Reader) error { return checkChunks(content, r.Entry) })
-	})
-	if err := group.Wait(); err != nil {
+	content := &spanReader{ctx: ctx, splicer: d, spans: r.Spans}
+	defer content.closeBlob()
+	if err := writeChecked(unchecked, content, r.Entry); err != nil {
 		return err
 	}
 	if err := markChecked(unchecked); err != nil {
@@ -135,11 +131,19 @@ func (d DirSplicer) Splice(ctx context.Context, r Recipe) error {
 	return nil
 }
 
-// readSpans lets use read the content of some spans.
-func (d DirSplicer) readSpans(ctx context.Context, spans []Span, use func(io.Reader) error) error {
-	content := &spanReader{ctx: ctx, splicer: d, spans: spans}
-	defer content.closeBlob()
-	return use(content)
+// writeChecked checks the very bytes that it writes, since a running job may write to the earlier version through its link.
+// The hashes are worked out while the disk is busy with the copy.
+func writeChecked(path string, content io.Reader, e Entry) error {
+	const block = 1 << 20
+	toCheck, copied := io.Pipe()
+	var checking errgroup.Group
+	checking.Go(func() error {
+		defer toCheck.Close()
+		return checkChunks(bufio.NewReaderSize(toCheck, block), e)
+	})
+	err := safefile.Write(path, bufio.NewReaderSize(io.TeeReader(content, copied), block), 0o400)
+	copied.CloseWithError(err)
+	return cmp.Or(err, checking.Wait())
 }
 
 // A spanReader has one blob open at a time.
