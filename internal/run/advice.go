@@ -3,6 +3,7 @@ package run
 import (
 	"fmt"
 	"math"
+	"strconv"
 
 	"github.com/sortie/sortie/internal/lib/units"
 )
@@ -24,8 +25,25 @@ func (v RoleView) Leaner() []string {
 	if 2*cpus <= v.Asked.CPUs {
 		settings = append(settings, fmt.Sprintf("cpus: %d", cpus))
 	}
-	if v.Asked.GPUs > 0 && peak.GPUCapacity > 0 && peak.UnusedGPUs > 0 {
-		settings = append(settings, fmt.Sprintf("accelerators: %d", max(v.Asked.GPUs-peak.UnusedGPUs, 0)))
+	if gpus := v.gpusNeeded(); gpus < v.Asked.GPUs {
+		settings = append(settings, "accelerators: "+accelerators(v.Asked.GPUType, gpus))
 	}
 	return settings
+}
+
+// gpusNeeded leaves one to a job that has held a GPU's memory, since its work may have fallen between the readings.
+func (v RoleView) gpusNeeded() int {
+	const heldByAnIdleGPU = 256 << 20
+	least := 0
+	if v.Peak.GPUMemory > heldByAnIdleGPU {
+		least = 1
+	}
+	return max(v.Asked.GPUs-v.Peak.UnusedGPUs, least)
+}
+
+func accelerators(kind string, count int) string {
+	if kind == "" || count == 0 {
+		return strconv.Itoa(count)
+	}
+	return fmt.Sprintf(`"%s:%d"`, kind, count)
 }

@@ -48,7 +48,7 @@ func newRoleView(role *plan.Role) RoleView {
 		Nodes:     role.Hosts(),
 		Processes: role.Count(),
 		Hosts:     []string{},
-		Asked:     Asked{Memory: role.Resources.Memory, CPUs: role.Resources.CPUs, GPUs: role.Resources.GPUs},
+		Asked:     askedOf(role.Resources),
 	}
 }
 

@@ -71,3 +71,15 @@ func TestLeanerRequestLeavesRoom(t *testing.T) {
 	testenv.Equal(t, "the advice", fmt.Sprint(RoleView{Asked: asked, Peak: &busy}.Leaner()), "[]")
 	testenv.Equal(t, "the advice", fmt.Sprint(RoleView{Peak: &idle}.Leaner()), "[]")
 }
+
+func TestLeanerRequestKeepsTheGPUThatTheJobNeeds(t *testing.T) {
+	for want, peak := range map[string]Usage{
+		`[accelerators: "A100:3"]`: {UnusedGPUs: 1, GPUMemory: 30 * units.GB},
+		`[accelerators: "A100:1"]`: {UnusedGPUs: 4, GPUMemory: 30 * units.GB},
+		`[accelerators: 0]`:        {UnusedGPUs: 4, GPUMemory: 4 << 20},
+		`[]`:                       {},
+	} {
+		role := RoleView{Asked: Asked{GPUs: 4, GPUType: "A100"}, Peak: &peak}
+		testenv.Equal(t, "the advice", fmt.Sprint(role.Leaner()), want)
+	}
+}

@@ -1,6 +1,10 @@
 package run
 
-import "math"
+import (
+	"math"
+
+	"github.com/sortie/sortie/internal/plan"
+)
 
 // Usage is the most that one node has used. Its JSON is a public format.
 type Usage struct {
@@ -16,9 +20,14 @@ type Usage struct {
 
 // Asked is what a role asked for on each node; 0 if it did not say. Its JSON is a public format.
 type Asked struct {
-	Memory int64 `json:"memory_bytes"`
-	CPUs   int   `json:"cpus"`
-	GPUs   int   `json:"gpus"`
+	Memory  int64  `json:"memory_bytes"`
+	CPUs    int    `json:"cpus"`
+	GPUs    int    `json:"gpus"`
+	GPUType string `json:"gpu_type,omitempty"`
+}
+
+func askedOf(r plan.Resources) Asked {
+	return Asked{Memory: r.Memory, CPUs: r.CPUs, GPUs: r.GPUs, GPUType: r.GPUType}
 }
 
 // peakOf returns the most that any node has used of each thing, or nil if there are none.
