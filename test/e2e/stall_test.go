@@ -69,6 +69,7 @@ var quietJobs = map[string]string{
 	"slow.py":    "import time\ntime.sleep(12)\n",
 	"imports.py": "import slow\n",
 	"save.sh":    "for i in $(seq 24); do head -c 100000 /dev/zero; sleep 0.5; done | cat >$SORTIE_SCRATCH/model\n",
+	"threads.py": "import time, concurrent.futures as f\nlist(f.ThreadPoolExecutor(1).map(lambda _: time.sleep(0.5), range(24)))\n",
 	"actor.py":   "import threading\nlock = threading.Lock()\nlock.acquire()\nlock.acquire()\n",
 }
 
@@ -81,6 +82,7 @@ func TestQuietJobsRaiseNoAlarm(t *testing.T) {
 	for name, job := range map[string]string{
 		"a silent loop":      "run: python3 compute.py",
 		"a slow import":      "run: python3 imports.py",
+		"a pool of threads":  "run: python3 threads.py",
 		"a long save":        "run: sh save.sh",
 		"a sleeping service": "run: python3 compute.py\nservices: {idle: {run: sleep 600}}",
 		"waiting actors":     "roles: {learner: {primary: true, run: python3 compute.py}, actor: {procs_per_node: 2, run: python3 actor.py}}",

@@ -39,6 +39,14 @@ func TestOnlyVisibleGPUsAreListed(t *testing.T) {
 	}
 }
 
+func TestTrafficIsThatOfTheGPUsInSight(t *testing.T) {
+	env := hostThatSays(t, "0, GPU-aaa, 60 %\n1, GPU-bbb, 0 %\n2, GPU-ccc, [N/A]")
+	for visible, want := range map[string]Traffic{"0,1,2": Moving, "1": AtRest, "1,2": UnknownTraffic, "": UnknownTraffic} {
+		env[Visible] = visible
+		testenv.Equal(t, "the traffic of "+visible, TrafficOf(t.Context(), env), want)
+	}
+}
+
 func TestLoadsLeaveOutWhatIsNotKnown(t *testing.T) {
 	env := hostThatSays(t, "0, GPU-aaa, 75 %, 1 MiB, 4 MiB\n1, GPU-bbb, [N/A], [N/A], [N/A]")
 	if got := fmt.Sprint(Loads(t.Context(), env)); got != "[{GPU-aaa 75 1048576 4194304}]" {

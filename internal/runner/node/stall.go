@@ -24,7 +24,8 @@ func (n *node) watchProgress(ctx context.Context) {
 	watcher := &progress.Watcher{
 		Work:     n.folders.work,
 		Children: n.childrenByPID,
-		GPUsWork: func(ctx context.Context) bool { return gpu.MayMoveData(ctx, n.env) },
+		Traffic:  func(ctx context.Context) gpu.Traffic { return gpu.TrafficOf(ctx, n.env) },
+		Redact:   secret.NewRedactor(n.Plan).Text,
 	}
 	n.watcher.Store(watcher)
 	// Elsewhere the system tells too little, and a user's shell may rest for as long as it likes.
@@ -80,11 +81,6 @@ func (n *node) sendStacks() {
 	answer := link.Message{Kind: link.TookStacks}
 	if watcher := n.watcher.Load(); watcher != nil {
 		answer.Stacks = watcher.Stacks()
-	}
-	// The user's lines are quoted, and a key may stand in one.
-	redactor := secret.NewRedactor(n.Plan)
-	for i := range answer.Stacks {
-		answer.Stacks[i].Text = redactor.Text(answer.Stacks[i].Text)
 	}
 	n.conn.Send(answer)
 }

@@ -15,6 +15,8 @@ type wait int
 
 const (
 	noWait wait = iota
+	// helping: it starts or serves the job's other processes, and polls whether they work or hang.
+	helping
 	// sleeping: it waits for a thread, a queue or the outside. Its process's other threads may be at work.
 	sleeping
 	// forLoader: it waits for a data loader's next batch.
@@ -42,6 +44,13 @@ type place struct {
 	words string
 }
 
+const inLoop = "in a loop"
+
+// mayWaitForThreads is false where the main thread is known to wait for other processes.
+func (p place) mayWaitForThreads() bool {
+	return p.wait == noWait || p.wait == sleeping || p.wait == forLock || p.words == inLoop
+}
+
 // linesOf returns the lines of a frame's source file, or none.
 type linesOf func(pystack.Frame) []string
 
@@ -66,7 +75,7 @@ func (p *place) findWait(frames pystack.Thread, source linesOf) pystack.Thread {
 		}
 		if header, w := waitingLoop(source(f), f.Line); w != noWait {
 			p.wait = w
-			p.words = "in a loop"
+			p.words = inLoop
 			f.Line = header
 			return append(slices.Clone(frames[:i]), f)
 		}
@@ -75,6 +84,9 @@ func (p *place) findWait(frames pystack.Thread, source linesOf) pystack.Thread {
 	outside := len(frames)
 	for outside > 1 && isStandardWait(frames[outside-1]) {
 		outside--
+	}
+	if outside < len(frames) && strings.Contains(frames[outside-1].File, "/asyncio/") {
+		return frames[:outside] // Its tasks are on no stack, and it wakes up whenever one of them gets on.
 	}
 	if outside < len(frames) {
 		p.wait = sleeping
@@ -107,19 +119,22 @@ func waitOfCall(f pystack.Frame) (wait, string) {
 		return forLock, "for the lock file of an extension's build"
 	case strings.Contains(f.File, "/filelock/") && f.Function == "acquire":
 		return forLock, "for a lock file"
-	case isLauncher(f):
-		return sleeping, ""
+	case isHelper(f):
+		return helping, ""
 	}
 	return noWait, ""
 }
 
 var isCollective = text.Pattern(`^(all_|reduce|broadcast|gather|scatter|i?send|i?recv)`)
 
-// isLauncher reports whether a frame belongs to a process that only starts others and polls them.
-func isLauncher(f pystack.Frame) bool {
-	return strings.Contains(f.File, "torch/distributed/elastic/agent/") ||
-		strings.HasSuffix(f.File, "torch/multiprocessing/spawn.py") && f.Function == "join" ||
-		strings.HasSuffix(f.File, "deepspeed/launcher/launch.py")
+var helperFiles = text.Pattern(`torch/distributed/elastic/agent/|deepspeed/launcher/launch\.py$|` +
+	`multiprocessing/(resource_tracker|forkserver)\.py$|/compile_worker/|` +
+	`/wandb/sdk/service/|/ray/(dashboard|autoscaler|scripts|util/client/server|_private/(log_monitor|runtime_env))`)
+
+// isHelper reports whether a frame belongs to a process that only starts or serves others.
+func isHelper(f pystack.Frame) bool {
+	isSpawner := strings.HasSuffix(f.File, "torch/multiprocessing/spawn.py") && f.Function == "join"
+	return isSpawner || helperFiles().MatchString(f.File)
 }
 
 var standardWaits = text.Pattern(`/python3\.\d+/(threading|queue|selectors|subprocess|socketserver|` +

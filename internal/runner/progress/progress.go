@@ -6,9 +6,11 @@ package progress
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/sortie/sortie/internal/env/gpu"
 	"github.com/sortie/sortie/internal/lib/pystack"
 	"github.com/sortie/sortie/internal/plan"
 )
@@ -19,8 +21,10 @@ type Watcher struct {
 	Work string
 	// Children maps the processes that the node has started to what they are in the job. Nil marks one that is no part of its work.
 	Children func() map[int]*plan.Process
-	// GPUsWork reports whether the node's GPUs may be moving data, which one that only waits does not.
-	GPUsWork func(context.Context) bool
+	// Traffic asks the node's GPUs what they are doing.
+	Traffic func(context.Context) gpu.Traffic
+	// Redact masks the credentials in a line of the user's code.
+	Redact func(string) string
 
 	mu      sync.Mutex
 	stacks  pystack.Reader
@@ -57,30 +61,46 @@ func (w *Watcher) Look(ctx context.Context, elapsed time.Duration) Verdict {
 
 	before := w.last
 	w.last = map[int]sample{}
-	verdict := Idle
-	hasProgress := before == nil
-	gpusWork := sync.OnceValue(func() bool { return w.GPUsWork(ctx) })
+	var changes []change
 	for _, p := range w.members() {
-		now := w.sample(p)
 		then, isKnown := before[p.PID]
+		now := w.sample(p, then.cpu)
 		if isKnown && now.place.key == then.place.key {
 			now.stillFor = then.stillFor + elapsed
 		}
 		w.last[p.PID] = now
+		changes = append(changes, change{isNew: !isKnown, then: then, now: now, elapsed: elapsed})
+	}
+	if before == nil {
+		return Progress
+	}
+	return judge(changes, sync.OnceValue(func() gpu.Traffic { return w.Traffic(ctx) }))
+}
 
-		c := change{then: then, now: now, elapsed: elapsed}
+// judge asks for the GPUs' traffic only if the processes leave a doubt, since that starts a program.
+func judge(changes []change, traffic func() gpu.Traffic) Verdict {
+	if slices.ContainsFunc(changes, change.isProgress) {
+		return Progress
+	}
+	// Beside Python, another program that only wakes up is a monitor. With no Python, it is the job.
+	hasPython := slices.ContainsFunc(changes, func(c change) bool { return c.now.place.isPython })
+	if !hasPython && slices.ContainsFunc(changes, change.hasWoken) {
+		return Progress
+	}
+
+	verdict := Idle
+	for _, c := range changes {
 		switch {
-		case !isKnown || c.isProgress():
-			hasProgress = true
-		case c.maySpinForGPU() && usesNCCL(p.PID) && !gpusWork():
+		case c.maySpinForGPU() && traffic() == gpu.AtRest:
 			verdict = Blocked
 		case c.isBusyWithWork():
-			hasProgress = true
-		case now.place.wait.isOnJob():
+			return Progress
+		case c.now.place.wait.isOnJob():
 			verdict = Blocked
 		}
 	}
-	if hasProgress {
+	// One call may keep a GPU at work for hours, while its process sleeps.
+	if traffic() == gpu.Moving {
 		return Progress
 	}
 	return verdict
@@ -88,6 +108,7 @@ func (w *Watcher) Look(ctx context.Context, elapsed time.Duration) Verdict {
 
 // A change is how one process differs between two looks.
 type change struct {
+	isNew     bool
 	then, now sample
 	elapsed   time.Duration
 }
@@ -109,7 +130,9 @@ func (c change) rate(then, now int64) float64 { return float64(now-then) / c.ela
 func (c change) isProgress() bool {
 	wait := c.now.place.wait
 	switch {
-	case c.now.place.key != c.then.place.key:
+	case c.isNew || c.now.place.key != c.then.place.key:
+		return true
+	case c.now.threadSwitches != c.then.threadSwitches:
 		return true
 	case c.rate(c.then.written, c.now.written) >= leastWrittenPerSecond:
 		return true
@@ -119,8 +142,10 @@ func (c change) isProgress() bool {
 		return c.now.stillFor < longestImport
 	}
 	// A loop may be found at its slowest line every time. Its thread still wakes up, unlike one that is stuck.
-	return c.now.place.isPython && (wait == noWait || wait == inExchange) && c.now.wakeUps != c.then.wakeUps
+	return c.now.place.isPython && (wait == noWait || wait == inExchange) && c.hasWoken()
 }
+
+func (c change) hasWoken() bool { return c.now.wakeUps != c.then.wakeUps }
 
 // isBusyWithWork reports whether the process has used the CPU, and is not known to do so while it waits.
 func (c change) isBusyWithWork() bool {
@@ -131,5 +156,5 @@ func (c change) isBusyWithWork() bool {
 // maySpinForGPU reports whether a busy process may only be waiting for a GPU, as it can at any line.
 // A compiler is busy at one line too, but keeps touching new memory.
 func (c change) maySpinForGPU() bool {
-	return c.isBusyWithWork() && c.rate(c.then.faults, c.now.faults) < leastFaultsPerSecond
+	return c.now.usesNCCL && c.isBusyWithWork() && c.rate(c.then.faults, c.now.faults) < leastFaultsPerSecond
 }

@@ -3,12 +3,13 @@ package progress
 import (
 	"fmt"
 	"os"
-	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/sortie/sortie/internal/lib/process"
+	"github.com/sortie/sortie/internal/lib/pystack"
 	"github.com/sortie/sortie/internal/plan"
 )
 
@@ -50,7 +51,7 @@ func ownerOfOrphan(pid int) *plan.Process {
 	return &plan.Process{Role: variables["SORTIE_ROLE"], Index: index}
 }
 
-// A sample is a process at one look. Its counts only grow.
+// A sample is a process at one look.
 type sample struct {
 	place place
 	// stillFor is how long it has been at that place.
@@ -61,9 +62,12 @@ type sample struct {
 	faults   int64
 	// wakeUps counts the times that its main thread has gone to sleep.
 	wakeUps int64
+	// threadSwitches counts the times that its other threads have run. It is 0 unless some of those have the job's work to do.
+	threadSwitches int64
+	usesNCCL       bool
 }
 
-func (w *Watcher) sample(p member) sample {
+func (w *Watcher) sample(p member, cpuBefore time.Duration) sample {
 	traffic := readProc(p.PID, "io")
 	s := sample{
 		cpu:     p.CPU,
@@ -72,9 +76,20 @@ func (w *Watcher) sample(p member) sample {
 		faults:  faultsOf(p.PID),
 		wakeUps: numberAfter(readProc(p.PID, "status"), "\nvoluntary_ctxt_switches:"),
 	}
+	// A process that has not run cannot be spinning, and its threads are many to go through.
+	if s.cpu != cpuBefore {
+		s.usesNCCL = slices.ContainsFunc(otherTasks(p.PID), task.isOfNCCL)
+	}
+
 	threads, err := w.stacks.Read(p.PID)
-	if err == nil && len(threads) > 0 {
-		s.place = placeOf(threads[0], w.linesFor(p.PID))
+	if err != nil || len(threads) == 0 {
+		return s
+	}
+	source := w.linesFor(p.PID)
+	s.place = placeOf(sinceFork(threads[0]), source)
+	isAtWork := func(t pystack.Thread) bool { return hasWork(t, source) }
+	if s.place.mayWaitForThreads() && slices.ContainsFunc(threads[1:], isAtWork) {
+		s.threadSwitches = switchesOf(p.PID)
 	}
 	return s
 }
@@ -115,16 +130,4 @@ func variablesOf(pid int) map[string]string {
 		variables[name] = value
 	}
 	return variables
-}
-
-// usesNCCL goes by the names of the threads that PyTorch starts for it. The library itself is always loaded.
-func usesNCCL(pid int) bool {
-	files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/comm", pid))
-	for _, file := range files {
-		name, _ := os.ReadFile(file)
-		if strings.Contains(strings.ToLower(string(name)), "nccl") {
-			return true
-		}
-	}
-	return false
 }

@@ -33,18 +33,25 @@ func (w *Watcher) linesFor(pid int) linesOf {
 	}
 }
 
-// lineAt returns a line's code, less its indent and any comment. The first line is 1.
-func lineAt(lines []string, number int) string {
+// wholeLine returns "" for a line that is not there. The first is 1.
+func wholeLine(lines []string, number int) string {
 	if number < 1 || number > len(lines) {
 		return ""
 	}
-	code, _, _ := strings.Cut(lines[number-1], "#")
+	return lines[number-1]
+}
+
+// codeOf returns a line less its indent and any comment.
+func codeOf(line string) string {
+	code, _, _ := strings.Cut(line, "#")
 	return strings.TrimSpace(code)
 }
 
+func lineAt(lines []string, number int) string { return codeOf(wholeLine(lines, number)) }
+
 var (
 	takesLock  = text.Pattern(`\.acquire\(|^with .*(?i:(\b|_)r?lock|mutex|semaphore)\b.*:|\b(flock|lockf)\(`)
-	meetsPeers = text.Pattern(`(?i)\b\w*(barrier|spin_lock|spin_wait)\w*\(`)
+	meetsPeers = text.Pattern(`(?i)(?:^|: )(?:[\w.]+\.)?(\w*(?:barrier|barrier_wait|spin_lock|spin_wait))\(`)
 	exchanges  = text.Pattern(`\.(wait|synchronize|Allreduce|allreduce|Bcast|bcast|Allgather|allgather|Recv)\(\)?`)
 )
 
@@ -53,8 +60,9 @@ func waitOfLine(code string) (wait, string) {
 	if takesLock().MatchString(code) {
 		return forLock, "for a lock"
 	}
-	if call := meetsPeers().FindString(code); call != "" {
-		return spinning, "in " + strings.TrimSuffix(call, "(")
+	// A call whose result is used, such as that of log_barrier, is a computation.
+	if match := meetsPeers().FindStringSubmatch(code); match != nil {
+		return spinning, "in " + match[1]
 	}
 	if match := exchanges().FindStringSubmatch(code); match != nil {
 		return inExchange, "in " + match[1]
@@ -64,7 +72,9 @@ func waitOfLine(code string) (wait, string) {
 
 var (
 	// Other conditions may do the work themselves, or be sure to end, as one on the time is.
-	waitingHeader = text.Pattern(`^while (?:True|1|not [^:]+):\s*(.*)$`)
+	waitingHeader = text.Pattern(`^while (True|1|not [^:]+):\s*(.*)$`)
+	// A call in the condition is taken for work, as in "while not solver.step()", unless its name asks a question.
+	question      = text.Pattern(`(?i)(\b|_)(is_?\w+|done|ready|completed?|finished|locked|exists|empty|poll|query|test)\(`)
 	idleStatement = text.Pattern(`^(pass|continue|\.\.\.|[\w.]*(sleep|sched_yield)\(.*\))?$`)
 )
 
@@ -81,8 +91,11 @@ func waitingLoop(lines []string, number int) (header int, w wait) {
 	if match == nil {
 		return 0, noWait
 	}
+	if condition := match[1]; strings.Contains(condition, "(") && !question().MatchString(condition) {
+		return 0, noWait
+	}
 
-	body := []string{match[1]}
+	body := []string{match[2]}
 	last := header
 	for last < len(lines) && (lineAt(lines, last+1) == "" || indent(lines[last]) > indent(lines[header-1])) {
 		last++

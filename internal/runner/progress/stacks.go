@@ -112,19 +112,13 @@ func sinceFork(frames pystack.Thread) pystack.Thread {
 	return frames
 }
 
-var helperFiles = text.Pattern(`multiprocessing/(resource_tracker|forkserver)\.py$|/compile_worker/|` +
-	`/wandb/sdk/service/|/ray/(dashboard|autoscaler|scripts|util/client/server|_private/(log_monitor|runtime_env))`)
-
 func partOf(main pystack.Thread) run.Part {
 	isLoader := slices.ContainsFunc(main, func(f pystack.Frame) bool { return f.Function == "_worker_loop" })
-	isHelper := slices.ContainsFunc(main, func(f pystack.Frame) bool {
-		return isLauncher(f) || helperFiles().MatchString(f.File)
-	})
 	fetches := slices.ContainsFunc(main, func(f pystack.Frame) bool { return f.Function == "fetch" })
 	switch {
 	case isLoader && fetches:
 		return run.PartLoader
-	case isLoader || isHelper:
+	case isLoader || slices.ContainsFunc(main, isHelper):
 		return run.PartHelper
 	}
 	return ""
@@ -159,10 +153,18 @@ func (w *Watcher) framesText(frames pystack.Thread, source linesOf) string {
 			continue
 		}
 		fmt.Fprintf(&b, "  %s:%d in %s", shortName(f.File, w.Work), f.Line, f.Function)
-		if !isInstalled(f.File) && lineAt(source(f), f.Line) != "" {
-			fmt.Fprintf(&b, ": %.100s", lineAt(source(f), f.Line))
+		if code := w.quote(f, source); code != "" {
+			b.WriteString(": " + code)
 		}
 		b.WriteString("\n")
 	}
 	return b.String()
+}
+
+// quote returns a frame's line if that is the user's own. It is masked while it is whole, since half of a key is not known for one.
+func (w *Watcher) quote(f pystack.Frame, source linesOf) string {
+	if isInstalled(f.File) {
+		return ""
+	}
+	return fmt.Sprintf("%.100s", codeOf(w.Redact(wholeLine(source(f), f.Line))))
 }
