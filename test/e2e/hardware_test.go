@@ -77,6 +77,7 @@ start)
 		root=$ENROOT_RUNTIME_PATH
 		unsquashfs -q -n -d "$root" "$5"
 	fi
+	mkdir -p "$root"/{dev,proc,sys,tmp,var/tmp}
 	shift 5
 	exec apptainer --silent exec --contain --cleanenv --no-home --pwd / --env-file "$root/etc/environment" \
 		$(mounts | while read -r from to _; do echo --bind "$from:$to"; done) "$root" "$@" ;;
