@@ -164,7 +164,7 @@ func (r *spanReader) Read(p []byte) (int, error) {
 	for {
 		if r.unread != nil {
 			n, err := r.unread.Read(p)
-			if err != io.EOF { //nolint:errorlint // io.Reader promises this very value.
+			if err != io.EOF {
 				return n, err
 			}
 			if n > 0 {
