@@ -149,11 +149,24 @@ func (b *Backend) whyWaiting(ctx context.Context, s runState, now time.Time) str
 		if j.hasEnded() {
 			continue
 		}
-		if why := b.whyJobWaits(ctx, j, s.podsOf(j), now); why != "" {
-			return why
+		why := b.whyJobWaits(ctx, j, s.podsOf(j), now)
+		if why == "" {
+			continue
 		}
+		// A run that may resume tries again, since the bucket may be out of reach only for a while.
+		if failed := where(s.podsOf(j), pod.hasFailedToFetch); len(failed) > 0 {
+			why += "; before that, " + runState{pods: failed}.lastWords(j)
+		}
+		return why
 	}
 	return ""
+}
+
+func (p pod) hasFailedToFetch() bool {
+	return slices.ContainsFunc(p.Status.InitContainerStatuses, func(container containerStatus) bool {
+		end := container.State.Terminated
+		return container.Name == fetchContainer && end != nil && end.ExitCode == exitFailed
+	})
 }
 
 func (b *Backend) whyJobWaits(ctx context.Context, j job, own []pod, now time.Time) string {
