@@ -20,7 +20,7 @@ func TestKubernetesRunsAChain(t *testing.T) {
 		wait, proceed := u.gate("proceed")
 		u.submit("--name", "prep", "--", wait+"; mkdir data; echo rows > data/set")
 		u.ok("run", "-d", "--name", "train", "--input", "data=run:prep/data", "--", "cat $SORTIE_INPUT_DATA/set > model").
-			says("needs-wait")
+			says("starts only while `sortie wait` is running")
 		last := u.submit("--from", "train", "--", "cat model")
 		equal(t, "the Jobs of a run that waits", len(u.objects("jobs", "sortie/run="+last)), 0)
 

@@ -181,7 +181,7 @@ func TestKubernetesBuildsAnEnvironmentOnce(t *testing.T) {
 	everywhere(t, func(t *testing.T, u *user) {
 		u.addTarget("there", u.withIndex()...)
 		u.write(map[string]string{"requirements.txt": "alpha==1.0\n"})
-		u.job(`{num_nodes: 2, environment: requirements.txt, run: 'python -c "import beta; print(beta.VERSION)"'}`)
+		u.job(`{num_nodes: 2, environment: {requirements: requirements.txt}, run: 'python -c "import beta; print(beta.VERSION)"'}`)
 		u.ok("run").says("building the environment", "main/0 1.0", "main/1 1.0")
 		if s := u.ok("run"); strings.Contains(s.out()+s.stderr.String(), "building the environment") {
 			t.Errorf("it was built again: %s", s)
@@ -203,9 +203,12 @@ run: echo training; sleep 600
 		forward := u.start("forward", "latest", "0:8081").awaits("http://")
 		equal(t, "bytes", len(page(forward.url()+"/large")), 8_000_000)
 		u.try("shell", "latest", "--index", "1", "--", "echo $SORTIE_NODE_RANK; exit 3").exits(3).prints("1\n")
-		testenv.Write(t, u.home, map[string]string{"ssh": u.ok("ssh-config").out()})
-		host := strings.Fields(regexp.MustCompile(`(?m)^Host .*`).FindString(readFile(t, u.home+"/ssh")))[1]
-		u.program("ssh", "-F", u.home+"/ssh", "-o", "BatchMode=yes", host, "cat index.html").run().exits(0).prints("hello\n")
+		entry := u.ok("ssh-config").out()
+		config := testenv.Dir(t, map[string]string{"config": entry}) + "/config"
+		host := regexp.MustCompile(`(?m)^Host (\S+)`).FindStringSubmatch(entry)[1]
+		ssh := u.program("ssh", "-F", config, "-o", "BatchMode=yes", host, "cat index.html")
+		ssh.cmd.Env = append(os.Environ(), u.env...) // The way to the bucket is among them.
+		ssh.run().exits(0).prints("hello\n")
 		u.ok("cancel")
 
 		u.job("{run: 'true'}")

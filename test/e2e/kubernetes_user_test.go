@@ -229,10 +229,15 @@ func (u *user) s3Store() store.Bucket {
 	return stores.Open("s3://"+u.root, stores.Access{Env: u.cluster.s3.Env(), IsSecret: run.IsSecrets}).(store.Bucket)
 }
 
-// inS3 returns the keys of the values below a folder of that root.
+// inS3 returns the keys of the values at or below a key of that root.
 func (u *user) inS3(folder string) []string {
 	u.t.Helper()
 	var keys []string
+	isValue, err := store.Exists(context.Background(), u.s3Store(), folder)
+	testenv.Must(u.t, err)
+	if isValue {
+		keys = append(keys, folder)
+	}
 	for entry, err := range u.s3Store().Walk(context.Background(), folder, "") {
 		testenv.Must(u.t, err)
 		keys = append(keys, folder+"/"+entry.Name)
@@ -243,7 +248,12 @@ func (u *user) inS3(folder string) []string {
 // podOf returns the running pod that has an index in a run's first Job.
 func (u *user) podOf(id string, index int) string {
 	selector := fmt.Sprintf("job-name=sortie-%s,batch.kubernetes.io/job-completion-index=%d", id, index)
-	return u.kubectl("get", "pods", "-l", selector, "--field-selector", "status.phase=Running", "-o", "jsonpath={.items[0].metadata.name}")
+	var name string
+	u.eventually("its node says that the pod runs", func() bool {
+		name = u.kubectl("get", "pods", "-l", selector, "--field-selector", "status.phase=Running", "-o", "jsonpath={.items[*].metadata.name}")
+		return name != ""
+	})
+	return name
 }
 
 func (u *user) evict(pod string) {

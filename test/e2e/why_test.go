@@ -93,7 +93,7 @@ roles:
       %[2]s; python3 -c '1 / 0'`, report, awaitAll))
 		u.submit()
 		u.try("wait").exits(1).says("cause:    user-exception", "evidence: actor/2:", "ZeroDivisionError", `harmless: "failed call to cuInit"`, "3 logs of actor")
-	}, "local", "slurm", "vertex")
+	}, withReleaseKinds("local", "slurm", "vertex")...)
 }
 
 func TestWhatChangedSinceTheLastSuccess(t *testing.T) {
