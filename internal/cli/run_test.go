@@ -122,7 +122,7 @@ func TestViewReplacesOnlyAReport(t *testing.T) {
 	for range 2 {
 		u.ok("view", "-o", "report.html").prints("report.html\n")
 	}
-	clienttest.Contains(t, u.Read("report.html"), `"log":"\u003c/script\u003e\n"`, "connect-src 'none'")
+	clienttest.Contains(t, u.Read("report.html"), `"text":"\u003c/script\u003e\n"`, "connect-src 'none'")
 	u.try("view", "-o", "notes.html").exits(1).says("is not a report")
 	clienttest.Equal(t, "the user's file", u.Read("notes.html"), "mine")
 }
