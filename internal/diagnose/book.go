@@ -15,6 +15,7 @@ type Book struct {
 	// patterns is in the order in which a line tries them.
 	patterns           []pattern
 	prefixes, warnings []pattern
+	advice             []pattern
 	// alarms finds the words that could be part of an error. It is built on first use, since only a long log needs it.
 	alarms func() *sieve
 }
@@ -76,6 +77,8 @@ func NewBook(site []Rule) *Book {
 				b.prefixes = append(b.prefixes, p)
 			case Warning:
 				b.warnings = append(b.warnings, p)
+			case Advice:
+				b.advice = append(b.advice, p)
 			case Progress, Finished:
 				b.patterns = append(b.patterns, p)
 			default:

@@ -38,8 +38,8 @@ type trail struct {
 	lastLine int
 }
 
-// passesOn matches a line of code that hands its own arguments to another function, as a decorator does.
-var passesOn = text.Pattern(`^\s.*\((\w+, )*\*\w+, \*\*\w+\)`)
+// passesOn matches a line of code that hands on arguments that it was given, as a decorator or a factory does.
+var passesOn = text.Pattern(`^\s.*\((\w+, )*(\*\w+, )?\*\*[\w.]+\)`)
 
 // enter notes a frame in a library. The values are those of its rule, and name no package for Python's own.
 func (t *trail) enter(line int, values map[string]string) {

@@ -108,13 +108,16 @@ func TestRulesDecideTheirOwnExamples(t *testing.T) {
 	filler := strings.Repeat("  ...\n", 2*lookAhead)
 	ids := map[string]bool{}
 	for _, r := range builtIn() {
-		if ids[r.ID] || r.Examples == nil && (r.namesCause() || r.Kind == Harmless) {
+		if ids[r.ID] || r.Examples == nil && (r.namesCause() || r.Kind == Harmless || r.Kind == Advice) {
 			t.Errorf("%s needs an id of its own, and examples", r.ID)
 		}
 		if err := r.validate(); err != nil {
 			t.Errorf("%s: %v", r.ID, err)
 		}
 		ids[r.ID] = true
+		if r.Kind == Advice {
+			continue
+		}
 		for _, log := range r.Examples {
 			want := Finding{Rule: r}.cause()
 			if slices.Contains([]Kind{Harmless, Aside, Frame, Finished, Progress, Warning}, r.Kind) {
@@ -138,6 +141,52 @@ func TestRulesDecideTheirOwnExamples(t *testing.T) {
 			if d := diagnose(t, Untold, log); d.Rule == r.ID || r.Kind == Harmless && d.Cause == None {
 				t.Errorf("%s decides its counterexample:\n%s", r.ID, log)
 			}
+		}
+	}
+}
+
+func TestAdviceIsGivenForItsOwnExamples(t *testing.T) {
+	for _, r := range builtIn() {
+		if r.Kind != Advice {
+			continue
+		}
+		for _, log := range r.Examples {
+			if d := diagnose(t, Failed, log); d.Advice != r.ID || strings.Contains(d.Fix, "${") {
+				t.Errorf("an example of %s is found by %s, and gets the advice %q of %q:\n%s", r.ID, d.Rule, d.Fix, d.Advice, log)
+			}
+		}
+		for _, log := range r.Counterexamples {
+			if diagnose(t, Failed, log).Advice == r.ID {
+				t.Errorf("%s advises on its counterexample:\n%s", r.ID, log)
+			}
+		}
+	}
+}
+
+func TestASitesAdviceComesFirstAndNamesNoCause(t *testing.T) {
+	rules, err := ParseRules("site.yaml", []byte(`[{id: x, kind: advice, match: ['(?P<set>\w+)_root'], fix: 'load data/${set}'}]`))
+	testenv.Must(t, err)
+	for log, want := range map[string]string{
+		"KeyError: 'coco_root'": "user-exception: load data/coco",
+		"coco_root is set":      "none: ",
+	} {
+		reading, err := NewBook(rules).Read("log", strings.NewReader(log))
+		testenv.Must(t, err)
+		if d := Judge(Untold, reading); d.Cause+": "+d.Fix != want {
+			t.Errorf("%q gives %s: %s, want %s", log, d.Cause, d.Fix, want)
+		}
+	}
+}
+
+func TestTheScriptIsBlamedOnlyForItsOwnLine(t *testing.T) {
+	const (
+		own     = "  File \"/proj/train.py\", line 3, in main\n"
+		library = "  File \"/env/site-packages/sim/core.py\", line 3, in step\n"
+	)
+	for frames, isBlamed := range map[string]bool{own: true, library + own: true, own + library: false, "": false} {
+		d := diagnose(t, Failed, frames+"ValueError: the arm is stuck")
+		if strings.Contains(d.Fix, "correct the code") != isBlamed {
+			t.Errorf("after %q, the fix is %q", frames, d.Fix)
 		}
 	}
 }

@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 )
@@ -25,6 +24,8 @@ type Grounds struct {
 	Kind   Kind
 	Values map[string]string
 	Calls  Calls
+	// Advice names the rule that gave the fix, if that is not the one that decided.
+	Advice string
 }
 
 // IsFirsthand reports whether the evidence is a failure in itself, and not what another process's could bring about.
@@ -100,13 +101,16 @@ func (d *Diagnosis) blame(found *Finding, all findings) {
 	d.Cause = found.cause()
 	d.Grounds = found.grounds()
 	d.Summary = cmp.Or(fill(found.Rule.Summary, found.Values), found.Text)
-	d.Fix = fill(found.Rule.Fix, found.Values)
-	if d.Fix == "" && found.Rule.Kind == Exception {
-		d.Fix = fixForException(found.Calls)
-	}
-	d.Fix = cmp.Or(d.Fix, "read the log around that line")
+	d.Fix = cmp.Or(found.Fix, generalFix(found))
 	d.Evidence = append([]Evidence{found.Evidence}, effect...)
-	if message := all.messageOf(found); message != nil {
+
+	message := found.Message
+	if before := all.errorBefore(found); before != nil {
+		message = cmp.Or(before.Message, &before.Evidence)
+		d.Fix = cmp.Or(before.Fix, d.Fix)
+		d.Advice = before.Advice
+	}
+	if message != nil {
 		d.Evidence = slices.Insert(d.Evidence, 0, *message)
 		d.Summary = strings.TrimRight(d.Summary, ": ") + ": " + message.Text
 	}
@@ -115,23 +119,9 @@ func (d *Diagnosis) blame(found *Finding, all findings) {
 	}
 }
 
-// fixForException advises on an exception of which nothing is known but where it was raised.
-func fixForException(calls Calls) string {
-	switch n := len(calls.Packages); n {
-	case 0:
-		return "correct the script at that line; `sortie run --on local` tries it without a queue"
-	case 1:
-		return "check the arguments, settings and data that " + calls.Packages[0] + " is given; " +
-			"if the code works elsewhere, install the version of it that is used there"
-	default:
-		return fmt.Sprintf("it was raised in %s, called by %s, and not in the script: check the settings and data "+
-			"that they are given, and that their versions belong together", calls.Packages[n-1], calls.Packages[n-2])
-	}
-}
-
 // grounds counts a weak symptom as specific: it ranks low for its loose wording, but the failure is the process's own.
 func (f Finding) grounds() Grounds {
-	g := Grounds{Rule: f.Rule.ID, Kind: f.Rule.Kind, Values: f.Values, Calls: f.Calls}
+	g := Grounds{Rule: f.Rule.ID, Kind: f.Rule.Kind, Values: f.Values, Calls: f.Calls, Advice: f.Advice}
 	if g.Kind == Symptom && f.Rule.Weak {
 		g.Kind = Specific
 	}

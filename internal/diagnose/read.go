@@ -26,6 +26,9 @@ type Finding struct {
 	// Message is the line after it, if it only introduces that one.
 	Message *Evidence `json:"message,omitempty"`
 	Calls   Calls     `json:"calls,omitzero"`
+	// Fix is that of its rule, or of the rule that Advice names.
+	Fix    string `json:"fix,omitempty"`
+	Advice string `json:"advice,omitempty"`
 	// Traced is set if it ends a traceback, even one that has only libraries in it.
 	Traced    bool `json:"traced,omitempty"`
 	IsWarning bool `json:"is_warning,omitempty"`
@@ -37,6 +40,9 @@ type Finding struct {
 	Progress int `json:"progress,omitempty"`
 	// Wrapped is set for an exception that led to another.
 	Wrapped bool `json:"wrapped,omitempty"`
+
+	// context holds the lines that lead up to it, and its own.
+	context []string
 }
 
 // A Reading is what one log holds.
@@ -87,6 +93,9 @@ type reader struct {
 func (b *Book) Read(source string, log io.Reader) (Reading, error) {
 	r := &reader{Book: b, Reading: Reading{Source: source}, senses: map[string]sense{}}
 	err := (&skimmer{alarms: b.alarms, take: r.take}).run(log)
+	for i := range r.Findings {
+		b.advise(&r.Findings[i])
+	}
 	return r.Reading, err
 }
 
@@ -293,6 +302,7 @@ func (r *reader) note(p pattern, f Finding, line string) {
 	f.Calls = r.trail.callsAt(f.Line)
 	f.Values = p.values(r.body(line))
 	f.Calls.addTo(f.Values)
+	f.context = r.recent // Lines are only ever added after these, so no copy is needed.
 	r.Findings = append(r.Findings, f)
 }
 

@@ -80,11 +80,14 @@ const (
 	Warning Kind = "warning"
 	// Prefix is a rank, a time or the like, and is cut from the start of each line.
 	Prefix Kind = "prefix"
+	// Advice gives a better fix for a line that another rule has found. It never changes a cause.
+	Advice Kind = "advice"
 )
 
 // kinds is in the order in which a line tries them.
 var kinds = []Kind{
-	Harmless, Aside, Chain, Root, Specific, Symptom, Hint, FollowOn, Exception, Failure, Frame, Finished, Progress, Warning, Prefix,
+	Harmless, Aside, Chain, Root, Specific, Symptom, Hint, FollowOn, Exception, Failure, Frame, Finished, Progress,
+	Warning, Prefix, Advice,
 }
 
 // A Rule says what some lines of a log mean.
@@ -105,6 +108,7 @@ type Rule struct {
 	// Weak marks words that many things print. A weak cause is tried last and gives way
 	// to what follows it, weak progress counts for half, and a weak finish does not undo a crash.
 	// A weak exception is one that may only pass on another error, and a weak frame is in a library.
+	// Weak advice gives way to the fix of the rule that found the line.
 	Weak bool `json:"weak" yaml:"weak"`
 	// Explains lists the causes for which this line, even as a warning, is the reason.
 	Explains []string `json:"explains" yaml:"explains"`
@@ -159,11 +163,13 @@ func (r *Rule) validate() error {
 		return fmt.Errorf("its kind must be one of %v", kinds)
 	case r.namesCause() && (r.Summary == "" || r.Fix == ""):
 		return errors.New("it needs a `summary` and a `fix`")
+	case r.Kind == Advice && r.Fix == "":
+		return errors.New("advice needs a `fix`")
 	case r.Kind == Hint && r.Explains == nil:
 		return errors.New("a hint needs `explains`")
 	}
 	for _, cause := range append(slices.Clone(r.Explains), r.Cause) {
-		if r.namesCause() && !slices.Contains(causes, cause) {
+		if (cause != "" || r.namesCause()) && !slices.Contains(causes, cause) {
 			return fmt.Errorf("%q is not one of the causes %s", cause, strings.Join(causes, ", "))
 		}
 	}

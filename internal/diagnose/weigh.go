@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/sortie/sortie/internal/lib/text"
@@ -162,17 +161,12 @@ func (all findings) lastWarning(end *Finding) *Finding {
 	}, Specific, Symptom)
 }
 
-// messageOf returns the line that holds the message of a finding with no words of its own.
-// That follows a line that only introduces it, and comes just before R's "Execution halted".
-func (all findings) messageOf(found *Finding) *Evidence {
-	if found.Message != nil || found.Rule.Kind != Exception || found.Values["error"] != "" {
-		return found.Message
-	}
-	before := all.first(func(f Finding) bool { return f.precedes(*found) && found.Clock-f.Clock < nearby }, Failure)
-	if before == nil {
+// errorBefore returns the error that has the words for an exception with none of its own, such as R's "Execution halted".
+func (all findings) errorBefore(found *Finding) *Finding {
+	if found.Rule.Kind != Exception || found.Message != nil || found.Values["error"] != "" {
 		return nil
 	}
-	return cmp.Or(before.Message, &before.Evidence)
+	return all.first(func(f Finding) bool { return f.precedes(*found) && found.Clock-f.Clock < nearby }, Failure)
 }
 
 // reasonFor returns the finding that explains another, if there is one.

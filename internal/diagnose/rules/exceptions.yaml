@@ -1,4 +1,4 @@
-# Exceptions that are the user's to mend, and for which there is better advice than to look at the line.
+# Exceptions that can be told by their own words, with or without a traceback. Fixes for others are in advice-*.yaml.
 
 - id: hydra-error
   kind: exception
@@ -36,7 +36,7 @@
   kind: exception
   match: ['^(?P<error>TypeError: [\w.]+\(\) got an unexpected keyword argument .*)']
   summary: 'a call does not fit its function: ${error}'
-  fix: if that function is a package's, pin the version that the code was written for in the file under `environment`; otherwise correct the call
+  fix: if that function is a package's, pin the version that the code was written for in the file under `environment`; otherwise take that argument out of the call or the configuration, or bring both to one version of the project
   examples: ["TypeError: load() got an unexpected keyword argument 'token'"]
 - id: package-shadowed
   kind: exception
@@ -57,6 +57,6 @@
   kind: exception
   weak: true
   match: ['^(?P<error>ImportError: cannot import name ''\w+'' from ''[\w.]+'' \(.*__init__\.py\))']
-  summary: 'the script raised ${error}'
+  summary: 'the program raised ${error}'
   fix: check the name; if that __init__.py imports it inside `try`, take the `try` away to see the real error, which is often a package's version
   examples: ["ImportError: cannot import name 'Net' from 'models' (/proj/models/__init__.py)"]

@@ -9,8 +9,8 @@
     - 'TypeError: (?P<error>\w+\(\): incompatible function arguments|Can''t instantiate abstract class \w+)'
   unless: # These are the user's own hooks and batches.
     - '\b(training|validation|test|predict)_step\(\)|__getitem__\(\)|<lambda>\(\)'
-    - 'forward\(\) (missing|takes|got an unexpected keyword argument ''(labels?|input_ids|inputs_embeds|token_type_ids|decoder_input_ids)'')'
-  not_after: ['Error in call to target', '\(\*\*[\w.]+\)\s*$']
+    - 'forward\(\) (missing|takes|got an unexpected keyword argument ''([a-z]+|\w+_(ids?|labels?|masks?|values)|inputs_embeds)'')'
+  not_after: ['Error in call to target']
   summary: '${raised_in} makes a call that was written for another version of the code that it calls: ${error}'
   fix: &pin-together pin versions of ${raised_in} and ${called_by:-the package that it works with} that belong together in the file under `environment`, such as those that the project's authors name
   examples:
@@ -85,6 +85,13 @@
   summary: '${raised_in} fails as it is imported, with this Python and these packages: ${error}'
   fix: *pin-together
   examples: ["  File \"/env/site-packages/sim/types.py\", line 3, in <module>\n    class Space(Base, Generic):\nTypeError: metaclass conflict"]
+- id: lazy-import-failed
+  cause: python-version-conflict
+  weak: true
+  match: ['Error: Failed to import (?P<owner>\w+)\.[\w.]+ because of the following error']
+  summary: a part of ${owner} cannot be imported with the packages that are installed
+  fix: pin versions of ${owner} and of the package in the error before it that belong together in the file under `environment`
+  examples: ['RuntimeError: Failed to import diffusers.models.unets because of the following error (look up to see its traceback):']
 - id: hook-mismatch
   cause: python-version-conflict
   weak: true

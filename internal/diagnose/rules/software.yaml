@@ -132,7 +132,7 @@
     - 'but Transformers does not recognize this architecture|data did not match any variant of untagged enum \w+Wrapper|`rope_scaling` must be a dictionary with'
     - 'is already used by a Transformers config|Keras 3.*(not yet supported|only supports|is not supported)|mutable default <class .* is not allowed: use default_factory'
     - '(Error|Exception): .*\b(was|has been|have been) (removed|renamed) in (version |[A-Za-z]+ )?v?\d+\.\d'
-    - 'Error.*\bwas deprecated in \w+ [\d.]+ and is now defunct|^! .* was deprecated in \w+ [\d.]+ and is now defunct'
+    - 'Error.*\bwas deprecated in \w+ [\d.]+ and is now defunct|Error.*'' is defunct|^! .* was deprecated in \w+ [\d.]+ and is now defunct'
     - '(Error|Exception): .*\b(requires?|only (supports?|works with)|must be|is only available (in|with|for)) .{0,30}\b(?i:torch|pytorch|transformers|vllm|deepspeed|peft|triton|flash.?attn|jax|numpy)\W{0,3}(version )?[<>=]+ ?v?\d'
     - 'Invalid pattern: ''\*\*'' can only be an entire path component|Dataset scripts are no longer supported|Feature type ''\w+'' not found|Unable to avoid copy while creating an array|Could not infer dtype of numpy\.'
   summary: the versions of some packages, or of Python, do not fit together
@@ -148,7 +148,7 @@
   cause: python-version-conflict
   match:
     - "cannot import name '(?P<name>\\w+)' from '(?P<owner>[\\w.]+)' \\(.*((site|dist)-packages|/lib(64)?/python\\d)"
-    - "module '(?P<owner>tensorflow|jax|jaxlib|flax|optax|orbax|triton|torchaudio|pyarrow|ml_collections|keras|collections|distutils|pkgutil|inspect|PIL|scipy|ml_dtypes|lib|importlib|typing|torch\\.(utils\\._pytree|library|compiler|amp)|cv2\\.dnn)(\\.[\\w.]+)?' has no attribute '(?P<name>\\w+)'"
+    - "module '(?P<owner>tensorflow|jax|jaxlib|flax|optax|orbax|triton|torchaudio|pyarrow|ml_collections|keras|collections|distutils|pkgutil|inspect|PIL|scipy|ml_dtypes|lib|importlib|typing|transformers|diffusers|peft|trl|accelerate|huggingface_hub|vllm|bitsandbytes|pydantic|mujoco|torch\\.(utils\\._pytree|library|compiler|amp|_dynamo|_inductor)|cv2\\.dnn)(\\.[\\w.]+)?' has no attribute '(?P<name>\\w+)'"
     - "module '(?P<owner>torch)' has no attribute '(?P<name>compiler?|_[a-z]\\w*|float8\\w+|uint\\d\\d|xpu|get_default_device)'"
     - '''(?P<owner>(Dynamic|Static|Hybrid)Cache|AcceleratorState|\w*TrainingArguments|(jaxlib\.[\w.]+\.)?(ArrayImpl|Device)|FreeTypeFont|FigureCanvas\w+)'' object has no attribute ''(?P<name>\w+)'''
     - '''(?P<owner>DataFrame|Series|cs[rc]_matrix)'' object has no attribute ''(?P<name>append|iteritems|ix|as_matrix|A)'''
@@ -159,10 +159,10 @@
     - 'module ''(?P<owner>numpy)'' has no attribute ''(?P<name>float|int|bool8?|object|str|long|complex|unicode|typeDict|asscalar|dtypes|exceptions|product|warnings|_\w+|\w+_)'''
     - 'No module named ''(?P<name>(?P<owner>torch|torchvision|tensorflow|keras|transformers|diffusers|jax|jaxlib|flax|orbax|numpy|scipy|sklearn|pandas|huggingface_hub|pytorch_lightning|lightning|accelerate|deepspeed|vllm|sglang|trl|peft|triton|timm|pydantic|anndata|gymnasium)\.[\w.]+)''$'
     - 'TypeError: (?P<owner>Accelerator|\w*TrainingArguments|(SFT|DPO|PPO|GRPO|Seq2Seq)(Trainer|Config)|LoraConfig|Trainer|EngineArgs|AsyncEngineArgs|SamplingParams|ReduceLROnPlateau|OneHotEncoder)\.__init__\(\) got an unexpected keyword argument ''(?P<name>\w+)'''
-    - 'cannot import name ''(?P<name>\w+)'' from ''(?P<owner>(torch|torchvision|tensorflow|keras|transformers|diffusers|jax|numpy|scipy|sklearn|pandas|huggingface_hub)(\.[\w.]+)?)''$'
+    - 'cannot import name ''(?P<name>\w+)'' from ''(?P<owner>(torch|torchvision|tensorflow|keras|transformers|diffusers|jax|numpy|scipy|sklearn|pandas|huggingface_hub|peft|trl|accelerate|vllm|deepspeed|flax)(\.[\w.]+)?)''( \(unknown location\))?$'
     - 'Can''t get attribute ''(?P<name>\w+)'' on <module ''(?P<owner>[\w.]+)'' from ''.*(site|dist)-packages'
   summary: '${raised_in:-the code} uses ${name}, which the installed version of ${owner:-Python or of a package} does not have'
-  fix: 'pin the version that the code was written for in the file under `environment`, or set `environment: {python: ...}`'
+  fix: pin the version that ${raised_in:-the code} was written for in the file under `environment`, which is older if ${name} was removed and newer if it is recent; or update ${raised_in:-the code} itself
   examples:
     - "ImportError: cannot import name 'cached_download' from 'huggingface_hub' (/env/lib/python3.10/site-packages/huggingface_hub/__init__.py)"
     - "AttributeError: module 'numpy' has no attribute 'float'."
@@ -289,7 +289,7 @@
     - '(?i)(valid )?installation of (?P<module>tensorflow) not found|Cannot find a working (?P<module>triton) installation|ImportError: (?P<module>[\w-]+) is not available'
     - 'the package (?P<module>\w+) seems to be not installed'
   summary: 'the Python module ${module:-that the line names} is not installed'
-  fix: 'add its package to the file in `environment: {requirements: ...}`, or activate the right environment in `setup`'
+  fix: 'add its package to the file in `environment: {requirements: ...}`, or activate the right environment in `setup`; if it is the project''s own, put its parent folder in `PYTHONPATH` under `envs`, or run `pip install -e .` in `setup`'
   examples:
     - "ModuleNotFoundError: No module named 'torch'"
     - '/usr/bin/python3: No module named trainer.task'

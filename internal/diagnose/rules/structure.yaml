@@ -41,6 +41,10 @@
     - '(DEFAULT|DEBUG|INFO|WARNING|ERROR|CRITICAL) +\d{4}-\d\d-\d\d[T ][\d:.]+(Z| [+-]\d{4}) +(service +(\d+ )?)?'
     - '((master|worker|ps|chief|evaluator)-replica-\d+|workerpool\d+-\d+) (\d+ )?'
   examples: ['ERROR 2020-04-30 15:37:46 -0700 worker-replica-14 1 x', 'master-replica-0 x']
+- id: relayed-prefix
+  kind: prefix
+  match: ['\[INFO\] '] # A front end logs all that its child prints, tracebacks too, at this level.
+  examples: ['[INFO] x']
 - id: knitr-prefix
   kind: prefix
   match: ['#> ']
@@ -134,7 +138,7 @@
 - id: python-frame
   kind: frame
   match: ['File "[^"]+\.py", line \d+', 'File "[^"]+", line \d+', '^\W*/\S+\.py:\d+ in \S+', '^\s*(File \S+\.py:\d+|Cell In ?\[\d+\], line \d+)']
-  unless: ['(site|dist)-packages|[/\\][Ll]ib(64)?[/\\]python\d|"<frozen |/bin/[\w-]+"|\.pyx"', '"<string>", line \d+, in [^<]|transformers_modules']
+  unless: ['(site|dist)-packages|[/\\][Ll]ib(64)?[/\\]python\d|Python[\d_]+\\[Ll]ib\\|\.exe\\__main__|"<frozen |/bin/[\w-]+"|\.pyx"', '"<string>", line \d+, in [^<]|transformers_modules']
 - id: other-frame
   kind: frame
   match: ['^\s+@ \S+ \S+\.jl:\d+', '^\s+at [\w.$<>]+\(\w+\.(java|scala|kt):\d+\)']
@@ -155,7 +159,7 @@
 - id: python-bug
   kind: exception
   match: ['^(?P<error>(Name|Type|Attribute|Key|Index|ZeroDivision|UnboundLocal|Syntax|Indentation|Recursion)Error: .*)$']
-  summary: '${raised_in:-the script} raised ${error}'
+  summary: '${raised_in:-the program} raised ${error}'
   examples:
     - |
       Traceback (most recent call last):
@@ -173,7 +177,7 @@
     - '\b(ERROR|CRITICAL|FATAL)\b.*?[ :](?P<error>(\w+\.)*[A-Z]\w+(Error|Exception): .*)$'
     - '^E {3,}(?P<error>(\w+\.)*[A-Z]\w+(Error|Exception): .*)$'
     - '^(?P<error>ray\.exceptions\.RayTaskError\(\w+\)): '
-  summary: '${raised_in:-the script} raised ${error}'
+  summary: '${raised_in:-the program} raised ${error}'
   examples:
     - 'KeyError: ''label'''
     - 'torch._dynamo.exc.InternalTorchDynamoError: bad guard'
@@ -187,7 +191,7 @@
     - '^(?P<error>[A-Z][a-z]+([A-Z][a-z]+)+: .*)$'
   unless: ['^\s*(raise|except|class) ']
   after: ['Traceback \(most recent call last\)', 'File "[^"]+", line \d+']
-  summary: '${raised_in:-the script} raised ${error}'
+  summary: '${raised_in:-the program} raised ${error}'
   examples:
     - |
       Traceback (most recent call last):
@@ -201,7 +205,7 @@
   unless: ['^(Error|Fatal|Warning|Note|Usage|Epoch|Step|Traceback)']
   after: ['^\s+File "[^"]+", line \d+, in ']
   not_after: ['\w(Error|Exception)\b|\.\w+: |KeyboardInterrupt|Fatal Python|Stack \(most']
-  summary: '${raised_in:-the script} raised ${error}'
+  summary: '${raised_in:-the program} raised ${error}'
   examples: ["  File \"train.py\", line 4, in <module>\nDiverged: the loss is nan"]
 - id: r-error
   kind: exception
@@ -212,7 +216,7 @@
     - '^(?P<error>Error: (object ''.*'' not found|unexpected .* in .*))$'
   unless: ['^Error in sys\.excepthook']
   summary: 'R stopped: ${error}'
-  fix: correct the script at that call
+  fix: &check-the-call check the arguments and data of that call; if they are as its help page asks, update its package and those that it uses
   examples:
     - "Error in eval(expr) : object 'fit' not found\nExecution halted"
     - "Error in if (x > 1) stop() : \n  argument is of length zero"
@@ -221,14 +225,29 @@
   match: ['^! (?P<error>.*)']
   just_after: ['(^|\s)(Error|Caused by error)( in .*)?:\s*$']
   summary: 'R stopped: ${error}'
-  fix: correct the script at that call
+  fix: *check-the-call
   examples: ["Error in `mutate()`:\nCaused by error:\n! object 'age' not found"]
+- id: r-echoed-error
+  kind: exception
+  match: ['^(?P<error>Error ?: .+)']
+  after: [&r-echo '^> [\w.$:]+ ?(<-|\(|%>%|\|>)']
+  summary: 'R stopped: ${error}'
+  fix: *check-the-call
+  examples: ["> fit <- train(rows)\nError: no rows are left"]
+- id: r-error-trailer
+  kind: exception
+  match: ['^In addition: (Warning message|There were \d+)', '^Run `rlang::last_(error|trace)']
+  just_after: ['^Error ?: ']
+  not_after: [*r-echo, '^! |Error: object ''']
+  summary: R stopped
+  fix: *check-the-call
+  examples: ["Error: no rows are left\nIn addition: Warning message:"]
 - id: r-halted
   kind: exception
   match: ['^Execution halted']
-  not_after: ['(^|\s)Error in [^ ]+(\(| :|:$)', '^! |Error: object ''']
+  not_after: ['(^|\s)Error in [^ ]+(\(| :|:$)', '^! |Error: object ''', *r-echo]
   summary: R stopped
-  fix: correct the script there
+  fix: *check-the-call
   examples: ["Error: no rows are left\nExecution halted"]
 - id: other-exception
   kind: exception

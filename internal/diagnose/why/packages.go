@@ -3,6 +3,7 @@ package why
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"regexp"
 	"strings"
 
@@ -67,6 +68,9 @@ func missingModule(c Case, d *diagnose.Diagnosis) {
 			return
 		}
 	}
+	if c.explainOwnModule(module, d) || d.Advice != "" {
+		return
+	}
 
 	top, _, _ := strings.Cut(module, ".")
 	name := cmp.Or(packageOf[top], top)
@@ -86,6 +90,22 @@ func missingModule(c Case, d *diagnose.Diagnosis) {
 			return
 		}
 	}
+}
+
+// explainOwnModule explains a module that was sent with the project, and reports whether this is one.
+// A package of that name in an index would be someone else's.
+func (c Case) explainOwnModule(module string, d *diagnose.Diagnosis) bool {
+	own := strings.ReplaceAll(module, ".", "/")
+	for _, folder := range []string{".", "src"} {
+		for _, file := range []string{own + ".py", own + "/__init__.py"} {
+			if _, wasSent := c.Sent(path.Join(folder, file)); wasSent {
+				d.Summary = fmt.Sprintf("%s is the project's own, and Python does not look for modules where it is", module)
+				d.Fix = fmt.Sprintf("add `envs: {PYTHONPATH: %s}`, or run `pip install -e .` in `setup`", folder)
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func missingRPackage(c Case, d *diagnose.Diagnosis) {

@@ -161,3 +161,15 @@ func TestSettingsHaveTheJobFilesNames(t *testing.T) {
 		t.Errorf("they differ in %q", got)
 	}
 }
+
+func TestTheProjectsOwnModuleIsNotSoughtInAnIndex(t *testing.T) {
+	for file, want := range map[string]string{
+		"tuner/__init__.py": "`envs: {PYTHONPATH: .}`",
+		"src/tuner.py":      "`envs: {PYTHONPATH: src}`",
+		"other.py":          "add tuner to requirements.txt",
+	} {
+		c := failedCase(map[string]string{file: "", "requirements.txt": "numpy"})
+		c.Plan.Roles[0].Environment.Requirements = "requirements.txt"
+		expect(t, c.Explain(logged("python-module-missing", "module", "tuner")), want)
+	}
+}
