@@ -182,7 +182,7 @@ func missingFrom(visible mirror.Listing, expected []mirror.Entry) []string {
 
 // ownName matches what sortie keeps at the top of a run's folder.
 var ownName = text.Pattern(`^(job(\.\d+)?|outputs|inputs|attempts|launches|trials|staged|cancel|secrets|collected|` +
-	`(plan|result|given|inherited|files|supplies(\.\d+)?)\.json|\..*)$`)
+	`(plan|result|given|inherited|files|supplies(\.\d+)?|packages\..+)\.json|\..*)$`)
 
 // misplacedFiles lists whatever else is there.
 func (f folderStorage) misplacedFiles(ctx context.Context, folder run.Folder) []string {

@@ -35,6 +35,7 @@ func TestFilesWarnOfWhatTheJobWroteAmongTheRecords(t *testing.T) {
 	inBubble(t, onHost, func(w *world) {
 		w.start()
 		w.put(folder.Key("outputs/model"), "weights")
+		w.put(folder.Packages("main"), "{}")
 		w.put(folder.Key("notes.txt"), "misplaced")
 		w.fake.Finish(w.t, id, 0)
 
