@@ -139,6 +139,13 @@
   summary: a CUDA library could not start; most often the one that is loaded is not the one that the framework was built with
   fix: install the framework with its own CUDA packages, such as `jax[cuda12]`, and keep other CUDA versions out of `modules` and `LD_LIBRARY_PATH`; a full GPU gives this too
   examples: ['XlaRuntimeError: FAILED_PRECONDITION: DNN library initialization failed. Look at the errors above for more details.']
+- id: ptxas-unusable
+  cause: cuda-driver-mismatch
+  weak: true
+  match: ['ptxas exited with non-zero error code|Couldn''t find a suitable version of ptxas']
+  summary: the CUDA compiler that the framework needs is missing, or is of another version
+  fix: install the framework with its own CUDA packages, such as `jax[cuda12]`, and keep other CUDA versions out of `modules` and `PATH`
+  examples: ['XlaRuntimeError: INTERNAL: ptxas exited with non-zero error code 256']
 - id: driver-suspected
   kind: hint
   cause: cuda-driver-mismatch

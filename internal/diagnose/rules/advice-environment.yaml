@@ -104,6 +104,19 @@
   match: ['namespace\W|not provided by package|defunct|by an R version|(built|installed) before R']
   fix: update the R packages that the message names together, reinstalling from source those that link to them, or pin older ones in renv.lock; for a defunct function, call the one that replaces it
   examples: ["Error: 'count_cells' is defunct."]
+- id: removed-in-a-release
+  kind: advice
+  cause: python-version-conflict
+  match: ['(was|has been|have been) (removed|renamed) in (?P<release>(\w+ )?v?\d+\.[\d.]*\d)']
+  fix: pin a version before ${release} in the file under `environment`, or update ${raised_in:-the code} to use what replaces that name
+  examples: ['AttributeError: jax.tree_leaves was removed in JAX v0.6.0']
+- id: message-names-the-version
+  kind: advice
+  cause: python-version-conflict
+  match: ['Error: .*(\b(requires?|required|needs?)\b.*(\d\.\d|latest version)|\b(up|down)grade )']
+  unless: ['(?i)\bpython\b']
+  fix: pin the version that the message asks for in the file under `environment`
+  examples: ['ImportError: this trainer requires accelerate>=0.26.0']
 - id: async-is-a-keyword
   kind: advice
   cause: python-version-conflict
@@ -168,8 +181,8 @@
 - id: hub-name-unknown
   kind: advice
   cause: file-not-found
-  match: ['RepositoryNotFoundError|is not a valid model identifier']
-  fix: correct the model's name or path; for a private one, list `HF_TOKEN` under `secrets`
+  match: ['RepositoryNotFoundError|is not a valid model identifier|exist on the Hub']
+  fix: correct the name or path of the model or data set; for a private one, list `HF_TOKEN` under `secrets`
   examples: ['OSError: lab/nett is not a local folder and is not a valid model identifier']
 - id: model-incomplete
   kind: advice

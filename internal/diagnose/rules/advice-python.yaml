@@ -110,6 +110,11 @@
   match: ['torch\._(dynamo|inductor)\.|BackendCompilerFailed|InductorError']
   fix: 'turn compiling off with `envs: {TORCHDYNAMO_DISABLE: 1}`, or install a newer torch with its own triton'
   examples: ['torch._dynamo.exc.InternalTorchDynamoError: bad guard']
+- id: kernel-unusable
+  kind: advice
+  match: ['No available kernel|No operator found for|triton\.\S*CompilationError|CUDA error: invalid (configuration )?argument']
+  fix: that kernel cannot take this GPU, dtype or size; choose another, such as the `eager` attention, try a smaller batch, or install the kernel's version for this torch
+  examples: ['RuntimeError: No available kernel. Aborting execution.']
 - id: traced-value
   kind: advice
   match: ['Tracer\w+ConversionError|ConcretizationTypeError|NonConcreteBooleanIndexError|Non-hashable static arguments']
@@ -132,6 +137,26 @@
   match: ['Default process group has not been initialized|KeyError: ''(LOCAL_RANK|RANK|WORLD_SIZE)''|environment variable \w+ expected, but not set']
   fix: start it with `torchrun` or set `procs_per_node`, and have the script call `init_process_group` first
   examples: ["KeyError: 'LOCAL_RANK'"]
+- id: backend-not-built
+  kind: advice
+  match: ['have NCCL built in|without libuv support']
+  fix: 'this build of torch is for Windows or for the CPU; use the `gloo` backend with `envs: {USE_LIBUV: 0}`, or run a CUDA build on Linux'
+  examples: ["RuntimeError: Distributed package doesn't have NCCL built in"]
+- id: layers-to-wrap
+  kind: advice
+  match: ['Could not find the transformer layer class']
+  fix: in FSDP's settings, name the class of this model's own layers as the one to wrap
+  examples: ['ValueError: Could not find the transformer layer class to wrap in the model.']
+- id: too-many-threads
+  kind: advice
+  match: ['can''t start new thread|BlockingIOError: \[Errno 11\] Resource']
+  fix: 'use fewer workers, and set `envs: {OMP_NUM_THREADS: 1}`'
+  examples: ["RuntimeError: can't start new thread"]
+- id: socket-path-too-long
+  kind: advice
+  match: ['AF_UNIX path (too long|length)']
+  fix: point `TMPDIR`, and `RAY_TMPDIR` for Ray, at a short path under `envs`
+  examples: ['OSError: AF_UNIX path too long']
 - id: cannot-pickle
   kind: advice
   match: ['Can''t (pickle|get local object)|cannot pickle ']
@@ -156,8 +181,8 @@
   examples: ['wandb.errors.UsageError: api_key not configured (no-tty).']
 - id: server-busy
   kind: advice
-  match: ['(429|50[0234]) (Client|Server) Error|HTTP Error (429|50[0234])|Too Many Requests']
-  fix: the server is busy or limits requests; fetch the files once under `download`, and try again later
+  match: ['(429|50[0234]) (Client|Server) Error|HTTP Error (429|50[0234])|Too Many Requests|IncompleteRead']
+  fix: the server is busy, or broke off; fetch the files once under `download`, and try again later
   examples: ['urllib.error.HTTPError: HTTP Error 503: Service Unavailable']
 - id: variable-unset
   kind: advice
@@ -202,6 +227,16 @@
   match: ['IsADirectoryError']
   fix: name a file in that setting, and not a folder; if the data's folder has other folders in it, move those out
   examples: ["IsADirectoryError: [Errno 21] Is a directory: 'data'"]
+- id: file-locked
+  kind: advice
+  match: ['unable to (synchronously )?lock file']
+  fix: 'let only one process write that file; on a shared disk, set `envs: {HDF5_USE_FILE_LOCKING: "FALSE"}`'
+  examples: ['OSError: Unable to open file (unable to lock file, errno = 11)']
+- id: no-video-backend
+  kind: advice
+  match: ['Could not find a backend to open']
+  fix: add `imageio[ffmpeg]` in the file under `environment`
+  examples: ['ValueError: Could not find a backend to open `a.mp4` with iomode `w?`.']
 - id: output-exists
   kind: advice
   match: ['FileExistsError|already exists and is not empty|(?i:(directory|folder|destination|checkpoint) .*already exists)']
@@ -230,6 +265,18 @@
   match: ['(?i)\b(unknown|unsupported|unrecogni[sz]ed|invalid) (\w+[ _])?(type|name|model|task|dataset|architecture|optimizer|scheduler|backend|template|env\w*)\b|not (found )?in (the )?(\S+ )?registry|not registered|(Name|Namespace|Version)NotFound']
   fix: correct that name in the settings; if it is right, update the program to a version that has it, and import or install the part that registers it
   examples: ['ValueError: Unknown model type: owl']
+- id: import-of-another-version
+  kind: advice
+  weak: true
+  match: ['cannot import name ''(?P<name>\w+)'' from ''(?P<owner>[\w.]+)''']
+  fix: the ${owner} that Python finds has no ${name}; bring it and the code that imports it to one version, and remove any other copy or folder of that name
+  examples: ["ImportError: cannot import name 'Net' from 'lab' (unknown location)"]
+- id: call-of-another-version
+  kind: advice
+  weak: true
+  match: ['missing \d+ required (positional|keyword-only)|takes .* positional arguments? but|got multiple values for|values to unpack']
+  fix: the code there expects other arguments or results than the function has; if that is a package's, pin the version that the code was written for in the file under `environment`, and otherwise correct the call
+  examples: ["TypeError: step() missing 1 required positional argument: 'rng'"]
 - id: nothing-loaded
   kind: advice
   weak: true

@@ -40,6 +40,11 @@
   match: ['non-conformable|differing number of rows|replacement has (length zero|\d+ rows?)|lengths differ|incorrect number of dimensions|length of .dimnames']
   fix: the sizes of two objects differ; compare their `dim()`, and subset with `drop = FALSE`. If a package made both, update it
   examples: ['Error in a %*% b : non-conformable arguments']
+- id: r-file-unreadable
+  kind: advice
+  match: ['cannot open the connection|error reading from connection|unknown input format']
+  fix: check that file's path, and write or fetch it again if it is cut short
+  examples: ['Error in readRDS(f) : error reading from connection']
 - id: r-factor-levels
   kind: advice
   match: ['has new levels?|factors with 2 or more levels']

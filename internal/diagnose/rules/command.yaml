@@ -249,6 +249,20 @@
   summary: the Hugging Face Hub gives this model or data set only to an account that has accepted its terms
   fix: accept them on its page, and list `HF_TOKEN` under `secrets`
   examples: ['OSError: You are trying to access a gated repo.']
+- id: download-refused
+  cause: permission-denied
+  weak: true
+  match: ['HfHubHTTPError: 40[13] ']
+  summary: the Hugging Face Hub refused the request
+  fix: list an `HF_TOKEN` that may read that repository, or write to it for an upload, under `secrets`
+  examples: ['huggingface_hub.errors.HfHubHTTPError: 403 Forbidden']
+- id: download-gone
+  cause: file-not-found
+  weak: true
+  match: ['(HTTPError|\.EntryNotFoundError|RevisionNotFoundError): (HTTP Error )?404']
+  summary: the server does not have a file that the job downloads
+  fix: correct the name and revision in that address; if the file has moved, update the code that asks for it, or fetch it by hand and list it under `inputs`
+  examples: ['urllib.error.HTTPError: HTTP Error 404: Not Found']
 - id: read-only
   cause: permission-denied
   weak: true

@@ -88,9 +88,9 @@
 - id: lazy-import-failed
   cause: python-version-conflict
   weak: true
-  match: ['Error: Failed to import (?P<owner>\w+)\.[\w.]+ because of the following error']
-  summary: a part of ${owner} cannot be imported with the packages that are installed
-  fix: pin versions of ${owner} and of the package in the error before it that belong together in the file under `environment`
+  match: ['Error: Failed to import (?P<owner>\w+)\.[\w.]+ because of the following error', 'Error: Could not import module ''\w+''\. Are this object''s requirements']
+  summary: a part of ${owner:-transformers} cannot be imported with the packages that are installed
+  fix: pin versions of ${owner:-transformers} and of the package in the error before it that belong together in the file under `environment`
   examples: ['RuntimeError: Failed to import diffusers.models.unets because of the following error (look up to see its traceback):']
 - id: hook-mismatch
   cause: python-version-conflict

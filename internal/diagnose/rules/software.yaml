@@ -79,6 +79,12 @@
   summary: FFmpeg's libraries are missing, or do not fit the video decoder
   fix: add ffmpeg to the conda file under `environment`, or to the `image`, and pin the torchcodec that was released for this torch
   examples: ['RuntimeError: Could not load libtorchcodec. Likely causes:']
+- id: quantiser-lacks-cuda
+  cause: shared-library-missing
+  match: ['CUDA Setup failed despite GPU being available']
+  summary: bitsandbytes cannot load its library for this CUDA version
+  fix: upgrade bitsandbytes in the file under `environment`, or put the folder of the framework's libcudart.so in `LD_LIBRARY_PATH` under `envs`
+  examples: ["RuntimeError:\n        CUDA Setup failed despite GPU being available."]
 - id: r-torch-incomplete
   cause: shared-library-missing
   match: ['Lantern is not loaded|Torch failed to start, restart your R session|lantern\.(so|dll|dylib) - ']
@@ -249,7 +255,7 @@
     - 'Error in compileCode\(|Compilation ERROR, function|An error occurr?ed during compilation|Error in sink\(type = "output"\) ?: invalid connection'
     - 'Error \d+ occurred building shared library|C\+\+\d\d standard requested but CXX\d\d is not defined'
   summary: R could not compile the model's C++ code
-  fix: 'load a recent C++ compiler in `environment: {modules: [...]}`, and reinstall rstan, StanHeaders and Rcpp together with it; check ~/.R/Makevars for old flags'
+  fix: 'load a recent C++ compiler in `environment: {modules: [...]}`, and rebuild CmdStan, or rstan, StanHeaders and Rcpp, with it; check ~/.R/Makevars for old flags'
   examples: ['Error in compileCode(f, code, language = language, verbose = verbose) :']
 - id: no-such-release
   cause: package-build-failed
