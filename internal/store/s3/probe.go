@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io/fs"
 	"path"
 	"sync/atomic"
@@ -16,9 +15,26 @@ import (
 	"github.com/sortie/sortie/internal/store"
 )
 
+// unsafeKey exists if the latest Probe has found the server's conditional write to be no lock.
+// A race takes too long for every check, which would otherwise accept such a server.
+const unsafeKey = "unsafe"
+
+const lostRace = "did not let exactly one of several writers create a key"
+
 // Check fails unless runs can be kept in the store: the bucket is there, the user may list, write, read
 // and delete, and a key can be created only once. It takes a few round trips, and leaves nothing behind.
 func (s *Store) Check(ctx context.Context) error {
+	if err := s.checkOneWriter(ctx); err != nil {
+		return err
+	}
+	isUnsafe, err := store.Exists(ctx, s, unsafeKey)
+	if err == nil && isUnsafe {
+		return s.unsafe(lostRace)
+	}
+	return err
+}
+
+func (s *Store) checkOneWriter(ctx context.Context) error {
 	// The listing comes first, since some servers make a missing bucket when it is written to.
 	if _, err := s.entriesIn(ctx, s.object(store.PartDir)+"/"); err != nil {
 		return err
@@ -41,24 +57,34 @@ const (
 	writersPerRace = 3
 )
 
-// Probe is Check, and then has writers race for keys. That finds a server which looks for the key, but holds no lock.
+// Probe also has writers race for keys. That finds a server which looks for the key, but holds no lock.
+// Its verdict stands for every Check until the next Probe.
 func (s *Store) Probe(ctx context.Context) error {
-	if err := s.Check(ctx); err != nil {
-		return err
-	}
-	race := func(key string) error {
-		winners, err := s.countWinners(ctx, key, writersPerRace)
-		if err == nil && winners != 1 {
-			return s.unsafe(fmt.Sprintf("told %d of %d writers that they had created one key", winners, writersPerRace))
-		}
+	if err := s.checkOneWriter(ctx); err != nil {
 		return err
 	}
 
+	var isUnsafe atomic.Bool
+	race := func(key string) error {
+		winners, err := s.countWinners(ctx, key, writersPerRace)
+		if err == nil && winners != 1 {
+			isUnsafe.Store(true)
+		}
+		return err
+	}
 	var group errgroup.Group
 	for range races {
 		group.Go(func() error { return s.withTrialKey(ctx, race) })
 	}
-	return group.Wait()
+	err := group.Wait()
+
+	switch {
+	case isUnsafe.Load():
+		return errors.Join(s.unsafe(lostRace), s.Put(ctx, unsafeKey, store.Bytes(nil)))
+	case err != nil:
+		return err
+	}
+	return s.bucket.Delete(ctx, s.object(unsafeKey))
 }
 
 // withTrialKey calls try with a key that is free, and then deletes it. If this process is killed, gc does.
@@ -102,5 +128,5 @@ func (s *Store) countWinners(ctx context.Context, key string, writers int) (int,
 func (s *Store) unsafe(fault string) error {
 	return problem.Errorf(problem.BadTarget, "%s cannot keep runs: its server, %s, %s, so a job could run twice",
 		s.Address(), s.bucket.Server(), fault).
-		WithFix("use a server that has conditional writes, or a newer version of this one; it can still hold inputs")
+		WithFix("use a server that has conditional writes, or upgrade this one and add the target again; it can still hold inputs")
 }

@@ -349,7 +349,13 @@ func TestProbeRefusesAServerWithoutALock(t *testing.T) {
 			return serve(), nil
 		}
 		testenv.Must(t, s.Check(t.Context()))
-		wantProblem(t, s.Probe(t.Context()), problem.BadTarget, fmt.Sprintf(refusal, " (fakes3)", "told 3 of 3 writers"))
+		lostRace := fmt.Sprintf(refusal, " (fakes3)", "did not let exactly one")
+		wantProblem(t, s.Probe(t.Context()), problem.BadTarget, lostRace)
+		wantProblem(t, s.Check(t.Context()), problem.BadTarget, lostRace)
+
+		s.server.Intercept = nil // It has been mended.
+		testenv.Must(t, s.Probe(t.Context()))
+		testenv.Must(t, s.Check(t.Context()))
 
 		s.spoil(http.MethodPut, "", 100, refuseWith(http.StatusNotImplemented, "NotImplemented"))
 		wantProblem(t, s.Check(t.Context()), problem.BadTarget, fmt.Sprintf(refusal, "", "does not take If-None-Match"))
