@@ -160,9 +160,13 @@ func (l Location) reach(ctx context.Context, view run.View, use connUser) error 
 		}
 		failures = append(failures, problem.First(err).Message)
 	}
+	advice := "the site's firewall keeps its login node from the nodes' ports"
+	if l.plan.Target.Traits.PlatformForwards {
+		advice = "ask the cluster's owner whether you may forward ports"
+	}
 	return problem.Errorf(problem.NodeUnreachable,
 		"cannot reach %s from %s: %s", l.node, view.Target, text.Some(failures, 3)).
-		WithFix("see whether the run still runs; if so, the site's firewall keeps its login node from the nodes' ports")
+		WithFix("see whether the run still runs; if so, %s", advice)
 }
 
 func requireRunning(view run.View) error {

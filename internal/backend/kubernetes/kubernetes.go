@@ -242,11 +242,11 @@ func (b *Backend) Dial(ctx context.Context, address string) (net.Conn, error) {
 		return nil, err
 	}
 
-	// A pod and its replacement have one host name.
+	// A pod and its replacement have one host name. A pod's phase can still be Pending when its runner is at work.
 	var newest *pod
 	var began time.Time
 	for _, p := range found {
-		if p.Spec.Hostname == host && p.isRunning() && !p.Metadata.CreationTimestamp.Before(began) {
+		if p.Spec.Hostname == host && !p.hasEnded() && !p.Metadata.CreationTimestamp.Before(began) {
 			newest = &p
 			began = p.Metadata.CreationTimestamp
 		}

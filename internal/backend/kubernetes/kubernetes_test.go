@@ -145,9 +145,9 @@ func TestRefusedSubmitLeavesNothing(t *testing.T) {
 
 func TestDialReachesTheNewestPodOfThatName(t *testing.T) {
 	s := newServer(t)
-	for name, day := range map[string]string{"old": "01", "new": "02"} {
-		s.put("pods/"+name, `{"metadata": {"creationTimestamp": "2026-01-`+day+`T00:00:00Z"},
-			"spec": {"hostname": "node-0"}, "status": {"phase": "Running"}}`)
+	for name, is := range map[string]struct{ day, phase string }{"old": {"01", "Running"}, "new": {"02", "Pending"}} {
+		s.put("pods/"+name, `{"metadata": {"creationTimestamp": "2026-01-`+is.day+`T00:00:00Z"},
+			"spec": {"hostname": "node-0"}, "status": {"phase": "`+is.phase+`"}}`)
 	}
 	s.before = func(w http.ResponseWriter, r *http.Request) bool {
 		if r.URL.RequestURI() != "/api/v1/namespaces/lab/pods/new/portforward?ports=80" {
