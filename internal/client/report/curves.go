@@ -95,7 +95,10 @@ func (b *Builder) curves(ctx context.Context, runs []*client.Run, q metrics.Quer
 	}
 	bands, err := client.Bands(ctx, members, q)
 	for _, band := range bands {
-		curves[band.Name] = Curve{Steps: band.Steps, Values: band.Means, Spreads: band.Stds, Seeds: band.Counts}
+		curve := curveOfPlot(band.Plot)
+		curve.Spreads = band.Stds
+		curve.Seeds = band.Runs
+		curves[band.Name] = curve
 	}
 	return curves, err
 }

@@ -21,15 +21,13 @@ func Spread(values []float64) (average, std float64) {
 
 // A Band is the mean of one metric over several runs, with its spread.
 type Band struct {
-	Name  string    `json:"name"`
-	Steps []int64   `json:"steps"`
-	Means []float64 `json:"means"`
-	Stds  []float64 `json:"stds"`
-	// Counts says how many of the runs have a value at each step.
-	Counts []int `json:"counts"`
+	Plot
+	Stds []float64
+	// Runs says how many of the runs have a value at each step.
+	Runs []int
 }
 
-// BandOf averages series at the steps that any of them has in a range, or at an even sample of limit such steps, unless that is 0.
+// BandOf averages series at the steps that any of them has in a range, and thins the mean to a limit as Thin does.
 // A series counts from its first step to its last. Where it lacks a step between those, it is read off the line that joins
 // its neighbours, since seeds that log at the end of each episode never share a step.
 func BandOf(all []Series, within *Range, limit int) Band {
@@ -43,28 +41,34 @@ func BandOf(all []Series, within *Range, limit int) Band {
 	slices.Sort(steps)
 	steps = slices.Compact(steps)
 
-	kept := len(steps)
-	if limit > 0 {
-		kept = min(kept, max(limit, 2))
-	}
-	band := Band{Steps: make([]int64, kept), Means: make([]float64, kept), Stds: make([]float64, kept), Counts: make([]int, kept)}
-	var values []float64
-	for i := range kept {
-		step := steps[i*(len(steps)-1)/max(kept-1, 1)]
-		values = values[:0]
-		for _, s := range all {
-			if value, isCovered := s.valueAt(step); isCovered {
-				values = append(values, value)
-			}
-		}
-		band.Steps[i] = step
-		band.Means[i], band.Stds[i] = Spread(values)
-		band.Counts[i] = len(values)
-	}
+	average := Series{Steps: steps, Values: make([]float64, len(steps))}
 	if len(all) > 0 {
-		band.Name = all[0].Name
+		average.Name = all[0].Name
+	}
+	var values []float64
+	for i, step := range steps {
+		values = appendValuesAt(values[:0], all, step)
+		average.Values[i] = mean(values)
+	}
+
+	band := Band{Plot: average.Thin(limit)}
+	for _, step := range band.Steps {
+		values = appendValuesAt(values[:0], all, step)
+		_, std := Spread(values)
+		band.Stds = append(band.Stds, std)
+		band.Runs = append(band.Runs, len(values))
 	}
 	return band
+}
+
+// appendValuesAt adds the value of each series that covers a step.
+func appendValuesAt(values []float64, all []Series, step int64) []float64 {
+	for _, s := range all {
+		if value, isCovered := s.valueAt(step); isCovered {
+			values = append(values, value)
+		}
+	}
+	return values
 }
 
 func (s Series) valueAt(step int64) (value float64, isCovered bool) {
