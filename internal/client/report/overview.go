@@ -59,13 +59,15 @@ func (r *reader) measure(ctx context.Context, state run.State) error {
 		return nil
 	}
 	hasNews, err := s.results.Update(ctx)
+	if hasNews {
+		r.measured.revision = 0 // An update tells of news only once, also if it then fails.
+	}
 	if err != nil {
 		return err
 	}
-	if hasNews || r.measured.revision == 0 {
+	if r.measured.revision == 0 {
 		next, err := readOverview(ctx, s.results)
 		if err != nil {
-			r.measured.revision = 0 // The news must not be lost.
 			return err
 		}
 		r.measured = next

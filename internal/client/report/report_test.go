@@ -9,12 +9,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/backend/backendtest"
 	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/client/clienttest"
 	"github.com/sortie/sortie/internal/client/config"
 	"github.com/sortie/sortie/internal/client/report"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/run/metrics"
+	"github.com/sortie/sortie/internal/store/storetest"
+	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/test/testenv"
 )
 
@@ -68,6 +72,34 @@ func TestReportFollowsARunToItsEnd(t *testing.T) {
 	// A run that has ended is not read again.
 	testenv.Must(t, r.ForceRemove(t.Context()))
 	clienttest.Equal(t, "the next page", pageOf(t, builder, r), ended)
+}
+
+func TestNewMetricShowsWhicheverReadHasFailed(t *testing.T) {
+	u := clienttest.NewUser(t, nil)
+	fake := u.Fake(config.LocalName)
+	submitted := u.Submit("run: 'true'")
+	fake.Start(t, submitted.ID())
+	faults := &storetest.Injector{Fault: storetest.FailBefore}
+	c := u.NewClient(u.Reporter)
+	c.Open = func(settings backend.Config) (target.Target, error) { return fake.OpenFaulty(settings, faults) }
+	r := c.Run(submitted.Entry)
+	builder := report.NewBuilder()
+	pageOf(t, builder, r)
+
+	// Each of the first calls that a page makes fails in turn, just after a new metric has been logged.
+	for call := 1; call <= 30; call++ {
+		key := fmt.Sprint(run.Folder(r.ID()).Metrics(1), "/", call)
+		recorder := metrics.NewRecorder(fake.Store, key, t.TempDir())
+		testenv.Must(t, recorder.Add(&metrics.Batch{Name: fmt.Sprint("loss", call), Values: []float64{1}}))
+		testenv.Must(t, recorder.Close(t.Context()))
+
+		faults.At = len(faults.Calls()) + call
+		_, _ = builder.Page(t.Context(), []*client.Run{r}) // It may fail.
+		struck, _ := faults.Struck()
+		faults.At = 0
+
+		clienttest.Equal(t, fmt.Sprint("the metrics after a failure of ", struck), len(pageOf(t, builder, r).Metrics), call)
+	}
 }
 
 func TestPartsOfALogAddUpInBothDirections(t *testing.T) {
