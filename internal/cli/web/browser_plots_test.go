@@ -253,6 +253,13 @@ func TestSweepOverSeeds(t *testing.T) {
 	tab.Lists("td.metric", "33.333")
 }
 
+func TestSettingSaysThatItsMeanLacksASeed(t *testing.T) {
+	l := newLab(t, map[string]string{"train.sh": `echo '{"loss": 1}' >>"$SORTIE_METRICS"; test "$SORTIE_PARAM_SEED" = 1`})
+	sweep := l.ran("{run: sh train.sh, sweep: {metric: loss, parallel: 2, params: {seed: [1, 2]}}}")
+
+	l.open(sweep.ID()).Find("td a", "1 of 2 seeds")
+}
+
 func TestCancelOfATrialAndOfItsSweep(t *testing.T) {
 	l := newLab(t, map[string]string{"train.sh": "sleep 600"})
 	sweep := l.Submit("{name: tune, run: sh train.sh, sweep: {params: {x: [1, 2]}}}")

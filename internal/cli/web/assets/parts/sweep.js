@@ -24,7 +24,9 @@ function settingsTable(run) {
   const { id, sweep, groups } = run;
   const names = settingParameters(run).map((param) => param.name);
   const row = (group) => {
-    const seeds = runLink(group.trials.map((trial) => `${id}.${trial}`).join(","), count(group.count, "seed"));
+    // A mean must not pass for that of all seeds if some have failed.
+    const share = group.count < group.trials.length && `${group.count} of `;
+    const seeds = runLink(group.trials.map((trial) => `${id}.${trial}`).join(","), share, count(group.trials.length, "seed"));
     const values = names.map((name) => String(own(group.params, name) ?? ""));
     return keyed(values.join(), [...values, el("b", withSpread(group.mean, group.std)), seeds]);
   };
