@@ -25,9 +25,13 @@ func (t *Table) loadCache() []Row {
 	return rows
 }
 
+// saveCache writes the whole file anew, if any of its rows has changed.
 func (t *Table) saveCache() error {
 	t.saving.Lock()
 	defer t.saving.Unlock()
+	if !t.isCacheStale.Swap(false) {
+		return nil
+	}
 	data, err := json.Marshal(t.completeRows())
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/diagnose"
+	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store/secret"
 )
@@ -32,14 +33,15 @@ func readDetails(ctx context.Context, r *client.Run, view run.View) (Details, er
 	if err != nil {
 		return Details{}, err
 	}
-	redacted, err := secret.Redact(secret.NewRedactor(stored.Plan), stored.Plan)
+	// Masking is slow, and only the roles have parameters.
+	roles, err := secret.Redact(secret.NewRedactor(stored.Plan), stored.Plan.Roles)
 	if err != nil {
 		return Details{}, err
 	}
 	details := Details{
-		Parameters: Parameters(redacted),
+		Parameters: Parameters(&plan.Plan{Roles: roles}),
 		IsStalled:  view.Stall != nil && view.State == run.Running,
-		IsHold:     redacted.Hold != nil,
+		IsHold:     stored.Plan.Hold != nil,
 		In:         view.In,
 	}
 	if len(view.BestTrials()) > 1 {

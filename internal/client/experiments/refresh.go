@@ -70,11 +70,13 @@ func (t *Table) Hurry(target string) {
 
 // Run asks the targets for what Since lacks, until ctx ends. While nobody calls Since, it leaves them alone.
 func (t *Table) Run(ctx context.Context) {
+	t.restore()
 	var rounds sync.WaitGroup
-	defer rounds.Wait()
 	for {
 		select {
 		case <-ctx.Done():
+			rounds.Wait()
+			_ = t.saveCache() // It only saves work.
 			return
 		case <-t.wake:
 		}
@@ -158,7 +160,8 @@ func (t *Table) runRound(ctx context.Context, r *round) {
 	}
 	_ = reads.Wait() // A run whose details cannot be read keeps its row.
 	rest := min(restFactor*time.Since(began), longestRest)
-	if len(r.finished) > 0 || slices.ContainsFunc(r.live, func(id string) bool { return views[id].State.Final() }) {
+	// Saving after each batch of a long backlog would write the first rows again and again.
+	if len(r.finished) < batchSize {
 		_ = t.saveCache() // It only saves work.
 	}
 	t.markUp(r, rest)
@@ -206,6 +209,9 @@ func (t *Table) completeRow(ctx context.Context, handle *client.Run, view run.Vi
 		entry.Run = view.Summary
 		t.setRow(r, rowOf(entry, details))
 		r.isComplete = view.State.Final()
+		if r.isComplete {
+			t.isCacheStale.Store(true)
+		}
 	case r.row.State.Final():
 		r.retryAt = time.Now().Add(retryDelay)
 	}

@@ -9,7 +9,9 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sortie/sortie/internal/client"
@@ -68,8 +70,12 @@ type Table struct {
 	client *client.Client
 	// wake tells Run that there may be work.
 	wake chan struct{}
+	// restoring reads the cache once.
+	restoring sync.Once
 	// saving is held while the cache is written.
 	saving sync.Mutex
+	// isCacheStale is set when a row is completed or removed.
+	isCacheStale atomic.Bool
 
 	mu      sync.Mutex
 	version int
@@ -93,7 +99,7 @@ type record struct {
 
 // NewTable returns a table that starts from the rows that an earlier one has cached.
 func NewTable(c *client.Client) *Table {
-	t := &Table{
+	return &Table{
 		client:  c,
 		wake:    make(chan struct{}, 1),
 		version: 1,
@@ -101,15 +107,24 @@ func NewTable(c *client.Client) *Table {
 		removed: map[string]int{},
 		targets: map[string]*targetState{},
 	}
-	for _, row := range t.loadCache() {
-		t.records[row.ID] = &record{row: row, version: t.version, isComplete: true}
-	}
-	return t
+}
+
+// restore takes in the cached rows. Run does so while the browser is still loading the page.
+func (t *Table) restore() {
+	t.restoring.Do(func() {
+		rows := t.loadCache()
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		for _, row := range rows {
+			t.records[row.ID] = &record{row: row, version: t.version, isComplete: true}
+		}
+	})
 }
 
 // Since returns what has changed after a version, or all rows for version 0. It does not wait for any target,
 // but has Run ask those that are due.
 func (t *Table) Since(version int) Changes {
+	t.restore()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	err := t.readIndex()
@@ -124,6 +139,8 @@ func (t *Table) Since(version int) Changes {
 			changes.Unread++
 		}
 	}
+	// Newest first is the page's usual order, which it then need only check.
+	slices.SortFunc(changes.Rows, func(a, b Row) int { return strings.Compare(b.ID, a.ID) })
 	for id, removedAt := range t.removed {
 		if removedAt > version {
 			changes.Removed = append(changes.Removed, id)
@@ -157,6 +174,7 @@ func (t *Table) readIndex() error {
 			t.version++
 			t.removed[id] = t.version
 			delete(t.records, id)
+			t.isCacheStale.Store(true)
 		}
 	}
 

@@ -71,6 +71,21 @@ func TestFinishedRunIsReadFromItsTargetOnce(t *testing.T) {
 	await(t, u.Client, func(c Changes) bool { return c.Rows[0].Cause != "" })
 }
 
+func TestRemovedRunLeavesTheCache(t *testing.T) {
+	u := clienttest.NewUser(t, nil)
+	fake := u.Fake(config.LocalName)
+	id := u.Submit("run: 'true --lr=1'").ID()
+	fake.Start(t, id)
+	fake.Finish(t, id, 0)
+	table, _ := await(t, u.Client, func(c Changes) bool { return c.Rows[0].State.Final() && c.Unread == 0 })
+	clienttest.Equal(t, "the cached rows", len(table.loadCache()), 1)
+
+	testenv.Must(t, u.Client.Index.Remove(id))
+	await(t, u.Client, func(c Changes) bool { return len(c.Rows) == 0 })
+
+	clienttest.Equal(t, "the cached rows after it", len(table.loadCache()), 0)
+}
+
 func TestOnlyChangesAreSent(t *testing.T) {
 	u := clienttest.NewUser(t, nil)
 	u.Fake(config.LocalName)

@@ -21,9 +21,14 @@ function own(object, key) {
   return object && Object.hasOwn(object, key) ? object[key] : undefined;
 }
 
+function numberOrText(text) {
+  const value = text?.trim() ? Number(text) : Number.NaN;
+  return Number.isNaN(value) ? text : value;
+}
+
 function parameterColumn(name) {
   const text = (row) => own(row.parameters, name);
-  const value = (row) => (text(row)?.trim() && !Number.isNaN(Number(text(row))) ? Number(text(row)) : text(row));
+  const value = (row) => numberOrText(text(row));
   return { id: `parameter:${name}`, title: name, kind: "parameter", value, show: (row) => el("code", { title: text(row) }, text(row)) };
 }
 

@@ -1,6 +1,7 @@
 // The table of experiments.
 
-const rowsAtATime = 100;
+// Drawing the rows takes most of the time of a sort, so at first there are only enough to fill a screen.
+const rowsAtATime = 50;
 
 function TablePage({ view }) {
   const source = useContext(Source);
@@ -39,7 +40,7 @@ function Experiments({ rows, unread, warnings, view }) {
   const tick = (id) => setTicks(toggled(ticked, id));
   const body = sorted.slice(0, limit).map((row) => el(TableRow, { key: row.id, row, columns, isTicked: ticked.includes(row.id), tick }));
   const headings = [nameColumn, ...columns].map((column) => columnHeading(column, order, view));
-  const more = el("button", { onClick: () => setLimit(limit + 4 * rowsAtATime) }, "Show more");
+  const more = el("button", { onClick: () => setLimit(limit + 9 * rowsAtATime) }, "Show more");
   const clear = el("button", { onClick: () => view.set(noFilters) }, "Clear the filters");
   return [
     header,
