@@ -103,7 +103,7 @@ require (
 	go.opentelemetry.io/otel/sdk v1.47.0 // indirect
 	go.opentelemetry.io/otel/sdk/metric v1.47.0 // indirect
 	go.opentelemetry.io/otel/trace v1.47.0 // indirect
-	golang.org/x/net v0.63.0 // indirect
+	golang.org/x/net v0.63.0
 	golang.org/x/time v0.16.0 // indirect
 	google.golang.org/api v0.317.0 // indirect; tests read its discovery documents
 	google.golang.org/genproto v0.0.0-20261012220534-4341edf3f941 // indirect

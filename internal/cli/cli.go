@@ -107,7 +107,7 @@ func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 func newRootCommand(f *factory) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "sortie",
-		Short: "Run a training job here, on an SSH host, on Slurm or on Google Cloud, and bring the results back",
+		Short: "Run a training job here, on an SSH host, on Slurm, Kubernetes or Google Cloud, and bring the results back",
 		Example: `  sortie run -- python train.py
   sortie target add cedar --kind slurm --host cedar --setup 'source ~/venv/bin/activate'
   sortie run --on cedar --gpus 1 --time 2h -- python train.py`,

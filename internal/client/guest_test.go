@@ -54,7 +54,9 @@ func TestGuestMustFitItsHold(t *testing.T) {
 
 func TestGuestHasWhatItsHoldHasUnlessItSays(t *testing.T) {
 	guest := planOf(roleOf(1, plan.Resources{CPUs: 2}))
-	fitIntoHold(guest, planOf(roleOf(1, plan.Resources{CPUs: 4, Memory: units.GB, GPUs: 2})))
+	if problems := fitIntoHold(guest, planOf(roleOf(1, plan.Resources{CPUs: 4, Memory: units.GB, GPUs: 2}))); problems != nil {
+		t.Fatal(problems)
+	}
 	if got := guest.Roles[0].Resources; got != (plan.Resources{CPUs: 2, Memory: units.GB, GPUs: 2}) {
 		t.Errorf("it has %+v", got)
 	}

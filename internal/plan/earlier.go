@@ -18,7 +18,7 @@ type Earlier struct {
 	AnyEnd bool `json:"any_end,omitempty"`
 }
 
-// BestSuffix, after a sweep, stands for its best trial.
+// BestSuffix follows a sweep's name, and stands for its best trial.
 const BestSuffix = ".best"
 
 // ID returns the id of the run or trial whose end counts. For a best trial, that is its sweep.

@@ -51,17 +51,18 @@ func stepsBeforeStart(r *Record, state State) steps {
 	}
 	s.begin(1, StepSubmitted, "", submitted)
 
-	if r.Plan.Waits() {
+	switch {
+	case r.Plan.Waits():
 		s.begin(1, StepWait, "for "+describeRuns(r.Plan.After), submitted)
 		if r.Receipt != nil {
 			s.begin(1, StepQueued, r.Waited, r.Receipt.Time)
 		}
-	} else if r.Plan.BuildsAhead() {
+	case r.Plan.BuildsAhead():
 		s.begin(1, StepPrepare, "", submitted)
 		if r.Receipt != nil {
 			s.begin(1, StepQueued, r.Waited, r.Receipt.Time)
 		}
-	} else if state != Preparing {
+	case state != Preparing:
 		s.begin(1, StepQueued, r.Waited, submitted)
 	}
 	return s

@@ -177,15 +177,15 @@ func (c *chainWorld) play(id string, exitCode int) {
 	c.settle()
 }
 
-// writeModel plays a job that writes outputs/model.
-func (c *chainWorld) writeModel(id string) {
+// writeModel plays a job of prep that writes outputs/model.
+func (c *chainWorld) writeModel() {
 	if c.config.Traits.HasHost() {
-		c.put(run.Folder(id).Key("outputs/model"), "weights")
+		c.put(run.Folder(prep).Key("outputs/model"), "weights")
 		return
 	}
 	c.put("scrap", "weights")
 	model := mirror.Entry{Path: "outputs/model", Size: 7, Content: mirror.Content{Key: "scrap"}}
-	saves := save.Series{Store: c.fake.Store, Root: run.Folder(id).Saves()}
+	saves := save.Series{Store: c.fake.Store, Root: run.Folder(prep).Saves()}
 	c.must(saves.Inherit(c.ctx, mirror.Listing{Entries: []mirror.Entry{model}}))
 }
 

@@ -36,7 +36,7 @@ func TestRunWaitsAcrossAttemptsAndThenStartsFromTheFiles(t *testing.T) {
 		c.equal("the message", view.Message, "waiting for run "+prep+" (prep)")
 		c.equal("made from", view.MadeFrom, []run.EarlierView{{ID: prep, Name: "prep", From: true, Awaited: true}})
 
-		c.writeModel(prep)
+		c.writeModel()
 		c.play(prep, 0)
 		c.wantJobs(1)
 		c.equal("has the model", c.hasModel(train), true)
@@ -138,7 +138,7 @@ func TestWithoutAnAgentOnlyAFollowStartsAChain(t *testing.T) {
 func TestRunThatHasEndedNeedsNoAgent(t *testing.T) {
 	onChains(t, allKinds, func(c *chainWorld) {
 		c.submit(c.after(prep))
-		c.writeModel(prep)
+		c.writeModel()
 		c.play(prep, 1)
 
 		sub := c.from(train, prep)
@@ -171,7 +171,7 @@ func TestInputIsTheEarlierRunsOwnFileMadeReadOnly(t *testing.T) {
 		c.submit(c.after(prep))
 		c.submit(c.withInput(train, plan.Data{Path: "outputs/model"}))
 		c.submit(c.withInput(eval, plan.Data{Path: "no/such"}))
-		c.writeModel(prep)
+		c.writeModel()
 		c.play(prep, 0)
 
 		c.wantJobs(1)
@@ -191,7 +191,7 @@ func TestInputIsTheEarlierRunsOwnFileMadeReadOnly(t *testing.T) {
 func TestSubmitRefusesAnInputThatAnEndedRunLacks(t *testing.T) {
 	onChains(t, []string{onHost, onCloud}, func(c *chainWorld) {
 		c.submit(c.after(prep))
-		c.writeModel(prep)
+		c.writeModel()
 		c.play(prep, 0)
 		sub := c.withInput(train, plan.Data{Path: "outputs/mod"})
 		sub.Plan.After[0].HadEnded = true
@@ -228,7 +228,7 @@ func TestInjectedFaultsInAChain(t *testing.T) {
 				c.fake.Finish(c.t, train, 0)
 			}
 			hasEnded = c.later(5*time.Millisecond, func() {
-				c.writeModel(prep)
+				c.writeModel()
 				c.fake.Finish(c.t, prep, exitCode)
 			})
 		}

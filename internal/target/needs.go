@@ -99,7 +99,7 @@ var oldPython = text.Pattern(`^Python (3\.[0-8])\.`)
 func checkPython(ctx context.Context, t plan.Target, spec plan.Environment, env shell.Environ) problem.List {
 	python, err := process.LookPath("python3", env["PATH"], "")
 	if err != nil || !spec.HasPython() || spec.Python != "" || spec.Conda != "" {
-		return nil
+		return nil //nolint:nilerr // Another check finds a missing Python.
 	}
 	cmd := exec.Command(python, "--version")
 	cmd.Env = env.List()

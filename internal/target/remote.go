@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
@@ -88,7 +89,7 @@ func (s *Site) checkRemote(ctx context.Context, p *plan.Plan, report *Report) er
 	problems := s.service.CheckStore(ctx)
 	if problems.Err() == nil {
 		found, err := s.remote.CheckFolder(ctx, p)
-		problems = append(found.Problems, problem.From(err)...)
+		problems = slices.Concat(found.Problems, problem.From(err))
 		report.Free = found.Free
 		report.Packs = found.Packs
 	}

@@ -141,7 +141,7 @@ func (s *Site) checkRootInHome(ctx context.Context, t plan.Target) problem.List 
 	}
 	login, err := s.host.LoginEnv()
 	if err != nil {
-		return nil // The other checks say so.
+		return nil //nolint:nilerr // The other checks say so.
 	}
 
 	isAtHome := func(space Space) bool { return isInHome(space.Path) }

@@ -96,7 +96,7 @@ func TestChainOnComputeEngineHoldsOnlyKeepers(t *testing.T) {
 }
 
 func TestWaitStartsWhatNoTargetCan(t *testing.T) {
-	everywhere(t, func(t *testing.T, u *user) {
+	everywhere(t, func(_ *testing.T, u *user) {
 		on := []string{"there", "there", "there"}
 		if u.kind == "local" { // That makes two targets on this machine.
 			on[0] = "local"

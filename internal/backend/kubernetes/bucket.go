@@ -122,7 +122,7 @@ func (b s3Bucket) survey(ctx context.Context) problem.List { return problem.From
 func (b s3Bucket) checkLife(ctx context.Context, needed time.Duration) problem.List {
 	grant, err := b.store.Grant(ctx)
 	if err != nil || !grant.IsTemporary {
-		return nil // The store's own check reports an error.
+		return nil //nolint:nilerr // The store's own check reports an error.
 	}
 	left := time.Until(grant.Expires).Truncate(time.Minute)
 	life := "end in " + units.Duration(left)

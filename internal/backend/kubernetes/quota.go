@@ -83,7 +83,7 @@ func parseQuantity(quantity string) float64 {
 		return number
 	case len(suffix) == 2:
 		return number * math.Pow(1024, float64(strings.Index("-KMGTPE", suffix[:1])))
-	case strings.Contains("mun", suffix):
+	case suffix == "m" || suffix == "u" || suffix == "n":
 		return number / math.Pow(1000, float64(strings.Index("-mun", suffix)))
 	default:
 		return number * math.Pow(1000, float64(strings.Index("-kMGTPE", suffix)))

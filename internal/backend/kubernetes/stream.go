@@ -99,7 +99,7 @@ func (s *stream) Read(p []byte) (int, error) {
 		}
 
 		n, err := s.message.Read(p)
-		if err == io.EOF { //nolint:errorlint // Only the end of a whole message is this very value.
+		if err == io.EOF { // Only the end of a whole message is this very value.
 			s.message = nil
 			err = nil
 		}

@@ -21,7 +21,7 @@ func FuzzSlurmOutput(f *testing.F) {
 		if p, found := c.partition(""); found && len(p.kinds) > 0 && p.describeNodes() == "" {
 			t.Error("a partition's nodes have no description")
 		}
-		c.nameGPUs(plan.Resources{GPUs: 1, GPUType: "a100"}, byGres)
+		_, _ = c.nameGPUs(plan.Resources{GPUs: 1, GPUType: "a100"}, byGres)
 		c.defaultMemory(plan.Resources{CPUs: 1, GPUs: 1})
 
 		for _, j := range parseQueue(queue) {

@@ -73,7 +73,7 @@ func (w InPlace) fillFromSpare(ctx context.Context, sources Sources) (isFilled b
 	defer func() { _ = w.Store.Delete(ctx, taken) }() // What stays only takes space.
 	modified, err := w.takeSpare(ctx, taken)
 	if err != nil {
-		return false, nil //nolint:nilerr // There is no spare, or its snapshot is gone. It only saves time.
+		return false, nil // There is no spare, or its snapshot is gone. It only saves time.
 	}
 
 	given := Give(w.Plan, w.Plan.Nodes(), sources, mirror.Listing{})
@@ -86,7 +86,7 @@ func (w InPlace) fillFromSpare(ctx context.Context, sources Sources) (isFilled b
 		return false, err
 	}
 	if err := os.Rename(w.Store.Path(taken+spareCode), working); err != nil {
-		return false, nil //nolint:nilerr // An earlier attempt has begun to fill that folder.
+		return false, nil // An earlier attempt has begun to fill that folder.
 	}
 
 	var noMoreCode []snapshot.Entry
@@ -144,10 +144,12 @@ func removeWithEmptyParents(root *os.Root, name string) error {
 	if err := root.Remove(name); err != nil {
 		return err
 	}
-	for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
-		if root.Remove(parent) != nil { // It is not empty.
-			break
-		}
-	}
+	removeWhileEmpty(root, path.Dir(name))
 	return nil
+}
+
+func removeWhileEmpty(root *os.Root, folder string) {
+	for folder != "." && root.Remove(folder) == nil {
+		folder = path.Dir(folder)
+	}
 }
