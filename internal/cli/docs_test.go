@@ -135,7 +135,7 @@ func TestGuidesUseRealCommandsAndFlags(t *testing.T) {
 			t.Errorf("`%s` passes", wrong)
 		}
 	}
-	for _, name := range pagesAt(t, "docs/guides/*.md", "docs/agents.md", "skills/*/SKILL.md") {
+	for _, name := range pagesAt(t, "README.md", "docs/tutorial.md", "docs/guides/*.md", "docs/agents.md", "skills/*/SKILL.md") {
 		p := readPage(t, name)
 		checkWith := func(check func(string) error, line string) {
 			line, _, _ = strings.Cut(strings.TrimPrefix(line, "$ "), " >")
