@@ -24,7 +24,8 @@ var accessScript string
 
 const (
 	// sessionScript tells access.sh of its process, which goes on to become the runner.
-	sessionScript = ": >/tmp/sessions.$$ && exec /bin/sh"
+	// The pod has one CPU, and Go would spend part of it on keeping a second thread awake.
+	sessionScript = ": >/tmp/sessions.$$ && export GOMAXPROCS=1 && exec /bin/sh"
 	// accessLife ends a pod whose client has vanished with its connection open. A live client connects again.
 	accessLife = 6 * time.Hour
 	// accessPatience is how long a command waits for the pod, whose node may have to pull a large image.

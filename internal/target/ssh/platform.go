@@ -47,7 +47,8 @@ func (d Dialer) startRunnerIn(ctx context.Context, shell net.Conn) (net.Conn, er
 	output := bufio.NewReaderSize(shell, 64<<10)
 	noise, err := d.runBootstrap(ctx, shell, output)
 	if err == nil {
-		return bondOfOneLane(pipeConn{Reader: output, Writer: shell, close: closeShell}), nil
+		_ = greeting{role: rolePlain}.write(shell) // If it has failed, the first read says so.
+		return pipeConn{Reader: output, Writer: shell, close: closeShell}, nil
 	}
 
 	closeShell()

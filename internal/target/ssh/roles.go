@@ -15,6 +15,8 @@ type role byte
 const (
 	// roleAlone serves the calls over its own channel.
 	roleAlone role = 'a'
+	// rolePlain does so with no bond, which spares both ends two copies of every byte.
+	rolePlain role = 'p'
 	// roleHub serves the calls, and also takes lanes from relays.
 	roleHub role = 'h'
 	// roleRelay joins its channel to the hub.
@@ -56,6 +58,11 @@ func readGreeting(r io.Reader) (greeting, error) {
 func serveBond(r io.Reader, w io.Writer, serve func(stream io.ReadWriter)) {
 	g, err := readGreeting(r)
 	if err != nil {
+		return
+	}
+	if g.role == rolePlain {
+		widenPipe(w)
+		serve(pipeConn{Reader: r, Writer: w})
 		return
 	}
 	socket := g.bond.socket()

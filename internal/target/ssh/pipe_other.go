@@ -1,0 +1,7 @@
+//go:build !linux
+
+package ssh
+
+import "io"
+
+func widenPipe(io.Writer) {}
