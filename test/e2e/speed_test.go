@@ -336,6 +336,9 @@ func BenchmarkCollectFar(b *testing.B) {
 
 const chatter = "head -c %d <(yes 'epoch 3 step 1200/90000 loss=0.4182 lr=3.00e-04')"
 
+// trainingLog has numbers that change, so it compresses no better than a real one.
+const trainingLog = `head -c %d <(awk 'BEGIN { for (;;) printf "epoch 3 step %%d/90000 loss=%%.4f lr=%%.2e\n", ++i, rand(), rand() / 1e3 }')`
+
 type tally int64
 
 func (c *tally) Write(p []byte) (int, error) {
@@ -365,7 +368,7 @@ const logSize = 200 << 20
 func BenchmarkFollow(b *testing.B) {
 	u := newUserOf(b, ownRig(b), "slurm")
 	ssh := u.byHand()
-	id := u.submit("--", fmt.Sprintf(chatter, logSize))
+	id := u.submit("--", fmt.Sprintf(trainingLog, logSize))
 	u.ok("wait")
 	var memory float64
 	versus(b, 1.1, func() time.Duration {

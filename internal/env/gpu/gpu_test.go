@@ -167,6 +167,13 @@ func TestARunWaitsForAGPUThatAnotherProgramUses(t *testing.T) {
 		var why string
 		both := request(dir, 2, &loads)
 		both.Waiting = func(reason string) { why = reason }
+		otherEnds := time.Now().Add(time.Minute)
+		both.Loads = func() []Load {
+			if time.Now().Before(otherEnds) {
+				return loads
+			}
+			return nil
+		}
 		large := acquireLater(t, both)
 		if !strings.HasPrefix(why, "it needs 2 GPUs, and other programs are using 1 of the 2;") {
 			t.Errorf("the large run waits since %q", why)
@@ -177,9 +184,9 @@ func TestARunWaitsForAGPUThatAnotherProgramUses(t *testing.T) {
 		testenv.Equal(t, "the small run's GPU", small.GPUs[0], pool[1])
 		small.Release()
 
-		loads = nil
 		lease := <-large
 		defer lease.Release()
+		testenv.Equal(t, "it has waited for the other program", time.Now().Before(otherEnds), false)
 		testenv.Equal(t, "the large run's GPUs", len(lease.GPUs), 2)
 	})
 }

@@ -160,9 +160,9 @@ func TestCallsReachTheSite(t *testing.T) {
 func TestFramesCarryRawBytesAndErrors(t *testing.T) {
 	var wire bytes.Buffer
 	chunk := &target.Chunk{End: 3, Data: []byte("\xff\x00\n")}
-	testenv.Must(t, writeFrame(&wire, frame{Update: target.Update{Chunk: chunk}}))
+	testenv.Must(t, (&frameWriter{w: &wire}).write(frame{Update: target.Update{Chunk: chunk}}))
 	first := bytes.Clone(wire.Bytes())
-	testenv.Must(t, writeFrame(&wire, frame{Error: toWire(fs.ErrExist)}))
+	testenv.Must(t, (&frameWriter{w: &wire}).write(frame{Error: toWire(fs.ErrExist)}))
 
 	frames := &frameReader{r: &wire}
 	update, err := frames.next()
@@ -284,4 +284,23 @@ func TestRelayJoinsItsHub(t *testing.T) {
 	leaveFirst()
 	<-firstLeft
 	passesOn(t, b, b)
+}
+
+func TestLargeChunksTravelCompressed(t *testing.T) {
+	var wire bytes.Buffer
+	writer := &frameWriter{w: &wire}
+	logs := [][]byte{bytes.Repeat([]byte("step 1\n"), 9000), bytes.Repeat([]byte("loss \xff\n"), 5000)}
+	for _, log := range logs {
+		testenv.Must(t, writer.write(frame{Update: target.Update{Chunk: &target.Chunk{Data: log}}}))
+	}
+	if wire.Len() > 1000 {
+		t.Errorf("%d bytes travel", wire.Len())
+	}
+
+	reader := &frameReader{r: &wire}
+	for _, log := range logs {
+		update, err := reader.next()
+		testenv.Must(t, err)
+		testenv.Equal(t, "the chunk is as it was", bytes.Equal(update.Chunk.Data, log), true)
+	}
 }

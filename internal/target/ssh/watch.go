@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/sortie/sortie/internal/target"
 )
 
@@ -43,13 +45,14 @@ func serveWatch(site *target.Site, w http.ResponseWriter, r *http.Request) error
 		return err
 	}
 
+	frames := &frameWriter{w: w}
 	for update, err := range site.Watch(r.Context(), q) {
 		f := frame{Update: update}
 		if err != nil {
 			f.Error = toWire(err)
 		}
 		// Either fails only if the client has gone.
-		if writeFrame(w, f) != nil {
+		if frames.write(f) != nil {
 			break
 		}
 		if q.Follow && http.NewResponseController(w).Flush() != nil {
@@ -59,33 +62,69 @@ func serveWatch(site *target.Site, w http.ResponseWriter, r *http.Request) error
 	return nil
 }
 
-// A frame is one item of a watch. On the wire it is two lengths, its JSON, and then a chunk's data as raw bytes.
+// A frame is one item of a watch. On the wire it is two lengths, its JSON, and then a chunk's data.
 type frame struct {
 	Update target.Update `json:"update"`
 	Error  *wireError    `json:"error,omitempty"`
+	// IsPacked says that the data is compressed. A log shrinks severalfold, which costs less than ssh's cipher saves.
+	IsPacked bool `json:"is_packed,omitempty"`
 }
 
-func writeFrame(w io.Writer, f frame) error {
-	head, err := json.Marshal(f)
-	if err != nil {
-		return err
+// leastPacked is the smallest chunk that is worth compressing.
+const leastPacked = 16 << 10
+
+// A frameWriter reuses its buffer.
+type frameWriter struct {
+	w       io.Writer
+	encoder *zstd.Encoder
+	packed  []byte
+}
+
+func (w *frameWriter) pack(data []byte) []byte {
+	if w.encoder == nil {
+		// The options are valid, so there is no error.
+		w.encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest),
+			zstd.WithEncoderCRC(false), zstd.WithNoEntropyCompression(true))
 	}
+	w.packed = w.encoder.EncodeAll(data, w.packed[:0])
+	return w.packed
+}
+
+func (w *frameWriter) write(f frame) error {
 	var data []byte
 	if f.Update.Chunk != nil {
 		data = f.Update.Chunk.Data
+	}
+	if len(data) >= leastPacked {
+		f.IsPacked = true
+		data = w.pack(data)
+	}
+	head, err := json.Marshal(f)
+	if err != nil {
+		return err
 	}
 
 	sizes := binary.BigEndian.AppendUint32(nil, uint32(len(head)))
 	sizes = binary.BigEndian.AppendUint32(sizes, uint32(len(data)))
 	parts := net.Buffers{sizes, head, data}
-	_, err = parts.WriteTo(w)
+	_, err = parts.WriteTo(w.w)
 	return err
 }
 
 // A frameReader reuses its buffer, so a chunk's data lasts until the next frame is read.
 type frameReader struct {
-	r      io.Reader
-	buffer []byte
+	r        io.Reader
+	buffer   []byte
+	decoder  *zstd.Decoder
+	unpacked []byte
+}
+
+func (r *frameReader) unpack(data []byte) (_ []byte, err error) {
+	if r.decoder == nil {
+		r.decoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1)) // The option is valid.
+	}
+	r.unpacked, err = r.decoder.DecodeAll(data, r.unpacked[:0])
+	return r.unpacked, err
 }
 
 // next returns the next frame's update, or its error.
@@ -109,8 +148,13 @@ func (r *frameReader) next() (target.Update, error) {
 	if f.Error != nil {
 		return target.Update{}, f.Error
 	}
-	if f.Update.Chunk != nil {
-		f.Update.Chunk.Data = r.buffer[headSize:]
+	if f.Update.Chunk == nil {
+		return f.Update, nil
 	}
-	return f.Update, nil
+	var err error
+	f.Update.Chunk.Data = r.buffer[headSize:]
+	if f.IsPacked {
+		f.Update.Chunk.Data, err = r.unpack(f.Update.Chunk.Data)
+	}
+	return f.Update, err
 }
