@@ -293,7 +293,7 @@ func TestLargeChunksTravelCompressed(t *testing.T) {
 	for _, log := range logs {
 		testenv.Must(t, writer.write(frame{Update: target.Update{Chunk: &target.Chunk{Data: log}}}))
 	}
-	if wire.Len() > 1000 {
+	if wire.Len() > len(logs[0])/4 {
 		t.Errorf("%d bytes travel", wire.Len())
 	}
 

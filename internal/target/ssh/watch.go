@@ -11,7 +11,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/klauspost/compress/zstd"
+	"github.com/golang/snappy"
 
 	"github.com/sortie/sortie/internal/target"
 )
@@ -66,7 +66,7 @@ func serveWatch(site *target.Site, w http.ResponseWriter, r *http.Request) error
 type frame struct {
 	Update target.Update `json:"update"`
 	Error  *wireError    `json:"error,omitempty"`
-	// IsPacked says that the data is compressed. A log shrinks severalfold, which costs less than ssh's cipher saves.
+	// IsPacked says that the data is compressed. That costs less than ssh's cipher would for the bytes that it saves.
 	IsPacked bool `json:"is_packed,omitempty"`
 }
 
@@ -75,19 +75,8 @@ const leastPacked = 16 << 10
 
 // A frameWriter reuses its buffer.
 type frameWriter struct {
-	w       io.Writer
-	encoder *zstd.Encoder
-	packed  []byte
-}
-
-func (w *frameWriter) pack(data []byte) []byte {
-	if w.encoder == nil {
-		// The options are valid, so there is no error.
-		w.encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest),
-			zstd.WithEncoderCRC(false), zstd.WithNoEntropyCompression(true))
-	}
-	w.packed = w.encoder.EncodeAll(data, w.packed[:0])
-	return w.packed
+	w      io.Writer
+	packed []byte
 }
 
 func (w *frameWriter) write(f frame) error {
@@ -97,7 +86,8 @@ func (w *frameWriter) write(f frame) error {
 	}
 	if len(data) >= leastPacked {
 		f.IsPacked = true
-		data = w.pack(data)
+		w.packed = snappy.Encode(w.packed[:cap(w.packed)], data)
+		data = w.packed
 	}
 	head, err := json.Marshal(f)
 	if err != nil {
@@ -115,16 +105,7 @@ func (w *frameWriter) write(f frame) error {
 type frameReader struct {
 	r        io.Reader
 	buffer   []byte
-	decoder  *zstd.Decoder
 	unpacked []byte
-}
-
-func (r *frameReader) unpack(data []byte) (_ []byte, err error) {
-	if r.decoder == nil {
-		r.decoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1)) // The option is valid.
-	}
-	r.unpacked, err = r.decoder.DecodeAll(data, r.unpacked[:0])
-	return r.unpacked, err
 }
 
 // next returns the next frame's update, or its error.
@@ -154,7 +135,8 @@ func (r *frameReader) next() (target.Update, error) {
 	var err error
 	f.Update.Chunk.Data = r.buffer[headSize:]
 	if f.IsPacked {
-		f.Update.Chunk.Data, err = r.unpack(f.Update.Chunk.Data)
+		r.unpacked, err = snappy.Decode(r.unpacked[:cap(r.unpacked)], f.Update.Chunk.Data)
+		f.Update.Chunk.Data = r.unpacked
 	}
 	return f.Update, err
 }
