@@ -125,7 +125,7 @@ func (u *user) slowInstaller() (builds func() int, proceed func()) {
 	testenv.Write(u.t, u.hostPath(u.there), map[string]string{"bin/uv": fmt.Sprintf(`#!/bin/bash
 [[ $1 != venv ]] || exec mkdir -p "${@: -1}/bin"
 echo >>%s/builds; echo installing; %s; echo whole >"$VIRTUAL_ENV/package"`, u.there, wait)})
-	u.addTarget("there", "--setup", "PATH="+u.there+"/bin:$PATH")
+	u.addTarget("there", "--installer", "uv", "--setup", "PATH="+u.there+"/bin:$PATH")
 	u.write(map[string]string{"r.txt": "", "sortie.yaml": "{environment: {requirements: r.txt}, run: cat $VIRTUAL_ENV/package}"})
 	return func() int {
 		data, _ := os.ReadFile(u.hostPath(u.there + "/builds"))

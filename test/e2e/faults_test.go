@@ -140,7 +140,8 @@ func TestLaptopsStateIsDeleted(t *testing.T) {
 	u.try("wait").exits(3)
 	live := u.submit("--", "echo up; sleep 600")
 	u.awaitLog("up", 1)
-	before := u.ok("ls", "--json").out()
+	// Only the laptop knows which folder a run came from.
+	before := strings.ReplaceAll(u.ok("ls", "--json").out(), fmt.Sprintf(",\n    \"project\": %q", u.dir), "")
 
 	testenv.Must(t, os.RemoveAll(u.home))
 	shareRunner(t, u.home+"/cache")

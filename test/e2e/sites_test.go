@@ -145,7 +145,8 @@ func TestFailedTrialIsFailedToSlurm(t *testing.T) {
 func TestModuleChoosesTheScheduler(t *testing.T) {
 	t.Parallel()
 	u := newUser(t, "slurm")
-	module := "slurm-of-" + strings.TrimPrefix(u.there, "/home/alice/")
+	// The dot hides it from the other users of the cluster.
+	module := ".slurm-of-" + strings.TrimPrefix(u.there, "/home/alice/")
 	testenv.Write(t, u.hostPath("/opt/modulefiles"), map[string]string{
 		module + ".lua": fmt.Sprintf("prepend_path('PATH', '%s/bin')", u.there),
 	})
