@@ -2,6 +2,7 @@ package ssh
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	_ "embed"
 	"errors"
@@ -11,6 +12,8 @@ import (
 	"path"
 	"strconv"
 	"strings"
+
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/text"
@@ -75,7 +78,8 @@ func (d Dialer) runBootstrap(ctx context.Context, stdin io.Writer, stdout *bufio
 		case "ready":
 			return "", nil
 		case "send":
-			if err := d.sendRunner(ctx, stdin, argument); err != nil {
+			arch, unpacker, _ := strings.Cut(argument, " ")
+			if err := d.sendRunner(ctx, stdin, arch, unpacker == "gunzip"); err != nil {
 				return "", err
 			}
 		case "unsupported":
@@ -88,16 +92,29 @@ func (d Dialer) runBootstrap(ctx context.Context, stdin io.Writer, stdout *bufio
 	}
 }
 
-// sendRunner writes the runner's size on a line, and then its bytes.
-func (d Dialer) sendRunner(ctx context.Context, w io.Writer, arch string) error {
+// sendRunner writes a line with the number of bytes that follow and the runner's own size, and then those bytes.
+func (d Dialer) sendRunner(ctx context.Context, w io.Writer, arch string, compresses bool) error {
 	binary, err := d.Runner.Binary(ctx, arch)
 	if err != nil {
 		return problem.First(err)
 	}
 
-	call := trace.Begin(trace.SSH, "send-runner", "host", d.Config.Host, "arch", arch, "bytes", len(binary))
-	message := net.Buffers{fmt.Appendf(nil, "%d\n", len(binary)), binary}
+	sent := binary
+	if compresses {
+		sent = gzipped(binary)
+	}
+	call := trace.Begin(trace.SSH, "send-runner", "host", d.Config.Host, "arch", arch, "bytes", len(sent))
+	message := net.Buffers{fmt.Appendf(nil, "%d %d\n", len(sent), len(binary)), sent}
 	_, err = message.WriteTo(w)
 	call.End(err)
 	return nil // If ssh has failed, the next read says so, and what ssh printed says why.
+}
+
+func gzipped(data []byte) []byte {
+	var packed bytes.Buffer
+	// The level is valid and a buffer takes every write, so there is no error.
+	w, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
+	_, _ = w.Write(data)
+	_ = w.Close()
+	return packed.Bytes()
 }

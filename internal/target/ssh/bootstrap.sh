@@ -16,10 +16,10 @@ serve_from() {
 install_in() {
 	temp=$1/.sortie-tmp-$$
 	(umask 077 && mkdir -p "$1" && : >"$temp") || return
-	say send "$arch"
-	read -r size || exit
+	say send "$arch" "$unpack"
+	read -r sent size || exit
 	# Whatever becomes of the file, all of its bytes must leave the stream.
-	head -c "$size" | { cat >"$temp" || cat >/dev/null; }
+	head -c "$sent" | { "$unpack" >"$temp" || cat >/dev/null; }
 	# shellcheck disable=SC2046
 	[ $(wc -c <"$temp") -eq "$size" ] && chmod 700 "$temp" && mv -f "$temp" "$1/$runner" && serve_from "$1"
 	rm -f "$temp" "$1/$runner"
@@ -34,6 +34,8 @@ Linux/aarch64 | Linux/arm64) arch=arm64 ;;
 	;;
 esac
 runner=$runner-$arch
+unpack="cat"
+! command -v gunzip >/dev/null || unpack=gunzip
 
 # The later folders let a check report a root that is unwritable or full.
 cache_bin=$HOME/.cache/sortie/bin
