@@ -32,8 +32,11 @@ func earlierVersions(ctx context.Context, splicer Splicer, s *Source) (map[text.
 // sendChanges has the cache make a large file from its earlier version, if it has one and that saves bytes.
 // Otherwise the cache still lacks the file afterwards.
 func (u *upload) sendChanges(ctx context.Context, path string, e Entry) error {
+	if u.splicer == nil || len(e.Chunks) < 2 {
+		return nil
+	}
 	lacked := u.lackedBytes(e)
-	if u.splicer == nil || len(e.Chunks) < 2 || lacked == 0 {
+	if lacked == 0 {
 		return nil
 	}
 	versions, err := u.versions()

@@ -2,7 +2,6 @@ package input
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -141,9 +140,14 @@ func writeChecked(path string, content io.Reader, e Entry) error {
 		defer toCheck.Close()
 		return checkChunks(bufio.NewReaderSize(toCheck, block), e)
 	})
-	err := safefile.Write(path, bufio.NewReaderSize(io.TeeReader(content, copied), block), 0o400)
-	copied.CloseWithError(err)
-	return cmp.Or(err, checking.Wait())
+	writeErr := safefile.Write(path, bufio.NewReaderSize(io.TeeReader(content, copied), block), 0o400)
+	copied.CloseWithError(writeErr)
+	checkErr := checking.Wait()
+	// A write that fails also fails the check, so its error comes first.
+	if writeErr != nil {
+		return writeErr
+	}
+	return checkErr
 }
 
 // A spanReader has one blob open at a time.
