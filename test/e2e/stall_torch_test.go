@@ -73,3 +73,40 @@ func TestStacksAreTakenInAContainer(t *testing.T) {
 		u.ok("stacks").says("train.py:3 in <module>: time.sleep(600)")
 	})
 }
+
+// quietRanks has rank 1 work in silence for about 25 s, while rank 0 waits for it in a collective.
+const quietRanks = `import os, sys, time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+end = time.time() + 25
+if dist.get_rank() == 1 and sys.argv[1] == "import":
+    import slow
+while dist.get_rank() == 1 and time.time() < end:
+    if sys.argv[1] == "save":
+        torch.save(torch.ones(100_000), os.environ["SORTIE_SCRATCH"] + "/model.pt")
+        time.sleep(0.5)
+    else:
+        torch.ones(200, 200) @ torch.ones(200, 200)
+dist.all_reduce(torch.ones(1))
+`
+
+func TestQuietRanksRaiseNoAlarm(t *testing.T) {
+	t.Parallel()
+	const ranks = "framework: torch, procs_per_node: 2, resources: {memory: 2GB}, run: python train.py "
+	for name, job := range map[string]string{
+		"compute": ranks + "compute",
+		"import":  ranks + "import",
+		"save":    ranks + "save",
+		"service": ranks + "compute, services: {idle: {run: sleep 600}}",
+		"actors":  "roles: {learner: {primary: true, " + ranks + "compute}, actor: {procs_per_node: 2, run: python actor.py}}",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			u := withExample(t, "slurm", "hello", "torch")
+			u.write(map[string]string{"train.py": quietRanks, "slow.py": "import time\ntime.sleep(25)\n", "actor.py": quietJobs["actor.py"]})
+			u.job("{limits: {stall: 10s}, " + job + "}")
+			if s := u.ok("run"); strings.Contains(s.stderr.String(), "no progress") {
+				t.Error(s)
+			}
+		})
+	}
+}
