@@ -15,7 +15,7 @@ builds:
   - main: ./cmd/sortie
     targets: [linux_amd64, linux_arm64, darwin_amd64, darwin_arm64, windows_amd64, windows_arm64]
     tags: [release]
-    ldflags: -s -w -X github.com/sortie/sortie/internal/cli.release=v{{.Version}}
+    ldflags: -s -w -funcalign=4 -X github.com/sortie/sortie/internal/cli.release=v{{.Version}}
     mod_timestamp: "{{.CommitTimestamp}}"
     hooks:
       post:

@@ -122,7 +122,7 @@ func newRootCommand(f *factory) *cobra.Command {
 			return f.openClient()
 		},
 	}
-	root.SetVersionTemplate("{{.Version}}\n")
+	// No template of cobra's is set, here or below: that would keep the linker from dropping 3 MB of unused methods.
 	root.PersistentFlags().BoolVar(&f.console.wantsJSON, "json", false, "print the result as JSON")
 	root.PersistentFlags().BoolVar(&f.wantsDebug, "debug", false,
 		"log every ssh, scheduler, store and cloud call to stderr, as "+trace.Variable+"=1 does")

@@ -8,3 +8,6 @@ import "embed"
 //
 //go:embed packed
 var builtIn embed.FS
+
+// source is empty: a release never compiles, and is 3 MB smaller without it.
+var source embed.FS

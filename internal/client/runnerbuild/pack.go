@@ -12,6 +12,9 @@ import (
 // packedDir is the folder of this package that a release embeds.
 const packedDir = "packed"
 
+// packedHash holds the hash of the source that was packed, since a release has no source to work it out from.
+const packedHash = packedDir + "/hash"
+
 // packedName holds the hash, so that a runner packed from other source is never found.
 func packedName(arch string) string { return packedDir + "/" + fileName(arch) + ".zst" }
 
@@ -24,7 +27,7 @@ func Pack(ctx context.Context, packageDir string) error {
 	if err := os.Mkdir(dir, 0o777); err != nil {
 		return err
 	}
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression))
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
 	if err != nil {
 		return err
 	}
@@ -37,7 +40,7 @@ func Pack(ctx context.Context, packageDir string) error {
 			return err
 		}
 	}
-	return nil
+	return os.WriteFile(filepath.Join(packageDir, packedHash), []byte(hash()), 0o666)
 }
 
 // unpack returns fs.ErrNotExist unless packed has the runner of this very source.

@@ -16,7 +16,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sortie/sortie"
 	"github.com/sortie/sortie/internal/lib/safefile"
 )
 
@@ -35,9 +34,9 @@ type Builder struct {
 // files returns the runner as a module, with the very versions that the client was built with.
 var files = sync.OnceValue(func() map[string][]byte {
 	all := map[string][]byte{}
-	_ = fs.WalkDir(sortie.RunnerSource, ".", func(name string, entry fs.DirEntry, _ error) error { // embedded files cannot fail
+	_ = fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, _ error) error { // embedded files cannot fail
 		if !entry.IsDir() && !strings.HasSuffix(name, "_test.go") {
-			data, _ := sortie.RunnerSource.ReadFile(name)
+			data, _ := source.ReadFile(name)
 			all[name] = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 		}
 		return nil
@@ -46,6 +45,9 @@ var files = sync.OnceValue(func() map[string][]byte {
 })
 
 var hash = sync.OnceValue(func() string {
+	if packed, err := builtIn.ReadFile(packedHash); err == nil {
+		return string(packed)
+	}
 	h := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(files())) {
 		fmt.Fprintf(h, "%s\x00%d\x00%s", name, len(files()[name]), files()[name])
