@@ -64,10 +64,11 @@ func BenchmarkManyActors(b *testing.B) {
 
 // peakMemory follows the peak resident memory, in MB, of the largest of some processes until done is closed.
 func peakMemory(done <-chan struct{}, pids func() []int) (peak float64) {
+	highWater := regexp.MustCompile(`VmHWM:\s+(\d+)`)
 	for {
 		for _, pid := range pids() {
 			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-			if m := regexp.MustCompile(`VmHWM:\s+(\d+)`).FindSubmatch(status); m != nil {
+			if m := highWater.FindSubmatch(status); m != nil {
 				kB, _ := strconv.Atoi(string(m[1]))
 				peak = max(peak, float64(kB)/1024)
 			}

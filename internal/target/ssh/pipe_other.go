@@ -4,4 +4,4 @@ package ssh
 
 import "io"
 
-func widenPipe(io.Writer) {}
+func widened(w io.Writer) io.Writer { return w }

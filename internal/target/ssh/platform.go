@@ -48,7 +48,7 @@ func (d Dialer) startRunnerIn(ctx context.Context, shell net.Conn) (net.Conn, er
 	noise, err := d.runBootstrap(ctx, shell, output)
 	if err == nil {
 		_ = greeting{role: rolePlain}.write(shell) // If it has failed, the first read says so.
-		return pipeConn{Reader: output, Writer: shell, close: closeShell}, nil
+		return pipeConn{Reader: output, Writer: &updateBatcher{w: shell}, close: closeShell}, nil
 	}
 
 	closeShell()

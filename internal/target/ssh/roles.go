@@ -61,8 +61,7 @@ func serveBond(r io.Reader, w io.Writer, serve func(stream io.ReadWriter)) {
 		return
 	}
 	if g.role == rolePlain {
-		widenPipe(w)
-		serve(pipeConn{Reader: r, Writer: w})
+		serve(pipeConn{Reader: r, Writer: widened(w)})
 		return
 	}
 	socket := g.bond.socket()
