@@ -12,9 +12,16 @@ import (
 
 // A Gateway leads to a store that is a folder on the platform, where the user's machine cannot see it.
 type Gateway interface {
-	// OpenShell returns the standard input and output of an sh that has the folder at the target's root.
+	// OpenShell starts an sh that has the folder at the target's root.
 	// The connection outlasts ctx. say tells the user of a step that takes a while.
-	OpenShell(ctx context.Context, say func(string)) (net.Conn, error)
+	OpenShell(ctx context.Context, say func(string)) (Shell, error)
+}
+
+// A Shell is the standard input and output of an sh on a platform.
+type Shell struct {
+	net.Conn
+	// Forward connects to a port on that machine's loopback. The user may lack the right to.
+	Forward func(ctx context.Context, port string) (net.Conn, error)
 }
 
 // A Forwarder carries connections to a run's nodes. Its kind has the trait PlatformForwards.

@@ -12,3 +12,8 @@ type Gatherer interface {
 	// read until the next is yielded, or why there is none.
 	Gather(ctx context.Context, keys []string) iter.Seq2[io.Reader, error]
 }
+
+// A LargeGetter has a way to read a value that is quicker than Get's, but takes longer to begin.
+type LargeGetter interface {
+	GetLarge(ctx context.Context, key string, off int64) (io.ReadCloser, error)
+}

@@ -3,7 +3,6 @@ package target
 import (
 	"context"
 	"errors"
-	"net"
 	"slices"
 	"time"
 
@@ -53,10 +52,10 @@ func OpenRemote(c backend.Config, remote Remote) (*Site, error) {
 }
 
 // OpenShell starts an sh beside the store's folder, in which a Remote can be started. See backend.Gateway.
-func (s *Site) OpenShell(ctx context.Context, say func(string)) (net.Conn, error) {
+func (s *Site) OpenShell(ctx context.Context, say func(string)) (backend.Shell, error) {
 	gateway, ok := s.backend.(backend.Gateway)
 	if !ok {
-		return nil, errors.ErrUnsupported
+		return backend.Shell{}, errors.ErrUnsupported
 	}
 	return gateway.OpenShell(ctx, say)
 }

@@ -83,13 +83,18 @@ func TestJobWhoseCreateGetsNoReplyRunsOnce(t *testing.T) {
 	}, releaseKinds...)
 }
 
-func TestCutExecStreamLosesNoByteOfACollect(t *testing.T) {
+func TestCutStreamLosesNoByteOfACollect(t *testing.T) {
 	t.Parallel()
-	u := newUser(t, onClaim)
-	sum := u.ok("run", "--no-collect", "--", "head -c 60000000 /dev/urandom | tee model | sha256sum").out()
-	u.link.cutAfter.Store(25_000_000)
-	u.ok("collect").says("lost the connection")
-	equal(t, "the model's hash", fmt.Sprintf("%x  -\n", sha256.Sum256([]byte(u.collected("work/model")))), sum)
+	for stream, size := range map[string]string{"exec": "60000000", "portforward": "70000000"} {
+		t.Run(stream, func(t *testing.T) {
+			t.Parallel()
+			u := newUser(t, onClaim)
+			sum := u.ok("run", "--no-collect", "--", "head -c "+size+" /dev/urandom | tee model | sha256sum").out()
+			u.link.cutAfter.Store(25_000_000)
+			u.ok("--debug", "collect").says("lost the connection", "/"+stream)
+			equal(t, "the model's hash", fmt.Sprintf("%x  -\n", sha256.Sum256([]byte(u.collected("work/model")))), sum)
+		})
+	}
 }
 
 // marksAttempts writes its attempt's number to a file of its own and to one outside, until it is told to end.

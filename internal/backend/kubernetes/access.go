@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sortie/sortie/internal/backend"
 	"github.com/sortie/sortie/internal/lib/backoff"
 	"github.com/sortie/sortie/internal/lib/problem"
 )
@@ -35,20 +36,20 @@ const (
 )
 
 // OpenShell implements backend.Gateway.
-func (b *Backend) OpenShell(ctx context.Context, say func(string)) (net.Conn, error) {
+func (b *Backend) OpenShell(ctx context.Context, say func(string)) (backend.Shell, error) {
 	a, err := b.newAccess(ctx, say)
 	if err != nil {
-		return nil, err
+		return backend.Shell{}, err
 	}
 
 	pause := backoff.Backoff{Min: 50 * time.Millisecond, Max: 500 * time.Millisecond}
 	for {
 		conn, err := a.try(ctx)
 		if conn != nil || err != nil {
-			return conn, err
+			return backend.Shell{Conn: conn, Forward: a.forward}, err
 		}
 		if err := pause.Wait(ctx); err != nil {
-			return nil, err
+			return backend.Shell{}, err
 		}
 	}
 }
@@ -62,6 +63,8 @@ type access struct {
 	// name is that of the pod's Job.
 	name  string
 	began time.Time
+	// podName is set once there is a shell.
+	podName string
 
 	hasStarted  bool
 	failedExecs int
@@ -115,10 +118,15 @@ func (a *access) try(ctx context.Context) (net.Conn, error) {
 		}
 		return nil, err
 	}
+	a.podName = p.Metadata.Name
 	if a.own.OneNode {
 		return a.makeWayWhileOpen(ctx, conn, p), nil
 	}
 	return conn, nil
+}
+
+func (a *access) forward(ctx context.Context, port string) (net.Conn, error) {
+	return a.api.forward(ctx, a.podName, port)
 }
 
 // What the pod asks for. It reserves no CPU if it may, so that it never keeps a run from a node or from

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -69,7 +70,17 @@ func (a *api) openStream(ctx context.Context, path string, query url.Values, use
 	const noLimit = -1
 	messages := websocket.NetConn(context.WithoutCancel(ctx), socket, websocket.MessageBinary)
 	socket.SetReadLimit(noLimit)
+	go keepAlive(socket)
 	return &stream{Conn: messages, socket: socket, use: use, toSkip: use.preamble}, nil
+}
+
+// keepAlive sends empty messages until the socket is closed. A load balancer may cut one that is idle for a minute.
+func keepAlive(socket *websocket.Conn) {
+	for range time.Tick(20 * time.Second) {
+		if socket.Write(context.Background(), websocket.MessageBinary, nil) != nil {
+			return
+		}
+	}
 }
 
 // A stream is the data channels of a WebSocket as one connection.

@@ -18,6 +18,9 @@ const (
 	batchBytes = 4 << 20
 )
 
+// largeFile is the size from which a store.LargeGetter pays.
+const largeFile = 64 << 20
+
 // A Source opens the content of listed files.
 type Source struct {
 	// Open returns the value that an entry's Key names, from its Offset on.
@@ -29,7 +32,12 @@ type Source struct {
 // From is the source that reads a store.
 func From(ctx context.Context, s store.Store) Source {
 	source := Source{
-		Open: func(e Entry) (io.ReadCloser, error) { return s.Get(ctx, string(e.Key), e.Offset) },
+		Open: func(e Entry) (io.ReadCloser, error) {
+			if getter, ok := s.(store.LargeGetter); ok && e.Size >= largeFile {
+				return getter.GetLarge(ctx, string(e.Key), e.Offset)
+			}
+			return s.Get(ctx, string(e.Key), e.Offset)
+		},
 	}
 	if gatherer, ok := s.(store.Gatherer); ok {
 		source.gather = func(entries []Entry) iter.Seq2[io.Reader, error] {

@@ -24,6 +24,8 @@ import (
 type Client struct {
 	name string
 	dial func(context.Context) (net.Conn, error)
+	// bulk, if set, is a second client of the same target, which is quicker with large files.
+	bulk *Client
 
 	mu   sync.Mutex
 	conn *http.ClientConn
@@ -246,6 +248,9 @@ func (c *Client) Usage(ctx context.Context, olderThan time.Duration) (target.Usa
 
 // Close implements target.Target.
 func (c *Client) Close() error {
+	if c.bulk != nil {
+		_ = c.bulk.Close() // It has only read.
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.conn == nil {

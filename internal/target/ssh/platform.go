@@ -27,15 +27,43 @@ func OpenOnPlatform(c backend.Config, runner Runner, say func(string)) (site *ta
 	beside.Config.Host = c.Name
 	beside.Config.Root = c.Root
 
-	remote := NewClient(c.Name, func(ctx context.Context) (net.Conn, error) {
+	remote := newPlatformClient(c.Name, func(ctx context.Context) (backend.Shell, error) {
 		shell, err := site.OpenShell(ctx, say)
 		if err != nil {
-			return nil, err
+			return shell, err
 		}
-		return beside.startRunnerIn(ctx, shell)
+		shell.Conn, err = beside.startRunnerIn(ctx, shell.Conn)
+		return shell, err
 	})
 	site, err = target.OpenRemote(c, remote)
 	return site, err
+}
+
+// newPlatformClient returns a client of the runners that start gives, each of which waits for its greeting.
+func newPlatformClient(name string, start func(context.Context) (backend.Shell, error)) *Client {
+	dialShell := func(ctx context.Context) (net.Conn, error) {
+		runner, err := start(ctx)
+		if err != nil {
+			return nil, err
+		}
+		_ = greeting{role: rolePlain}.write(runner) // If it has failed, the first read says so.
+		return batchingUpdates(runner), nil
+	}
+	dialEither := func(ctx context.Context) (net.Conn, error) {
+		runner, err := start(ctx)
+		if err != nil {
+			return nil, err
+		}
+		conn, err := dialPort(ctx, runner)
+		if err != nil { // A user may lack the right to forward ports, and a sandboxed pod the means.
+			return dialShell(ctx)
+		}
+		return batchingUpdates(conn), nil
+	}
+
+	c := NewClient(name, dialShell)
+	c.bulk = NewClient(name, dialEither)
+	return c
 }
 
 // startRunnerIn delivers the runner through a shell if it is not there, and starts it.
@@ -47,8 +75,7 @@ func (d Dialer) startRunnerIn(ctx context.Context, shell net.Conn) (net.Conn, er
 	output := bufio.NewReaderSize(shell, 64<<10)
 	noise, err := d.runBootstrap(ctx, shell, output)
 	if err == nil {
-		_ = greeting{role: rolePlain}.write(shell) // If it has failed, the first read says so.
-		return pipeConn{Reader: output, Writer: &updateBatcher{w: shell}, close: closeShell}, nil
+		return pipeConn{Reader: output, Writer: shell, close: closeShell}, nil
 	}
 
 	closeShell()

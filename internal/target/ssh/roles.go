@@ -17,13 +17,15 @@ const (
 	roleAlone role = 'a'
 	// rolePlain does so with no bond, which spares both ends two copies of every byte.
 	rolePlain role = 'p'
+	// rolePort does so on a port, to which the platform forwards.
+	rolePort role = 'f'
 	// roleHub serves the calls, and also takes lanes from relays.
 	roleHub role = 'h'
 	// roleRelay joins its channel to the hub.
 	roleRelay role = 'r'
 )
 
-// A bondID is the random name by which relays find their hub.
+// A bondID is the random name by which relays find their hub, or by which a port knows its client.
 type bondID [16]byte
 
 // socket returns where the hub listens for relays, or "" if it cannot.
@@ -62,6 +64,10 @@ func serveBond(r io.Reader, w io.Writer, serve func(stream io.ReadWriter)) {
 	}
 	if g.role == rolePlain {
 		serve(pipeConn{Reader: r, Writer: widened(w)})
+		return
+	}
+	if g.role == rolePort {
+		servePort(r, w, g, serve)
 		return
 	}
 	socket := g.bond.socket()

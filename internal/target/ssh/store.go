@@ -51,6 +51,14 @@ func (s remoteStore) Get(ctx context.Context, key string, off int64) (io.ReadClo
 	return s.GetPart(ctx, key, off, math.MaxInt64)
 }
 
+// GetLarge implements store.LargeGetter.
+func (s remoteStore) GetLarge(ctx context.Context, key string, off int64) (io.ReadCloser, error) {
+	if s.client.bulk != nil {
+		s.client = s.client.bulk
+	}
+	return s.Get(ctx, key, off)
+}
+
 // GetPart implements journal.PartGetter.
 func (s remoteStore) GetPart(ctx context.Context, key string, off, limit int64) (io.ReadCloser, error) {
 	path := fmt.Sprintf("%s&off=%d&limit=%d", s.path("get", key), off, limit)

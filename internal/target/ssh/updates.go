@@ -2,6 +2,7 @@ package ssh
 
 import (
 	"io"
+	"net"
 	"sync"
 	"time"
 )
@@ -16,6 +17,11 @@ type updateBatcher struct {
 
 	mu   sync.Mutex
 	held []byte
+}
+
+func batchingUpdates(conn net.Conn) net.Conn {
+	closeConn := func() { _ = conn.Close() } // Whatever was under way is repeated on the next connection.
+	return pipeConn{Reader: conn, Writer: &updateBatcher{w: conn}, close: closeConn}
 }
 
 // isWindowUpdate reports whether data is the update of a stream's window, of the connection's, or of both.
