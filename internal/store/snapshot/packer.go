@@ -13,7 +13,12 @@ const parallelPacks = 4
 
 func newEncoder() *zstd.Encoder {
 	// The options are valid, so there is no error.
-	e, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(parallelPacks), zstd.WithEncoderLevel(zstd.SpeedFastest))
+	e, _ := zstd.NewWriter(nil,
+		zstd.WithEncoderConcurrency(parallelPacks),
+		zstd.WithEncoderLevel(zstd.SpeedFastest),
+		// Without this, text that never repeats itself, such as a table of numbers, is not compressed at all.
+		zstd.WithAllLitEntropyCompression(true),
+	)
 	return e
 }
 
