@@ -26,4 +26,6 @@ type Status struct {
 	Requeues int
 	// NeedsReplacing is set if the job has lost a machine that the platform will not replace unasked.
 	NeedsReplacing bool
+	// IsIncomplete is set if a submit has made only part of the job. Sending the request again makes the rest.
+	IsIncomplete bool
 }

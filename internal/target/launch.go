@@ -72,6 +72,9 @@ func (l launch) queueOnce(ctx context.Context) (run.Receipt, error) {
 func (l launch) findJob(ctx context.Context) (string, error) {
 	key := l.request.Key
 	statuses, statusErr := l.backend.Status(ctx, []run.Key{key})
+	if statuses[key].IsIncomplete { // It may have started all the same, but the platform would soon end it.
+		return "", nil
+	}
 
 	// The folder is read second, so that a job which has run and left the queue is found there.
 	record, readErr := l.runs.Record(ctx, key.Run)

@@ -100,6 +100,32 @@ func TestSubmitThatTimedOutIsFoundAndNotSentAgain(t *testing.T) {
 	})
 }
 
+// makesHalf is a backend whose first submit makes enough of a job to start it, and is never answered.
+type makesHalf struct {
+	*backendtest.Fake
+	t *testing.T
+}
+
+func (b makesHalf) Submit(ctx context.Context, r backend.Request) (run.Receipt, error) {
+	if jobs := b.Jobs(id); len(jobs) > 0 {
+		b.SetStatus(id, run.Status{Phase: run.PhaseRunning})
+		return run.Receipt{Native: jobs[0].Status.Native}, nil
+	}
+	_, err := b.Fake.Submit(ctx, r)
+	b.Start(b.t, id)
+	b.SetStatus(id, run.Status{Phase: run.PhaseQueued, IsIncomplete: true})
+	return run.Receipt{}, errors.Join(err, backend.ErrUnknownOutcome)
+}
+
+func TestSubmitCompletesAJobThatHasStartedHalfMade(t *testing.T) {
+	inBubble(t, onHost, func(w *world) {
+		_, err := w.openWith(w.fake.Store, makesHalf{Fake: w.fake, t: w.t}).Submit(w.ctx, w.submission(id))
+		w.must(err)
+		w.wantJobs(1)
+		w.equal("it is incomplete", w.fake.Jobs(id)[0].Status.IsIncomplete, false)
+	})
+}
+
 func TestSubmitThatCannotBeLookedForStaysInDoubt(t *testing.T) {
 	inBubble(t, onHost, func(w *world) {
 		w.fake.Fail("Status", errRefused)

@@ -73,10 +73,14 @@ func TestJobWhoseCreateGetsNoReplyRunsOnce(t *testing.T) {
 		// Five are more than one call's tries, so the submit as a whole is in doubt too.
 		dropped := u.loseReplies(5)
 		u.env = append(u.env, "TOKEN=value")
-		u.job("{secrets: [TOKEN], run: 'echo ran ${#TOKEN} >> " + u.there + "/starts'}")
-		u.ok("run")
+		wait, finish := u.gate("finish")
+		u.job("{secrets: [TOKEN], run: 'echo ran ${#TOKEN} >> " + u.there + "/starts; " + wait + "'}")
+		id := u.submit()
 
 		equal(t, "replies lost for Jobs and Secrets", fmt.Sprint(dropped("jobs"), dropped("secrets")), "5 5")
+		equal(t, "the Job's deadline", u.kubectl("get", "job", "sortie-"+id, "-o", "jsonpath={.spec.activeDeadlineSeconds}"), "")
+		finish()
+		u.ok("wait")
 		starts, err := os.ReadFile(u.hostPath(u.there + "/starts"))
 		testenv.Must(t, err)
 		equal(t, "its starts", string(starts), "ran 5\n")

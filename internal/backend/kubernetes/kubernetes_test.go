@@ -112,7 +112,7 @@ func TestSubmitThatIsCutOffExpiresOrIsFinished(t *testing.T) {
 	testenv.Equal(t, "the deadline", jsonAt(s.get(jobKey), "spec.activeDeadlineSeconds"), "300")
 	statuses, err := b.Status(t.Context(), []run.Key{key})
 	testenv.Must(t, err)
-	testenv.Equal(t, "the status", statuses[key], run.Status{Phase: run.PhaseQueued, Detail: "its submit is not complete"})
+	testenv.Equal(t, "the status", statuses[key], run.Status{Phase: run.PhaseQueued, Detail: "its submit is not complete", IsIncomplete: true})
 
 	s.before = nil
 	_, err = b.Submit(t.Context(), request)

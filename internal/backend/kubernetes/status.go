@@ -115,8 +115,7 @@ func (b *Backend) statusOf(ctx context.Context, s runState) run.Status {
 		status.Detail = end.detail
 		return status
 	case owner.Metadata.Annotations[incompleteAnnotation] != "":
-		// Without a native id, a submit that is in doubt goes on to make the rest.
-		return run.Status{Phase: run.PhaseQueued, Detail: "its submit is not complete"}
+		return run.Status{Phase: run.PhaseQueued, Detail: "its submit is not complete", IsIncomplete: true}
 	}
 
 	status.Phase = run.PhaseRunning
