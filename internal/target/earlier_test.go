@@ -11,6 +11,7 @@ import (
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/storetest"
 	"github.com/sortie/sortie/internal/target"
 )
@@ -94,8 +95,16 @@ func TestWaitOutlastsARestartAndTheNextLookStartsAnAgent(t *testing.T) {
 		c.equal("the state", c.viewOf(eval).State, run.Queued)
 		c.settle()
 		c.wantJobs(1)
-		c.equal("agents", len(c.agentHosts), 4)
-		c.equal("the job's variable", c.agentHosts[3].Env["CHOSEN"], "at the submit")
+		// Two looks may each start an agent before either has the lease, so it is the leases that are counted.
+		for _, id := range []string{train, eval} {
+			leases, err := store.Entries(c.ctx, c.fake.Store, run.Folder(id).Agents())
+			c.must(err)
+			c.equal("the leases of "+runNames[id], len(leases), 2)
+		}
+		c.equal("agents were started again", len(c.agentHosts) >= 4, true)
+		for _, host := range c.agentHosts[2:] {
+			c.equal("the job's variable", host.Env["CHOSEN"], "at the submit")
+		}
 	})
 }
 
