@@ -15,7 +15,8 @@ const packedDir = "packed"
 // packedHash holds the hash of the source that was packed, since a release has no source to work it out from.
 const packedHash = packedDir + "/hash"
 
-// packedName holds the hash, so that a runner packed from other source is never found.
+// packedName holds the hash, so that a runner is found only under the hash that it was packed with.
+// Nothing in a release shows that this is the hash of the client's own source, so a release must pack first.
 func packedName(arch string) string { return packedDir + "/" + fileName(arch) + ".zst" }
 
 // Pack compiles and compresses every runner, for a build with the tag "release". packageDir is this package's folder.
@@ -43,7 +44,7 @@ func Pack(ctx context.Context, packageDir string) error {
 	return os.WriteFile(filepath.Join(packageDir, packedHash), []byte(hash()), 0o666)
 }
 
-// unpack returns fs.ErrNotExist unless packed has the runner of this very source.
+// unpack returns fs.ErrNotExist unless packed has the runner with this build's hash.
 func unpack(packed fs.FS, arch string) ([]byte, error) {
 	compressed, err := fs.ReadFile(packed, packedName(arch))
 	if err != nil {
