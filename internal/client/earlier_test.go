@@ -13,6 +13,14 @@ import (
 	"github.com/sortie/sortie/test/testenv"
 )
 
+// newUserOfTwoTargets returns a user with two fake targets, the local one and "other".
+func newUserOfTwoTargets(t *testing.T) *clienttest.User {
+	u, _ := newFakeUser(t, nil)
+	u.SetTargets("targets: {other: {kind: local, root: '" + u.Root("other") + "'}}")
+	u.Fake("other")
+	return u
+}
+
 func checkWithFlags(t *testing.T, u *clienttest.User, on string, flags jobfile.Flags) *client.Checked {
 	t.Helper()
 	flags.Command = []string{"true"}
@@ -22,9 +30,7 @@ func checkWithFlags(t *testing.T, u *clienttest.User, on string, flags jobfile.F
 }
 
 func TestFromTakesAFailedRunsFilesToAnotherTarget(t *testing.T) {
-	u, _ := newFakeUser(t, nil)
-	u.SetTargets("targets: {other: {kind: local, root: '" + u.Root("other") + "'}}")
-	u.Fake("other")
+	u := newUserOfTwoTargets(t)
 	earlier := finishedRun(t, u, simpleJob, 1, map[string]string{"model": "weights"})
 
 	checked := checkWithFlags(t, u, "other", jobfile.Flags{From: "job"})
@@ -35,6 +41,23 @@ func TestFromTakesAFailedRunsFilesToAnotherTarget(t *testing.T) {
 	clienttest.Equal(t, "the model", u.Read(u.Root("other"), run.Folder(r.ID()).Key("outputs/model")), "weights")
 	want := []run.EarlierView{{ID: earlier.ID(), Name: "job", Target: local, From: true}}
 	clienttest.Equal(t, "made from", u.Status(r).MadeFrom, want)
+}
+
+func TestWatchHandsAnEarlierRunsEndToAnotherTarget(t *testing.T) {
+	u := newUserOfTwoTargets(t)
+	earlier := u.Submit(simpleJob)
+	later, err := checkWithFlags(t, u, "other", jobfile.Flags{Name: "later", After: []string{"job"}}).Submit(t.Context())
+	testenv.Must(t, err)
+
+	u.Fakes[local].Start(t, earlier.ID())
+	u.Fakes[local].Finish(t, earlier.ID(), 1)
+	err = earlier.Remove(t.Context())
+	wantProblem(t, err, problem.RunNeeded)
+	clienttest.Contains(t, err.Error(), "is still needed by "+later.ID())
+
+	clienttest.Contains(t, u.Await(later).Message, "not started, since run "+earlier.ID())
+	clienttest.Equal(t, "the jobs that were queued for it", len(u.Fakes["other"].Jobs(later.ID())), 0)
+	testenv.Must(t, earlier.Remove(t.Context()))
 }
 
 func TestRerunOfABlockedRunFindsItsEarlierRunByNameAgain(t *testing.T) {
@@ -58,9 +81,7 @@ func TestRerunOfABlockedRunFindsItsEarlierRunByNameAgain(t *testing.T) {
 }
 
 func TestCheckSaysWhatIsWrongWithAnEarlierRun(t *testing.T) {
-	u, _ := newFakeUser(t, nil)
-	u.SetTargets("targets: {other: {kind: local, root: '" + u.Root("other") + "'}}")
-	u.Fake("other")
+	u := newUserOfTwoTargets(t)
 	u.Submit("{name: tune, run: 'true', sweep: {params: {x: [1, 2]}}}")
 	u.Submit(simpleJob)
 

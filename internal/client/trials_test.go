@@ -7,6 +7,7 @@ import (
 
 	"github.com/sortie/sortie/internal/client"
 	"github.com/sortie/sortie/internal/client/clienttest"
+	"github.com/sortie/sortie/internal/client/index"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/test/testenv"
@@ -29,6 +30,10 @@ func TestSweep(t *testing.T) {
 	series, _, err := r.Trial(3).Metrics(ctx)
 	testenv.Must(t, err)
 	clienttest.Equal(t, "the best trial's scores", series[0].Values, []float64{2})
+
+	named, err := u.Client.FindRun(ctx, r.ID()+plan.BestSuffix, index.Scope{})
+	testenv.Must(t, err)
+	clienttest.Equal(t, "the trial that is named as the best", named.ID(), r.Trial(3).ID())
 
 	best := collect(t, u, r, client.Wanted{})
 	clienttest.Equal(t, "the trials that come by default", best.Trials, []int{3})
