@@ -42,6 +42,11 @@ def main() -> None:
     stopping = torch.zeros(1)
     signal.signal(signal.SIGUSR1, lambda *_: stopping.fill_(1))
 
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
+    # The optimizer comes first, since the modules that it imports would hold on to the process group for good.
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
+
     dist.init_process_group("gloo")
     rank, world = dist.get_rank(), dist.get_world_size()
     digits = load_digits()
@@ -49,9 +54,6 @@ def main() -> None:
     # Each rank sees only some of the ten digits, so the result needs them all.
     own = labels % world == rank
 
-    torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
     first = restore(model, optimizer)
     # With this option the buckets keep their order, so that sums repeat bit for bit after a restart.
     parallel = nn.parallel.DistributedDataParallel(model, find_unused_parameters=True)
@@ -76,6 +78,8 @@ def main() -> None:
             weights = b"".join(p.detach().numpy().tobytes() for p in model.parameters())
             print(f"accuracy {accuracy:.3f} with {world} ranks; weights {hashlib.sha256(weights).hexdigest()[:16]}")
     dist.barrier()
+    # The group's threads end only once nothing refers to it. If they outlive Python, they can abort a finished job.
+    del parallel
     dist.destroy_process_group()
 
 
