@@ -106,7 +106,8 @@ func (s Session) writeScript(scratch, dumpFile string) (string, error) {
 		}
 		fmt.Fprintf(&b, "{ set +x; echo %d >&7; } 2>/dev/null\n{ . %s; } 7>&-\n", i+1, text.Quote(file))
 	}
-	b.WriteString("{ sortie_dump; } 2>/dev/null\n")
+	// A step may have replaced the trap, so the end has a dump of its own. If none has, the trap need not repeat it.
+	b.WriteString("{ sortie_dump; } 2>/dev/null\nsortie_dump() { :; }\n")
 
 	script := filepath.Join(scratch, "setup")
 	return script, os.WriteFile(script, []byte(b.String()), 0o600)

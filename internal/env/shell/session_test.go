@@ -55,6 +55,15 @@ func TestStepsLeaveTheirVariablesEvenIfOneExits(t *testing.T) {
 	}
 }
 
+func TestAStepsOwnExitTrapRunsAndLosesNoVariable(t *testing.T) {
+	session := sessionOf(t, "trap 'touch cleaned' EXIT", "export A=kept")
+	env, err := session.Run(t.Context())
+	testenv.Must(t, err)
+	testenv.Equal(t, "A", env["A"], "kept")
+	_, err = os.Stat(session.Dir + "/cleaned")
+	testenv.Must(t, err)
+}
+
 func TestTheFirstFailureStopsTheSteps(t *testing.T) {
 	session := sessionOf(t, "echo one", "(exit 3)", "echo two")
 	output, err := os.Create(session.Dir + "/output")
