@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/sortie/sortie/internal/backend/backendtest"
@@ -86,6 +87,33 @@ func TestLookGoesByTheFolderIfTheSchedulerIsSilent(t *testing.T) {
 		w.equal("the updates", story(updates), []string{"warning: the scheduler does not answer", "running"})
 		w.equal("the wait", time.Since(began), 20*time.Second)
 	})
+}
+
+func TestWatchThatIsCancelledBlamesNoScheduler(t *testing.T) {
+	// The answer and the cancel are both there, so which of them the watch sees first is left to chance.
+	for range 20 {
+		inBubble(t, onHost, func(w *world) {
+			w.start()
+			ctx, cancel := context.WithCancel(w.ctx)
+			defer cancel()
+			w.site = w.openWith(w.fake.Store, silent{w.fake})
+			query := target.Query{Runs: []string{id}, Follow: true, Logs: &target.LogQuery{}}
+			defer w.later(5*time.Second, func() { w.fake.Print(w.t, id, "last\n") })()
+
+			var updates []target.Update
+			for update, err := range w.site.Watch(ctx, query) {
+				if err != nil {
+					break
+				}
+				updates = append(updates, update)
+				if update.Chunk != nil {
+					cancel()
+					synctest.Wait()
+				}
+			}
+			w.equal("the updates", story(updates), []string{"running", "last\n"})
+		})
+	}
 }
 
 func TestListReportsWhatItCannotReadAndSkipsWhatIsNotItsOwn(t *testing.T) {

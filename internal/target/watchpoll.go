@@ -47,9 +47,9 @@ func (w *watch) askAndWait(ctx context.Context) error {
 	}
 	select {
 	case a := <-w.poll.answers:
-		return w.accept(a)
+		return w.accept(ctx, a)
 	case <-time.After(askTimeout):
-		return w.accept(answer{err: problem.Errorf(problem.SchedulerUnreachable, "the scheduler does not answer")})
+		return w.accept(ctx, answer{err: problem.Errorf(problem.SchedulerUnreachable, "the scheduler does not answer")})
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -62,7 +62,7 @@ func (w *watch) askAndPause(ctx context.Context, pause time.Duration) error {
 	case a := <-w.poll.answers:
 		w.poll.answers = nil
 		w.poll.next = time.Now().Add(w.poll.pace.Next())
-		return w.accept(a)
+		return w.accept(ctx, a)
 	case <-time.After(pause):
 		return nil
 	case <-ctx.Done():
@@ -100,7 +100,11 @@ func (w *watch) ask(ctx context.Context) {
 }
 
 // accept gives each run its status. After a failed question they keep the ones that they had.
-func (w *watch) accept(a answer) error {
+func (w *watch) accept(ctx context.Context, a answer) error {
+	// A question that the caller has cut short is no failure of the scheduler's.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	for r, key := range a.asked {
 		// If a submit has finished meanwhile, "absent" was the answer to another question.
 		if a.err == nil && r.record.Key() == key {
