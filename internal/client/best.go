@@ -57,8 +57,10 @@ func requireRanking(view run.View) error {
 }
 
 // AwaitedAs returns what a command that waits for ref must wait for. A best trial is settled only when its sweep ends.
+// So it is the sweep, also if that has ended already: the answer must not depend on when the command is given.
 func (c *Client) AwaitedAs(ref string, scope index.Scope) string {
-	if sweep, isBest, err := c.findRunOrSweep(ref, scope); err == nil && isBest && !sweep.Entry.Run.State.Final() {
+	sweep, isBest, err := c.findRunOrSweep(ref, scope)
+	if err == nil && isBest && sweep.Entry.Run.MaxTrials > 0 {
 		return sweep.ID()
 	}
 	return ref

@@ -20,7 +20,9 @@ func TestSweep(t *testing.T) {
 		[ $SORTIE_PARAM_X != 3 ] || exit 1
 		echo "{\"step\": 1, \"score\": $SORTIE_PARAM_X}" >>"$SORTIE_METRICS"`})
 	r := u.Submit("{run: sh train.sh, sweep: {metric: score, goal: maximize, params: {x: [1, 3, 2]}}}")
+	clienttest.Equal(t, "what a wait for the best trial is for", u.Client.AwaitedAs(r.ID()+plan.BestSuffix, index.Scope{}), r.ID())
 	view := u.Await(r)
+	clienttest.Equal(t, "that, after the end", u.Client.AwaitedAs(r.ID()+plan.BestSuffix, index.Scope{}), r.ID())
 	ctx := t.Context()
 
 	verdict, err := r.Why(ctx, view)
