@@ -33,7 +33,7 @@ func findGo() (string, error) {
 
 // writeSource writes the runner's module into a folder.
 func writeSource(dir string) error {
-	for name, data := range files() {
+	for name, data := range files {
 		path := filepath.Join(dir, filepath.FromSlash(name))
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 			return err

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,26 +30,37 @@ type Builder struct {
 	Progress func(begun, total int)
 }
 
-// files returns the runner as a module, with the very versions that the client was built with.
-var files = sync.OnceValue(func() map[string][]byte {
-	all := map[string][]byte{}
-	_ = fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, _ error) error { // embedded files cannot fail
-		if !entry.IsDir() && !strings.HasSuffix(name, "_test.go") {
-			data, _ := source.ReadFile(name)
-			all[name] = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+// files yields the runner as a module, with the very versions that the client was built with.
+// Every command that reaches a host hashes them, so they share one buffer, which is valid until the next.
+func files(yield func(name string, data []byte) bool) {
+	var buffer bytes.Buffer
+	// Embedded files cannot fail.
+	_ = fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, _ error) error {
+		if entry.IsDir() || strings.HasSuffix(name, "_test.go") {
+			return nil
+		}
+		file, _ := source.Open(name)
+		buffer.Reset()
+		_, _ = buffer.ReadFrom(file)
+		data := buffer.Bytes()
+		if bytes.ContainsRune(data, '\r') { // Git on Windows may have added them.
+			data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+		}
+		if !yield(name, data) {
+			return fs.SkipAll
 		}
 		return nil
 	})
-	return all
-})
+}
 
 var hash = sync.OnceValue(func() string {
 	if packed, err := builtIn.ReadFile(packedHash); err == nil {
 		return string(packed)
 	}
 	h := sha256.New()
-	for _, name := range slices.Sorted(maps.Keys(files())) {
-		fmt.Fprintf(h, "%s\x00%d\x00%s", name, len(files()[name]), files()[name])
+	for name, data := range files {
+		fmt.Fprintf(h, "%s\x00%d\x00", name, len(data))
+		h.Write(data)
 	}
 	return fmt.Sprintf("%x", h.Sum(nil)[:8])
 })

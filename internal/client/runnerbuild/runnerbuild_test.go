@@ -3,6 +3,7 @@ package runnerbuild
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -22,12 +23,13 @@ func TestEmbeddedSourceIsAllThatTheRunnerNeeds(t *testing.T) {
 	list.Dir, list.Env = "../../..", append(list.Environ(), "GOOS=linux", "CGO_ENABLED=0")
 	output, err := list.Output()
 	testenv.Must(t, err)
+	embedded := maps.Collect(files)
 	for line := range strings.Lines(string(output)) {
 		switch fields := strings.Fields(line); {
 		case len(fields) == 0:
 		case fields[0] == module:
 			for _, file := range fields[2:] {
-				if name := strings.TrimPrefix(fields[1], module+"/") + "/" + file; files()[name] == nil {
+				if name := strings.TrimPrefix(fields[1], module+"/") + "/" + file; embedded[name] == nil {
 					t.Errorf("%s is missing from the embed lines of source.go", name)
 				}
 			}
