@@ -62,6 +62,15 @@
     - 'F0101 10:00:00.100000 41 shape.h:12] Check failed: rank < 8'
     - "python: world.c:12: add_body: Assertion `mass > 0' failed."
     - 'free(): invalid pointer'
+- id: thread-outlived-python
+  kind: symptom
+  cause: native-crash
+  match: ['(^|line \d+: +\d+ )Aborted( +\(core dumped\)| {2,}|$)']
+  just_after: ['terminate called without an active exception']
+  summary: a native thread aborted the program, as one does that is still running when Python exits
+  fix: close what has threads before the script ends; with PyTorch, make the optimizer before `init_process_group`, and end with `del` of the DDP model and `destroy_process_group()`
+  examples: ["terminate called without an active exception\nAborted (core dumped)"]
+  counterexamples: ['Aborted (core dumped)']
 - id: aborted
   kind: symptom
   cause: native-crash
