@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -41,8 +42,7 @@ func binary() string { return filepath.Join(scratch, "sortie") }
 func quickBinary() string { return binary() + "-quick" }
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait, so more of them than there are cores can overlap.
-	if err := flag.Set("test.parallel", "6"); err != nil {
+	if err := flag.Set("test.parallel", strconv.Itoa(mostAtOnce)); err != nil {
 		panic(err)
 	}
 	flag.Parse()
@@ -115,6 +115,7 @@ func theRig(t testing.TB) *slurmrig.Rig {
 // ownRig starts a cluster for a test that breaks things, or needs other settings.
 func ownRig(t testing.TB, settings ...string) *slurmrig.Rig {
 	t.Helper()
+	awaitTurn(t)
 	r, err := startRig(settings...)
 	requireRig(t, err)
 	t.Cleanup(func() { testenv.Must(t, r.Down()) })

@@ -91,6 +91,7 @@ var users atomic.Int64
 
 // newUserOf makes a user at a laptop. A kind such as "login/slurm" makes one on the login node.
 func newUserOf(t testing.TB, r *slurmrig.Rig, kind string, targetFlags ...string) *user {
+	awaitTurn(t)
 	u := &user{t: t, rig: r, dir: testenv.Dir(t, nil), home: testenv.Dir(t, nil), there: testenv.Dir(t, nil)}
 	u.kind, u.onLogin = strings.CutPrefix(kind, "login/")
 	if r != nil {
