@@ -65,12 +65,15 @@
 - id: thread-outlived-python
   kind: symptom
   cause: native-crash
-  match: ['(^|line \d+: +\d+ )Aborted( +\(core dumped\)| {2,}|$)']
-  just_after: ['terminate called without an active exception']
+  match: ['terminate called without an active exception']
   summary: a native thread aborted the program, as one does that is still running when Python exits
   fix: close what has threads before the script ends; with PyTorch, make the optimizer before `init_process_group`, and end with `del` of the DDP model and `destroy_process_group()`
-  examples: ["terminate called without an active exception\nAborted (core dumped)"]
-  counterexamples: ['Aborted (core dumped)']
+  examples:
+    - 'terminate called without an active exception'
+    - "terminate called without an active exception\nAborted (core dumped)"
+  counterexamples:
+    - "Fatal Python error: Segmentation fault\nterminate called without an active exception"
+    - "Traceback (most recent call last):\n  File \"train.py\", line 3, in <module>\n    main()\nKeyError: 'lr'\nterminate called without an active exception"
 - id: aborted
   kind: symptom
   cause: native-crash

@@ -47,7 +47,7 @@
     - '(mpirun|mpiexec|prterun) (noticed that|detected that|has exited due)'
     - '(MPI_ABORT was invoked|BAD TERMINATION OF ONE OF|application called MPI_Abort|Primary job +terminated normally)'
     - '(SSH command failed|BackoffLimitExceeded|CrashLoopBackOff|JOB_STATE_FAILED|\bState: FAILED)'
-    - '(Error executing job with overrides|terminate called (after throwing|without))'
+    - '(Error executing job with overrides|terminate called after throwing)'
     - '^make(\[\d+\])?: \*\*\* .*Error \d'
     - '^(\+ exit [1-9]\d*|FAILED)$'
     - 'Engine ?[Cc]ore (initialization failed|failed to start|encountered (an issue|a fatal))|Engine(Dead|Generate)Error|Engine process failed to start|WorkerProc (initialization failed|failed to start)'
