@@ -38,7 +38,11 @@ func newWaitCommand(f *factory) *cobra.Command {
 	cmd.ValidArgsFunction = completeRuns(f)
 	cmd.RunE = func(cmd *cobra.Command, refs []string) error {
 		for i, ref := range refs {
-			refs[i] = f.client.AwaitedAs(ref, client.Here())
+			awaited, err := f.client.AwaitedAs(cmd.Context(), ref, client.Here())
+			if err != nil {
+				return err
+			}
+			refs[i] = awaited
 		}
 		runs, err := findRuns(cmd.Context(), f.client, refs, client.Here())
 		if err != nil {

@@ -58,10 +58,14 @@ func requireRanking(view run.View) error {
 
 // AwaitedAs returns what a command that waits for ref must wait for. A best trial is settled only when its sweep ends.
 // So it is the sweep, also if that has ended already: the answer must not depend on when the command is given.
-func (c *Client) AwaitedAs(ref string, scope index.Scope) string {
+func (c *Client) AwaitedAs(ctx context.Context, ref string, scope index.Scope) (string, error) {
 	sweep, isBest, err := c.findRunOrSweep(ref, scope)
-	if err == nil && isBest && sweep.Entry.Run.MaxTrials > 0 {
-		return sweep.ID()
+	if err != nil || !isBest {
+		return ref, nil // FindRun reports an unknown run, together with any others.
 	}
-	return ref
+	view, err := sweep.Status(ctx)
+	if err != nil {
+		return "", err
+	}
+	return sweep.ID(), requireRanking(view)
 }

@@ -20,10 +20,15 @@ func TestSweep(t *testing.T) {
 		[ $SORTIE_PARAM_X != 3 ] || exit 1
 		echo "{\"step\": 1, \"score\": $SORTIE_PARAM_X}" >>"$SORTIE_METRICS"`})
 	r := u.Submit("{run: sh train.sh, sweep: {metric: score, goal: maximize, params: {x: [1, 3, 2]}}}")
-	clienttest.Equal(t, "what a wait for the best trial is for", u.Client.AwaitedAs(r.ID()+plan.BestSuffix, index.Scope{}), r.ID())
-	view := u.Await(r)
-	clienttest.Equal(t, "that, after the end", u.Client.AwaitedAs(r.ID()+plan.BestSuffix, index.Scope{}), r.ID())
 	ctx := t.Context()
+	awaitedForBest := func() string {
+		awaited, err := u.Client.AwaitedAs(ctx, r.ID()+plan.BestSuffix, index.Scope{})
+		testenv.Must(t, err)
+		return awaited
+	}
+	clienttest.Equal(t, "what a wait for the best trial is for", awaitedForBest(), r.ID())
+	view := u.Await(r)
+	clienttest.Equal(t, "that, after the end", awaitedForBest(), r.ID())
 
 	verdict, err := r.Why(ctx, view)
 	testenv.Must(t, err)
@@ -59,4 +64,14 @@ func TestSweep(t *testing.T) {
 	wantProblem(t, r.Remove(ctx), problem.NotCollected)
 	clienttest.Equal(t, "all trials", collect(t, u, r, client.Wanted{Trials: "all"}).Trials, []int{1, 2, 3})
 	testenv.Must(t, r.Remove(ctx))
+}
+
+func TestWaitForABestTrialThatCannotComeIsRefused(t *testing.T) {
+	u, _ := newFakeUser(t, nil)
+	u.Submit(simpleJob)
+	u.Submit("{name: tune, run: 'true', sweep: {params: {x: [1, 2]}}}")
+	for _, ref := range []string{"job.best", "tune.best"} {
+		_, err := u.Client.AwaitedAs(t.Context(), ref, index.Scope{})
+		wantProblem(t, err, problem.NoSuchTrial)
+	}
 }
