@@ -76,14 +76,20 @@ func (c *seamChecker) breaches(t *testing.T, pkg listedPackage) []string {
 		testenv.Must(t, err)
 		files = append(files, file)
 	}
-	info := &types.Info{Types: map[ast.Expr]types.TypeAndValue{}, Uses: map[*ast.Ident]types.Object{}}
+	info := &types.Info{
+		Types: map[ast.Expr]types.TypeAndValue{},
+		Defs:  map[*ast.Ident]types.Object{},
+		Uses:  map[*ast.Ident]types.Object{},
+	}
 	_, err := (&types.Config{Importer: c.importer}).Check(pkg.ImportPath, c.fset, files, info)
 	testenv.Must(t, err)
 
 	var found []string
+	values := kindFinder{info: info, copies: map[types.Object]bool{}}
 	for _, file := range files {
 		for node := range ast.Preorder(file) {
-			if what := breachAt(node, info, pkg.ImportPath); what != "" {
+			values.noteCopies(node)
+			if what := breachAt(node, values, pkg.ImportPath); what != "" {
 				found = append(found, c.fset.Position(node.Pos()).String()+": "+what)
 			}
 		}
@@ -91,17 +97,17 @@ func (c *seamChecker) breaches(t *testing.T, pkg listedPackage) []string {
 	return found
 }
 
-func breachAt(node ast.Node, info *types.Info, pkg string) string {
+func breachAt(node ast.Node, values kindFinder, pkg string) string {
 	if spec, ok := node.(*ast.ImportSpec); ok && isVendor(strings.Trim(spec.Path.Value, `"`)) {
 		return "imports " + spec.Path.Value
 	}
 	for _, operand := range testedBy(node) {
-		if isKind(operand, info) {
+		if values.isKind(operand) {
 			return "tests a target's kind; give plan.Traits a field for what it needs to know"
 		}
 	}
 	// The runner may, since a plan pins the runner that stored it.
-	if name, ok := node.(*ast.Ident); ok && readsRunAsStored(info.Uses[name]) && layerOf(pkg) > layerOf("run") && layerOf(pkg) != layerOf("runner") {
+	if name, ok := node.(*ast.Ident); ok && readsRunAsStored(values.info.Uses[name]) && layerOf(pkg) > layerOf("run") && layerOf(pkg) != layerOf("runner") {
 		return "reads a plan that may lack its traits; use backend/all.Runs"
 	}
 	return ""
@@ -135,23 +141,50 @@ func testedBy(node ast.Node) []ast.Expr {
 	return nil
 }
 
-// isKind reports whether a value is a target's kind, a kind's name, or the name of a scheduler's or a cloud's kind spelled out.
-func isKind(value ast.Expr, info *types.Info) bool {
-	if known := info.Types[value].Value; known != nil && known.Kind() == constant.String {
-		kind, err := kinds.Get(constant.StringVal(known))
-		return err == nil && kind.Traits.MayEvict
+// A kindFinder knows which of a package's values are kinds of target.
+type kindFinder struct {
+	info *types.Info
+	// copies has the variables to which a kind has been assigned so far.
+	copies map[types.Object]bool
+}
+
+func (f kindFinder) noteCopies(node ast.Node) {
+	assignment, ok := node.(*ast.AssignStmt)
+	if !ok || len(assignment.Lhs) != len(assignment.Rhs) {
+		return
 	}
+	for i, left := range assignment.Lhs {
+		if name, isVariable := left.(*ast.Ident); isVariable && f.isKind(assignment.Rhs[i]) {
+			f.copies[f.info.ObjectOf(name)] = true
+		}
+	}
+}
+
+// ordinaryWords are the names of kinds that also mean other things, such as a target's name and a URL's scheme.
+var ordinaryWords = []string{"local", "ssh"}
+
+// isKind reports whether a value is a target's kind, a kind's name, a copy of either, or such a name spelled out.
+func (f kindFinder) isKind(value ast.Expr) bool {
+	if known := f.info.Types[value].Value; known != nil && known.Kind() == constant.String {
+		word := constant.StringVal(known)
+		_, err := kinds.Get(word)
+		return err == nil && !slices.Contains(ordinaryWords, word)
+	}
+	if name, ok := value.(*ast.Ident); ok {
+		return f.copies[f.info.ObjectOf(name)]
+	}
+
 	selector, ok := value.(*ast.SelectorExpr)
 	if !ok {
 		return false
 	}
-	field, isField := info.Uses[selector.Sel].(*types.Var)
+	field, isField := f.info.Uses[selector.Sel].(*types.Var)
 	if !isField || field.Pkg() == nil {
 		return false
 	}
-	isKindOfTarget := field.Name() == "Kind" && field.Pkg().Path() == module+"internal/plan"
-	owner := strings.TrimPrefix(types.TypeString(info.TypeOf(selector.X), nil), "*")
-	return isKindOfTarget || field.Name() == "Name" && owner == module+"internal/backend.Kind"
+	isOfTargets := slices.Contains([]string{module + "internal/plan", module + "internal/backend"}, field.Pkg().Path())
+	owner := strings.TrimPrefix(types.TypeString(f.info.TypeOf(selector.X), nil), "*")
+	return field.Name() == "Kind" && isOfTargets || field.Name() == "Name" && owner == module+"internal/backend.Kind"
 }
 
 func readsRunAsStored(object types.Object) bool {
@@ -195,7 +228,10 @@ import (
 	"` + module + `internal/run"
 )
 
-func bad(c backend.Config, kind backend.Kind, name string) {
+func bad(c backend.Config, kind backend.Kind, found backend.Overview, name string) {
+	copied := c.Kind
+	_ = copied == "ssh" // breach
+	_ = found.Kind == "ssh" // breach
 	_ = c.Kind == name // breach
 	_ = name != "gce" // breach
 	_ = map[string]int{}[kind.Name] // breach
