@@ -131,6 +131,7 @@ func (u *user) savesToBucket() bool { return u.isInCloud() || u.kind == onS3 }
 
 // newKubernetesUser makes a user at a laptop, whose calls to the cluster go through a link.
 func newKubernetesUser(t testing.TB, c *cluster, kind string, targetFlags ...string) *user {
+	awaitTurn(t)
 	u := &user{t: t, kind: kind, cluster: c, dir: testenv.Dir(t, nil), home: testenv.Dir(t, nil)}
 	name := "user" + strconv.FormatInt(users.Add(1), 10)
 	u.there = claimPath + "/" + name

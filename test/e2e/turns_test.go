@@ -38,8 +38,8 @@ func awaitTurn(t testing.TB) {
 	turns.queue.Lock()
 	defer turns.queue.Unlock()
 
-	// Other programs may keep the machine busy, and the running tests may be waiting for their own subtests.
-	deadline := time.Now().Add(30 * time.Second)
+	// The running tests may all be waiting for their own subtests, while other programs keep the machine busy. So the wait has an end.
+	deadline := time.Now().Add(time.Minute)
 	for countRunning() >= fewestAtOnce && time.Now().Before(deadline) {
 		if idleCores(t) >= spareCores {
 			break

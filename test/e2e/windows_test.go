@@ -29,8 +29,8 @@ const (
 // Go needs this library, which Wine 8 lacks. Its one function is another name for one that Wine has.
 const randomLibrary = "LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"
 
-// needsAnIdleMachine keeps a test from running beside others. A busy Firecracker guest can go down whole
-// while Wine runs, so these tests are asked for, none of them is parallel, and each compiles before Wine starts.
+// needsAnIdleMachine keeps a test from running beside others. Wine is not reliable on a busy machine,
+// so these tests are asked for, none of them is parallel, and each compiles before Wine starts.
 func needsAnIdleMachine(t *testing.T) {
 	if os.Getenv("TEST_WINE") == "" {
 		t.Skip("set TEST_WINE=1 to run it, and test only this package")

@@ -3,7 +3,6 @@ package runnerbuild
 import (
 	"errors"
 	"io/fs"
-	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -23,13 +22,16 @@ func TestEmbeddedSourceIsAllThatTheRunnerNeeds(t *testing.T) {
 	list.Dir, list.Env = "../../..", append(list.Environ(), "GOOS=linux", "CGO_ENABLED=0")
 	output, err := list.Output()
 	testenv.Must(t, err)
-	embedded := maps.Collect(files)
+	isEmbedded := map[string]bool{}
+	for name := range files {
+		isEmbedded[name] = true
+	}
 	for line := range strings.Lines(string(output)) {
 		switch fields := strings.Fields(line); {
 		case len(fields) == 0:
 		case fields[0] == module:
 			for _, file := range fields[2:] {
-				if name := strings.TrimPrefix(fields[1], module+"/") + "/" + file; embedded[name] == nil {
+				if name := strings.TrimPrefix(fields[1], module+"/") + "/" + file; !isEmbedded[name] {
 					t.Errorf("%s is missing from the embed lines of source.go", name)
 				}
 			}

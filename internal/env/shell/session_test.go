@@ -55,6 +55,16 @@ func TestStepsLeaveTheirVariablesEvenIfOneExits(t *testing.T) {
 	}
 }
 
+func TestVariablesAreSavedOnce(t *testing.T) {
+	// Every save asks the shell for its umask, if a step names that.
+	session := sessionOf(t, "umask() { echo >>saves; command umask; }")
+	_, err := session.Run(t.Context())
+	testenv.Must(t, err)
+	saves, err := os.ReadFile(session.Dir + "/saves")
+	testenv.Must(t, err)
+	testenv.Equal(t, "the number of saves", len(saves), 1)
+}
+
 func TestAStepsOwnExitTrapRunsAndLosesNoVariable(t *testing.T) {
 	session := sessionOf(t, "trap 'touch cleaned' EXIT", "export A=kept")
 	env, err := session.Run(t.Context())
