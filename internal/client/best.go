@@ -60,8 +60,11 @@ func requireRanking(view run.View) error {
 // So it is the sweep, also if that has ended already: the answer must not depend on when the command is given.
 func (c *Client) AwaitedAs(ctx context.Context, ref string, scope index.Scope) (string, error) {
 	sweep, isBest, err := c.findRunOrSweep(ref, scope)
-	if err != nil || !isBest {
+	if !isBest {
 		return ref, nil // FindRun reports an unknown run, together with any others.
+	}
+	if err != nil {
+		return "", err
 	}
 	view, err := sweep.Status(ctx)
 	if err != nil {
