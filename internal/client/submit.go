@@ -27,11 +27,11 @@ func (c *Checked) Submit(ctx context.Context) (*Run, error) {
 	s := newStager(c)
 	defer s.close()
 	submitted, err := c.stageAndQueue(ctx, s)
-	if !problem.Has(err, problem.SnapshotMissing) || c.tree == nil {
+	if !problem.Has(err, problem.SnapshotMissing) {
 		return submitted, err
 	}
 
-	// A gc or a purge came between the check and the submit. The project is here, so it can be sent again.
+	// A gc or a purge came between the check and the submit. What it took is sent again.
 	if err := s.startOver(ctx); err != nil {
 		return nil, err
 	}

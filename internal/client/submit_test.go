@@ -19,6 +19,7 @@ import (
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/sortie/sortie/internal/backend"
 	kinds "github.com/sortie/sortie/internal/backend/all"
@@ -30,6 +31,7 @@ import (
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
+	"github.com/sortie/sortie/internal/store/input"
 	"github.com/sortie/sortie/internal/store/mem"
 	"github.com/sortie/sortie/internal/store/snapshot"
 	"github.com/sortie/sortie/internal/target"
@@ -103,6 +105,22 @@ func TestSubmitSendsTheCodeAgainAfterAPurge(t *testing.T) {
 	file, _ := stored.CodeFile(t.Context(), "train.py")
 	clienttest.Equal(t, "the code", string(file.Content), "print(1)")
 	clienttest.Equal(t, "the run's jobs", len(fake.Jobs(r.ID())), 1)
+}
+
+func TestSubmitSendsAnInputAgainAfterAGC(t *testing.T) {
+	u, _ := newFakeUser(t, map[string]string{"data/rows": "1,2,3"})
+	s := withStub(u)
+	s.submit = func(submission target.Submission) (run.Receipt, error) {
+		s.submit = nil
+		_, err := s.GC(t.Context(), -time.Minute)
+		testenv.Must(t, err)
+		return s.Submit(t.Context(), submission)
+	}
+
+	r := u.Submit("{inputs: {data: ./data}, run: 'true'}")
+
+	clienttest.Equal(t, "how often it was sent", strings.Count(u.Reporter.String(), "the input data is 5 B"), 2)
+	testenv.Must(t, input.Check(t.Context(), s.Cache(), storedPlan(t, r).Trees()))
 }
 
 func TestSmallChangeGoesWithTheSubmitOverSSH(t *testing.T) {

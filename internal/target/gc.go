@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/sortie/sortie/internal/backend"
-	"github.com/sortie/sortie/internal/lib/backoff"
-	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/lib/safefile"
 	"github.com/sortie/sortie/internal/lib/text"
 	"github.com/sortie/sortie/internal/run"
@@ -49,12 +47,9 @@ type gc struct {
 	inventory inventory
 	// candidates were garbage when they were found. A submit may yet come to need them.
 	candidates []garbage
-	freed      Freed
-}
-
-type garbage struct {
-	key  string
-	size int64
+	// needed has the keys that a run has been seen to need.
+	needed map[string]bool
+	freed  Freed
 }
 
 // GC implements Target.
@@ -73,12 +68,14 @@ func (g *gc) run(ctx context.Context) error {
 	straysErr := g.deleteStrays(ctx)
 
 	g.now = g.storeTime(ctx)
+	g.needed = map[string]bool{}
 	err := runSteps(ctx,
 		g.reconcileRuns,
 		g.readRuns,
 		g.findAbandonedRuns,
 		g.findUnusedFiles,
 		g.freeCache,
+		g.findUnusedBlobs,
 		g.freeLeftovers,
 		g.deleteCandidates,
 	)
@@ -121,7 +118,7 @@ func (g *gc) reconcileRuns(ctx context.Context) error {
 func (g *gc) findAbandonedRuns(ctx context.Context) error {
 	for id, r := range g.inventory {
 		if r.plan == nil && g.isAbandoned(ctx, run.Folder(id), r.modified) {
-			g.candidates = append(g.candidates, garbage{key: run.Folder(id).Root()})
+			g.candidates = append(g.candidates, garbage{in: g.store, key: run.Folder(id).Root()})
 		}
 	}
 	return nil
@@ -185,7 +182,7 @@ func (g *gc) findUnusedFiles(ctx context.Context) error {
 				g.freed.TooNew += file.Size
 				continue
 			}
-			g.candidates = append(g.candidates, garbage{key: key, size: file.Size})
+			g.candidates = append(g.candidates, garbage{in: g.store, key: key, size: file.Size})
 		}
 	}
 	return nil
@@ -215,80 +212,5 @@ func (g *gc) freeLeftovers(ctx context.Context) error {
 		}
 		g.freed.addFile(leftover.Size)
 	}
-	return nil
-}
-
-// deleteCandidates deletes them under a mark, which holds back submits.
-func (g *gc) deleteCandidates(ctx context.Context) error {
-	if g.isDryRun {
-		for _, candidate := range g.candidates {
-			g.freed.addFile(candidate.size)
-		}
-		return nil
-	}
-
-	for len(g.candidates) > 0 {
-		unmark, err := g.mark(ctx)
-		if err == nil {
-			deleteErr := g.deleteUnderMark(ctx)
-			return errors.Join(deleteErr, unmark()) // The mark goes either way.
-		}
-		if !problem.IsDiskFull(err) {
-			return err
-		}
-		// There is no room for the mark until something has gone. Nor is there any for a new plan.
-		if err := g.deleteFirstCandidate(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (g *gc) deleteFirstCandidate(ctx context.Context) error {
-	first := g.candidates[0]
-	g.candidates = g.candidates[1:]
-	if err := g.readRuns(ctx); err != nil {
-		return err
-	}
-	if g.inventory.neededKeys()[first.key] {
-		return nil
-	}
-	return g.delete(ctx, first)
-}
-
-// deleteUnderMark deletes the candidates that no plan has come to need.
-func (g *gc) deleteUnderMark(ctx context.Context) error {
-	deadline := time.Now().Add(markLife / 2)
-	// A plan may be on its way through a shared filesystem.
-	if err := backoff.Sleep(ctx, time.Second); err != nil {
-		return err
-	}
-	if err := g.readRuns(ctx); err != nil {
-		return err
-	}
-
-	needed := g.inventory.neededKeys()
-	for _, candidate := range g.candidates {
-		if time.Now().After(deadline) {
-			return problem.Errorf(problem.GCUnfinished, "gc stopped, so as not to hold up submits").
-				WithFix("run it again for the rest")
-		}
-		if needed[candidate.key] {
-			continue
-		}
-		if err := g.delete(ctx, candidate); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (g *gc) delete(ctx context.Context, what garbage) error {
-	if !g.isDryRun {
-		if err := g.store.Delete(ctx, what.key); err != nil {
-			return err
-		}
-	}
-	g.freed.addFile(what.size)
 	return nil
 }

@@ -4,6 +4,7 @@ package target_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/cache"
 	"github.com/sortie/sortie/internal/store/input"
+	"github.com/sortie/sortie/internal/store/mem"
 	"github.com/sortie/sortie/internal/store/snapshot"
 	"github.com/sortie/sortie/internal/target"
 )
@@ -27,18 +29,23 @@ var (
 	neededTree = input.ManifestDir + "/" + hash("e")
 )
 
-// queueWithGarbage queues a run that has an input, beside a pack and a blob that nothing needs.
-func (w *world) queueWithGarbage() {
-	manifest := input.Manifest{Entries: []input.Entry{{Path: "table", Chunks: []string{hash("d")}}}}
+// sendInput stores an input, and returns the submission of a run that needs it.
+func (w *world) sendInput() target.Submission {
+	manifest := input.Manifest{Entries: []input.Entry{{Path: "table", Size: 4, Chunks: []string{hash("d")}}}}
 	w.must(store.PutJSON(w.ctx, w.fake.Store, neededTree, manifest))
 	w.put(neededBlob, "rows")
-	w.put(unusedPack, "12")
-	w.put(unusedBlob, "345")
 
 	sub := w.submission(id)
 	sub.Plan.Target.BuildInJob = true
 	sub.Plan.Roles[0].Inputs = []plan.Input{{Name: "data", Data: plan.Data{Tree: hash("e")}}}
-	w.submit(sub)
+	return sub
+}
+
+// queueWithGarbage queues a run that has an input, beside a pack and a blob that nothing needs.
+func (w *world) queueWithGarbage() {
+	w.put(unusedPack, "12")
+	w.put(unusedBlob, "345")
+	w.submit(w.sendInput())
 }
 
 func (w *world) wantNeedsStored() {
@@ -213,6 +220,68 @@ func TestSubmitWaitsOutAGCAndSeesWhatItTook(t *testing.T) {
 		_, err := w.site.Submit(w.ctx, sub)
 		w.wantProblem(err, problem.SnapshotMissing)
 		w.wantJobs(0)
+	})
+}
+
+func TestGCSparesAnInputThatASubmitComesToNeed(t *testing.T) {
+	onEach(t, allKinds, func(w *world) {
+		sub := w.sendInput()
+		w.put(unusedBlob, "345")
+		w.pass(time.Hour)
+
+		wait := w.later(500*time.Millisecond, func() { w.submit(sub) })
+		w.equal("what was freed", w.gc(time.Minute), target.Freed{Files: 1, Bytes: 3})
+		wait()
+		w.wantNeedsStored()
+	})
+}
+
+func TestSubmitSeesThatAGCHasTakenItsInput(t *testing.T) {
+	for _, taken := range []string{neededBlob, neededTree} {
+		onEach(t, allKinds, func(w *world) {
+			sub := w.sendInput()
+			w.must(w.fake.Store.Delete(w.ctx, taken))
+			_, err := w.site.Submit(w.ctx, sub)
+			w.wantProblem(err, problem.SnapshotMissing)
+			w.wantNoRuns()
+		})
+	}
+}
+
+// slowDeletes is a bucket that takes ten seconds to delete a blob.
+type slowDeletes struct{ *mem.Store }
+
+func (s slowDeletes) Delete(ctx context.Context, key string) error {
+	if strings.HasPrefix(key, input.BlobDir) {
+		time.Sleep(10 * time.Second)
+	}
+	return s.Store.Delete(ctx, key)
+}
+
+func TestLongGCFinishesAndHoldsUpASubmitForOneRound(t *testing.T) {
+	inBubble(t, onCloud, func(w *world) {
+		const unused = 100
+		for i := range unused {
+			w.put(fmt.Sprintf("%s/%040d", input.BlobDir, i), "x")
+		}
+		sub := w.sendInput() // Its names come last, so the first round does not reach it.
+		w.pass(time.Hour)
+		w.put(runnerKey, "a runner")
+		w.site = w.openWith(slowDeletes{w.fake.Store.(*mem.Store)}, w.fake)
+		sub.Secrets = nil
+
+		var waited time.Duration
+		wait := w.later(5*time.Second, func() {
+			began := time.Now()
+			w.submit(sub)
+			waited = time.Since(began)
+		})
+		w.equal("what was freed", w.gc(time.Minute).Files, unused)
+		wait()
+		w.wantStored(neededTree, neededBlob)
+		if waited < 50*time.Second || waited > time.Minute {
+			t.Errorf("the submit has waited for %s", waited)
+		}
 	})
 }
 

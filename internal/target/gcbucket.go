@@ -8,46 +8,18 @@ import (
 
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/cache"
-	"github.com/sortie/sortie/internal/store/input"
 )
 
 // freeCache also frees the parts of uploads that were cut off.
 func (b bucketStorage) freeCache(ctx context.Context, g *gc) error {
-	var trees []string
-	for _, p := range g.inventory.plans() {
-		trees = append(trees, p.Trees()...)
-	}
-	neededBlobs, err := blobsOf(ctx, b.store, trees)
-	if err != nil {
-		return err
-	}
-	isSending, err := g.isSending(ctx, b.store)
-	if err != nil {
-		return err
-	}
-
-	var errs []error
-	for _, folder := range []bucketFolder{
-		{name: cache.Environments, minAge: g.olderThan},
-		{name: input.BlobDir, minAge: g.olderThan, needed: neededBlobs, isBusy: isSending},
-		{name: input.ManifestDir, minAge: g.olderThan, needed: neededBlobs, isBusy: isSending},
-		{name: store.PartDir, minAge: max(g.olderThan, abandonedAfter)},
-	} {
-		errs = append(errs, b.freeFolder(ctx, g, folder))
-	}
-	return errors.Join(errs...)
+	// Each step decides for itself what is needed, so it goes ahead even if the other has failed.
+	return errors.Join(
+		b.freeFolder(ctx, g, cache.Environments, g.olderThan),
+		b.freeFolder(ctx, g, store.PartDir, max(g.olderThan, abandonedAfter)),
+	)
 }
 
-// A bucketFolder is a folder of a bucket's cache, with what must stay in it.
-type bucketFolder struct {
-	name   string
-	minAge time.Duration
-	needed map[string]bool
-	// isBusy makes all of it count as too new.
-	isBusy bool
-}
-
-// A bucketItem lies directly in a bucketFolder. It is a value, or a folder of them.
+// A bucketItem lies directly in a folder of a bucket's cache. It is a value, or a folder of them.
 type bucketItem struct {
 	size int64
 	// modified is the time of its newest value.
@@ -56,22 +28,22 @@ type bucketItem struct {
 	hasUser bool
 }
 
-func (b bucketStorage) freeFolder(ctx context.Context, g *gc, folder bucketFolder) error {
-	items, err := b.listItems(ctx, folder.name, g.inventory)
+func (b bucketStorage) freeFolder(ctx context.Context, g *gc, folder string, minAge time.Duration) error {
+	items, err := b.listItems(ctx, folder, g.inventory)
 	if err != nil {
 		return err
 	}
 	var errs []error
 	for name, item := range items {
 		isOurs := hashName().MatchString(name) || randomName().MatchString(name)
-		if !isOurs || item.hasUser || folder.needed[name] {
+		if !isOurs || item.hasUser {
 			continue
 		}
-		if folder.isBusy || g.age(item.modified) < folder.minAge {
+		if g.age(item.modified) < minAge {
 			g.freed.TooNew += item.size
 			continue
 		}
-		errs = append(errs, g.delete(ctx, garbage{key: folder.name + "/" + name, size: item.size}))
+		errs = append(errs, g.delete(ctx, garbage{in: b.store, key: folder + "/" + name, size: item.size}))
 	}
 	return errors.Join(errs...)
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/cache"
-	"github.com/sortie/sortie/internal/store/input"
 	"github.com/sortie/sortie/internal/store/mirror"
 )
 
@@ -26,7 +25,6 @@ func (f folderStorage) freeCache(ctx context.Context, g *gc) error {
 	return errors.Join(
 		f.tidyRuns(ctx, g),
 		f.freeUnusedEntries(ctx, g),
-		f.freeBlobs(ctx, g),
 		f.freeScratch(ctx, g),
 		f.freeDownloads(ctx, g),
 	)
@@ -107,61 +105,6 @@ func (f folderStorage) freeUnusedEntries(ctx context.Context, g *gc) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// freeBlobs frees the files of inputs that no tree needs.
-func (f folderStorage) freeBlobs(ctx context.Context, g *gc) error {
-	needed, err := f.neededBlobs(ctx, g)
-	if err != nil {
-		return err
-	}
-	isSending, err := g.isSending(ctx, f.cache)
-	if err != nil {
-		return err
-	}
-
-	var errs []error
-	for _, folder := range []string{input.BlobDir, input.ManifestDir} {
-		entries, err := store.Entries(ctx, f.cache, folder)
-		errs = append(errs, err)
-		for _, entry := range entries {
-			if needed[entry.Name] || !hashName().MatchString(entry.Name) {
-				continue
-			}
-			if isSending || g.age(entry.Modified) < g.olderThan {
-				g.freed.TooNew += entry.Size
-				continue
-			}
-			errs = append(errs, f.removeFromCache(ctx, g, folder+"/"+entry.Name))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-// neededBlobs names the manifests and blobs of every tree that is assembled, or that an unfinished run is waiting for.
-func (f folderStorage) neededBlobs(ctx context.Context, g *gc) (map[string]bool, error) {
-	trees, err := f.remainingIn(ctx, g, cache.Inputs)
-	if err != nil {
-		return nil, err
-	}
-	for _, r := range g.inventory {
-		if r.plan != nil && !r.hasEnded {
-			trees = append(trees, r.plan.Trees()...)
-		}
-	}
-	return blobsOf(ctx, f.cache, trees)
-}
-
-// remainingIn names the entries of a folder of the cache, less those that a dry run would have removed.
-func (f folderStorage) remainingIn(ctx context.Context, g *gc, folder string) ([]string, error) {
-	entries, err := store.Entries(ctx, f.cache, folder)
-	var names []string
-	for _, entry := range entries {
-		if !g.wouldBeGone[folder+"/"+entry.Name] {
-			names = append(names, entry.Name)
-		}
-	}
-	return names, err
 }
 
 var scratchName = text.Pattern(`^[0-9a-z]{12}-\d+$`)

@@ -4,39 +4,94 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"path"
 	"slices"
 
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/cache"
 	"github.com/sortie/sortie/internal/store/input"
 )
 
-// isSending reports whether an upload of inputs is under way, whose first blobs may be of any age.
-func (g *gc) isSending(ctx context.Context, s store.Store) (bool, error) {
-	entries, err := store.Entries(ctx, s, input.BlobDir)
-	if err != nil {
-		return false, err
+// findUnusedBlobs finds the files of inputs, and the lists of them, that no tree needs.
+func (g *gc) findUnusedBlobs(ctx context.Context) error {
+	if err := g.needBlobs(ctx); err != nil {
+		return err
 	}
-	return slices.ContainsFunc(entries, func(e store.Entry) bool {
-		return e.Name == input.Sending && g.age(e.Modified) < g.olderThan
-	}), nil
+
+	isSending := false
+	for _, folder := range []string{input.BlobDir, input.ManifestDir} {
+		entries, err := store.Entries(ctx, g.Cache(), folder)
+		if err != nil {
+			return err
+		}
+		isSending = isSending || slices.ContainsFunc(entries, g.showsUpload)
+		for _, entry := range entries {
+			key := path.Join(folder, entry.Name)
+			if g.needed[key] || !hashName().MatchString(entry.Name) {
+				continue
+			}
+			if isSending || g.age(entry.Modified) < g.olderThan {
+				g.freed.TooNew += entry.Size
+				continue
+			}
+			g.candidates = append(g.candidates, garbage{in: g.Cache(), key: key, size: entry.Size})
+		}
+	}
+	return nil
 }
 
-// blobsOf names the manifests and blobs of some trees of inputs.
-func blobsOf(ctx context.Context, s store.Store, trees []string) (map[string]bool, error) {
-	slices.Sort(trees)
-	names := map[string]bool{}
-	for _, tree := range slices.Compact(trees) {
-		names[tree] = true
-		manifest, err := input.ReadManifest(ctx, s, tree)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
+// showsUpload reports whether an entry is the sign of an upload under way, whose first blobs may be of any age.
+func (g *gc) showsUpload(e store.Entry) bool {
+	return e.Name == input.Sending && g.age(e.Modified) < g.olderThan
+}
+
+// needBlobs notes the manifests and blobs that must stay.
+func (g *gc) needBlobs(ctx context.Context) error {
+	trees, err := g.neededTrees(ctx)
+	if err != nil {
+		return err
+	}
+	for _, tree := range trees {
+		key := path.Join(input.ManifestDir, tree)
+		if g.needed[key] {
+			continue
 		}
+		manifest, err := input.ReadManifest(ctx, g.Cache(), tree)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+
+		g.needed[key] = true
 		for _, entry := range manifest.Entries {
-			names[entry.Blob()] = true
-			for _, chunk := range entry.Chunks {
-				names[chunk] = true
+			for _, hash := range append(entry.Chunks, entry.Blob()) {
+				g.needed[path.Join(input.BlobDir, hash)] = true
 			}
 		}
 	}
-	return names, nil
+	return nil
+}
+
+// neededTrees lists the trees that a run may yet assemble, and those that are assembled.
+func (g *gc) neededTrees(ctx context.Context) ([]string, error) {
+	var trees []string
+	for _, r := range g.inventory {
+		// Nothing is assembled in a bucket, so there a rerun of an ended run needs the blobs.
+		if r.plan != nil && (!r.hasEnded || g.isBucket()) {
+			trees = append(trees, r.plan.Trees()...)
+		}
+	}
+	if g.isBucket() {
+		return trees, nil
+	}
+
+	assembled, err := store.Entries(ctx, g.cache, cache.Inputs)
+	for _, entry := range assembled {
+		if !g.wouldBeGone[path.Join(cache.Inputs, entry.Name)] {
+			trees = append(trees, entry.Name)
+		}
+	}
+	return trees, err
 }

@@ -14,12 +14,12 @@ import (
 )
 
 // A gc marks that it is under way, rereads the plans, and only then deletes.
-// A submit writes its plan, waits out any mark, and only then checks its packs.
+// A submit writes its plan, waits out any mark, and only then checks its packs and inputs.
 // So either the gc sees the plan, or the submit sees what was deleted.
 const (
 	// markDir is part of the stored format, and has nothing to do with hyperparameter sweeps.
 	markDir = "sweeps"
-	// A mark older than markLife is a dead gc's. A live one stops at half that.
+	// A mark older than markLife is a dead gc's. A live one takes a new mark at half that.
 	markLife = 2 * time.Minute
 )
 
@@ -33,21 +33,23 @@ func (s *Site) mark(ctx context.Context) (unmark func() error, err error) {
 	return unmark, nil
 }
 
-// awaitGC waits until no gc is deleting.
+// awaitGC waits for the marks that are there now. Whoever leaves a later one will see the plan.
 func (s *Site) awaitGC(ctx context.Context) error {
-	marks, err := store.Entries(ctx, s.store, markDir)
-	if err != nil || len(marks) == 0 {
+	first, err := store.Entries(ctx, s.store, markDir)
+	if err != nil || len(first) == 0 {
 		return err
 	}
 
 	storeIsAhead := time.Until(s.storeTime(ctx))
-	isLive := func(mark store.Entry) bool {
+	isAwaited := func(mark store.Entry) bool {
+		wasThere := slices.ContainsFunc(first, func(e store.Entry) bool { return e.Name == mark.Name })
 		age := time.Since(mark.Modified) + storeIsAhead
-		return !safefile.IsTemp(mark.Name) && age < markLife
+		return wasThere && !safefile.IsTemp(mark.Name) && age < markLife
 	}
 	backoff.Until(ctx, markLife, func() bool {
+		var marks []store.Entry
 		marks, err = store.Entries(ctx, s.store, markDir)
-		return err != nil || !slices.ContainsFunc(marks, isLive)
+		return err != nil || !slices.ContainsFunc(marks, isAwaited)
 	})
 	return err
 }

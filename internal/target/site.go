@@ -59,7 +59,7 @@ type storage interface {
 	ensureRunner(ctx context.Context, p *plan.Plan) error
 	// files lists what a run has produced.
 	files(ctx context.Context, record *run.Record) (Files, error)
-	// freeCache deletes the environments, images and inputs that no run needs.
+	// freeCache deletes the environments, images and assembled inputs that no run needs.
 	freeCache(ctx context.Context, g *gc) error
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/input"
 	"github.com/sortie/sortie/internal/store/mirror"
 	"github.com/sortie/sortie/internal/store/secret"
 	"github.com/sortie/sortie/internal/store/snapshot"
@@ -97,13 +98,14 @@ func (s *submit) stage(ctx context.Context) error {
 }
 
 // storeNeeds may be repeated. It comes after the plan is stored, so that a gc
-// spares the packs and the runner without a lock, and can find the secrets.
+// spares the packs, inputs and runner without a lock, and can find the secrets.
 func (s *submit) storeNeeds(ctx context.Context) error {
 	return runSteps(ctx,
 		s.admit,
 		s.awaitGC,
 		s.storePacks,
 		s.checkPacks,
+		s.checkInputs,
 		s.ensureRunner,
 		s.storeWebhook,
 		s.storeSecrets,
@@ -172,6 +174,11 @@ func (s *submit) checkPacks(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// checkInputs finds out whether a gc has taken a file that the client did not send, because it was there.
+func (s *submit) checkInputs(ctx context.Context) error {
+	return input.Check(ctx, s.Cache(), s.Plan.Trees())
 }
 
 func (s *submit) ensureRunner(ctx context.Context) error {

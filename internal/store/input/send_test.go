@@ -91,6 +91,35 @@ func TestALargeFileIsJoinedAndItsChunksAreFreed(t *testing.T) {
 	}
 }
 
+func TestCheckFindsAnyPartThatIsGone(t *testing.T) {
+	data := testenv.Dir(t, map[string]string{"large": strings.Repeat("x", snapshot.ChunkSize) + "tail", "small": "rows", "empty": ""})
+	s := dir.Store(t.TempDir())
+	tree, _ := send(t, data, s)
+	trees := []string{tree}
+
+	for _, state := range []string{"in chunks", "joined"} {
+		testenv.Must(t, Check(t.Context(), s, trees))
+		sizes, err := blobs(t.Context(), s)
+		testenv.Must(t, err)
+		keys := []string{ManifestDir + "/" + tree}
+		for hash, size := range sizes {
+			if size > 0 { // An empty file needs no blob.
+				keys = append(keys, blobKey(hash))
+			}
+		}
+
+		for _, key := range keys {
+			aside := s.Path("aside")
+			testenv.Must(t, os.Rename(s.Path(key), aside))
+			if err := Check(t.Context(), s, trees); !problem.Has(err, problem.SnapshotMissing) {
+				t.Errorf("%s and without %s, it gives %v", state, key, err)
+			}
+			testenv.Must(t, os.Rename(aside, s.Path(key)))
+		}
+		testenv.Must(t, Assemble(t.Context(), s, tree, t.TempDir()))
+	}
+}
+
 // A fullStore takes no value.
 type fullStore struct{ mem.Store }
 

@@ -1,0 +1,63 @@
+package input
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"sync"
+
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/cache"
+)
+
+// Check fails unless a cache still has all that it takes to assemble some trees.
+func Check(ctx context.Context, s store.Store, trees []string) error {
+	// There may be very many blobs, so they are listed once, and only if a tree needs them.
+	listBlobs := sync.OnceValues(func() (map[string]int64, error) { return blobs(ctx, s) })
+	for _, tree := range trees {
+		assembled, err := store.Entries(ctx, s, cache.Inputs+"/"+tree)
+		if err != nil {
+			return err
+		}
+		if len(assembled) > 0 {
+			continue // A gc spares the blobs of such a tree.
+		}
+
+		m, err := ReadManifest(ctx, s, tree)
+		if errors.Is(err, fs.ErrNotExist) {
+			return missing("the list of an input's files")
+		}
+		if err != nil {
+			return err
+		}
+		stored, err := listBlobs()
+		if err != nil {
+			return err
+		}
+		lacking := slices.IndexFunc(m.Entries, func(e Entry) bool { return !e.isIn(stored) })
+		if lacking >= 0 {
+			return missing("the input's file " + string(m.Entries[lacking].Path))
+		}
+	}
+	return nil
+}
+
+// isIn reports whether blobs of these sizes have a file's content, joined or in chunks.
+func (e Entry) isIn(stored map[string]int64) bool {
+	if stored[e.Blob()] == e.Size {
+		return true
+	}
+	for i, hash := range e.Chunks {
+		if stored[hash] != e.chunkSize(i) {
+			return false
+		}
+	}
+	return true
+}
+
+func missing(what string) error {
+	return problem.Errorf(problem.SnapshotMissing, "%s has left the target's cache, by a gc or a scratch purge", what).
+		WithFix("submit the project again with `sortie run`")
+}

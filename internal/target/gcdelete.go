@@ -1,0 +1,104 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"github.com/sortie/sortie/internal/lib/backoff"
+	"github.com/sortie/sortie/internal/lib/problem"
+	"github.com/sortie/sortie/internal/store"
+)
+
+// garbage is a value, or a folder of them, that no run was found to need.
+type garbage struct {
+	in   store.Store
+	key  string
+	size int64
+}
+
+// deleteCandidates deletes them in rounds, each under a mark that holds back submits.
+func (g *gc) deleteCandidates(ctx context.Context) error {
+	if g.isDryRun {
+		for _, candidate := range g.candidates {
+			g.freed.addFile(candidate.size)
+		}
+		return nil
+	}
+
+	for len(g.candidates) > 0 {
+		if err := g.deleteRound(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *gc) deleteRound(ctx context.Context) error {
+	unmark, err := g.mark(ctx)
+	if problem.IsDiskFull(err) {
+		// There is no room for the mark until something has gone. Nor is there any for a new plan.
+		if err := g.rereadNeeds(ctx); err != nil {
+			return err
+		}
+		return g.deleteNext(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	deleteErr := g.deleteUnderMark(ctx)
+	return errors.Join(deleteErr, unmark()) // The mark goes either way.
+}
+
+// deleteUnderMark deletes candidates for as long as submits are sure to heed the mark.
+func (g *gc) deleteUnderMark(ctx context.Context) error {
+	deadline := time.Now().Add(markLife / 2)
+	// A plan may be on its way through a shared filesystem.
+	if err := backoff.Sleep(ctx, time.Second); err != nil {
+		return err
+	}
+	if err := g.rereadNeeds(ctx); err != nil {
+		return err
+	}
+	if time.Now().After(deadline) {
+		return problem.Errorf(problem.GCUnfinished, "gc stopped, since reading the runs holds up submits for too long").
+			WithFix("run it again, or first remove some runs with `sortie rm`")
+	}
+
+	for len(g.candidates) > 0 && !time.Now().After(deadline) {
+		if err := g.deleteNext(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rereadNeeds finds what the runs have come to need since the candidates were found.
+func (g *gc) rereadNeeds(ctx context.Context) error {
+	if err := g.readRuns(ctx); err != nil {
+		return err
+	}
+	maps.Copy(g.needed, g.inventory.neededKeys())
+	return g.needBlobs(ctx)
+}
+
+// deleteNext deletes the first candidate, unless it is needed after all.
+func (g *gc) deleteNext(ctx context.Context) error {
+	next := g.candidates[0]
+	g.candidates = g.candidates[1:]
+	if g.needed[next.key] {
+		return nil
+	}
+	return g.delete(ctx, next)
+}
+
+func (g *gc) delete(ctx context.Context, what garbage) error {
+	if !g.isDryRun {
+		if err := what.in.Delete(ctx, what.key); err != nil {
+			return err
+		}
+	}
+	g.freed.addFile(what.size)
+	return nil
+}
