@@ -26,13 +26,18 @@ func findRun(ctx context.Context, c *client.Client, ref string) (*client.Run, er
 
 // findRuns returns the runs that refs name, each once, or else the latest.
 func findRuns(ctx context.Context, c *client.Client, refs []string, scope index.Scope) ([]*client.Run, error) {
+	return findEach(refs, func(ref string) (*client.Run, error) { return c.FindRun(ctx, ref, scope) })
+}
+
+// findEach is findRuns with another way to find one run.
+func findEach(refs []string, find func(ref string) (*client.Run, error)) ([]*client.Run, error) {
 	if len(refs) == 0 {
 		refs = []string{jobfile.Latest}
 	}
 	var runs []*client.Run
 	var errs []error
 	for _, ref := range refs {
-		found, err := c.FindRun(ctx, ref, scope)
+		found, err := find(ref)
 		if err != nil {
 			errs = append(errs, err)
 			continue

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 	"github.com/sortie/sortie/internal/client/clienttest"
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/target"
 	"github.com/sortie/sortie/test/testenv"
 )
@@ -95,6 +97,26 @@ func TestWaitForAny(t *testing.T) {
 	interrupted, interrupt := context.WithCancel(t.Context())
 	interrupt()
 	u.tryUntil(interrupted, "wait", "--any", slow).exits(130)
+}
+
+// A stuckStore answers no read.
+type stuckStore struct{ store.Store }
+
+func (s stuckStore) Unwrap() store.Store { return s.Store }
+
+func (stuckStore) Get(ctx context.Context, _ string, _ int64) (io.ReadCloser, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestWaitKeepsItsTimeoutIfTheTargetDoesNotAnswer(t *testing.T) {
+	u, fake := newFakeUser(t, map[string]string{"sortie.yaml": "{run: 'true', sweep: {metric: loss, params: {x: [1, 2]}}}"})
+	sweep := u.submit()
+	fake.Store = stuckStore{fake.Store}
+
+	for _, ref := range []string{sweep, sweep + ".best"} {
+		u.try("wait", ref, "--timeout", "1s").exits(124).says("gave up waiting after 1s")
+	}
 }
 
 func TestCappedLogs(t *testing.T) {

@@ -37,23 +37,12 @@ func newWaitCommand(f *factory) *cobra.Command {
 	markAsPassingJobCode(cmd)
 	cmd.ValidArgsFunction = completeRuns(f)
 	cmd.RunE = func(cmd *cobra.Command, refs []string) error {
-		for i, ref := range refs {
-			awaited, err := f.client.AwaitedAs(cmd.Context(), ref, client.Here())
-			if err != nil {
-				return err
-			}
-			refs[i] = awaited
-		}
-		runs, err := findRuns(cmd.Context(), f.client, refs, client.Here())
-		if err != nil {
-			return err
-		}
-		return runWait(cmd.Context(), f.console, f.client, runs, o)
+		return runWait(cmd.Context(), f.console, f.client, refs, o)
 	}
 	return cmd
 }
 
-func runWait(ctx context.Context, con *console, c *client.Client, runs []*client.Run, o waitOptions) error {
+func runWait(ctx context.Context, con *console, c *client.Client, refs []string, o waitOptions) error {
 	if o.timeout != "" {
 		limit, err := units.ParseDuration(o.timeout)
 		if err != nil {
@@ -64,10 +53,25 @@ func runWait(ctx context.Context, con *console, c *client.Client, runs []*client
 		defer cancel()
 	}
 
+	runs, err := findAwaited(ctx, c, refs)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return o.giveUp(con)
+	}
+	if err != nil {
+		return err
+	}
 	if o.isForAny {
 		return waitForAny(ctx, con, c, runs, o)
 	}
+	return waitForAll(ctx, con, c, runs, o)
+}
 
+// findAwaited returns the runs whose ends settle refs.
+func findAwaited(ctx context.Context, c *client.Client, refs []string) ([]*client.Run, error) {
+	return findEach(refs, func(ref string) (*client.Run, error) { return c.FindAwaited(ctx, ref, client.Here()) })
+}
+
+func waitForAll(ctx context.Context, con *console, c *client.Client, runs []*client.Run, o waitOptions) error {
 	progress := &progressPrinter{console: con}
 	show := func(view run.View) {
 		if len(runs) == 1 {
@@ -105,9 +109,7 @@ func waitForAny(ctx context.Context, con *console, c *client.Client, runs []*cli
 	}})
 
 	if first == nil && errors.Is(err, context.DeadlineExceeded) {
-		con.Warn(o.timedOut())
-		con.printRefusalIfJSON(problem.List{o.timedOut()})
-		return exitCode(run.ExitTimeLimit)
+		return o.giveUp(con)
 	}
 	if first == nil {
 		return err
@@ -117,6 +119,13 @@ func waitForAny(ctx context.Context, con *console, c *client.Client, runs []*cli
 		return err
 	}
 	return exitCode(*first.ExitCode)
+}
+
+// giveUp ends a wait that has no run to report.
+func (o waitOptions) giveUp(con *console) error {
+	con.Warn(o.timedOut())
+	con.printRefusalIfJSON(problem.List{o.timedOut()})
+	return exitCode(run.ExitTimeLimit)
 }
 
 func (o waitOptions) timedOut() problem.Problem {

@@ -25,11 +25,8 @@ func (c *Client) findRunOrSweep(ref string, scope index.Scope) (r *Run, isBest b
 
 // bestTrial returns a sweep's best trial. Until the sweep has ended, that is the best so far.
 func (r *Run) bestTrial(ctx context.Context) (*Run, error) {
-	view, err := r.Status(ctx)
+	view, err := r.rankedStatus(ctx)
 	if err != nil {
-		return nil, err
-	}
-	if err := requireRanking(view); err != nil {
 		return nil, err
 	}
 	best := view.Best()
@@ -56,19 +53,26 @@ func requireRanking(view run.View) error {
 	return nil
 }
 
-// AwaitedAs returns what a command that waits for ref must wait for. A best trial is settled only when its sweep ends.
-// So it is the sweep, also if that has ended already: the answer must not depend on when the command is given.
-func (c *Client) AwaitedAs(ctx context.Context, ref string, scope index.Scope) (string, error) {
-	sweep, isBest, err := c.findRunOrSweep(ref, scope)
-	if !isBest {
-		return ref, nil // FindRun reports an unknown run, together with any others.
-	}
+// rankedStatus is Status, and fails for a run that can have no best trial.
+func (r *Run) rankedStatus(ctx context.Context) (run.View, error) {
+	view, err := r.Status(ctx)
 	if err != nil {
-		return "", err
+		return view, err
 	}
-	view, err := sweep.Status(ctx)
+	return view, requireRanking(view)
+}
+
+// FindAwaited is FindRun for a command that waits. A best trial is settled only when its sweep ends. So for
+// SWEEP.best it gives the sweep, also if that has ended already: the answer must not depend on when the command is given.
+func (c *Client) FindAwaited(ctx context.Context, ref string, scope index.Scope) (*Run, error) {
+	r, isBest, err := c.findRunOrSweep(ref, scope)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	return sweep.ID(), requireRanking(view)
+	if isBest {
+		if _, err := r.rankedStatus(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
 }

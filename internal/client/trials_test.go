@@ -22,9 +22,9 @@ func TestSweep(t *testing.T) {
 	r := u.Submit("{run: sh train.sh, sweep: {metric: score, goal: maximize, params: {x: [1, 3, 2]}}}")
 	ctx := t.Context()
 	awaitedForBest := func() string {
-		awaited, err := u.Client.AwaitedAs(ctx, r.ID()+plan.BestSuffix, index.Scope{})
+		awaited, err := u.Client.FindAwaited(ctx, r.ID()+plan.BestSuffix, index.Scope{})
 		testenv.Must(t, err)
-		return awaited
+		return awaited.ID()
 	}
 	clienttest.Equal(t, "what a wait for the best trial is for", awaitedForBest(), r.ID())
 	view := u.Await(r)
@@ -71,7 +71,7 @@ func TestWaitForABestTrialThatCannotComeIsRefused(t *testing.T) {
 	u.Submit(simpleJob)
 	u.Submit("{name: tune, run: 'true', sweep: {params: {x: [1, 2]}}}")
 	for _, ref := range []string{"job.best", "tune.best"} {
-		_, err := u.Client.AwaitedAs(t.Context(), ref, index.Scope{})
+		_, err := u.Client.FindAwaited(t.Context(), ref, index.Scope{})
 		wantProblem(t, err, problem.NoSuchTrial)
 	}
 }

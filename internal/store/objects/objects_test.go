@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -75,15 +74,12 @@ func TestDownloadWritesEachObjectReadOnly(t *testing.T) {
 }
 
 func TestDownloadWritesNothingOutsideItsFolder(t *testing.T) {
-	parent := testenv.Dir(t, map[string]string{"into/.keep": ""})
-	outside := filepath.Join(parent, "outside")
-	for _, file := range []string{"../outside", "a/../../outside", filepath.ToSlash(outside)} {
-		if folderOf(file).Download(t.Context(), filepath.Join(parent, "into")) == nil {
+	fence := testenv.NewFence(t, "into")
+	for _, file := range []string{"../outside", "a/../../victim", "/outside"} {
+		if folderOf(testenv.Near(fence, file)).Download(t.Context(), fence.Path("into")) == nil {
 			t.Errorf("%s was downloaded", file)
 		}
-		if _, err := os.Lstat(outside); !errors.Is(err, fs.ErrNotExist) {
-			t.Fatalf("%s was written outside: %v", file, err)
-		}
+		fence.Check()
 	}
 }
 
