@@ -48,6 +48,7 @@ func (s *stager) sendData(ctx context.Context, what string, source *input.Source
 	if err := errors.Join(err, closeErr); err != nil {
 		return plan.Data{}, err
 	}
+	s.sentTrees = append(s.sentTrees, tree)
 	s.reporter.Say("%s is %s; sent %s", what, units.Size(source.Bytes), units.Size(sent))
 	return plan.Data{Tree: tree, File: text.Raw(source.File)}, nil
 }

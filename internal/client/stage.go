@@ -22,6 +22,8 @@ type staged struct {
 	plan *plan.Plan
 	// packs are those of the snapshot that go with the submit itself, to spare a round trip.
 	packs map[string][]byte
+	// trees are those that were sent for it.
+	trees []string
 	// inherited lists the files that a rerun starts with, where they lie in the target's store.
 	inherited mirror.Listing
 }
@@ -40,6 +42,7 @@ type stager struct {
 	draft      *snapshot.Draft
 	sentInputs map[text.Raw]plan.Data
 	sentImages map[plan.Image]plan.Image
+	sentTrees  []string
 
 	background sync.WaitGroup
 }
@@ -75,6 +78,7 @@ func (s *stager) close() { s.background.Wait() }
 func (s *stager) startOver(ctx context.Context) error {
 	s.background.Wait()
 	s.draft = nil
+	s.sentTrees = nil
 	clear(s.sentInputs)
 	if s.checked.publisher() == nil { // A published image is in a registry, and not in the target's store.
 		clear(s.sentImages)
@@ -122,6 +126,7 @@ func (s *stager) stageOnce(ctx context.Context) (staged, error) {
 	if err := s.sendRunner(ctx, job.plan); err != nil {
 		return staged{}, err
 	}
+	job.trees = s.sentTrees
 	job.plan.Created = time.Now()
 	return job, nil
 }
@@ -188,6 +193,7 @@ func (s *stager) copyFromEarlierRun(ctx context.Context) (mirror.Listing, error)
 		if err := input.Copy(ctx, s.connection.Cache(), source.Cache(), tree); err != nil {
 			return mirror.Listing{}, err
 		}
+		s.sentTrees = append(s.sentTrees, tree)
 	}
 
 	if p.Inherits {

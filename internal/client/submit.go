@@ -82,12 +82,13 @@ func (c *Checked) entryFor(p *plan.Plan) index.Entry {
 // queue hands a staged job to the target. If nobody can tell whether it arrived, the error is SubmitUnconfirmed.
 func (c *Checked) queue(ctx context.Context, job staged) (run.Receipt, error) {
 	submission := target.Submission{
-		Plan:    job.plan,
-		Request: c.Report.Request,
-		Secrets: c.secrets,
-		Webhook: c.webhook,
-		Packs:   job.packs,
-		Inherit: job.inherited,
+		Plan:      job.plan,
+		Request:   c.Report.Request,
+		Secrets:   c.secrets,
+		Webhook:   c.webhook,
+		Packs:     job.packs,
+		SentTrees: job.trees,
+		Inherit:   job.inherited,
 	}
 	lostAnAnswer := false
 	receipt, err := retryFor(ctx, c.client.reporter, func() (run.Receipt, error) {

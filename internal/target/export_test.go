@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/sortie/sortie/internal/run"
+	"github.com/sortie/sortie/internal/store/dir"
 )
 
 // Observe is the half of a watch that only reads.
@@ -19,3 +20,6 @@ func (s *Site) Observe(ctx context.Context, id string) (run.View, error) {
 	seen, err := s.observe(ctx, record, statuses[record.Key()])
 	return seen.view, err
 }
+
+// UseCache gives a site in a folder a cache apart from its root.
+func (s *Site) UseCache(cache dir.Store) { s.useFolders(s.root, cache) }

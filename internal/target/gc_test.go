@@ -38,6 +38,7 @@ func (w *world) sendInput() target.Submission {
 	sub := w.submission(id)
 	sub.Plan.Target.BuildInJob = true
 	sub.Plan.Roles[0].Inputs = []plan.Input{{Name: "data", Data: plan.Data{Tree: hash("e")}}}
+	sub.SentTrees = sub.Plan.Trees()
 	return sub
 }
 
@@ -246,6 +247,22 @@ func TestSubmitSeesThatAGCHasTakenItsInput(t *testing.T) {
 			w.wantNoRuns()
 		})
 	}
+}
+
+func TestGCSparesTheInputOfAnotherTargetWithTheSameCache(t *testing.T) {
+	inBubble(t, onHost, func(w *world) {
+		w.submit(w.sendInput())
+		_, shared := w.site.Dirs()
+		other := newWorld(w.t, onHost)
+		other.site.UseCache(shared)
+
+		other.gc(0)
+		w.wantNeedsStored()
+
+		w.must(w.site.Store().Delete(w.ctx, folder.Root()))
+		other.gc(0)
+		w.wantGone(neededTree, neededBlob)
+	})
 }
 
 // slowDeletes is a bucket that takes ten seconds to delete a blob.

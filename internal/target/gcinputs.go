@@ -74,21 +74,18 @@ func (g *gc) needBlobs(ctx context.Context) error {
 	return nil
 }
 
-// neededTrees lists the trees that a run may yet assemble, and those that are assembled.
+// neededTrees lists the trees that the plans name, and those that a host has an entry for, which may be another target's.
 func (g *gc) neededTrees(ctx context.Context) ([]string, error) {
 	var trees []string
-	for _, r := range g.inventory {
-		// Nothing is assembled in a bucket, so there a rerun of an ended run needs the blobs.
-		if r.plan != nil && (!r.hasEnded || g.isBucket()) {
-			trees = append(trees, r.plan.Trees()...)
-		}
+	for _, p := range g.inventory.plans() {
+		trees = append(trees, p.Trees()...)
 	}
 	if g.isBucket() {
 		return trees, nil
 	}
 
-	assembled, err := store.Entries(ctx, g.cache, cache.Inputs)
-	for _, entry := range assembled {
+	entries, err := store.Entries(ctx, g.cache, cache.Inputs)
+	for _, entry := range entries {
 		if !g.wouldBeGone[path.Join(cache.Inputs, entry.Name)] {
 			trees = append(trees, entry.Name)
 		}

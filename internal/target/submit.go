@@ -11,6 +11,7 @@ import (
 	"github.com/sortie/sortie/internal/plan"
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
+	"github.com/sortie/sortie/internal/store/cache"
 	"github.com/sortie/sortie/internal/store/input"
 	"github.com/sortie/sortie/internal/store/mirror"
 	"github.com/sortie/sortie/internal/store/secret"
@@ -26,6 +27,8 @@ type Submission struct {
 	Webhook string `json:"webhook,omitempty"`
 	// Packs has those of the snapshot that come with it instead, to spare a round trip.
 	Packs map[string][]byte `json:"packs,omitempty"`
+	// SentTrees are the inputs and images that the client has just given the cache, and can send again.
+	SentTrees []string `json:"sent_trees,omitempty"`
 	// Inherit lists the files that the run starts with, by their paths in its workspace.
 	// They lie elsewhere in the same store.
 	Inherit mirror.Listing `json:"inherit,omitzero"`
@@ -102,6 +105,7 @@ func (s *submit) stage(ctx context.Context) error {
 func (s *submit) storeNeeds(ctx context.Context) error {
 	return runSteps(ctx,
 		s.admit,
+		s.reserveInputs,
 		s.awaitGC,
 		s.storePacks,
 		s.checkPacks,
@@ -158,6 +162,20 @@ func (s *submit) storePlan(ctx context.Context) error {
 	return store.CreateJSON(ctx, s.store, s.folder.Plan(), s.Plan)
 }
 
+// reserveInputs is for the gc of another target that has the same cache, and so does not see the plan.
+func (s *submit) reserveInputs(ctx context.Context) error {
+	if s.isBucket() {
+		return nil
+	}
+	shared := cache.Cache{Store: s.cache, User: s.root.Path(s.folder.Root())}
+	for _, tree := range s.Plan.Trees() {
+		if err := shared.Reserve(ctx, cache.Inputs, tree); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (s *submit) storePacks(ctx context.Context) error {
 	return snapshot.Put(ctx, s.store, s.Packs)
 }
@@ -178,7 +196,7 @@ func (s *submit) checkPacks(ctx context.Context) error {
 
 // checkInputs finds out whether a gc has taken a file that the client did not send, because it was there.
 func (s *submit) checkInputs(ctx context.Context) error {
-	return input.Check(ctx, s.Cache(), s.Plan.Trees())
+	return input.Check(ctx, s.Cache(), s.SentTrees)
 }
 
 func (s *submit) ensureRunner(ctx context.Context) error {

@@ -65,12 +65,17 @@ type Recipe struct {
 	Usable func(dir string) bool
 }
 
+// Reserve notes that the run needs an entry, whether or not that has been built.
+func (c Cache) Reserve(ctx context.Context, kind, key string) error {
+	return c.Put(ctx, kind+"/"+key+"/users/"+filepath.Base(c.User), store.Bytes([]byte(c.User)))
+}
+
 // Get returns the folder of an entry, which it builds unless someone has, or is doing so.
 func (c Cache) Get(ctx context.Context, r Recipe) (string, error) {
-	entry := r.Kind + "/" + r.Key
-	if err := c.Put(ctx, entry+"/users/"+filepath.Base(c.User), store.Bytes([]byte(c.User))); err != nil {
+	if err := c.Reserve(ctx, r.Kind, r.Key); err != nil {
 		return "", err
 	}
+	entry := r.Kind + "/" + r.Key
 	pause := backoff.Backoff{Min: 20 * time.Millisecond, Max: time.Second}
 	sayWaiting := sync.OnceFunc(func() { c.Say("waiting for %s, which another run is building", r.Name) })
 	for {

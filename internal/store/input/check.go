@@ -5,34 +5,26 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-	"sync"
 
 	"github.com/sortie/sortie/internal/lib/problem"
 	"github.com/sortie/sortie/internal/store"
-	"github.com/sortie/sortie/internal/store/cache"
 )
 
 // Check fails unless a cache still has all that it takes to assemble some trees.
 func Check(ctx context.Context, s store.Store, trees []string) error {
-	// There may be very many blobs, so they are listed once, and only if a tree needs them.
-	listBlobs := sync.OnceValues(func() (map[string]int64, error) { return blobs(ctx, s) })
-	for _, tree := range trees {
-		assembled, err := store.Entries(ctx, s, cache.Inputs+"/"+tree)
-		if err != nil {
-			return err
-		}
-		if len(assembled) > 0 {
-			continue // A gc spares the blobs of such a tree.
-		}
+	if len(trees) == 0 {
+		return nil
+	}
+	stored, err := blobs(ctx, s)
+	if err != nil {
+		return err
+	}
 
+	for _, tree := range trees {
 		m, err := ReadManifest(ctx, s, tree)
 		if errors.Is(err, fs.ErrNotExist) {
 			return missing("the list of an input's files")
 		}
-		if err != nil {
-			return err
-		}
-		stored, err := listBlobs()
 		if err != nil {
 			return err
 		}
