@@ -7,9 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
-	"sync"
 
 	"github.com/sortie/sortie/test/testenv"
 )
@@ -34,64 +32,25 @@ var ErrUnavailable = errors.New("a Kubernetes cluster, which takes root on Debia
 // A Rig is a running cluster, with the nodes n1 and g1.
 type Rig struct{ Dir string }
 
-// script asks Go for its path, since a test that is built with -trimpath does not know it.
-var script = sync.OnceValue(func() string {
-	goMod, _ := exec.Command("go", "env", "GOMOD").Output() // Up reports a script that it cannot find.
-	return filepath.Join(filepath.Dir(string(goMod)), "test", "kuberig", "kube-rig")
-})
-
 const programs = testenv.Prefix + "/kubernetes"
 
-// rigCommand returns a call of the script kube-rig.
-func rigCommand(args ...string) *exec.Cmd {
-	cmd := exec.Command(script(), args...)
-	cmd.Env = append(os.Environ(), "RIG_KUBERNETES="+programs, "RIG_TOOLS="+testenv.Prefix)
-	return cmd
-}
-
-// checkMachine returns ErrUnavailable if this machine cannot run a rig.
-func checkMachine() error {
-	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
-		return ErrUnavailable
-	}
-
-	// A script that is not where it should be must fail the tests, and not skip them.
-	if _, err := os.Stat(script()); err != nil {
-		return fmt.Errorf("finding the rig's script: %w", err)
-	}
-	if err := rigCommand("missing").Run(); err != nil {
-		return ErrUnavailable
-	}
-	return nil
+var script = testenv.RigScript{
+	Path:        "test/kuberig/kube-rig",
+	Env:         []string{"RIG_KUBERNETES=" + programs, "RIG_TOOLS=" + testenv.Prefix},
+	Unavailable: ErrUnavailable,
 }
 
 // Up starts a cluster. env holds the RIG_* settings that kube-rig reads.
 func Up(env ...string) (*Rig, error) {
-	if err := checkMachine(); err != nil {
-		return nil, err
-	}
-	dir, err := os.MkdirTemp("/var/tmp", "sortie-kube-")
+	dir, err := script.Up(env)
 	if err != nil {
 		return nil, err
 	}
-
-	r := &Rig{Dir: dir}
-	cmd := rigCommand("up", dir)
-	cmd.Env = append(cmd.Env, env...)
-	if output, err := cmd.CombinedOutput(); err != nil {
-		downErr := r.Down() // A part of the cluster may have started.
-		return nil, errors.Join(fmt.Errorf("kube-rig up: %w\n%s", err, output), downErr)
-	}
-	return r, nil
+	return &Rig{Dir: dir}, nil
 }
 
 // Down ends the cluster and all that runs on it.
-func (r *Rig) Down() error {
-	if output, err := rigCommand("down", r.Dir).CombinedOutput(); err != nil {
-		return fmt.Errorf("kube-rig down: %w\n%s", err, output)
-	}
-	return os.RemoveAll(r.Dir)
-}
+func (r *Rig) Down() error { return script.Down(r.Dir) }
 
 // Kubeconfig is the file of the user who has the role `edit` in Namespace, and nothing else.
 func (r *Rig) Kubeconfig() string { return filepath.Join(r.Dir, "alice.kubeconfig") }
@@ -118,13 +77,13 @@ func (r *Rig) SignalKubelet(node, signal string) error {
 	if err != nil {
 		return err
 	}
-	return rigCommand("exec", r.Dir, node, "busybox", "kill", "-"+signal, strings.TrimSpace(string(pid))).Run()
+	return script.Command("exec", r.Dir, node, "busybox", "kill", "-"+signal, strings.TrimSpace(string(pid))).Run()
 }
 
 // Tag gives an image another name on every node.
 func (r *Rig) Tag(image, name string) error {
 	for _, node := range []string{"n1", "g1"} {
-		tag := rigCommand("exec", r.Dir, node, "ctr", "-n", "k8s.io", "images", "tag", image, name)
+		tag := script.Command("exec", r.Dir, node, "ctr", "-n", "k8s.io", "images", "tag", image, name)
 		if output, err := tag.CombinedOutput(); err != nil {
 			return fmt.Errorf("%w: %s", err, output)
 		}

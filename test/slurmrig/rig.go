@@ -4,12 +4,10 @@ package slurmrig
 
 import (
 	"errors"
-	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
-	"sync"
+
+	"github.com/sortie/sortie/test/testenv"
 )
 
 // User is the ordinary user that tests log in as, and UID is its id.
@@ -24,61 +22,19 @@ var ErrUnavailable = errors.New("a test cluster, which takes root on Debian and 
 // A Rig is a running cluster, with the nodes login, c1, c2 and g1. One with a RIG_SITE also has g2.
 type Rig struct{ Dir string }
 
-// Script returns the path of one of this package's scripts.
-func Script(name string) string { return filepath.Join(sourceDir(), name) }
-
-// sourceDir asks Go for this package's folder, since a test that is built with -trimpath does not know it.
-var sourceDir = sync.OnceValue(func() string {
-	goMod, _ := exec.Command("go", "env", "GOMOD").Output() // Up reports a script that it cannot find.
-	return filepath.Join(filepath.Dir(string(goMod)), "test", "slurmrig")
-})
-
-// rigCommand returns a call of the script slurm-rig.
-func rigCommand(args ...string) *exec.Cmd { return exec.Command(Script("slurm-rig"), args...) }
-
-// checkMachine returns ErrUnavailable if this machine cannot run a rig.
-func checkMachine() error {
-	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
-		return ErrUnavailable
-	}
-
-	// A script that is not where it should be must fail the tests, and not skip them.
-	if _, err := os.Stat(Script("slurm-rig")); err != nil {
-		return fmt.Errorf("finding the rig's script: %w", err)
-	}
-	if err := rigCommand("missing").Run(); err != nil {
-		return ErrUnavailable
-	}
-	return nil
-}
+var script = testenv.RigScript{Path: "test/slurmrig/slurm-rig", Unavailable: ErrUnavailable}
 
 // Up starts a cluster. env holds the RIG_* settings that slurm-rig reads.
 func Up(env ...string) (*Rig, error) {
-	if err := checkMachine(); err != nil {
-		return nil, err
-	}
-	dir, err := os.MkdirTemp("/var/tmp", "sortie-rig-")
+	dir, err := script.Up(env)
 	if err != nil {
 		return nil, err
 	}
-
-	r := &Rig{Dir: dir}
-	cmd := rigCommand("up", dir)
-	cmd.Env = append(os.Environ(), env...)
-	if output, err := cmd.CombinedOutput(); err != nil {
-		downErr := r.Down() // A part of the cluster may have started.
-		return nil, errors.Join(fmt.Errorf("slurm-rig up: %w\n%s", err, output), downErr)
-	}
-	return r, nil
+	return &Rig{Dir: dir}, nil
 }
 
 // Down ends the cluster and all that runs on it.
-func (r *Rig) Down() error {
-	if output, err := rigCommand("down", r.Dir).CombinedOutput(); err != nil {
-		return fmt.Errorf("slurm-rig down: %w\n%s", err, output)
-	}
-	return os.RemoveAll(r.Dir)
-}
+func (r *Rig) Down() error { return script.Down(r.Dir) }
 
 // SSHConfig is the file that lets ssh reach the host "login".
 func (r *Rig) SSHConfig() string { return filepath.Join(r.Dir, "ssh", "config") }
@@ -88,5 +44,5 @@ func (r *Rig) HostPath(path string) string { return filepath.Join(r.Dir, path) }
 
 // Command returns a command that runs a script as root on a node.
 func (r *Rig) Command(node, script string) *exec.Cmd {
-	return rigCommand("exec", r.Dir, node, "bash", "-ec", script)
+	return script.Command("exec", r.Dir, node, "bash", "-ec", script)
 }
