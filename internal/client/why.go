@@ -232,8 +232,14 @@ func (r *Run) compareWithSuccess(ctx context.Context, now *Stored) *sinceSuccess
 	redactor := secret.NewRedactor(then.Plan, now.Plan)
 	before := why.Settings(then.Plan)
 	after := why.Settings(now.Plan)
+	describe := func(settings map[string]string, key string) string {
+		if settings[key] == "" {
+			return "unset"
+		}
+		return fmt.Sprintf("%.60q", redactor.Text(settings[key]))
+	}
 	for _, key := range why.Differing(before, after) {
-		change := fmt.Sprintf("%s was %.60q and is %.60q", key, redactor.Text(before[key]), redactor.Text(after[key]))
+		change := fmt.Sprintf("%s was %s and is %s", key, describe(before, key), describe(after, key))
 		changes.Settings = append(changes.Settings, change)
 	}
 	return &sinceSuccess{changes: changes, packages: then.Packages(ctx)}

@@ -19,7 +19,7 @@ func TestWhySaysWhatHasChangedSinceTheLastSuccess(t *testing.T) {
 	success := finishedRun(t, u, "{name: job, run: 'true', envs: {LR: 1}}", 0, nil)
 	u.Status(success)
 	u.Write(map[string]string{"train.py": "changed"})
-	r := u.Submit("{name: job, run: 'true', envs: {LR: 2}}")
+	r := u.Submit("{name: job, run: 'true', envs: {LR: 2}, resources: {time: 5m}}")
 	fake.Start(t, r.ID())
 	fake.Print(t, r.ID(), "Traceback (most recent call last):\n  File \"train.py\", line 1\nKeyError: 'lr'\n")
 	fake.Finish(t, r.ID(), 1)
@@ -30,7 +30,7 @@ func TestWhySaysWhatHasChangedSinceTheLastSuccess(t *testing.T) {
 	clienttest.Equal(t, "the cause", verdict.Cause, "user-exception")
 	clienttest.Equal(t, "the run that it is compared with", verdict.Changed.Since, success.ID())
 	clienttest.Equal(t, "the changed files", verdict.Changed.Files, []string{"sortie.yaml", "train.py"})
-	clienttest.Contains(t, strings.Join(verdict.Changed.Settings, "\n"), `LR was "1" and is "2"`)
+	clienttest.Contains(t, strings.Join(verdict.Changed.Settings, "\n"), `LR was "1" and is "2"`, `time was unset and is "5m"`)
 }
 
 func TestWhyOfASweepWithoutValues(t *testing.T) {
