@@ -33,6 +33,9 @@ func (f *Freed) addFile(size int64) {
 // abandonedAfter is how long a submit, an upload or a build may take. After that, what it has left is garbage.
 const abandonedAfter = 24 * time.Hour
 
+// inUseFor is how long a mark or a temporary file may be in use.
+const inUseFor = time.Hour
+
 // A gc is one call of GC.
 type gc struct {
 	*Site
@@ -49,7 +52,11 @@ type gc struct {
 	candidates []garbage
 	// needed has the keys that a run has been seen to need.
 	needed map[string]bool
-	freed  Freed
+	// lastMark is the key of the mark that it has left, if it has.
+	lastMark string
+	// refusal is the error of the first candidate that could not be deleted. The others still go.
+	refusal error
+	freed   Freed
 }
 
 // GC implements Target.
@@ -74,12 +81,19 @@ func (g *gc) run(ctx context.Context) error {
 		g.readRuns,
 		g.findAbandonedRuns,
 		g.findUnusedFiles,
-		g.freeCache,
-		g.findUnusedBlobs,
-		g.freeLeftovers,
-		g.deleteCandidates,
 	)
-	return errors.Join(straysErr, err)
+	if err != nil {
+		return errors.Join(straysErr, err)
+	}
+
+	// Each of these decides for itself what is needed, so it goes ahead even if another has failed.
+	return errors.Join(
+		straysErr,
+		g.freeCache(ctx),
+		g.findUnusedBlobs(ctx),
+		g.freeLeftovers(ctx),
+		g.deleteCandidates(ctx),
+	)
 }
 
 // age returns how long ago the store has stamped something with this time.
@@ -176,7 +190,7 @@ func (g *gc) findUnusedFiles(ctx context.Context) error {
 
 			minAge := g.olderThan
 			if isTemporary || own.folder == markDir {
-				minAge = max(minAge, time.Hour) // It may be in use.
+				minAge = max(minAge, inUseFor)
 			}
 			if g.age(file.Modified) < minAge {
 				g.freed.TooNew += file.Size

@@ -265,6 +265,71 @@ func TestGCSparesTheInputOfAnotherTargetWithTheSameCache(t *testing.T) {
 	})
 }
 
+func TestSubmitWaitsOutTheGCOfAnotherTargetWithTheSameCache(t *testing.T) {
+	inBubble(t, onHost, func(w *world) {
+		sub := w.sendInput()
+		_, shared := w.site.Dirs()
+		other := newWorld(w.t, onHost)
+		other.site.UseCache(shared)
+
+		began := time.Now()
+		var ended time.Duration
+		wait := w.later(500*time.Millisecond, func() {
+			w.submit(sub)
+			ended = time.Since(began)
+		})
+		other.gc(0)
+		wait()
+		w.wantNeedsStored()
+		w.equal("whether the submit has waited for the gc's second", ended >= time.Second, true)
+	})
+}
+
+func TestGCFreesTheMarksOfDeadGCsInACacheApart(t *testing.T) {
+	inBubble(t, onHost, func(w *world) {
+		mark := "sweeps/" + strings.Repeat("A", 26)
+		w.put(mark, "")
+		_, shared := w.site.Dirs()
+		other := newWorld(w.t, onHost)
+		other.site.UseCache(shared)
+
+		other.gc(0)
+		w.wantStored(mark)
+		w.pass(2 * time.Hour)
+		other.gc(0)
+		w.wantGone(mark)
+	})
+}
+
+// oneKept is a bucket that refuses to delete one key.
+type oneKept struct {
+	*mem.Store
+	key string
+}
+
+func (s oneKept) Delete(ctx context.Context, key string) error {
+	if key == s.key {
+		return errRefused
+	}
+	return s.Store.Delete(ctx, key)
+}
+
+func TestGCGoesOnPastWhatItCannotDelete(t *testing.T) {
+	environment := cache.Environments + "/" + hash("f")
+	for _, kept := range []string{environment, unusedPack} {
+		inBubble(t, onCloud, func(w *world) {
+			w.queueWithGarbage()
+			w.put(environment+"/1/python", "binary")
+			site := w.openWith(oneKept{Store: w.fake.Store.(*mem.Store), key: kept}, w.fake)
+
+			_, err := site.GC(w.ctx, 0)
+			w.wantError(err, errRefused)
+			w.wantGone(unusedBlob)
+			w.wantNeedsStored()
+		})
+	}
+}
+
 // slowDeletes is a bucket that takes ten seconds to delete a blob.
 type slowDeletes struct{ *mem.Store }
 
@@ -296,9 +361,33 @@ func TestLongGCFinishesAndHoldsUpASubmitForOneRound(t *testing.T) {
 		w.equal("what was freed", w.gc(time.Minute).Files, unused)
 		wait()
 		w.wantStored(neededTree, neededBlob)
-		if waited < 50*time.Second || waited > time.Minute {
+		if waited < 50*time.Second || waited > 65*time.Second {
 			t.Errorf("the submit has waited for %s", waited)
 		}
+	})
+}
+
+func TestLongGCSparesTheRestOfAnInputWhileItIsSentAgain(t *testing.T) {
+	inBubble(t, onCloud, func(w *world) {
+		sub := w.sendInput()
+		sub.Secrets = nil
+		var manifest input.Manifest
+		for i := range 20 {
+			blob := fmt.Sprintf("%040d", i)
+			w.put(input.BlobDir+"/"+blob, "x")
+			manifest.Entries = append(manifest.Entries, input.Entry{Size: 1, Chunks: []string{blob}})
+		}
+		w.must(store.PutJSON(w.ctx, w.fake.Store, neededTree, manifest))
+		w.site = w.openWith(slowDeletes{w.fake.Store.(*mem.Store)}, w.fake)
+
+		wait := w.later(5*time.Second, func() {
+			_, err := w.site.Submit(w.ctx, sub)
+			w.wantProblem(err, problem.SnapshotMissing)
+		})
+		w.gc(0)
+		wait()
+		w.wantNoRuns()
+		w.wantStored(neededTree, input.BlobDir+"/"+manifest.Entries[19].Blob())
 	})
 }
 

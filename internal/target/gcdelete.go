@@ -27,38 +27,27 @@ func (g *gc) deleteCandidates(ctx context.Context) error {
 		return nil
 	}
 
-	for len(g.candidates) > 0 {
-		if err := g.deleteRound(ctx); err != nil {
-			return err
-		}
+	var err error
+	for len(g.candidates) > 0 && err == nil {
+		err = g.deleteRound(ctx)
 	}
-	return nil
+	unmarkErr := g.unmark(ctx, g.lastMark)
+	return errors.Join(err, g.refusal, unmarkErr)
 }
 
+// deleteRound deletes candidates for as long as submits are sure to heed one mark.
 func (g *gc) deleteRound(ctx context.Context) error {
-	unmark, err := g.mark(ctx)
+	deadline := time.Now().Add(markLife / 2)
+	err := g.renewMark(ctx)
 	if problem.IsDiskFull(err) {
 		// There is no room for the mark until something has gone. Nor is there any for a new plan.
 		if err := g.rereadNeeds(ctx); err != nil {
 			return err
 		}
-		return g.deleteNext(ctx)
+		g.deleteNext(ctx)
+		return ctx.Err()
 	}
 	if err != nil {
-		return err
-	}
-	deleteErr := g.deleteUnderMark(ctx)
-	return errors.Join(deleteErr, unmark()) // The mark goes either way.
-}
-
-// deleteUnderMark deletes candidates for as long as submits are sure to heed the mark.
-func (g *gc) deleteUnderMark(ctx context.Context) error {
-	deadline := time.Now().Add(markLife / 2)
-	// A plan may be on its way through a shared filesystem.
-	if err := backoff.Sleep(ctx, time.Second); err != nil {
-		return err
-	}
-	if err := g.rereadNeeds(ctx); err != nil {
 		return err
 	}
 	if time.Now().After(deadline) {
@@ -66,12 +55,26 @@ func (g *gc) deleteUnderMark(ctx context.Context) error {
 			WithFix("run it again, or first remove some runs with `sortie rm`")
 	}
 
-	for len(g.candidates) > 0 && !time.Now().After(deadline) {
-		if err := g.deleteNext(ctx); err != nil {
-			return err
-		}
+	for len(g.candidates) > 0 && !time.Now().After(deadline) && ctx.Err() == nil {
+		g.deleteNext(ctx)
 	}
-	return nil
+	return ctx.Err()
+}
+
+// renewMark leaves a new mark and rereads the plans. Only then does the last mark go: a submit that
+// has waited for it may take its plan back, to send what is gone, and the rest must stay meanwhile.
+func (g *gc) renewMark(ctx context.Context) (err error) {
+	last := g.lastMark
+	defer func() { err = errors.Join(err, g.unmark(ctx, last)) }()
+	g.lastMark, err = g.mark(ctx)
+	if err != nil {
+		return err
+	}
+	// A plan may be on its way through a shared filesystem.
+	if err := backoff.Sleep(ctx, time.Second); err != nil {
+		return err
+	}
+	return g.rereadNeeds(ctx)
 }
 
 // rereadNeeds finds what the runs have come to need since the candidates were found.
@@ -84,13 +87,15 @@ func (g *gc) rereadNeeds(ctx context.Context) error {
 }
 
 // deleteNext deletes the first candidate, unless it is needed after all.
-func (g *gc) deleteNext(ctx context.Context) error {
+func (g *gc) deleteNext(ctx context.Context) {
 	next := g.candidates[0]
 	g.candidates = g.candidates[1:]
 	if g.needed[next.key] {
-		return nil
+		return
 	}
-	return g.delete(ctx, next)
+	if err := g.delete(ctx, next); g.refusal == nil {
+		g.refusal = err
+	}
 }
 
 func (g *gc) delete(ctx context.Context, what garbage) error {

@@ -26,6 +26,7 @@ func (f folderStorage) freeCache(ctx context.Context, g *gc) error {
 		f.tidyRuns(ctx, g),
 		f.freeUnusedEntries(ctx, g),
 		f.freeScratch(ctx, g),
+		f.freeDeadMarks(ctx, g),
 		f.freeDownloads(ctx, g),
 	)
 }
@@ -99,9 +100,33 @@ func (f folderStorage) freeUnusedEntries(ctx context.Context, g *gc) error {
 	}
 	var errs []error
 	for _, entry := range unused {
-		// Deleting the earlier ones may have taken long.
-		if !cache.IsUsed(ctx, f.cache, entry) {
-			errs = append(errs, f.removeFromCache(ctx, g, entry))
+		errs = append(errs, f.freeEntry(ctx, g, entry))
+	}
+	return errors.Join(errs...)
+}
+
+// freeEntry frees an entry of the cache, unless a run has come to need it.
+func (f folderStorage) freeEntry(ctx context.Context, g *gc, entry string) error {
+	if g.isDryRun {
+		return f.removeFromCache(ctx, g, entry)
+	}
+	retired, err := cache.Retire(ctx, f.cache, entry)
+	if err != nil || retired == "" {
+		return err
+	}
+	return f.removeFromCache(ctx, g, retired)
+}
+
+// freeDeadMarks frees those that a gc has left in a cache apart from the root.
+func (f folderStorage) freeDeadMarks(ctx context.Context, g *gc) error {
+	if f.cache == f.root {
+		return nil
+	}
+	marks, err := store.Entries(ctx, f.cache, markDir)
+	errs := []error{err}
+	for _, mark := range marks {
+		if randomName().MatchString(mark.Name) && g.age(mark.Modified) >= inUseFor {
+			errs = append(errs, f.removeFromCache(ctx, g, markDir+"/"+mark.Name))
 		}
 	}
 	return errors.Join(errs...)

@@ -3,6 +3,7 @@ package target
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"path"
 	"path/filepath"
 	"slices"
@@ -23,19 +24,53 @@ const (
 	markLife = 2 * time.Minute
 )
 
-func (s *Site) mark(ctx context.Context) (unmark func() error, err error) {
-	key := markDir + "/" + rand.Text()
-	unmark = func() error { return s.store.Delete(context.WithoutCancel(ctx), key) }
-	if err := s.store.Create(ctx, key, nil); err != nil {
-		_ = unmark() // It may have been made all the same.
-		return nil, err
+// markedStores returns the stores that get a mark. A cache of its own may also be that of other targets.
+func (s *Site) markedStores() []store.Store {
+	if s.cache == s.root {
+		return []store.Store{s.store}
 	}
-	return unmark, nil
+	return []store.Store{s.store, s.cache}
+}
+
+// mark leaves a new mark, and returns its key. With an error, a part of it may be there all the same.
+func (s *Site) mark(ctx context.Context) (key string, err error) {
+	key = markDir + "/" + rand.Text()
+	for _, marked := range s.markedStores() {
+		if err := marked.Create(ctx, key, nil); err != nil {
+			return key, err
+		}
+	}
+	return key, nil
+}
+
+// unmark removes a mark, if key names one.
+func (s *Site) unmark(ctx context.Context, key string) error {
+	if key == "" {
+		return nil
+	}
+	var errs []error
+	for _, marked := range s.markedStores() {
+		errs = append(errs, marked.Delete(context.WithoutCancel(ctx), key))
+	}
+	return errors.Join(errs...)
+}
+
+// listMarks lists the marks of all gcs, live or dead.
+func (s *Site) listMarks(ctx context.Context) ([]store.Entry, error) {
+	var marks []store.Entry
+	for _, marked := range s.markedStores() {
+		entries, err := store.Entries(ctx, marked, markDir)
+		if err != nil {
+			return nil, err
+		}
+		marks = append(marks, entries...)
+	}
+	return marks, nil
 }
 
 // awaitGC waits for the marks that are there now. Whoever leaves a later one will see the plan.
 func (s *Site) awaitGC(ctx context.Context) error {
-	first, err := store.Entries(ctx, s.store, markDir)
+	first, err := s.listMarks(ctx)
 	if err != nil || len(first) == 0 {
 		return err
 	}
@@ -48,7 +83,7 @@ func (s *Site) awaitGC(ctx context.Context) error {
 	}
 	backoff.Until(ctx, markLife, func() bool {
 		var marks []store.Entry
-		marks, err = store.Entries(ctx, s.store, markDir)
+		marks, err = s.listMarks(ctx)
 		return err != nil || !slices.ContainsFunc(marks, isAwaited)
 	})
 	return err

@@ -173,7 +173,29 @@ func TestAnEntryIsUnusedOnceAllItsRunsAreGone(t *testing.T) {
 
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	if !IsUsed(cancelled, s, testEntry) {
+	if !isUsed(cancelled, s, testEntry) {
 		t.Error("an entry whose users cannot be listed passes for unused")
+	}
+}
+
+func TestARunThatComesWhileAnEntryIsDeletedBuildsItsOwn(t *testing.T) {
+	s := newStore(t)
+	first := newUser(t, s)
+	first.gets(recipe(install), 1, saysBuilding)
+	if retired, err := Retire(t.Context(), s, testEntry); retired != "" || err != nil {
+		t.Fatalf("an entry in use is retired as %q, %v", retired, err)
+	}
+
+	testenv.Must(t, os.Remove(first.User))
+	retired, err := Retire(t.Context(), s, testEntry)
+	testenv.Must(t, err)
+	folder := newUser(t, s).gets(recipe(install), 1, saysBuilding)
+	if unused, err := Unused(t.Context(), s); err != nil || !slices.Equal(unused, []string{retired}) {
+		t.Errorf("%q are unused, and only %s should be: %v", unused, retired, err)
+	}
+
+	testenv.Must(t, s.Delete(t.Context(), retired))
+	if !IsWhole(folder) {
+		t.Error("the new run's entry has gone with the old")
 	}
 }

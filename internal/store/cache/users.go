@@ -2,9 +2,11 @@ package cache
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
+	"path"
 
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/dir"
@@ -20,7 +22,7 @@ func Unused(ctx context.Context, s dir.Store) ([]string, error) {
 		}
 		for _, e := range entries {
 			entry := kind + "/" + e.Name
-			if IsKey(e.Name) && e.IsDir && !IsUsed(ctx, s, entry) {
+			if IsKey(e.Name) && e.IsDir && !isUsed(ctx, s, entry) {
 				unused = append(unused, entry)
 			}
 		}
@@ -28,8 +30,29 @@ func Unused(ctx context.Context, s dir.Store) ([]string, error) {
 	return unused, nil
 }
 
-// IsUsed reports whether some run that needs an entry still exists, or may.
-func IsUsed(ctx context.Context, s dir.Store, entry string) bool {
+// Retire gives an unused entry a name that no run looks for, and returns that. Deleting takes long, and a
+// run that comes meanwhile then starts a new entry. The name is empty if a run has come to need the entry.
+func Retire(ctx context.Context, s dir.Store, entry string) (string, error) {
+	if isUsed(ctx, s, entry) {
+		return "", nil
+	}
+	// It is still an entry's name, so what a killed gc leaves is unused to the next.
+	retired := path.Join(path.Dir(entry), Key(rand.Text()))
+	err := os.Rename(s.Path(entry), s.Path(retired))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil // Another gc was first.
+	}
+	if err != nil {
+		return "", err
+	}
+	if isUsed(ctx, s, retired) {
+		return "", os.Rename(s.Path(retired), s.Path(entry))
+	}
+	return retired, nil
+}
+
+// isUsed reports whether some run that needs an entry still exists, or may.
+func isUsed(ctx context.Context, s dir.Store, entry string) bool {
 	users, err := store.Entries(ctx, s, entry+"/users")
 	if err != nil {
 		return true
