@@ -68,8 +68,8 @@ func TestTrainerLoadsTheBestModelOnEveryNode(t *testing.T) {
 func TestShardedCheckpointResumesAcrossATimeLimit(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"slurm", "vertex"} {
+		// A parallel subtest starts after all other tests have, and these would then sleep alone at the end.
 		t.Run(kind, func(t *testing.T) {
-			t.Parallel()
 			u := withExample(t, kind, "hello", "torch")
 			u.write(map[string]string{"train.py": shardedScript, "main.py": quickExit})
 			// An attempt that has only saved waits for its time limit.
