@@ -52,8 +52,8 @@ type gc struct {
 	candidates []garbage
 	// needed has the keys that a run has been seen to need.
 	needed map[string]bool
-	// lastMark is the key of the mark that it has left, if it has.
-	lastMark string
+	// lastMark is the mark that it has left, if it has.
+	lastMark garbage
 	// refusal is the error of the first candidate that could not be deleted. The others still go.
 	refusal error
 	freed   Freed
@@ -132,7 +132,7 @@ func (g *gc) reconcileRuns(ctx context.Context) error {
 func (g *gc) findAbandonedRuns(ctx context.Context) error {
 	for id, r := range g.inventory {
 		if r.plan == nil && g.isAbandoned(ctx, run.Folder(id), r.modified) {
-			g.candidates = append(g.candidates, garbage{in: g.store, key: run.Folder(id).Root()})
+			g.candidates = append(g.candidates, garbage{key: run.Folder(id).Root()})
 		}
 	}
 	return nil
@@ -196,7 +196,7 @@ func (g *gc) findUnusedFiles(ctx context.Context) error {
 				g.freed.TooNew += file.Size
 				continue
 			}
-			g.candidates = append(g.candidates, garbage{in: g.store, key: key, size: file.Size})
+			g.candidates = append(g.candidates, garbage{key: key, size: file.Size})
 		}
 	}
 	return nil

@@ -5,6 +5,8 @@ package target_test
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,6 +18,7 @@ import (
 	"github.com/sortie/sortie/internal/run"
 	"github.com/sortie/sortie/internal/store"
 	"github.com/sortie/sortie/internal/store/cache"
+	"github.com/sortie/sortie/internal/store/dir"
 	"github.com/sortie/sortie/internal/store/input"
 	"github.com/sortie/sortie/internal/store/mem"
 	"github.com/sortie/sortie/internal/store/snapshot"
@@ -271,6 +274,7 @@ func TestSubmitWaitsOutTheGCOfAnotherTargetWithTheSameCache(t *testing.T) {
 		_, shared := w.site.Dirs()
 		other := newWorld(w.t, onHost)
 		other.site.UseCache(shared)
+		w.must(other.fake.Store.Delete(w.ctx, runnerKey)) // Its gc then begins in the cache.
 
 		began := time.Now()
 		var ended time.Duration
@@ -283,6 +287,29 @@ func TestSubmitWaitsOutTheGCOfAnotherTargetWithTheSameCache(t *testing.T) {
 		w.wantNeedsStored()
 		w.equal("whether the submit has waited for the gc's second", ended >= time.Second, true)
 	})
+}
+
+func TestGCFreesTheRootWhereverTheCacheLeads(t *testing.T) {
+	for name, isAlias := range map[string]bool{"to the root": true, "nowhere": false} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, onHost, func(w *world) {
+				w.put(unusedPack, "12")
+				w.put(unusedBlob, "345")
+				root, _ := w.site.Dirs()
+				leadsTo := root.Path("unmounted")
+				if isAlias {
+					leadsTo = string(root)
+				}
+				link := filepath.Join(w.t.TempDir(), "cache")
+				w.must(os.Symlink(leadsTo, link))
+				w.site.UseCache(dir.Store(link))
+
+				w.gc(0)
+				w.wantGone(unusedPack)
+				w.equal("whether the blob is gone", !w.has(unusedBlob), isAlias)
+			})
+		})
+	}
 }
 
 func TestGCFreesTheMarksOfDeadGCsInACacheApart(t *testing.T) {

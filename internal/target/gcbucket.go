@@ -43,7 +43,7 @@ func (b bucketStorage) freeFolder(ctx context.Context, g *gc, folder string, min
 			g.freed.TooNew += item.size
 			continue
 		}
-		errs = append(errs, g.delete(ctx, garbage{in: b.store, key: folder + "/" + name, size: item.size}))
+		errs = append(errs, g.delete(ctx, garbage{key: folder + "/" + name, size: item.size}))
 	}
 	return errors.Join(errs...)
 }

@@ -13,9 +13,17 @@ import (
 
 // garbage is a value, or a folder of them, that no run was found to need.
 type garbage struct {
-	in   store.Store
 	key  string
 	size int64
+	// isInCacheApart is set if it is not in the site's store.
+	isInCacheApart bool
+}
+
+func (g *gc) storeOf(what garbage) store.Store {
+	if what.isInCacheApart {
+		return g.cache
+	}
+	return g.store
 }
 
 // deleteCandidates deletes them in rounds, each under a mark that holds back submits.
@@ -35,12 +43,12 @@ func (g *gc) deleteCandidates(ctx context.Context) error {
 	return errors.Join(err, g.refusal, unmarkErr)
 }
 
-// deleteRound deletes candidates for as long as submits are sure to heed one mark.
+// deleteRound deletes candidates of one store, for as long as submits are sure to heed one mark there.
 func (g *gc) deleteRound(ctx context.Context) error {
 	deadline := time.Now().Add(markLife / 2)
 	err := g.renewMark(ctx)
 	if problem.IsDiskFull(err) {
-		// There is no room for the mark until something has gone. Nor is there any for a new plan.
+		// There is no room for the mark until something has gone. Nor is there any for a new run to say what it needs.
 		if err := g.rereadNeeds(ctx); err != nil {
 			return err
 		}
@@ -55,7 +63,10 @@ func (g *gc) deleteRound(ctx context.Context) error {
 			WithFix("run it again, or first remove some runs with `sortie rm`")
 	}
 
-	for len(g.candidates) > 0 && !time.Now().After(deadline) && ctx.Err() == nil {
+	for len(g.candidates) > 0 && ctx.Err() == nil {
+		if time.Now().After(deadline) || g.candidates[0].isInCacheApart != g.lastMark.isInCacheApart {
+			break
+		}
 		g.deleteNext(ctx)
 	}
 	return ctx.Err()
@@ -66,7 +77,7 @@ func (g *gc) deleteRound(ctx context.Context) error {
 func (g *gc) renewMark(ctx context.Context) (err error) {
 	last := g.lastMark
 	defer func() { err = errors.Join(err, g.unmark(ctx, last)) }()
-	g.lastMark, err = g.mark(ctx)
+	g.lastMark, err = g.mark(ctx, g.candidates[0])
 	if err != nil {
 		return err
 	}
@@ -100,7 +111,7 @@ func (g *gc) deleteNext(ctx context.Context) {
 
 func (g *gc) delete(ctx context.Context, what garbage) error {
 	if !g.isDryRun {
-		if err := what.in.Delete(ctx, what.key); err != nil {
+		if err := g.storeOf(what).Delete(ctx, what.key); err != nil {
 			return err
 		}
 	}

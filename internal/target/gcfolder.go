@@ -19,7 +19,7 @@ import (
 )
 
 // freeCache also frees the code that ended runs have left unpacked. A run that starts
-// to need something meanwhile finds it damaged, and builds it again.
+// to need something meanwhile builds it again.
 func (f folderStorage) freeCache(ctx context.Context, g *gc) error {
 	// Each step decides for itself what is needed, so it goes ahead even if another has failed.
 	return errors.Join(
@@ -119,7 +119,7 @@ func (f folderStorage) freeEntry(ctx context.Context, g *gc, entry string) error
 
 // freeDeadMarks frees those that a gc has left in a cache apart from the root.
 func (f folderStorage) freeDeadMarks(ctx context.Context, g *gc) error {
-	if f.cache == f.root {
+	if !g.hasCacheApart() {
 		return nil
 	}
 	marks, err := store.Entries(ctx, f.cache, markDir)

@@ -34,7 +34,7 @@ func (g *gc) findUnusedBlobs(ctx context.Context) error {
 				g.freed.TooNew += entry.Size
 				continue
 			}
-			g.candidates = append(g.candidates, garbage{in: g.Cache(), key: key, size: entry.Size})
+			g.candidates = append(g.candidates, garbage{key: key, size: entry.Size, isInCacheApart: g.hasCacheApart()})
 		}
 	}
 	return nil

@@ -3,7 +3,6 @@ package target
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"path"
 	"path/filepath"
 	"slices"
@@ -24,52 +23,35 @@ const (
 	markLife = 2 * time.Minute
 )
 
-// markedStores returns the stores that get a mark. A cache of its own may also be that of other targets.
-func (s *Site) markedStores() []store.Store {
-	if s.cache == s.root {
-		return []store.Store{s.store}
-	}
-	return []store.Store{s.store, s.cache}
+// hasCacheApart reports whether the cache is a folder of its own. It may then be that of other targets too.
+func (s *Site) hasCacheApart() bool { return s.cache != s.root }
+
+// mark leaves a mark beside some garbage, and returns it. With an error it may be there all the same.
+func (g *gc) mark(ctx context.Context, beside garbage) (garbage, error) {
+	mark := garbage{key: markDir + "/" + rand.Text(), isInCacheApart: beside.isInCacheApart}
+	return mark, g.storeOf(mark).Create(ctx, mark.key, nil)
 }
 
-// mark leaves a new mark, and returns its key. With an error, a part of it may be there all the same.
-func (s *Site) mark(ctx context.Context) (key string, err error) {
-	key = markDir + "/" + rand.Text()
-	for _, marked := range s.markedStores() {
-		if err := marked.Create(ctx, key, nil); err != nil {
-			return key, err
-		}
-	}
-	return key, nil
-}
-
-// unmark removes a mark, if key names one.
-func (s *Site) unmark(ctx context.Context, key string) error {
-	if key == "" {
+// unmark does nothing for the zero value.
+func (g *gc) unmark(ctx context.Context, mark garbage) error {
+	if mark.key == "" {
 		return nil
 	}
-	var errs []error
-	for _, marked := range s.markedStores() {
-		errs = append(errs, marked.Delete(context.WithoutCancel(ctx), key))
-	}
-	return errors.Join(errs...)
+	return g.storeOf(mark).Delete(context.WithoutCancel(ctx), mark.key)
 }
 
-// listMarks lists the marks of all gcs, live or dead.
-func (s *Site) listMarks(ctx context.Context) ([]store.Entry, error) {
-	var marks []store.Entry
-	for _, marked := range s.markedStores() {
-		entries, err := store.Entries(ctx, marked, markDir)
-		if err != nil {
-			return nil, err
-		}
-		marks = append(marks, entries...)
+// listMarks lists the marks, live or dead, that lie beside what the run needs.
+func (s *submit) listMarks(ctx context.Context) ([]store.Entry, error) {
+	marks, err := store.Entries(ctx, s.store, markDir)
+	if err != nil || !s.hasCacheApart() || len(s.Plan.Trees()) == 0 {
+		return marks, err
 	}
-	return marks, nil
+	inCache, err := store.Entries(ctx, s.cache, markDir)
+	return append(marks, inCache...), err
 }
 
 // awaitGC waits for the marks that are there now. Whoever leaves a later one will see the plan.
-func (s *Site) awaitGC(ctx context.Context) error {
+func (s *submit) awaitGC(ctx context.Context) error {
 	first, err := s.listMarks(ctx)
 	if err != nil || len(first) == 0 {
 		return err

@@ -42,7 +42,7 @@ func (r *Rig) SSHConfig() string { return filepath.Join(r.Dir, "ssh", "config") 
 // HostPath returns where this machine sees a path below the cluster's /home, /opt or /scratch.
 func (r *Rig) HostPath(path string) string { return filepath.Join(r.Dir, path) }
 
-// Command returns a command that runs a script as root on a node.
-func (r *Rig) Command(node, script string) *exec.Cmd {
-	return script.Command("exec", r.Dir, node, "bash", "-ec", script)
+// Command returns a command that runs shell commands as root on a node.
+func (r *Rig) Command(node, commands string) *exec.Cmd {
+	return script.Command("exec", r.Dir, node, "bash", "-ec", commands)
 }
