@@ -252,12 +252,18 @@ func TestSubmitSeesThatAGCHasTakenItsInput(t *testing.T) {
 	}
 }
 
+// otherWithSameCache returns a target that has its own root, and this one's cache.
+func (w *world) otherWithSameCache() *world {
+	_, shared := w.site.Dirs()
+	other := newWorld(w.t, onHost)
+	other.site.UseCache(shared)
+	return other
+}
+
 func TestGCSparesTheInputOfAnotherTargetWithTheSameCache(t *testing.T) {
 	inBubble(t, onHost, func(w *world) {
 		w.submit(w.sendInput())
-		_, shared := w.site.Dirs()
-		other := newWorld(w.t, onHost)
-		other.site.UseCache(shared)
+		other := w.otherWithSameCache()
 
 		other.gc(0)
 		w.wantNeedsStored()
@@ -271,9 +277,7 @@ func TestGCSparesTheInputOfAnotherTargetWithTheSameCache(t *testing.T) {
 func TestSubmitWaitsOutTheGCOfAnotherTargetWithTheSameCache(t *testing.T) {
 	inBubble(t, onHost, func(w *world) {
 		sub := w.sendInput()
-		_, shared := w.site.Dirs()
-		other := newWorld(w.t, onHost)
-		other.site.UseCache(shared)
+		other := w.otherWithSameCache()
 		w.must(other.fake.Store.Delete(w.ctx, runnerKey)) // Its gc then begins in the cache.
 
 		began := time.Now()
@@ -316,9 +320,7 @@ func TestGCFreesTheMarksOfDeadGCsInACacheApart(t *testing.T) {
 	inBubble(t, onHost, func(w *world) {
 		mark := "sweeps/" + strings.Repeat("A", 26)
 		w.put(mark, "")
-		_, shared := w.site.Dirs()
-		other := newWorld(w.t, onHost)
-		other.site.UseCache(shared)
+		other := w.otherWithSameCache()
 
 		other.gc(0)
 		w.wantStored(mark)
